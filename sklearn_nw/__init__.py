@@ -1,0 +1,14 @@
+"""Nadaraya-Watson kernel regression, or attention pooling, for scikit-learn."""
+
+from . import datasets, kernels
+from ._estimators.classifier import NadarayaWatsonClassifier
+from ._estimators.regressor import NadarayaWatsonRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "NadarayaWatsonClassifier",
+    "NadarayaWatsonRegressor",
+    "datasets",
+    "kernels",
+]

@@ -1,0 +1,123 @@
+"""``cdist`` in cache-sized tiles: it serves every window and defines the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from .._ground.arrays import EPSILON, Index, spans
+from .._ground.keys import Queries
+from .._ground.summand import Summand
+from .._ground.sums import Tile, merged
+from .._ground.threads import Workers
+from .contract import Answer, Engine
+
+Result = TypeVar("Result")
+
+TILE_CELLS = 2**17
+TILE_ROWS = 128
+COLUMN_COST = 0.06
+"""Nanoseconds for each query, key and summed column."""
+
+
+class Block(NamedTuple):
+    """Some queries, and all the keys that can matter to them, in rising order."""
+
+    rows: Index
+    keys: Index
+
+
+def size_of(index: Index) -> int:
+    return index.stop - index.start if isinstance(index, slice) else len(index)
+
+
+def cut(index: Index, size: int) -> list[Index]:
+    """Cut an index into pieces of at most ``size`` positions."""
+    pieces = spans(size_of(index), size)
+    if isinstance(index, slice):
+        return [slice(index.start + s.start, index.start + s.stop) for s in pieces]
+    return [index[piece] for piece in pieces]
+
+
+class Brute(Engine):
+    """Weighs every key for every query. Other tiled engines override a step."""
+
+    name = "brute"
+
+    def refusal(self) -> str | None:
+        return None
+
+    def pair_cost(self, width: int) -> float:
+        """Estimate the nanoseconds for one query and one key."""
+        weigh = 3.5 if self.window.kernel.decay else 2.0
+        rank = 5.0 * self.window.ranked
+        return (
+            1.8 + 0.35 * self.keys.points.shape[1] + weigh + rank + COLUMN_COST * width
+        )
+
+    def cost(self, queries: Queries, width: int) -> float:
+        return len(queries) * len(self.keys) * self.pair_cost(width)
+
+    def group(self, queries: Queries) -> list[Index]:
+        """Split the queries into the tasks that threads take."""
+        rows = max(TILE_ROWS, TILE_CELLS // len(self.keys))
+        return list(spans(len(queries), rows))
+
+    def candidates(self, queries: Queries) -> Index:
+        """Return the keys that can matter to one group of queries."""
+        return slice(0, len(self.keys))
+
+    def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
+        """Prepare a function that weighs any chosen keys for these queries."""
+        return partial(self.window.weigh, queries, self.keys)
+
+    def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:
+        answer = Answer.blank(len(queries), summand)
+
+        def sum_block(block: Block) -> None:
+            part = queries.take(block.rows)
+            weigh, origin = self.weigher(part), summand.origin(part)
+            size = max(TILE_CELLS // max(len(part), summand.width // 8), 64)
+            pieces = [block.keys] if self.window.ranked else cut(block.keys, size)
+            sums = merged(summand.sum(weigh(keys), origin, keys) for keys in pieces)
+            answer.put(block.rows, sums, EPSILON)
+
+        cells = 4 * TILE_CELLS if self.window.ranked else None
+        self._each_block(queries, sum_block, workers, cells)
+        return answer
+
+    def scan(
+        self,
+        queries: Queries,
+        visit: Callable[[Block, Tile], Result],
+        workers: Workers,
+        depth: int = 1,
+    ) -> list[Result]:
+        """Visit whole rows of weights, a few queries at a time.
+
+        ``depth`` is how many numbers the visitor holds for each query and key.
+        """
+
+        def weigh_block(block: Block) -> Result:
+            return visit(block, self.weigher(queries.take(block.rows))(block.keys))
+
+        return self._each_block(queries, weigh_block, workers, 2 * TILE_CELLS // depth)
+
+    def _each_block(
+        self,
+        queries: Queries,
+        work: Callable[[Block], Result],
+        workers: Workers,
+        cells: int | None,
+    ) -> list[Result]:
+        """Run ``work`` on every block; ``cells`` bounds its queries times keys."""
+
+        def run_group(rows: Index) -> list[Result]:
+            keys = self.candidates(queries.take(rows))
+            if cells is None:
+                return [work(Block(rows, keys))]
+            return [work(Block(few, keys)) for few in cut(rows, cells // size_of(keys))]
+
+        groups = workers.map(run_group, self.group(queries))
+        return [result for group in groups for result in group]

@@ -1,0 +1,63 @@
+"""What every engine promises."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._ground.arrays import Array, Index
+from .._ground.keys import Keys, Queries
+from .._ground.summand import Summand
+from .._ground.sums import Sums
+from .._ground.threads import Workers
+from .._ground.window import Window
+
+TOLERANCE = 2e-10
+"""The largest error allowed in a total, relative to the sum of weights."""
+
+
+class Answer(NamedTuple):
+    """An engine's sums, with what it knows of their accuracy."""
+
+    sums: Sums
+    error: Array
+    """Each query's error relative to its sum of weights. Above ``TOLERANCE``, the
+    query is handed to another engine."""
+
+    @classmethod
+    def blank(cls, n_queries: int, summand: Summand) -> Answer:
+        totals = np.zeros((n_queries, summand.width))
+        squares = np.zeros(n_queries) if summand.squares else None
+        return cls(Sums(np.zeros(n_queries), totals, squares), np.zeros(n_queries))
+
+    def put(self, rows: Index, sums: Sums, error: Array | float) -> None:
+        """Write the part for some queries."""
+        for whole, part in zip((*self.sums, self.error), (*sums, error)):
+            if isinstance(whole, np.ndarray):
+                whole[rows] = part
+
+
+class Engine(ABC):
+    """One way to compute kernel-weighted sums over fixed keys.
+
+    Making an engine is free: it builds its tables when first asked to sum.
+    """
+
+    name: str
+
+    def __init__(self, keys: Keys, window: Window) -> None:
+        self.keys, self.window = keys, window
+
+    @abstractmethod
+    def refusal(self) -> str | None:
+        """Say what this engine needs that the window lacks, or None if it serves."""
+
+    @abstractmethod
+    def cost(self, queries: Queries, width: int) -> float:
+        """Estimate the nanoseconds to sum ``width`` columns for these queries."""
+
+    @abstractmethod
+    def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:
+        """Sum the columns under each query's kernel weights."""

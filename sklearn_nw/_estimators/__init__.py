@@ -1,0 +1,1 @@
+"""Estimators: thin shells that validate, delegate and document."""

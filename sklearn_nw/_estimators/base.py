@@ -1,0 +1,158 @@
+"""What the regressor and the classifier share."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._engines.dispatch import ALGORITHMS
+from .._ground.arrays import Array
+from .._ground.checks import (
+    LEARNED,
+    check_choice,
+    check_magnitude,
+    check_sample_weight,
+    check_workers,
+)
+from .._ground.keys import Queries
+from .._ground.metrics import SPARSE_METRICS, freeze_params, metric_name
+from .._ground.threads import Workers
+from .._learning.training import Choice, Settings, Training
+from .._statistics.model import Model
+from .._statistics.smoother import ON_EMPTY
+from .persistence import Persistent
+
+# Sparse X with more columns than this stays sparse, where the settings allow.
+_WIDE = 1000
+
+
+class KernelEstimator(Persistent):
+    """A weighted mean of value columns: the targets, or one indicator per class."""
+
+    kernel: Any
+    bandwidth: Any
+    metric: Any
+    metric_params: Any
+    on_empty: str
+    algorithm: str
+    n_jobs: int | None
+    verbose: int
+    _model: Model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
+        tags.input_tags.sparse = not precomputed
+        return tags
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers(self.n_jobs, self.verbose)
+
+    def _fit(self, X: Any, values: Array, sample_weight: Any, classes: bool) -> None:
+        check_choice("on_empty", self.on_empty, ON_EMPTY)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        check_workers(self.n_jobs, self.verbose)
+        metric = metric_name(self.metric)
+        X = self._read(X, metric, reset=True)
+        if X.shape[0] != len(values):
+            raise ValueError(
+                f"X and y have inconsistent numbers of samples: {X.shape[0]} and "
+                f"{len(values)}."
+            )
+        weights = check_sample_weight(sample_weight, len(values))
+        params = freeze_params(metric, self.metric_params, X, weights)
+        settings = Settings(
+            self.kernel, metric, params, self.on_empty, self.algorithm, classes
+        )
+        training = Training(X, values, weights, settings)
+        choice = training.choose(self.bandwidth, self._workers)
+        self._model = training.model(choice)
+        self.bandwidth_ = copy(choice.bandwidth)
+        if choice.importances is not None:
+            self.feature_importances_ = choice.importances
+        engines = self._model.smoother.engines
+        self.algorithm_ = engines.choose(Queries(X), 1 + values.shape[1]).name
+        self._state = {
+            "X": X,
+            "values": values,
+            "weights": weights,
+            "settings": dict(vars(settings)),
+            "bandwidth": choice.bandwidth,
+        }
+
+    def _rebuild(self) -> Model:
+        state = self._state
+        settings = Settings(**state["settings"])
+        training = Training(state["X"], state["values"], state["weights"], settings)
+        return training.model(Choice(state["bandwidth"]))
+
+    def _read(self, X: Any, metric: Any, reset: bool) -> Any:
+        precomputed = metric == "precomputed"
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse=False if precomputed else "csr",
+            dtype=np.float64,
+            order="C",
+            copy=reset,
+            ensure_non_negative=precomputed,
+        )
+        check_magnitude(X.data if sparse.issparse(X) else X)
+        if (
+            self._stays_sparse(X, metric)
+            if reset
+            else sparse.issparse(self._state["X"])
+        ):
+            X = sparse.csr_matrix(X, copy=True)
+            X.sum_duplicates()
+            X.eliminate_zeros()
+            return X
+        return X.toarray() if sparse.issparse(X) else X
+
+    def _stays_sparse(self, X: Any, metric: Any) -> bool:
+        bandwidth = self.bandwidth
+        shared = (
+            bandwidth in LEARNED
+            if isinstance(bandwidth, str)
+            else np.isscalar(bandwidth)
+        )
+        wide = sparse.issparse(X) and X.shape[1] > _WIDE
+        return wide and shared and metric in SPARSE_METRICS and not self.metric_params
+
+    def _queries(self, X: Any) -> Queries:
+        check_is_fitted(self)
+        return Queries(self._read(X, self._state["settings"]["metric"], reset=False))
+
+    def _estimate(self, X: Any) -> Array:
+        queries = self._queries(X)
+        return self._model.smoother.predict(queries, self._workers)
+
+    def _loo_estimate(self) -> Array:
+        check_is_fitted(self)
+        return self._model.loo_predict(self._workers)
+
+    def attention_weights(self, X: ArrayLike) -> Array:
+        """Return the weight that each query gives to each training row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        weights : ndarray of shape (n_queries, n_training_rows)
+            In the order of the rows given to ``fit``. Each row sums to 1, and
+            ``weights @ y`` is the prediction. Above degree 0 some can be negative.
+        """
+        queries = self._queries(X)
+        return self._model.attention_weights(queries.points, self._workers)

@@ -1,0 +1,165 @@
+"""The classifier."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from .._ground.arrays import Array
+from .base import KernelEstimator
+from .persistence import public
+from .targets import read_classes, require_target
+
+
+@public
+class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
+    """Kernel classification: each class's share of the attention weights.
+
+    ::
+
+        P(class | q) = sum of a_i over the rows of that class
+
+    The arguments mean what they do in :class:`NadarayaWatsonRegressor`.
+
+    Parameters
+    ----------
+    kernel : str or callable, default="gaussian"
+        How weight falls with distance.
+    bandwidth : float, array-like or str, default="loo"
+        The window's width. Learned ones minimise the leave-one-out Brier score.
+    metric : str or callable, default="euclidean"
+        The distance.
+    metric_params : dict, default=None
+        Keyword arguments of the metric.
+    on_empty : {"nearest", "mean", "raise"}, default="nearest"
+        The answer when no key has weight.
+    algorithm : {"auto", "brute", "matmul"}, default="auto"
+        How the sums are computed.
+    n_jobs : int, default=None
+        The number of threads.
+    verbose : int, default=0
+        1 prints progress.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    bandwidth_ : float or ndarray of shape (n_features,)
+        The bandwidth in use.
+    algorithm_ : str
+        The engine for a batch of queries like the training rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        Spread over bandwidth, where bandwidths were learned per feature.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn_nw import NadarayaWatsonClassifier
+    >>> model = NadarayaWatsonClassifier(bandwidth=1.0).fit([[0], [1]], ["no", "yes"])
+    >>> model.predict_proba([[0]]).round(3)
+    array([[0.622, 0.378]])
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "gaussian",
+        bandwidth: Any = "loo",
+        *,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        on_empty: str = "nearest",
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.metric = metric
+        self.metric_params = metric_params
+        self.on_empty = on_empty
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NadarayaWatsonClassifier:
+        """Store a copy of the rows and settle the bandwidth.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The keys; with ``metric="precomputed"``, their square matrix of distances.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. A whole number counts as that many copies.
+
+        Returns
+        -------
+        self : NadarayaWatsonClassifier
+        """
+        self._forget()
+        require_target(self, y)
+        if self.on_empty == "nan":
+            raise ValueError(
+                "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
+            )
+        self.classes_, indicators = read_classes(y)
+        self._fit(X, indicators, sample_weight, classes=True)
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            In the order of ``classes_``.
+        """
+        return _probabilities(self._estimate(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the most probable class; ties go to the first of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+        """
+        return self._labels(self.predict_proba(X))
+
+    def loo_predict(self) -> Array:
+        """Classify each training row from all the others, at ``bandwidth_``.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        return self._labels(_probabilities(self._loo_estimate()))
+
+    def _labels(self, probabilities: Array) -> Array:
+        return self.classes_[probabilities.argmax(axis=1)]
+
+
+def _probabilities(shares: Array) -> Array:
+    """Undo rounding: put shares in [0, 1], and make near ties for first exact."""
+    shares = shares.clip(0.0, None)
+    top = shares.max(axis=1, keepdims=True)
+    shares = np.where(shares > top - 1e-12, top, shares)
+    return shares / shares.sum(axis=1, keepdims=True)

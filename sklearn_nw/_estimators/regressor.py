@@ -1,0 +1,152 @@
+"""The regressor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from .._ground.arrays import Array
+from .base import KernelEstimator
+from .persistence import public
+from .targets import read_numbers, require_target
+
+
+@public
+class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
+    """Kernel regression: a mean of the targets, weighted by closeness to the query.
+
+    ::
+
+        u_i  = distance(q, x_i) / bandwidth
+        a_i  = w_i K(u_i) / sum_j w_j K(u_j)
+        f(q) = sum_i a_i y_i
+
+    By default one bandwidth per feature is learned, so X needs no scaling.
+
+    Parameters
+    ----------
+    kernel : str or callable, default="gaussian"
+        The name of a function in :mod:`sklearn_nw.kernels`, or a callable from an
+        array of scaled distances to non-negative weights.
+    bandwidth : float, array-like or str, default="loo"
+        A width in the units of X, or one per feature, where ``inf`` ignores a
+        feature. ``"loo"`` learns one per feature by leave-one-out error, and
+        ``"loo_shared"`` one for all. ``"scott"`` and ``"silverman"`` are rules of
+        thumb. Metrics outside the Minkowski family take one number.
+    metric : str or callable, default="euclidean"
+        Anything that :func:`scipy.spatial.distance.cdist` takes, or
+        ``"precomputed"``.
+    metric_params : dict, default=None
+        Keyword arguments of the metric. Those that depend on data are set in ``fit``.
+    on_empty : {"nearest", "mean", "nan", "raise"}, default="nearest"
+        The answer when no key has weight. A Gaussian window is never empty.
+    algorithm : {"auto", "brute", "matmul"}, default="auto"
+        How the sums are computed. All agree to 1e-9 of the range of y.
+    n_jobs : int, default=None
+        The number of threads. None is one, and -1 is all cores.
+    verbose : int, default=0
+        1 prints the progress of the search and of predictions.
+
+    Attributes
+    ----------
+    bandwidth_ : float or ndarray of shape (n_features,)
+        The bandwidth in use. Passing it back as ``bandwidth`` gives the same model.
+    algorithm_ : str
+        The engine for a batch of queries like the training rows. ``"auto"`` chooses
+        again for each call.
+    feature_importances_ : ndarray of shape (n_features,)
+        Spread over bandwidth, summing to 1. Only where bandwidths were learned per
+        feature.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn_nw import NadarayaWatsonRegressor
+    >>> model = NadarayaWatsonRegressor(bandwidth=1.0).fit([[0], [1]], [0, 10])
+    >>> model.predict([[0], [0.5], [1000]]).round(3)
+    array([ 3.775,  5.   , 10.   ])
+    """
+
+    def __init__(
+        self,
+        kernel: Any = "gaussian",
+        bandwidth: Any = "loo",
+        *,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        on_empty: str = "nearest",
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.metric = metric
+        self.metric_params = metric_params
+        self.on_empty = on_empty
+        self.algorithm = algorithm
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NadarayaWatsonRegressor:
+        """Store a copy of the rows and settle the bandwidth.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The keys; with ``metric="precomputed"``, their square matrix of distances.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The values. All targets share the bandwidth.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. A whole number counts as that many copies.
+
+        Returns
+        -------
+        self : NadarayaWatsonRegressor
+        """
+        self._forget()
+        require_target(self, y)
+        y = read_numbers(y)
+        self._fit(X, y.reshape(len(y), -1), sample_weight, classes=False)
+        self._state["flat"] = y.ndim == 1
+        return self
+
+    def _like_y(self, result: Array) -> Array:
+        """Drop the target axis, which is the second, if y had none."""
+        return result[:, 0] if self._state["flat"] else result
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Estimate the mean of y at each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        """
+        return self._like_y(self._estimate(X))
+
+    def loo_predict(self) -> Array:
+        """Predict each training row from all the others, at ``bandwidth_``.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        return self._like_y(self._loo_estimate())

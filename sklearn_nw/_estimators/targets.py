@@ -1,0 +1,37 @@
+"""Reading y into value columns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._ground.arrays import Array
+
+
+def require_target(estimator: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is "
+            "None."
+        )
+
+
+def read_numbers(y: Any) -> Array:
+    """Return a finite float copy of y, with one or two axes."""
+    y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
+    assert_all_finite(y, input_name="y")
+    return y
+
+
+def read_classes(y: Any) -> tuple[Array, Array]:
+    """Return the sorted classes and one indicator column for each."""
+    y = column_or_1d(y, warn=True)
+    if y.dtype == object and any(label is None for label in y):
+        raise ValueError("y contains None. Drop the rows that have no label.")
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    return classes, (codes[:, None] == np.arange(len(classes))).astype(float)

@@ -1,0 +1,1 @@
+"""Ground: kernels, geometry, mergeable sums, threads and input checks."""

@@ -1,0 +1,36 @@
+"""Array types and small helpers that every layer uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Index: TypeAlias = slice | NDArray[Any]
+Bandwidth: TypeAlias = float | NDArray[Any]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into near-equal slices of at most ``size``."""
+    count = -(-length // max(size, 1))
+    return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
+
+
+def thinned(length: int, size: int) -> slice:
+    """Pick at most ``size`` evenly spaced positions."""
+    step = -(-length // size)
+    return slice(step // 2, length, step)
+
+
+def sample(length: int, size: int) -> Array:
+    """Pick at most ``size`` scattered positions, in order, the same ones each time."""
+    if length <= size:
+        return np.arange(length)
+    return np.sort(np.random.default_rng(0).choice(length, size, replace=False))
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """Divide, giving 0 where ``bottom`` is 0."""
+    return top / np.where(bottom == 0, np.inf, bottom)

@@ -1,0 +1,106 @@
+"""Checks of arguments, with errors that name the argument and the way out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from .arrays import Array, Bandwidth
+
+LEARNED = ("loo", "loo_shared")
+RULES = ("scott", "silverman")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | Integral) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def check_count(name: str, value: Any, lowest: int = 1) -> int:
+    if not is_whole(value) or value < lowest:
+        raise ValueError(f"{name} must be an integer, {lowest} or more; got {value!r}.")
+    return int(value)
+
+
+def check_workers(n_jobs: Any, verbose: Any) -> None:
+    if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
+        raise ValueError(
+            f"n_jobs must be None or a non-zero integer (-1 for all cores); "
+            f"got {n_jobs!r}."
+        )
+    if not isinstance(verbose, bool):
+        check_count("verbose", verbose, 0)
+
+
+def check_bandwidth(
+    bandwidth: Any, n_features: int, per_feature: bool
+) -> Bandwidth | str:
+    """Return the ``bandwidth`` argument as a rule's name, a float or a new array."""
+    one_only = (
+        "gives each feature its own width, which needs a Minkowski metric such as "
+        "'euclidean' and a distance kernel. Give one number, or 'loo' to learn it."
+    )
+    if isinstance(bandwidth, str):
+        check_choice("A named bandwidth", bandwidth, LEARNED + RULES)
+        if bandwidth in RULES and not per_feature:
+            raise ValueError(f"bandwidth={bandwidth!r} {one_only}")
+        return bandwidth
+    try:
+        widths = np.array(bandwidth, dtype=float)
+    except (TypeError, ValueError):
+        widths = np.array(np.nan)
+    if isinstance(bandwidth, bool) or not (widths > 0).all():
+        raise ValueError(
+            "bandwidth must be a positive number, one positive number per feature, "
+            f"or one of {LEARNED + RULES}; got {bandwidth!r}."
+        )
+    if widths.ndim == 0:
+        return float(widths)
+    if not per_feature:
+        raise ValueError(f"An array as bandwidth {one_only}")
+    if widths.shape != (n_features,):
+        raise ValueError(
+            f"bandwidth has shape {widths.shape}, but X has {n_features} features. "
+            "Give one number, or one per feature."
+        )
+    return widths
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
+    """Return the weights as a new float array."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=float,
+        copy=True,
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; give one weight for each of "
+            f"the {n_rows} rows."
+        )
+    if (weights < 0).any():
+        raise ValueError("sample_weight has negative entries; use 0 to drop a row.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for all rows; make one positive.")
+    return weights
+
+
+def check_magnitude(X: Array) -> None:
+    """Refuse numbers whose squared differences would overflow."""
+    if X.size and max(np.fmax.reduce(X, None), -np.fmin.reduce(X, None)) > 1e150:
+        raise ValueError("X has values too large to square (over 1e150). Rescale it.")

@@ -1,0 +1,168 @@
+"""Geometries: how far each query is from each key, in bandwidths."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
+
+from .arrays import Array, Bandwidth
+
+
+class Geometry(ABC):
+    """A way to measure ``u = distance(query, key) / bandwidth``."""
+
+    per_feature = False
+    """Whether each feature can have its own bandwidth."""
+    always_finite = True
+    """Whether every query has a distance to every key."""
+
+    @abstractmethod
+    def distances(self, queries: Any, keys: Array, bandwidth: Bandwidth) -> Array:
+        """Return a new (queries, keys) array; infinity means "no weight"."""
+
+    def as_queries(self, keys: Array) -> Any:
+        """Return keys in the form that queries take."""
+        return keys
+
+
+class Coincident(Geometry):
+    """Every key is at the query, so a weighted sum gives the global mean."""
+
+    def distances(self, queries: Any, keys: Array, bandwidth: Bandwidth) -> Array:
+        return np.zeros((queries.shape[0], len(keys)))
+
+
+@dataclass(frozen=True)
+class Minkowski(Geometry):
+    """``u = norm((query - key) / bandwidth, p)``.
+
+    It subtracts and then divides: the other order loses large offsets, and moves
+    keys across a window's edge.
+    """
+
+    p: float = 2.0
+    per_feature = True
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        with np.errstate(over="ignore"):
+            if isinstance(bandwidth, np.ndarray):
+                return self._per_feature(queries, keys, bandwidth)
+            if self.p == 2 and bandwidth < 1e-100:  # the squares would underflow
+                return self._per_feature(
+                    queries, keys, np.full(keys.shape[1], bandwidth)
+                )
+            if self.p == 2:
+                u = cdist(queries, keys)
+            else:
+                u = cdist(queries, keys, "minkowski", p=self.p)
+            u /= bandwidth
+            return u
+
+    def _per_feature(self, queries: Array, keys: Array, bandwidth: Array) -> Array:
+        used = np.flatnonzero(np.isfinite(bandwidth))
+        if self.p == 2 and len(used):
+            # Powers of two scale exactly, and keep the squared bandwidths in range.
+            fraction, exponent = np.frexp(bandwidth[used])
+            scale = np.ldexp(1.0, -exponent)
+            queries, keys = queries[:, used] * scale, keys[:, used] * scale
+            return cdist(queries, keys, "seuclidean", V=fraction**2)
+        total = np.zeros((len(queries), len(keys)))
+        for feature in used:
+            step = np.abs(queries[:, feature, None] - keys[:, feature])
+            step /= bandwidth[feature]
+            if self.p == np.inf:
+                np.maximum(total, step, out=total)
+            else:
+                total += step**self.p
+        return total if self.p == np.inf else total ** (1 / self.p)
+
+
+@dataclass(frozen=True)
+class NamedMetric(Geometry):
+    """Any other metric of ``cdist``, with one bandwidth."""
+
+    metric: Any
+    params: dict[str, Any]
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        with np.errstate(all="ignore"):
+            u = cdist(queries, keys, self.metric, **self.params)
+            if not u.min(initial=0.0) > -1e-12:
+                raise ValueError(
+                    f"metric={self.metric!r} gave a NaN or negative distance, as some "
+                    "metrics do for a row that is all zero or constant. Drop such "
+                    "rows or choose another metric."
+                )
+            return np.abs(u, out=u) / bandwidth
+
+
+@dataclass(frozen=True)
+class StoredRows(Geometry):
+    """A geometry whose keys are row numbers in a matrix that it holds."""
+
+    matrix: Any
+
+    def as_queries(self, keys: Array) -> Any:
+        return self.matrix[keys[:, 0].astype(np.intp)]
+
+    def key_points(self, usable: Array) -> Array:
+        """Number the usable rows, giving identical rows one number."""
+        first: dict[int, int] = {}
+        numbers = np.arange(len(usable))
+        for number in np.flatnonzero(usable).tolist():
+            content = self._content(number)
+            twin = first.setdefault(hash(content), number)
+            if twin != number and self._content(twin) == content:
+                numbers[number] = twin
+        return numbers[:, None].astype(float)
+
+    def _content(self, row: int) -> bytes:
+        matrix = self.matrix
+        if not sparse.issparse(matrix):
+            return matrix[row].tobytes()
+        cells = slice(*matrix.indptr[row : row + 2])
+        return matrix.indices[cells].tobytes() + matrix.data[cells].tobytes()
+
+
+class Precomputed(StoredRows):
+    """Each query is its row of distances to the training rows."""
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        with np.errstate(over="ignore"):
+            return queries.take(keys[:, 0].astype(np.intp), axis=1) / bandwidth
+
+
+@dataclass(frozen=True)
+class WideSparse(StoredRows):
+    """Sparse rows with too many columns to make dense for ``cdist``."""
+
+    metric: str
+
+    def distances(self, queries: Any, keys: Array, bandwidth: Bandwidth) -> Array:
+        rows = self.as_queries(keys)
+        if self.metric == "cityblock":
+            return pairwise_distances(queries, rows, metric="cityblock") / bandwidth
+        products = (queries @ rows.T).toarray()
+        left, right = _squared_norms(queries)[:, None], _squared_norms(rows)
+        if self.metric == "cosine":
+            if not (left.all() and right.all()):
+                raise ValueError(
+                    "metric='cosine' is undefined for a row that is all zero. Drop "
+                    "such rows or choose another metric."
+                )
+            return np.abs(1 - products / np.sqrt(left * right)) / bandwidth
+        squared = left + right - 2 * products
+        # The expansion cancels for close pairs, so those are subtracted directly.
+        i, j = np.nonzero(squared < 1e-3 * (left + right))
+        squared[i, j] = _squared_norms(queries[i] - rows[j])
+        return np.sqrt(squared) / bandwidth
+
+
+def _squared_norms(rows: Any) -> Array:
+    return np.asarray(rows.multiply(rows).sum(axis=1)).ravel()

@@ -1,0 +1,44 @@
+"""What an engine is asked to sum."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Array, Index
+from .keys import Queries
+from .sums import Sums, Tile
+
+
+class Summand:
+    """The columns ``weight * (1, values)``, one row per key."""
+
+    def __init__(self, weights: Array, values: Array, squares: bool = False) -> None:
+        self.weights = weights
+        self.columns = np.empty((len(weights), 1 + values.shape[1]), order="F")
+        self.columns[:, 0] = weights
+        np.multiply(values, weights[:, None], out=self.columns[:, 1:])
+        self.squares = squares
+        """Whether the sum of squared weights is wanted too."""
+        self.width = self.columns.shape[1]
+        """The number of totals for each query."""
+
+    @cached_property
+    def squared_weights(self) -> Array:
+        return self.weights**2
+
+    def origin(self, queries: Queries) -> Array | None:
+        """Choose the point about which a block of queries takes its columns."""
+        return None
+
+    def columns_about(self, origin: Array | None, chosen: Index) -> Array:
+        return self.columns[chosen]
+
+    def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
+        """Sum the chosen keys' columns under a tile, which this may overwrite."""
+        totals = tile.weights @ self.columns_about(origin, chosen)
+        if not self.squares:
+            return Sums(tile.log_scale, totals)
+        squares = np.square(tile.weights, out=tile.weights)
+        return Sums(tile.log_scale, totals, squares @ self.squared_weights[chosen])

@@ -1,0 +1,1 @@
+"""Learning by leave-one-out error."""

@@ -1,0 +1,101 @@
+"""From checked rows and settings to a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._engines.dispatch import Dispatcher
+from .._ground.arrays import Array, Bandwidth, thinned
+from .._ground.checks import RULES, check_bandwidth
+from .._ground.geometry import StoredRows
+from .._ground.keys import Queries, merge_rows
+from .._ground.metrics import make_geometry
+from .._ground.profiles import resolve_kernel
+from .._ground.threads import Workers, serial_blas
+from .._ground.window import Window
+from .._statistics.model import Model
+from .._statistics.smoother import Smoother
+from .problem import Problem
+from .search import Search, importances
+from .spread import robust_spread, rule_of_thumb
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments that shape a model. These names are part of the pickle format."""
+
+    kernel: Any
+    metric: Any
+    metric_params: dict[str, Any]
+    on_empty: str
+    algorithm: str
+    classes: bool
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a fit settles."""
+
+    bandwidth: Bandwidth
+    importances: Array | None = None
+
+
+class Training:
+    """Training rows, merged into keys under the geometry that the settings ask for."""
+
+    def __init__(
+        self, X: Any, values: Array, weights: Array, settings: Settings
+    ) -> None:
+        self.settings, self.n_features = settings, X.shape[1]
+        self.geometry = make_geometry(settings.metric, settings.metric_params, X)
+        if isinstance(self.geometry, StoredRows):
+            X = self.geometry.key_points(weights > 0)
+        # A power of two keeps sums and squares in range and changes no ratio.
+        scale = np.ldexp(1.0, 1 - np.frexp(weights.max())[1])
+        self._given_weights, self._scale = weights, scale
+        self.points, self.weights = X, weights * scale
+        self.keys, self.key_of_row = merge_rows(X, values, self.weights)
+        self.window = Window(self.geometry, resolve_kernel(settings.kernel), 1.0)
+
+    @cached_property
+    def problem(self) -> Problem:
+        whole = (self._given_weights == np.floor(self._given_weights)).all()
+        unit = self._scale if whole else 0.0
+        return Problem.of(self.keys, self.geometry, self.settings.classes, unit)
+
+    def choose(self, bandwidth: Any, workers: Workers) -> Choice:
+        """Settle the ``bandwidth`` argument."""
+        bandwidth = check_bandwidth(
+            bandwidth, self.n_features, self.geometry.per_feature
+        )
+        self._try_out(1.0 if isinstance(bandwidth, str) else bandwidth)
+        if not isinstance(bandwidth, str):
+            return Choice(bandwidth)
+        if bandwidth in RULES:
+            widths = rule_of_thumb(bandwidth, self.points[self.weights > 0])
+            return Choice(widths * self.window.kernel.width_factor(self.n_features))
+        spread = robust_spread(self.keys.points)
+        search = Search(self.problem, self.settings.on_empty, workers)
+        with serial_blas:
+            if bandwidth == "loo" and self.geometry.per_feature:
+                widths = search.per_feature(self.window, spread)
+                return Choice(widths, importances(spread, widths))
+            return Choice(search.shared(self.window, spread))
+
+    def _try_out(self, bandwidth: Bandwidth) -> None:
+        """Let an unfit algorithm, kernel or metric fail now, before a long search."""
+        window = replace(self.window, bandwidth=bandwidth)
+        Dispatcher(self.keys, window, self.settings.algorithm)
+        few = self.keys.take(thinned(len(self.keys), 32))
+        queries = Queries(self.geometry.as_queries(few.points))
+        window.weigh(queries, few, slice(0, len(few)))
+
+    def model(self, choice: Choice) -> Model:
+        settings = self.settings
+        window = replace(self.window, bandwidth=choice.bandwidth)
+        smoother = Smoother(self.keys, window, settings.on_empty, settings.algorithm)
+        return Model(smoother, self.points, self.weights, self.key_of_row)

@@ -1,0 +1,1 @@
+"""Statistics built on weighted sums."""

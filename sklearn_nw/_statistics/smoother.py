@@ -1,0 +1,161 @@
+"""The Nadaraya-Watson estimate: a weighted mean, with a rule for empty windows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engines.brute import Block
+from .._engines.dispatch import Dispatcher
+from .._ground.arrays import Array, Index, ratio
+from .._ground.geometry import Coincident
+from .._ground.keys import Keys, Queries
+from .._ground.profiles import CONSTANT
+from .._ground.summand import Summand
+from .._ground.sums import Sums, Tile
+from .._ground.threads import Workers
+from .._ground.window import Window
+
+ON_EMPTY = ("nearest", "mean", "nan", "raise")
+
+
+class Attention(NamedTuple):
+    """The attention weights of a few queries; each row sums to 1."""
+
+    rows: Index
+    queries: Queries
+    keys: Index
+    weights: Array
+    radius: Array | None
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """Keys under a window. Every estimator and every search is built on this."""
+
+    keys: Keys
+    window: Window
+    on_empty: str = "nearest"
+    algorithm: str = "auto"
+
+    @cached_property
+    def engines(self) -> Dispatcher:
+        return Dispatcher(self.keys, self.window, self.algorithm)
+
+    @cached_property
+    def level(self) -> Array:
+        """What is taken off the values so that errors scale with their range."""
+        values = self.keys.values
+        return np.clip(0.0, values.min(axis=0), values.max(axis=0))
+
+    @cached_property
+    def summand(self) -> Summand:
+        return Summand(self.keys.weights, self.keys.values - self.level)
+
+    def predict(self, queries: Queries, workers: Workers) -> Array:
+        """Return the estimate of each value column."""
+        return self.average(queries, self.summand, workers) + self.level
+
+    def average(self, queries: Queries, summand: Summand, workers: Workers) -> Array:
+        """Return the weighted mean of any columns."""
+
+        def means(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            sums = smoother._sums(part, summand, workers)
+            return sums.means(), sums.empty
+
+        return self.with_fallback(queries, means)
+
+    def _sums(self, queries: Queries, summand: Summand, workers: Workers) -> Sums:
+        if isinstance(self.window.geometry, Coincident) and queries.own is None:
+            total = summand.columns.sum(axis=0)
+            return Sums(0.0, np.tile(total, (len(queries), 1)))
+        return self.engines.sums(queries, summand, workers).sums
+
+    def rowwise(
+        self,
+        queries: Queries,
+        statistic: Callable[[Smoother, Attention], Array],
+        shape: tuple[int, ...],
+        workers: Workers,
+        depth: int = 1,
+    ) -> Array:
+        """Compute a statistic of each query's attention weights, in bounded memory.
+
+        The statistic is told which smoother gave the weights: this or its fallback.
+        """
+
+        def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            result = np.empty((len(part), *shape))
+
+            def store(attention: Attention) -> None:
+                result[attention.rows] = statistic(smoother, attention)
+
+            return result, smoother.attend(part, store, workers, depth)
+
+        return self.with_fallback(queries, compute)
+
+    def attend(
+        self,
+        queries: Queries,
+        visit: Callable[[Attention], None],
+        workers: Workers,
+        depth: int = 1,
+    ) -> Array:
+        """Visit the attention weights block by block; return which rows were empty."""
+        empty = np.empty(len(queries), dtype=bool)
+
+        def normalise(block: Block, tile: Tile) -> None:
+            weights = tile.weights * self.keys.weights[block.keys]
+            total = weights.sum(axis=1, keepdims=True)
+            empty[block.rows] = total[:, 0] == 0
+            part = queries.take(block.rows)
+            shares = ratio(weights, total)
+            visit(Attention(block.rows, part, block.keys, shares, tile.radius))
+
+        self.engines.tiled(queries).scan(queries, normalise, workers, depth)
+        return empty
+
+    def key_weights(self, attention: Attention) -> Array:
+        """Return the weights that, times the values, give the estimate."""
+        return attention.weights
+
+    def with_fallback(
+        self,
+        queries: Queries,
+        compute: Callable[[Smoother, Queries], tuple[Array, Array]],
+    ) -> Array:
+        """Compute a result and its empty rows, then fill those as ``on_empty`` says."""
+        result, empty = compute(self, queries)
+        if not empty.any():
+            return result
+        if self._fallback is not None:
+            result[empty] = self._fallback.with_fallback(queries.take(empty), compute)
+        elif self.on_empty == "nan":
+            result[empty] = np.nan
+        else:
+            raise ValueError(
+                f"No training row has weight for {empty.sum()} of {len(empty)} queries "
+                f"(the first is row {empty.argmax()}) at "
+                f"bandwidth={self.window.bandwidth}. Widen the bandwidth or set "
+                "on_empty='nearest'."
+            )
+        return result
+
+    @cached_property
+    def _fallback(self) -> Smoother | None:
+        window, rule = self.window, self.on_empty
+        algorithm = "brute" if self.algorithm == "brute" else "auto"
+        nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
+        if window.kernel.decay and window.geometry.always_finite:
+            # Such a window is never empty: its distances overflowed.
+            return Smoother(self.keys, nearest.widened(1e150), "mean", algorithm)
+        if rule == "nearest":
+            return Smoother(self.keys, nearest, "mean", algorithm)
+        if rule == "mean":
+            everything = replace(nearest, geometry=Coincident(), n_neighbors=None)
+            return Smoother(self.keys, everything, "nan", algorithm)
+        return None
