@@ -1,0 +1,15 @@
+"""Run every benchmark, or those named, and print Markdown tables."""
+
+import argparse
+from importlib import import_module
+
+SECTIONS = ["accuracy", "dense"]
+
+parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
+chosen = parser.parse_args().sections or SECTIONS
+if set(chosen) - set(SECTIONS):
+    parser.error(f"choose sections from: {', '.join(SECTIONS)}")
+for section in chosen:
+    print(f"\n## {section}")
+    import_module(f"{__package__}.{section}").main()
