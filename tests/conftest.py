@@ -1,0 +1,23 @@
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import settings
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def data(rng):
+    """Keys, targets, weights and queries with three features."""
+    X = rng.normal(size=(60, 3))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.1, 60)
+    return X, y, rng.uniform(0.5, 2, 60), rng.normal(0, 0.7, size=(15, 3))

@@ -1,0 +1,63 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw._engines import brute
+from tests import formula
+from tests.formula import assert_agrees, attention, distances
+
+
+@pytest.mark.parametrize("cells", [64, 2**17])
+@pytest.mark.parametrize("h", [2.5, np.array([2.0, 3.0, 4.0])])
+@pytest.mark.parametrize("kernel", formula.KERNELS)
+def test_tiles_of_any_size_give_the_formula(kernel, h, cells, rng, monkeypatch):
+    monkeypatch.setattr(brute, "TILE_CELLS", cells)
+    X, Q = rng.normal(size=(300, 3)), rng.normal(size=(200, 3))
+    y, w = rng.normal(size=(300, 2)), rng.random(300)
+    model = Regressor(kernel, h, algorithm="brute", n_jobs=2).fit(X, y, w)
+    assert_agrees(model.predict(Q), attention(distances(Q, X, h), kernel, w) @ y, y)
+
+
+@given(
+    seed=st.integers(0, 999),
+    n_features=st.sampled_from([1, 3, 40]),
+    offset=st.sampled_from([0, 1.7e9]),
+    stray=st.sampled_from([0, 30, 1e7]),
+    power=st.floats(-6, 6),
+    per_feature=st.booleans(),
+)
+def test_matmul_agrees_with_cdist(seed, n_features, offset, stray, power, per_feature):
+    rng = np.random.default_rng(seed)
+    X, Q = offset + rng.normal(size=(2, 150, n_features))
+    X[:20] += stray
+    Q[:20] += stray
+    y = rng.normal(size=150)
+    h = 10**power * (rng.uniform(0.5, 2, n_features) if per_feature else 1)
+    fast = Regressor(bandwidth=h, algorithm="matmul").fit(X, y)
+    slow = Regressor(bandwidth=h, algorithm="brute").fit(X, y)
+    assert_agrees(fast.predict(Q), slow.predict(Q), y)
+    assert_agrees(fast.loo_predict(), slow.loo_predict(), y)
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "matmul"])
+def test_threads_change_nothing_and_no_full_matrix_is_held(algorithm, rng):
+    X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
+    model = Regressor(bandwidth=1, algorithm=algorithm).fit(X, y)
+    alone = model.predict(X)
+    tracemalloc.start()
+    threaded = model.set_params(n_jobs=2).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(alone, threaded)
+    assert peak < 8 * 5000**2 / 10
+
+
+def test_auto_takes_the_shortcut_only_for_large_problems(rng):
+    X, y = rng.normal(size=(3000, 20)), rng.normal(size=3000)
+    assert Regressor(bandwidth=2).fit(X, y).algorithm_ == "matmul"
+    assert Regressor(bandwidth=2).fit(X[:30], y[:30]).algorithm_ == "brute"

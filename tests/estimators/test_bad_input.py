@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from sklearn.exceptions import NotFittedError
+
+from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw.datasets import make_sine_trend
+
+X, y = np.array([[0.0, 0], [1, 2], [3, 1]]), np.array([0.0, 1, 1])
+
+
+@pytest.mark.parametrize("estimator", [Regressor, Classifier])
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"kernel": "gauss"}, "Unknown kernel 'gauss'.*gaussian"),
+        ({"kernel": lambda u: -u}, "kernel returned negative"),
+        ({"kernel": lambda u: u * np.nan}, "kernel returned NaN"),
+        ({"kernel": lambda u: 1.0}, "kernel returned weights of shape"),
+        *[({"bandwidth": h}, "bandwidth") for h in (0, -1, np.nan, None, True, "best")],
+        *[
+            ({"bandwidth": h}, "bandwidth")
+            for h in ([1], [1, 0], [[1, 1]], [1, np.nan])
+        ],
+        ({"bandwidth": [1, 1], "metric": "canberra"}, "bandwidth.*one number"),
+        ({"bandwidth": "scott", "metric": "canberra"}, "bandwidth.*one number"),
+        ({"metric": "crow"}, "metric='crow'"),
+        ({"metric": "cosine"}, "metric='cosine'.*all zero"),
+        ({"metric": "precomputed"}, "square"),
+        ({"metric_params": {"q": 1}}, "metric_params"),
+        ({"metric": "minkowski", "metric_params": {"p": 0}}, "metric_params"),
+        ({"on_empty": "zero"}, "on_empty"),
+        ({"algorithm": "fast"}, "algorithm"),
+        ({"algorithm": "matmul", "kernel": "boxcar"}, "matmul.*Gaussian"),
+        ({"algorithm": "matmul", "metric": "cityblock"}, "matmul.*Euclidean"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"verbose": "yes"}, "verbose"),
+    ],
+)
+def test_bad_settings_are_named_in_fit(estimator, settings, message):
+    with pytest.raises(ValueError, match=message):
+        estimator(**{"bandwidth": 1.0, **settings}).fit(X, y)
+
+
+@pytest.mark.parametrize("estimator", [Regressor, Classifier])
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((X + [0, np.inf], y), "X contains infinity"),  # noqa: RUF005
+        ((X * 1e200, y), "X.*too large"),
+        ((X, [0, np.nan, 1]), "y contains NaN"),
+        ((X, [0, None, 1]), "y contains N"),
+        ((X, y[:2]), "inconsistent"),
+        ((X, y, [1, -1, 1]), "sample_weight.*negative"),
+        ((X, y, [0, 0, 0]), "sample_weight is zero"),
+        ((X, y, [1, np.nan, 1]), "sample_weight contains NaN"),
+        ((X, y, [1, 1]), "sample_weight has shape"),
+    ],
+)
+def test_bad_data_is_named_and_leaves_no_half_fit(estimator, arguments, message):
+    model = estimator().fit(X, y)
+    with pytest.raises(ValueError, match=message):
+        model.fit(*arguments)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_other_refusals():
+    with pytest.raises(ValueError, match="on_empty='nan'"):
+        Classifier(on_empty="nan").fit(X, y)
+    with pytest.raises(ValueError, match="two training rows"):
+        Regressor().fit(X, y, [0, 1, 0]).loo_predict()
+    with pytest.raises(ValueError, match="noise"):
+        make_sine_trend(noise=-1)

@@ -1,0 +1,31 @@
+import pickle
+import pickletools
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw import kernels
+
+
+def assert_only_public_names(payload):
+    names = [arg for _, arg, _ in pickletools.genops(payload) if isinstance(arg, str)]
+    assert not [name for name in names if name.startswith("sklearn_nw._")]
+
+
+@pytest.mark.parametrize(
+    "model", [Regressor(kernels.tricube), Classifier(metric="mahalanobis")], ids=str
+)
+def test_round_trip_names_nothing_private(model, data):
+    X, y, w, Q = data
+    before = model.fit(X, y > 0, w).attention_weights(Q)
+    payload = pickle.dumps(model.set_params(kernel="constant", bandwidth=9))
+    assert_only_public_names(payload)
+    assert_array_equal(pickle.loads(payload).attention_weights(Q), before)
+
+
+def test_a_later_format_asks_for_an_upgrade():
+    state = {**Regressor().__getstate__(), "_format": 99}
+    with pytest.raises(ValueError, match="Upgrade"):
+        Regressor().__setstate__(state)

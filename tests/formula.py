@@ -1,0 +1,47 @@
+"""The formulas written out, sharing no code with the package."""
+
+import numpy as np
+
+KERNELS = {
+    "gaussian": lambda u: np.exp(-(u**2) / 2),
+    "exponential": lambda u: np.exp(-u),
+    "constant": lambda u: 1.0 + 0 * u,
+    "boxcar": lambda u: 1.0 * (u < 1),
+    "triangular": lambda u: (u < 1) * (1 - u),
+    "epanechikov": lambda u: (u < 1) * (1 - u),
+    "epanechnikov": lambda u: (u < 1) * (1 - u**2),
+    "biweight": lambda u: (u < 1) * (1 - u**2) ** 2,
+    "triweight": lambda u: (u < 1) * (1 - u**2) ** 3,
+    "tricube": lambda u: (u < 1) * (1 - u**3) ** 3,
+    "cosine": lambda u: (u < 1) * np.cos(np.pi * u / 2),
+}
+
+
+def column(*values):
+    return np.array(values, dtype=float)[:, None]
+
+
+def distances(Q, X, h):
+    return np.linalg.norm((Q[:, None] - X) / h, axis=2)
+
+
+def attention(u, kernel="gaussian", w=1.0):
+    weights = w * KERNELS[kernel](u)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def refits(model, X, y, w=None):
+    """Predict each row by literally fitting on all the others."""
+    w = np.ones(len(y)) if w is None else w
+    results = []
+    for i in range(len(y)):
+        others = np.arange(len(y)) != i
+        results.append(model.fit(X[others], y[others], w[others]).predict(X[[i]])[0])
+    return np.array(results)
+
+
+def assert_agrees(actual, expected, y):
+    """Assert the promised agreement: 1e-9 of the range of y."""
+    np.testing.assert_allclose(
+        actual, expected, rtol=0, atol=1e-9 * np.ptp(y), equal_nan=False
+    )

@@ -1,0 +1,44 @@
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import sklearn_nw
+
+PACKAGE = Path(sklearn_nw.__file__).parent
+LAYERS = [
+    {"_ground", "kernels"},
+    {"_engines"},
+    {"_statistics"},
+    {"_learning"},
+    {"_estimators"},
+    {"datasets"},
+    {"__init__"},
+]
+SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+
+
+def layer(name):
+    return next(
+        i for i, names in enumerate(LAYERS) if name.removesuffix(".py") in names
+    )
+
+
+def imports(source):
+    package = ".".join(["sklearn_nw", *source.parts[:-1]])
+    for node in ast.walk(ast.parse((PACKAGE / source).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from ([*module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=str)
+def test_imports_point_down_and_use_public_scikit_learn(source):
+    for parts in imports(source):
+        if parts[0] == "sklearn_nw":
+            assert layer(parts[1]) <= layer(source.parts[0]), parts
+        if parts[0] == "sklearn":
+            assert not any(part.startswith("_") for part in parts), parts
