@@ -2,12 +2,14 @@
 
 from . import datasets, kernels
 from ._estimators.classifier import NadarayaWatsonClassifier
+from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
     "NadarayaWatsonClassifier",
+    "NadarayaWatsonProjection",
     "NadarayaWatsonRegressor",
     "datasets",
     "kernels",

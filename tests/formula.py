@@ -45,3 +45,22 @@ def assert_agrees(actual, expected, y):
     np.testing.assert_allclose(
         actual, expected, rtol=0, atol=1e-9 * np.ptp(y), equal_nan=False
     )
+
+
+def local_polynomial(Q, X, y, a, h, degree, alpha=0.0):
+    """Solve each query's ridge regression on its own; ``h`` has a row per query."""
+    results = []
+    for q, weights, width in zip(Q, a, np.broadcast_to(h, Q.shape)):
+        z = (X - q) / width
+        if degree == 2:
+            d = range(X.shape[1])
+            z = np.c_[
+                z, np.array([z[:, i] * z[:, j] for i in d for j in d if i <= j]).T
+            ]
+        root = np.sqrt(weights)
+        ridge = np.sqrt(alpha * (weights**2).sum()) * np.eye(z.shape[1])
+        design = np.r_[root[:, None] * (z - weights @ z), ridge]
+        target = np.r_[root * (y - weights @ y), np.zeros(len(ridge))]
+        slopes = np.linalg.lstsq(design, target, rcond=1e-9)[0]
+        results.append(weights @ y - weights @ z @ slopes)
+    return np.array(results)

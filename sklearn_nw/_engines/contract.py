@@ -25,17 +25,24 @@ class Answer(NamedTuple):
     error: Array
     """Each query's error relative to its sum of weights. Above ``TOLERANCE``, the
     query is handed to another engine."""
+    origins: Array
+    """The point about which each query's polynomial terms were taken."""
 
     @classmethod
     def blank(cls, n_queries: int, summand: Summand) -> Answer:
         totals = np.zeros((n_queries, summand.width))
         squares = np.zeros(n_queries) if summand.squares else None
-        return cls(Sums(np.zeros(n_queries), totals, squares), np.zeros(n_queries))
+        origins = np.zeros((n_queries, summand.n_coordinates))
+        return cls(
+            Sums(np.zeros(n_queries), totals, squares), np.zeros(n_queries), origins
+        )
 
-    def put(self, rows: Index, sums: Sums, error: Array | float) -> None:
+    def put(
+        self, rows: Index, sums: Sums, error: Array | float, origins: Array | None
+    ) -> None:
         """Write the part for some queries."""
-        for whole, part in zip((*self.sums, self.error), (*sums, error)):
-            if isinstance(whole, np.ndarray):
+        for whole, part in zip((*self.sums, *self[1:]), (*sums, error, origins)):
+            if isinstance(whole, np.ndarray) and part is not None:
                 whole[rows] = part
 
 

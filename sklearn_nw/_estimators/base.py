@@ -16,14 +16,17 @@ from .._ground.arrays import Array
 from .._ground.checks import (
     LEARNED,
     check_choice,
+    check_count,
     check_magnitude,
     check_sample_weight,
+    check_span,
     check_workers,
 )
 from .._ground.keys import Queries
 from .._ground.metrics import SPARSE_METRICS, freeze_params, metric_name
 from .._ground.threads import Workers
-from .._learning.training import Choice, Settings, Training
+from .._learning.search import Choice
+from .._learning.training import Settings, Training
 from .._statistics.model import Model
 from .._statistics.smoother import ON_EMPTY
 from .persistence import Persistent
@@ -37,6 +40,8 @@ class KernelEstimator(Persistent):
 
     kernel: Any
     bandwidth: Any
+    n_neighbors: int | None
+    span: int | float | None
     metric: Any
     metric_params: Any
     on_empty: str
@@ -56,10 +61,21 @@ class KernelEstimator(Persistent):
     def _workers(self) -> Workers:
         return Workers(self.n_jobs, self.verbose)
 
-    def _fit(self, X: Any, values: Array, sample_weight: Any, classes: bool) -> None:
+    def _fit(
+        self,
+        X: Any,
+        values: Array,
+        sample_weight: Any,
+        classes: bool,
+        degree: int = 0,
+        alpha: float | None = 0.0,
+    ) -> None:
         check_choice("on_empty", self.on_empty, ON_EMPTY)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_workers(self.n_jobs, self.verbose)
+        if self.n_neighbors is not None:
+            check_count("n_neighbors", self.n_neighbors)
+        span = check_span(self.span)
         metric = metric_name(self.metric)
         X = self._read(X, metric, reset=True)
         if X.shape[0] != len(values):
@@ -70,10 +86,18 @@ class KernelEstimator(Persistent):
         weights = check_sample_weight(sample_weight, len(values))
         params = freeze_params(metric, self.metric_params, X, weights)
         settings = Settings(
-            self.kernel, metric, params, self.on_empty, self.algorithm, classes
+            self.kernel,
+            metric,
+            params,
+            self.on_empty,
+            self.algorithm,
+            classes,
+            degree,
+            self.n_neighbors,
+            span,
         )
         training = Training(X, values, weights, settings)
-        choice = training.choose(self.bandwidth, self._workers)
+        choice = training.choose(self.bandwidth, alpha, self._workers)
         self._model = training.model(choice)
         self.bandwidth_ = copy(choice.bandwidth)
         if choice.importances is not None:
@@ -86,13 +110,14 @@ class KernelEstimator(Persistent):
             "weights": weights,
             "settings": dict(vars(settings)),
             "bandwidth": choice.bandwidth,
+            "alpha": choice.alpha,
         }
 
     def _rebuild(self) -> Model:
         state = self._state
         settings = Settings(**state["settings"])
         training = Training(state["X"], state["values"], state["weights"], settings)
-        return training.model(Choice(state["bandwidth"]))
+        return training.model(Choice(state["bandwidth"], state["alpha"]))
 
     def _read(self, X: Any, metric: Any, reset: bool) -> Any:
         precomputed = metric == "precomputed"
@@ -125,7 +150,9 @@ class KernelEstimator(Persistent):
             if isinstance(bandwidth, str)
             else np.isscalar(bandwidth)
         )
-        wide = sparse.issparse(X) and X.shape[1] > _WIDE
+        wide = (
+            sparse.issparse(X) and X.shape[1] > _WIDE and not getattr(self, "degree", 0)
+        )
         return wide and shared and metric in SPARSE_METRICS and not self.metric_params
 
     def _queries(self, X: Any) -> Queries:

@@ -30,6 +30,10 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         How weight falls with distance.
     bandwidth : float, array-like or str, default="loo"
         The window's width. Learned ones minimise the leave-one-out Brier score.
+    n_neighbors : int, default=None
+        Only this many nearest keys get weight.
+    span : int or float, default=None
+        The count or share of rows that each window reaches.
     metric : str or callable, default="euclidean"
         The distance.
     metric_params : dict, default=None
@@ -71,6 +75,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         kernel: Any = "gaussian",
         bandwidth: Any = "loo",
         *,
+        n_neighbors: int | None = None,
+        span: int | float | None = None,
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
         on_empty: str = "nearest",
@@ -80,6 +86,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
     ) -> None:
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.n_neighbors = n_neighbors
+        self.span = span
         self.metric = metric
         self.metric_params = metric_params
         self.on_empty = on_empty

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._ground.arrays import Array
+from .._ground.checks import check_alpha, check_choice
 from .base import KernelEstimator
 from .persistence import public
 from .targets import read_numbers, require_target
@@ -36,6 +37,17 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         feature. ``"loo"`` learns one per feature by leave-one-out error, and
         ``"loo_shared"`` one for all. ``"scott"`` and ``"silverman"`` are rules of
         thumb. Metrics outside the Minkowski family take one number.
+    degree : {0, 1, 2}, default=0
+        Fit a local constant, line or parabola. Degree 2 serves up to 12 features.
+    alpha : float or "auto", default="auto"
+        The ridge on the local slopes; 0 is the textbook local polynomial. ``"auto"``
+        is learned along with a learned bandwidth, and is 0 otherwise.
+    n_neighbors : int, default=None
+        Only this many nearest keys get weight. Ties share the places left.
+    span : int or float, default=None
+        Let the window follow the density: ``u = 1`` at the k-th nearest key, where k
+        is this count or this share of the rows. The bandwidth then sets only the
+        features' relative scales.
     metric : str or callable, default="euclidean"
         Anything that :func:`scipy.spatial.distance.cdist` takes, or
         ``"precomputed"``.
@@ -54,6 +66,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     ----------
     bandwidth_ : float or ndarray of shape (n_features,)
         The bandwidth in use. Passing it back as ``bandwidth`` gives the same model.
+    alpha_ : float
+        The ridge in use.
     algorithm_ : str
         The engine for a batch of queries like the training rows. ``"auto"`` chooses
         again for each call.
@@ -78,6 +92,10 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         kernel: Any = "gaussian",
         bandwidth: Any = "loo",
         *,
+        degree: int = 0,
+        alpha: float | str = "auto",
+        n_neighbors: int | None = None,
+        span: int | float | None = None,
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
         on_empty: str = "nearest",
@@ -87,6 +105,10 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     ) -> None:
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.degree = degree
+        self.alpha = alpha
+        self.n_neighbors = n_neighbors
+        self.span = span
         self.metric = metric
         self.metric_params = metric_params
         self.on_empty = on_empty
@@ -120,7 +142,10 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         self._forget()
         require_target(self, y)
         y = read_numbers(y)
-        self._fit(X, y.reshape(len(y), -1), sample_weight, classes=False)
+        check_choice("degree", self.degree, (0, 1, 2))
+        values, alpha = y.reshape(len(y), -1), check_alpha(self.alpha)
+        self._fit(X, values, sample_weight, False, int(self.degree), alpha)
+        self.alpha_ = self._state["alpha"]
         self._state["flat"] = y.ndim == 1
         return self
 

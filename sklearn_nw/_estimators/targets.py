@@ -35,3 +35,13 @@ def read_classes(y: Any) -> tuple[Array, Array]:
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     return classes, (codes[:, None] == np.arange(len(classes))).astype(float)
+
+
+def looks_like_classes(y: Any) -> bool:
+    """Whether y is text, booleans, or integers with few values."""
+    y = np.asarray(y)
+    if y.ndim != 1:
+        return False
+    if y.dtype == object:
+        return any(isinstance(label, str | bool) for label in y)
+    return y.dtype.kind in "bUS" or (y.dtype.kind in "iu" and len(np.unique(y)) <= 20)

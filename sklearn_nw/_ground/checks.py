@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -104,3 +104,27 @@ def check_magnitude(X: Array) -> None:
     """Refuse numbers whose squared differences would overflow."""
     if X.size and max(np.fmax.reduce(X, None), -np.fmin.reduce(X, None)) > 1e150:
         raise ValueError("X has values too large to square (over 1e150). Rescale it.")
+
+
+def check_alpha(alpha: Any) -> float | None:
+    """Return the ridge, or None if it is left to the search."""
+    if isinstance(alpha, str) and alpha == "auto":
+        return None
+    if not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf):
+        raise ValueError(
+            f"alpha must be 'auto' or a finite number, 0 or more; got {alpha!r}."
+        )
+    return float(alpha)
+
+
+def check_span(span: Any) -> int | float | None:
+    if span is None:
+        return None
+    if is_whole(span) and span >= 2:
+        return int(span)
+    if isinstance(span, float | np.floating) and 0 < span <= 1:
+        return float(span)
+    raise ValueError(
+        "span must be None, a count of rows (an integer, 2 or more) or a share of "
+        f"them (a float in (0, 1]); got {span!r}."
+    )

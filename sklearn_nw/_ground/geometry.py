@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances
 
 from .arrays import Array, Bandwidth
+from .chart import Chart
 
 
 class Geometry(ABC):
@@ -29,6 +30,10 @@ class Geometry(ABC):
     def as_queries(self, keys: Array) -> Any:
         """Return keys in the form that queries take."""
         return keys
+
+    def chart(self, bandwidth: Array) -> Chart:
+        """Return the coordinates for local polynomials."""
+        return Chart(bandwidth)
 
 
 class Coincident(Geometry):

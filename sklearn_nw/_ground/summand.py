@@ -23,6 +23,8 @@ class Summand:
         """Whether the sum of squared weights is wanted too."""
         self.width = self.columns.shape[1]
         """The number of totals for each query."""
+        self.n_coordinates = 0
+        """The length of an origin."""
 
     @cached_property
     def squared_weights(self) -> Array:

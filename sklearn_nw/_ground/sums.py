@@ -49,6 +49,12 @@ class Sums(NamedTuple):
         """Whether no key had weight, for each query."""
         return self.totals[..., 0] == 0
 
+    @property
+    def log_mass(self) -> Array:
+        """The logarithm of the total weight; -inf for an empty window."""
+        with np.errstate(divide="ignore"):
+            return self.log_scale + np.log(self.totals[..., 0])
+
     def means(self) -> Array:
         """Return the weighted means, which are 0 for an empty window."""
         return ratio(self.totals[..., 1:], self.totals[..., :1])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -49,14 +48,19 @@ def scan(error: LogError, low: float, high: float, step: float) -> float:
     return float(logs[best_of(logs, np.array([error(log) for log in logs]))])
 
 
-def polish(error: LogError, log: float, step: float, precision: float) -> float:
-    """Walk downhill in steps, then close in on the minimum of a smooth error."""
-    error = cache(error)
+def walk(error: LogError, log: float, step: float, gain: float = 1e-6) -> float:
+    """Step downhill for as long as the error falls by the share ``gain``."""
     for direction in (step, -step):
-        for _ in range(6):
-            if error(log + direction) >= error(log) * (1 - 1e-6) - 1e-12:
+        for _ in range(10):
+            if error(log + direction) >= error(log) * (1 - gain) - 1e-12:
                 break
             log += direction
+    return log
+
+
+def polish(error: LogError, log: float, step: float, precision: float) -> float:
+    """Walk downhill, then close in on the minimum of a smooth error."""
+    log = walk(error, log, step)
     left, middle, right = error(log - step), error(log), error(log + step)
     if min(left, right) <= middle + 1e-12:  # a plateau
         return log

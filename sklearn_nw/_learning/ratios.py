@@ -10,34 +10,48 @@ from .._ground.threads import Workers
 from .descent import ERROR_FLOOR, descend, error_and_gradient
 from .problem import Problem
 
-PULL = 4.0
-"""How hard each log bandwidth is drawn to their mean, over the number of rows."""
+_PULL = 4.0
+
+
+def pull_together(relevance: Array, n_rows: int) -> tuple[float, Array]:
+    """Return a light penalty on unequal bandwidths, and its slope by their logarithms.
+
+    ``relevance`` is spread over bandwidth. The penalty fades as rows are added.
+    """
+    used = relevance > 0
+    apart = np.zeros(len(relevance))
+    apart[used] = np.log(relevance[used]).mean() - np.log(relevance[used])
+    return _PULL / n_rows * float(apart @ apart), 2 * _PULL / n_rows * apart
+
+
+class FeatureChain:
+    """Turns derivatives by log weights into derivatives by log bandwidths.
+
+    It sums them against each feature's squared differences in the given widths.
+    """
+
+    def __init__(self, problem: Problem, widths: Array) -> None:
+        points = problem.keys.points
+        self.scaled = (points - np.median(points, axis=0)) / widths
+        self.squared, self.probes = self.scaled**2, self.scaled[problem.probes]
+
+    def __call__(self, block: Block, slopes: Array) -> Array:
+        crossed = (self.probes[block.rows] * (slopes @ self.scaled)).sum(axis=0)
+        return slopes.sum(axis=0) @ self.squared - 2 * crossed
 
 
 def learn_ratios(problem: Problem, start: Array, workers: Workers) -> Array:
     """Improve on bandwidths that share one factor; infinite ones stay so."""
-    used = np.isfinite(start)
-    points = problem.keys.points
-    scaled = (points - np.median(points, axis=0))[:, used] / start[used]
-    squared, probes = scaled**2, scaled[problem.probes]
-    pull = PULL / len(probes)
-
-    def chain(block: Block, slopes: Array) -> Array:
-        crossed = (probes[block.rows] * (slopes @ scaled)).sum(axis=0)
-        return slopes.sum(axis=0) @ squared - 2 * crossed
-
-    def widths(logs: Array) -> Array:
-        bandwidth = start.copy()
-        bandwidth[used] *= np.exp(logs)
-        return bandwidth
+    chain, used = FeatureChain(problem, start), np.isfinite(start)
 
     def objective(logs: Array) -> tuple[float, Array]:
-        error, gradient = error_and_gradient(problem, widths(logs), chain, workers)
+        error, gradient = error_and_gradient(
+            problem, start * np.exp(logs), chain, workers
+        )
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
         gradient *= np.exp(-2 * logs) / (error + ERROR_FLOOR)
-        apart = logs - logs.mean()
-        value = np.log(error + ERROR_FLOOR) + pull * apart @ apart
-        return value, gradient + 2 * pull * apart
+        cost, by_pull = pull_together(used / np.exp(logs), len(problem.queries))
+        return np.log(error + ERROR_FLOOR) + cost, gradient + by_pull
 
-    logs, _ = descend(objective, np.zeros(used.sum()), 40, 3e-4, reach=10.0)
-    return widths(logs)
+    logs, _ = descend(objective, np.zeros(len(start)), 40, 3e-4, reach=10.0)
+    return start * np.exp(logs)

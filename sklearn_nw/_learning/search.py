@@ -3,92 +3,134 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from .._ground.arrays import Array, Bandwidth, ratio
+from .._ground.arrays import Array, Bandwidth
 from .._ground.geometry import Minkowski
 from .._ground.profiles import CONSTANT, GAUSSIAN, KERNELS
+from .._ground.terms import Terms
 from .._ground.threads import Workers
 from .._ground.window import Window
-from .._statistics.smoother import Smoother
-from .factor import LogError, comb, factor_range, polish, scan
+from .factor import comb, factor_range, polish, scan
+from .linear import learn_linear
 from .problem import Problem
 from .ratios import learn_ratios
+from .scores import Scorer
 
 SUBSET = 4000
 """The most keys on which every pair is weighed."""
 
+_STEP = 0.6
+"""The spacing of a scan, in the logarithm of the width."""
+
+
+class Choice(NamedTuple):
+    """What a fit settles."""
+
+    bandwidth: Bandwidth
+    alpha: float = 0.0
+    importances: Array | None = None
+
 
 @dataclass(frozen=True)
 class Search:
-    """Learns the bandwidth of a window by leave-one-out error."""
+    """Learns a window's bandwidth, and the ridge if it is None, by leave-one-out."""
 
     problem: Problem
+    window: Window
+    spread: Array
     on_empty: str
     workers: Workers
+    degree: int = 0
+    alpha: float | None = 0.0
 
-    def shared(self, window: Window, spread: Array) -> float:
+    def shared(self) -> Choice:
         """Learn one number."""
-        guess = float(spread.max()) if window.geometry.per_feature else 1.0
-        return float(self._final_width(replace(window, bandwidth=guess or 1.0)))
+        guess = float(self.spread.max()) if self.window.geometry.per_feature else 1.0
+        choice = self._final_width(guess or 1.0)
+        return choice._replace(bandwidth=float(choice.bandwidth))
 
-    def per_feature(self, window: Window, spread: Array) -> Array:
+    def per_feature(self) -> Choice:
         """Learn the ratios with a Euclidean Gaussian, then the window's own width."""
-        widths = np.where(spread > 0, spread, np.inf)
-        if np.count_nonzero(spread) > 1:
-            pilot = replace(self.problem.subset(SUBSET), geometry=Minkowski())
-            gaussian = Window(pilot.geometry, GAUSSIAN, widths)
-            bounds = factor_range(pilot, gaussian)
-            if bounds is not None:
-                log = scan(self.errors(pilot.probed(500), gaussian), *bounds, 0.6)
-                # Where the weights are flat the gradient is too, so start short of it.
-                start = widths * np.exp(min(log, 0.7))
-                widths = learn_ratios(pilot, start, self.workers)
-                same = (window.geometry, window.kernel) == (pilot.geometry, GAUSSIAN)
-                if same and not window.ranked and len(self.problem.keys) <= SUBSET:
-                    return widths
-        return np.asarray(self._final_width(replace(window, bandwidth=widths)))
+        choice, settled = Choice(np.where(self.spread > 0, self.spread, np.inf)), False
+        if np.count_nonzero(self.spread) > 1:
+            choice, settled = self._ratios(np.asarray(choice.bandwidth))
+        if not settled:
+            choice = self._final_width(choice.bandwidth)
+        relevance = self.spread / choice.bandwidth
+        if not relevance.any():
+            relevance = np.ones_like(relevance)
+        return choice._replace(importances=relevance / relevance.sum())
 
-    def errors(self, problem: Problem, window: Window) -> LogError:
-        # An empty window is scored by its fallback, or tiny bandwidths would win.
-        on_empty = "nearest" if self.on_empty == "nearest" else "mean"
-
-        def error(log: float) -> float:
-            smoother = Smoother(problem.keys, window.widened(np.exp(log)), on_empty)
-            value = problem.error(
-                smoother.predict(problem.queries, self.workers.quiet())
-            )
-            self.workers.say(
-                f"width x {np.exp(log):.4g}: leave-one-out error {value:.5f}"
-            )
-            return value
-
-        return error
-
-    def _final_width(self, window: Window) -> Bandwidth:
-        if window.kernel is CONSTANT or window.span is not None:
-            # A common factor has no effect here, so keep the Gaussian's.
-            window = Window(window.geometry, GAUSSIAN, window.bandwidth)
-        pilot = self.problem.subset(SUBSET)
-        bounds = factor_range(pilot, window)
+    def _ratios(self, widths: Array) -> tuple[Choice, bool]:
+        """Also return whether the model is the very one that they were learned on."""
+        pilot = replace(self.problem.subset(SUBSET), geometry=Minkowski())
+        gaussian = Window(pilot.geometry, GAUSSIAN, widths)
+        bounds = factor_range(pilot, gaussian)
         if bounds is None:
-            return window.bandwidth
-        error = self.errors(pilot, window)
-        n_keys = len(pilot.keys)
+            return Choice(widths), False
+        error = Scorer(pilot.probed(500), gaussian, self.on_empty, self.workers)
+        # Where the weights are flat the gradient is too, so start short of there.
+        start = widths * np.exp(min(scan(error, *bounds, _STEP), 0.7))
+        choice, degree = Choice(learn_ratios(pilot, start, self.workers)), 0
+        affordable = self._n_terms(widths, 1) < min(40, len(pilot.keys))
+        if self.degree and self.alpha is None and affordable:
+            choice, degree = self._linear_ratios(pilot, np.asarray(choice.bandwidth)), 1
+        model = (self.window.geometry, self.window.kernel, self.degree)
+        same = model == (pilot.geometry, GAUSSIAN, degree) and not self.window.ranked
+        return choice, same and len(self.problem.keys) <= SUBSET
+
+    def _linear_ratios(self, pilot: Problem, widths: Array) -> Choice:
+        gaussian = Window(pilot.geometry, GAUSSIAN, widths)
+        error = Scorer(
+            pilot.probed(400), gaussian, self.on_empty, self.workers, 1, None
+        )
+        log = scan(error, 0.3, 1.5, _STEP)
+        start, alpha = widths * np.exp(log), error.best_alpha(log)
+        return Choice(
+            *learn_linear(pilot.probed(1000), start, alpha, self.spread, self.workers)
+        )
+
+    def _n_terms(self, bandwidth: Bandwidth, degree: int) -> int:
+        points = self.problem.subset(SUBSET).keys.points
+        return Terms(points, self.window.geometry, bandwidth, degree).size
+
+    def _scorer(self, problem: Problem, bandwidth: Bandwidth) -> Scorer:
+        if self.degree:  # each probe's moments are held while the ridge is chosen
+            most = 2**21 // (1 + self._n_terms(bandwidth, self.degree)) ** 2
+            problem = problem.probed(min(len(problem.queries), max(most, 16)))
+        window = replace(self.window, bandwidth=bandwidth)
+        return Scorer(
+            problem, window, self.on_empty, self.workers, self.degree, self.alpha
+        )
+
+    def _final_width(self, bandwidth: Bandwidth) -> Choice:
+        pilot, window = self.problem.subset(SUBSET), self.window
+        factor_matters = window.kernel is not CONSTANT and window.span is None
+        if self.degree or not factor_matters:
+            gaussian = Window(window.geometry, GAUSSIAN, bandwidth)
+            plain = replace(self, window=gaussian, degree=0, alpha=0.0)
+            bandwidth = plain._final_width(bandwidth).bandwidth
+        error = self._scorer(pilot, bandwidth)
+        log = self._best_factor(error) if factor_matters else 0.0
+        alpha = error.best_alpha(log) if self.alpha is None else self.alpha
+        return Choice(bandwidth * np.exp(log), alpha)
+
+    def _best_factor(self, error: Scorer) -> float:
+        window, n_keys = error.window, len(error.problem.keys)
+        bounds = factor_range(error.problem, window)
+        if bounds is None:
+            return 0.0
+        if self.degree:
+            # A polynomial wants a wider window than the Gaussian mean that it is given.
+            n_features = int(np.count_nonzero(self.spread))
+            low = np.log(window.kernel.width_factor(n_features)) + 0.01
+            return polish(error, scan(error, low, low + 2.3, _STEP), _STEP, 0.1)
         if window.kernel.decay:
-            step = 0.25 if n_keys <= 300 else 0.6
-            log = polish(error, scan(error, *bounds, step), step, 0.01)
-        else:
-            # The boxcar's error is a staircase, whose dips can be very narrow.
-            most = 600 if window.kernel is KERNELS["boxcar"] else 150
-            log = comb(error, *bounds, budget=min(most, 30_000 // n_keys))
-        return window.widened(float(np.exp(log))).bandwidth
-
-
-def importances(spread: Array, bandwidth: Array) -> Array:
-    """Return spread over bandwidth, summing to 1; even if no feature counts."""
-    relevance = spread / bandwidth
-    if not relevance.any():
-        relevance = np.ones_like(relevance)
-    return ratio(relevance, relevance.sum())
+            step = 0.25 if n_keys <= 300 else _STEP
+            return polish(error, scan(error, *bounds, step), step, 0.01)
+        # The boxcar's error is a staircase, whose dips can be very narrow.
+        most = 600 if window.kernel is KERNELS["boxcar"] else 150
+        return comb(error, *bounds, budget=min(most, 30_000 // n_keys))

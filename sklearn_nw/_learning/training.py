@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +15,14 @@ from .._ground.geometry import StoredRows
 from .._ground.keys import Queries, merge_rows
 from .._ground.metrics import make_geometry
 from .._ground.profiles import resolve_kernel
+from .._ground.terms import QUADRATIC_LIMIT
 from .._ground.threads import Workers, serial_blas
 from .._ground.window import Window
 from .._statistics.model import Model
+from .._statistics.polynomial import LocalPolynomial
 from .._statistics.smoother import Smoother
 from .problem import Problem
-from .search import Search, importances
+from .search import Choice, Search
 from .spread import robust_spread, rule_of_thumb
 
 
@@ -28,20 +30,15 @@ from .spread import robust_spread, rule_of_thumb
 class Settings:
     """The arguments that shape a model. These names are part of the pickle format."""
 
-    kernel: Any
-    metric: Any
-    metric_params: dict[str, Any]
-    on_empty: str
-    algorithm: str
-    classes: bool
-
-
-@dataclass(frozen=True)
-class Choice:
-    """What a fit settles."""
-
-    bandwidth: Bandwidth
-    importances: Array | None = None
+    kernel: Any = "gaussian"
+    metric: Any = "euclidean"
+    metric_params: dict[str, Any] = field(default_factory=dict)
+    on_empty: str = "nearest"
+    algorithm: str = "auto"
+    classes: bool = False
+    degree: int = 0
+    n_neighbors: int | None = None
+    span: int | float | None = None
 
 
 class Training:
@@ -59,7 +56,10 @@ class Training:
         self._given_weights, self._scale = weights, scale
         self.points, self.weights = X, weights * scale
         self.keys, self.key_of_row = merge_rows(X, values, self.weights)
-        self.window = Window(self.geometry, resolve_kernel(settings.kernel), 1.0)
+        kernel = resolve_kernel(settings.kernel)
+        self.window = Window(
+            self.geometry, kernel, 1.0, settings.n_neighbors, settings.span
+        )
 
     @cached_property
     def problem(self) -> Problem:
@@ -67,24 +67,51 @@ class Training:
         unit = self._scale if whole else 0.0
         return Problem.of(self.keys, self.geometry, self.settings.classes, unit)
 
-    def choose(self, bandwidth: Any, workers: Workers) -> Choice:
-        """Settle the ``bandwidth`` argument."""
+    @cached_property
+    def spread(self) -> Array:
+        return robust_spread(self.keys.points)
+
+    def choose(self, bandwidth: Any, alpha: float | None, workers: Workers) -> Choice:
+        """Settle the ``bandwidth`` argument, and the ridge if it is None."""
+        settings, window = self.settings, self.window
         bandwidth = check_bandwidth(
             bandwidth, self.n_features, self.geometry.per_feature
         )
+        self._check_degree()
         self._try_out(1.0 if isinstance(bandwidth, str) else bandwidth)
         if not isinstance(bandwidth, str):
-            return Choice(bandwidth)
+            return Choice(bandwidth, alpha or 0.0)
         if bandwidth in RULES:
             widths = rule_of_thumb(bandwidth, self.points[self.weights > 0])
-            return Choice(widths * self.window.kernel.width_factor(self.n_features))
-        spread = robust_spread(self.keys.points)
-        search = Search(self.problem, self.settings.on_empty, workers)
+            return Choice(
+                widths * window.kernel.width_factor(self.n_features), alpha or 0.0
+            )
+        search = Search(
+            self.problem,
+            window,
+            self.spread,
+            settings.on_empty,
+            workers,
+            settings.degree,
+            alpha,
+        )
         with serial_blas:
             if bandwidth == "loo" and self.geometry.per_feature:
-                widths = search.per_feature(self.window, spread)
-                return Choice(widths, importances(spread, widths))
-            return Choice(search.shared(self.window, spread))
+                return search.per_feature()
+            return search.shared()
+
+    def _check_degree(self) -> None:
+        degree = self.settings.degree
+        if degree and isinstance(self.geometry, StoredRows):
+            raise ValueError(
+                f"degree={degree} fits slopes along features, and metric='precomputed' "
+                "gives none. Use degree=0."
+            )
+        if degree == 2 and self.n_features > QUADRATIC_LIMIT:
+            raise ValueError(
+                f"degree=2 serves at most {QUADRATIC_LIMIT} features, and X has "
+                f"{self.n_features}. Use degree=1, or fewer features."
+            )
 
     def _try_out(self, bandwidth: Bandwidth) -> None:
         """Let an unfit algorithm, kernel or metric fail now, before a long search."""
@@ -97,5 +124,8 @@ class Training:
     def model(self, choice: Choice) -> Model:
         settings = self.settings
         window = replace(self.window, bandwidth=choice.bandwidth)
-        smoother = Smoother(self.keys, window, settings.on_empty, settings.algorithm)
+        parts = self.keys, window, settings.on_empty, settings.algorithm
+        smoother = Smoother(*parts)
+        if settings.degree:
+            smoother = LocalPolynomial(*parts, settings.degree, choice.alpha)
         return Model(smoother, self.points, self.weights, self.key_of_row)

@@ -31,6 +31,7 @@ class Attention(NamedTuple):
     keys: Index
     weights: Array
     radius: Array | None
+    log_mass: Array
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Smoother:
     @cached_property
     def summand(self) -> Summand:
         return Summand(self.keys.weights, self.keys.values - self.level)
+
+    @property
+    def depth(self) -> int:
+        """How many numbers a statistic holds for each query and key."""
+        return 1
 
     def predict(self, queries: Queries, workers: Workers) -> Array:
         """Return the estimate of each value column."""
@@ -81,7 +87,6 @@ class Smoother:
         statistic: Callable[[Smoother, Attention], Array],
         shape: tuple[int, ...],
         workers: Workers,
-        depth: int = 1,
     ) -> Array:
         """Compute a statistic of each query's attention weights, in bounded memory.
 
@@ -94,16 +99,12 @@ class Smoother:
             def store(attention: Attention) -> None:
                 result[attention.rows] = statistic(smoother, attention)
 
-            return result, smoother.attend(part, store, workers, depth)
+            return result, smoother.attend(part, store, workers)
 
         return self.with_fallback(queries, compute)
 
     def attend(
-        self,
-        queries: Queries,
-        visit: Callable[[Attention], None],
-        workers: Workers,
-        depth: int = 1,
+        self, queries: Queries, visit: Callable[[Attention], None], workers: Workers
     ) -> Array:
         """Visit the attention weights block by block; return which rows were empty."""
         empty = np.empty(len(queries), dtype=bool)
@@ -114,9 +115,12 @@ class Smoother:
             empty[block.rows] = total[:, 0] == 0
             part = queries.take(block.rows)
             shares = ratio(weights, total)
-            visit(Attention(block.rows, part, block.keys, shares, tile.radius))
+            log_mass = Sums(tile.log_scale, total).log_mass
+            visit(
+                Attention(block.rows, part, block.keys, shares, tile.radius, log_mass)
+            )
 
-        self.engines.tiled(queries).scan(queries, normalise, workers, depth)
+        self.engines.tiled(queries).scan(queries, normalise, workers, self.depth)
         return empty
 
     def key_weights(self, attention: Attention) -> Array:

@@ -66,6 +66,12 @@ def fitting():
     ours = seconds(regressor().fit, X, y)
     theirs = seconds(tuned_knn(KNeighborsRegressor(), n_jobs=-1).fit, X, y)
     race("Default fit, 2,000 rows, d = 10", "KNN grid search", ours, theirs)
+    race(
+        "The same with `degree=1`",
+        "`degree=0`",
+        seconds(regressor(degree=1).fit, X, y),
+        ours,
+    )
 
 
 def main():

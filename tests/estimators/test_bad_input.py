@@ -33,6 +33,9 @@ X, y = np.array([[0.0, 0], [1, 2], [3, 1]]), np.array([0.0, 1, 1])
         ({"algorithm": "fast"}, "algorithm"),
         ({"algorithm": "matmul", "kernel": "boxcar"}, "matmul.*Gaussian"),
         ({"algorithm": "matmul", "metric": "cityblock"}, "matmul.*Euclidean"),
+        *[({"n_neighbors": k}, "n_neighbors") for k in (0, 1.5, True)],
+        *[({"span": span}, "span") for span in (1, 0.0, 1.5, "all")],
+        ({"algorithm": "matmul", "span": 2}, "matmul.*span"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"verbose": "yes"}, "verbose"),
     ],
@@ -72,3 +75,18 @@ def test_other_refusals():
         Regressor().fit(X, y, [0, 1, 0]).loo_predict()
     with pytest.raises(ValueError, match="noise"):
         make_sine_trend(noise=-1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"degree": 3}, "degree"),
+        ({"degree": 1, "alpha": -1}, "alpha"),
+        ({"degree": 1, "alpha": np.nan}, "alpha"),
+        ({"degree": 2}, "at most 12 features"),
+        ({"degree": 1, "metric": "precomputed"}, "precomputed.*degree=0"),
+    ],
+)
+def test_bad_polynomials_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        Regressor(**settings).fit(1 - np.eye(13), np.arange(13))

@@ -16,11 +16,16 @@ from sklearn.utils.estimator_checks import (
 )
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests.formula import column, refits
 
-DEFAULTS = [Regressor(), Classifier()]
-VARIANTS = [Regressor("epanechnikov"), Classifier(metric="precomputed")]
+DEFAULTS = [Regressor(), Classifier(), Projection()]
+VARIANTS = [
+    Regressor("epanechnikov"),
+    Regressor(degree=1),
+    Classifier(metric="precomputed"),
+]
 
 
 @parametrize_with_checks(DEFAULTS + VARIANTS)

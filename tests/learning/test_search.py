@@ -4,8 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw._learning import ratios
+from sklearn_nw._learning import linear, projection, ratios
 from sklearn_nw.datasets import make_sine_trend
 from tests import formula
 from tests.formula import column
@@ -133,7 +134,11 @@ def test_rules_of_thumb(data):
     assert_allclose(tied.bandwidth_, 0.1**0.5 * 7.5**-0.2)
 
 
-def test_analytic_gradient_equals_finite_differences(data, monkeypatch):
+@pytest.mark.parametrize(
+    ("module", "model"),
+    [(ratios, Regressor()), (linear, Regressor(degree=1)), (projection, Projection(2))],
+)
+def test_analytic_gradient_equals_finite_differences(module, model, data, monkeypatch):
     X, y, w, _ = data
     seen = []
 
@@ -143,6 +148,6 @@ def test_analytic_gradient_equals_finite_differences(data, monkeypatch):
         seen.append((objective(point)[1], numeric))
         return start, 0.0
 
-    monkeypatch.setattr(ratios, "descend", compare)
-    Regressor().fit(X, np.c_[y, y**2], w)
-    assert_allclose(*seen[0], atol=1e-5)
+    monkeypatch.setattr(module, "descend", compare)
+    model.fit(X, np.c_[y, y**2], w)
+    assert_allclose(*seen[-1], atol=1e-5)

@@ -1,0 +1,168 @@
+"""The learned metric, as a transformer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._ground.arrays import Array
+from .._ground.checks import (
+    check_choice,
+    check_count,
+    check_magnitude,
+    check_sample_weight,
+    check_workers,
+)
+from .._ground.threads import Workers, serial_blas
+from .._learning.projection import learn_map
+from .._learning.training import Settings, Training
+from .persistence import Persistent, public
+from .targets import looks_like_classes, read_classes, read_numbers, require_target
+
+
+@public
+class NadarayaWatsonProjection(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Persistent
+):
+    """Learn the linear map of queries and keys under which smoothing works best.
+
+    ::
+
+        transform(X) = (X - mean_) @ components_.T
+
+    The map minimises the leave-one-out error of a Gaussian kernel with
+    ``bandwidth=1``, so it finds structure that lies across features. It starts from
+    the per-feature bandwidths and is shrunk toward them.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of output columns, strongest first. None keeps them all.
+    target : {"auto", "regression", "classification"}, default="auto"
+        How to read y. ``"auto"`` takes text, booleans and integers with at most 20
+        values as classes.
+    n_jobs : int, default=None
+        The number of threads.
+    verbose : int, default=0
+        1 prints progress.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map.
+    mean_ : ndarray of shape (n_features,)
+        The point that maps to the origin.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_nw import NadarayaWatsonProjection
+    >>> NadarayaWatsonProjection(2).fit_transform(*load_iris(return_X_y=True)).shape
+    (150, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        target: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.target = target
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> NadarayaWatsonProjection:
+        """Learn the map.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Numbers, without gaps.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets or class labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights.
+
+        Returns
+        -------
+        self : NadarayaWatsonProjection
+        """
+        self._forget()
+        require_target(self, y)
+        check_workers(self.n_jobs, self.verbose)
+        points = validate_data(self, X, dtype=np.float64, order="C")
+        check_magnitude(points)
+        rank = self._rank(points.shape[1])
+        values, classes = self._read_target(y)
+        check_consistent_length(points, values)
+        weights = check_sample_weight(sample_weight, len(points))
+        training = Training(points, values, weights, Settings(classes=classes))
+        workers = Workers(self.n_jobs, self.verbose)
+        bandwidth = np.asarray(training.choose("loo", 0.0, workers).bandwidth)
+        with serial_blas:
+            self.components_ = learn_map(
+                training.problem, training.spread, bandwidth, rank, workers
+            )
+        self.mean_ = np.average(
+            training.keys.points, axis=0, weights=training.keys.weights
+        )
+        self._state = {}
+        return self
+
+    def _rank(self, n_features: int) -> int:
+        if self.n_components is None:
+            return n_features
+        if check_count("n_components", self.n_components) > n_features:
+            raise ValueError(
+                f"n_components={self.n_components} must be at most "
+                f"n_features={n_features}."
+            )
+        return self.n_components
+
+    def _read_target(self, y: Any) -> tuple[Array, bool]:
+        check_choice("target", self.target, ("auto", "regression", "classification"))
+        if self.target == "classification" or (
+            self.target == "auto" and looks_like_classes(y)
+        ):
+            return read_classes(y)[1], True
+        numbers = read_numbers(y)
+        return numbers.reshape(len(numbers), -1), False
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Map rows into the learned space.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        mapped : ndarray of shape (n_samples, n_components)
+        """
+        check_is_fitted(self)
+        points = validate_data(self, X, dtype=np.float64, reset=False)
+        return (points - self.mean_) @ self.components_.T
