@@ -4,6 +4,7 @@ from . import datasets, kernels
 from ._estimators.classifier import NadarayaWatsonClassifier
 from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
+from ._smooth import smooth
 
 __version__ = "0.1.0"
 
@@ -13,4 +14,5 @@ __all__ = [
     "NadarayaWatsonRegressor",
     "datasets",
     "kernels",
+    "smooth",
 ]

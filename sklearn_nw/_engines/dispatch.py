@@ -14,10 +14,12 @@ from .._ground.window import Window
 from .brute import Brute
 from .contract import TOLERANCE, Answer, Engine
 from .matmul import Matmul
+from .series import Series
+from .tree import Tree
 
 Kind = TypeVar("Kind", bound=Engine)
 
-ENGINES: tuple[type[Engine], ...] = (Brute, Matmul)
+ENGINES: tuple[type[Engine], ...] = (Brute, Matmul, Tree, Series)
 ALGORITHMS = ("auto", *(engine.name for engine in ENGINES))
 
 # Below this many nanoseconds for cdist, comparing engines costs more than it saves.
@@ -44,6 +46,9 @@ class Dispatcher:
     def choose(self, queries: Queries, width: int) -> Engine:
         """Return the engine that will sum ``width`` columns for these queries."""
         return self._best(self._engines, queries, width)
+
+    def cost(self, queries: Queries, width: int) -> float:
+        return self.choose(queries, width).cost(queries, width)
 
     def tiled(self, queries: Queries, width: int = 1) -> Brute:
         """Return the best engine that can show the weights themselves."""

@@ -32,7 +32,9 @@ class Matmul(Brute):
             return "the Euclidean metric"
         if self.window.kernel is not GAUSSIAN:
             return "the Gaussian kernel"
-        return "a window without n_neighbors or span" if self.window.ranked else None
+        if self.window.ranked or self.window.causal:
+            return "a window without n_neighbors, span or causal"
+        return None
 
     def cost(self, queries: Queries, width: int) -> float:
         n_keys, n_features = self.keys.points.shape

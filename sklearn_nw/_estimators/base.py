@@ -49,6 +49,7 @@ class KernelEstimator(Persistent):
     n_jobs: int | None
     verbose: int
     _model: Model
+    _causal = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -95,6 +96,7 @@ class KernelEstimator(Persistent):
             degree,
             self.n_neighbors,
             span,
+            self._causal,
         )
         training = Training(X, values, weights, settings)
         choice = training.choose(self.bandwidth, alpha, self._workers)

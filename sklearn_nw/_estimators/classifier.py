@@ -40,7 +40,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         Keyword arguments of the metric.
     on_empty : {"nearest", "mean", "raise"}, default="nearest"
         The answer when no key has weight.
-    algorithm : {"auto", "brute", "matmul"}, default="auto"
+    algorithm : {"auto", "brute", "matmul", "tree", "series"}, default="auto"
         How the sums are computed.
     n_jobs : int, default=None
         The number of threads.

@@ -55,7 +55,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         Keyword arguments of the metric. Those that depend on data are set in ``fit``.
     on_empty : {"nearest", "mean", "nan", "raise"}, default="nearest"
         The answer when no key has weight. A Gaussian window is never empty.
-    algorithm : {"auto", "brute", "matmul"}, default="auto"
+    algorithm : {"auto", "brute", "matmul", "tree", "series"}, default="auto"
         How the sums are computed. All agree to 1e-9 of the range of y.
     n_jobs : int, default=None
         The number of threads. None is one, and -1 is all cores.

@@ -22,6 +22,8 @@ class Window:
     bandwidth: Bandwidth
     n_neighbors: int | None = None
     span: int | float | None = None
+    causal: bool = False
+    """Whether only keys at or before the query count, along the first feature."""
 
     @property
     def ranked(self) -> bool:
@@ -40,6 +42,8 @@ class Window:
     def distances(self, queries: Queries, keys: Keys, chosen: Index) -> Array:
         """Return the scaled distances, infinite for keys that are left out."""
         u = self.geometry.distances(queries.points, keys.points[chosen], self.bandwidth)
+        if self.causal:
+            u[keys.points[chosen, 0] > queries.points[:, :1]] = np.inf
         if queries.own is not None:
             rows, columns, kept = queries.own_cells(chosen)
             u[rows[kept == 0], columns[kept == 0]] = np.inf

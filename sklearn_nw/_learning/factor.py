@@ -73,6 +73,20 @@ def polish(error: LogError, log: float, step: float, precision: float) -> float:
     return float(guess) if error(guess) < middle else log
 
 
+def narrow(error: LogError, low: float, log_growth: float, n_features: int) -> float:
+    """Guess the log factor for ``exp(log_growth)`` times more rows than it was set on.
+
+    Theory gives the guess. But more rows can show detail that the few did not, so
+    it narrows on until noise takes over, and believes a clearly lower error.
+    """
+    best = log = -log_growth / (n_features + 4)
+    while log > low - log_growth / n_features and error(log) < 1.05 * error(best):
+        log -= 0.8
+        if error(log) < 0.98 * error(best):
+            best = log
+    return best
+
+
 def comb(error: LogError, low: float, high: float, budget: int) -> float:
     """Minimise a jagged error in about ``budget`` trials, zooming in on the best."""
     logs = np.linspace(high, low, max(budget // 2, int((high - low) / 0.5) + 2))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._engines.dispatch import Dispatcher
 from .._ground.arrays import Array, Bandwidth
 from .._ground.geometry import Minkowski
 from .._ground.profiles import CONSTANT, GAUSSIAN, KERNELS
 from .._ground.terms import Terms
 from .._ground.threads import Workers
 from .._ground.window import Window
-from .factor import comb, factor_range, polish, scan
+from .factor import comb, factor_range, narrow, polish, scan
 from .linear import learn_linear
 from .problem import Problem
 from .ratios import learn_ratios
@@ -24,6 +25,9 @@ SUBSET = 4000
 
 _STEP = 0.6
 """The spacing of a scan, in the logarithm of the width."""
+
+_CHEAP_ROW = 20_000
+"""Nanoseconds a row, up to which every row is probed. It keeps the cost linear."""
 
 
 class Choice(NamedTuple):
@@ -49,7 +53,7 @@ class Search:
     def shared(self) -> Choice:
         """Learn one number."""
         guess = float(self.spread.max()) if self.window.geometry.per_feature else 1.0
-        choice = self._final_width(guess or 1.0)
+        choice = self._against_all_rows(self._own_width(guess or 1.0))
         return choice._replace(bandwidth=float(choice.bandwidth))
 
     def per_feature(self) -> Choice:
@@ -58,7 +62,8 @@ class Search:
         if np.count_nonzero(self.spread) > 1:
             choice, settled = self._ratios(np.asarray(choice.bandwidth))
         if not settled:
-            choice = self._final_width(choice.bandwidth)
+            choice = self._own_width(choice.bandwidth)
+        choice = self._against_all_rows(choice)
         relevance = self.spread / choice.bandwidth
         if not relevance.any():
             relevance = np.ones_like(relevance)
@@ -80,7 +85,7 @@ class Search:
             choice, degree = self._linear_ratios(pilot, np.asarray(choice.bandwidth)), 1
         model = (self.window.geometry, self.window.kernel, self.degree)
         same = model == (pilot.geometry, GAUSSIAN, degree) and not self.window.ranked
-        return choice, same and len(self.problem.keys) <= SUBSET
+        return choice, same
 
     def _linear_ratios(self, pilot: Problem, widths: Array) -> Choice:
         gaussian = Window(pilot.geometry, GAUSSIAN, widths)
@@ -106,17 +111,41 @@ class Search:
             problem, window, self.on_empty, self.workers, self.degree, self.alpha
         )
 
-    def _final_width(self, bandwidth: Bandwidth) -> Choice:
-        pilot, window = self.problem.subset(SUBSET), self.window
-        factor_matters = window.kernel is not CONSTANT and window.span is None
-        if self.degree or not factor_matters:
-            gaussian = Window(window.geometry, GAUSSIAN, bandwidth)
+    @property
+    def _factor_matters(self) -> bool:
+        return self.window.kernel is not CONSTANT and self.window.span is None
+
+    def _own_width(self, bandwidth: Bandwidth) -> Choice:
+        """Find the common factor for the model's own kernel and degree, on a subset."""
+        if self.degree or not self._factor_matters:
+            gaussian = Window(self.window.geometry, GAUSSIAN, bandwidth)
             plain = replace(self, window=gaussian, degree=0, alpha=0.0)
-            bandwidth = plain._final_width(bandwidth).bandwidth
-        error = self._scorer(pilot, bandwidth)
-        log = self._best_factor(error) if factor_matters else 0.0
+            bandwidth = plain._own_width(bandwidth).bandwidth
+        error = self._scorer(self.problem.subset(SUBSET), bandwidth)
+        return self._choice(
+            error, self._best_factor(error) if self._factor_matters else 0.0
+        )
+
+    def _choice(self, error: Scorer, log: float) -> Choice:
         alpha = error.best_alpha(log) if self.alpha is None else self.alpha
-        return Choice(bandwidth * np.exp(log), alpha)
+        return Choice(error.window.bandwidth * np.exp(log), alpha)
+
+    def _against_all_rows(self, choice: Choice) -> Choice:
+        """Narrow a width from the subset, with every row as a key."""
+        problem, n_keys = self.problem, len(self.problem.keys)
+        if n_keys <= SUBSET or np.isinf(choice.bandwidth).all():
+            return choice
+        error = self._scorer(problem.probed(SUBSET // 2), choice.bandwidth)
+        bounds = factor_range(problem.subset(SUBSET), error.window)
+        if bounds is None or not self._factor_matters:
+            return self._choice(error, 0.0)
+        n_features = max(int(np.count_nonzero(self.spread)), 1)
+        log = narrow(error, bounds[0], np.log(n_keys / SUBSET), n_features)
+        # Near its minimum the error is flat, so probe every row if that is cheap.
+        engines = Dispatcher(problem.keys, error.window.widened(np.exp(log)), "auto")
+        if engines.cost(problem.queries, 2) < _CHEAP_ROW * n_keys:
+            error = self._scorer(problem, choice.bandwidth)
+        return self._choice(error, polish(error, log, _STEP / 2, precision=_STEP))
 
     def _best_factor(self, error: Scorer) -> float:
         window, n_keys = error.window, len(error.problem.keys)

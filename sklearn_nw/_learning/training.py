@@ -39,6 +39,7 @@ class Settings:
     degree: int = 0
     n_neighbors: int | None = None
     span: int | float | None = None
+    causal: bool = False
 
 
 class Training:
@@ -58,7 +59,12 @@ class Training:
         self.keys, self.key_of_row = merge_rows(X, values, self.weights)
         kernel = resolve_kernel(settings.kernel)
         self.window = Window(
-            self.geometry, kernel, 1.0, settings.n_neighbors, settings.span
+            self.geometry,
+            kernel,
+            1.0,
+            settings.n_neighbors,
+            settings.span,
+            settings.causal,
         )
 
     @cached_property

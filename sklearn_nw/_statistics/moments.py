@@ -40,7 +40,7 @@ class Moments(NamedTuple):
         size = self.z.shape[1]
         ridge = alpha * self.squares
         matrix = self.zz + ridge[:, None, None] * np.eye(size)
-        scale = np.einsum("qii->qi", matrix) + self.z**2
+        scale = np.abs(np.einsum("qii->qi", matrix)) + self.z**2
         if size == 1:
             singular = ~(matrix[:, 0, 0] > RANK_TOLERANCE * scale[:, 0] + 1e-280)
             return 1 / np.where(singular[:, None, None], np.inf, matrix), singular

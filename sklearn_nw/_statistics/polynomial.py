@@ -88,7 +88,7 @@ class LocalPolynomial(Smoother):
         moments, noise = self._summed_moments(queries, workers)
         inverse, singular = moments.inverse(self.alpha)
         leverage = np.abs(np.einsum("qi,qi->q", moments.lever(inverse), moments.z))
-        error = np.einsum("qi,qii->q", noise, inverse) * np.sqrt(1 + leverage)
+        error = np.einsum("qi,qii->q", noise, np.abs(inverse)) * np.sqrt(1 + leverage)
         doubtful = (singular | (error > tolerance)) & np.isfinite(moments.log_mass)
         if doubtful.any():
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())

@@ -76,7 +76,8 @@ class Smoother:
         return self.with_fallback(queries, means)
 
     def _sums(self, queries: Queries, summand: Summand, workers: Workers) -> Sums:
-        if isinstance(self.window.geometry, Coincident) and queries.own is None:
+        same_for_all = queries.own is None and not self.window.causal
+        if isinstance(self.window.geometry, Coincident) and same_for_all:
             total = summand.columns.sum(axis=0)
             return Sums(0.0, np.tile(total, (len(queries), 1)))
         return self.engines.sums(queries, summand, workers).sums
@@ -154,7 +155,7 @@ class Smoother:
         window, rule = self.window, self.on_empty
         algorithm = "brute" if self.algorithm == "brute" else "auto"
         nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
-        if window.kernel.decay and window.geometry.always_finite:
+        if window.kernel.decay and window.geometry.always_finite and not window.causal:
             # Such a window is never empty: its distances overflowed.
             return Smoother(self.keys, nearest.widened(1e150), "mean", algorithm)
         if rule == "nearest":

@@ -8,8 +8,8 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests import formula
 from tests.formula import column, refits
 
-GAUSSIAN_ENGINES = ["brute", "matmul"]
-COMPACT_ENGINES = ["brute"]
+GAUSSIAN_ENGINES = ["brute", "matmul", "tree", "series"]
+COMPACT_ENGINES = ["brute", "tree", "series"]
 
 
 @pytest.mark.parametrize("algorithm", GAUSSIAN_ENGINES)

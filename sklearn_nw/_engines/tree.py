@@ -1,0 +1,138 @@
+"""``cdist`` on nearby keys only.
+
+Queries go in groups that are close in space, and each group weighs the keys that
+can matter to any of it. The weights are the brute engine's, edges and ties included.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from .._ground.arrays import Array, Index, thinned
+from .._ground.geometry import Minkowski
+from .._ground.keys import Queries
+from .brute import Brute
+from .neighbours import Cloud, Line
+
+_DROPPED = 1e-16
+"""The most weight, relative to what is kept, that an unbounded kernel may lose."""
+
+_GROUP_SIZES = np.array([4, 8, 16, 32, 64, 128, 256, 512])
+
+
+class Tree(Brute):
+    name = "tree"
+
+    def refusal(self) -> str | None:
+        window = self.window
+        if type(window.geometry) is not Minkowski or window.geometry.p < 1:
+            return "a Minkowski metric with p >= 1 on plain numbers"
+        if not (window.kernel.compact or window.kernel.decay or window.n_neighbors):
+            return "a compact, Gaussian or exponential kernel, or n_neighbors"
+        return None
+
+    @property
+    def _on_line(self) -> bool:
+        return self.keys.points.shape[1] == 1
+
+    @cached_property
+    def _index(self) -> Line | Cloud:
+        window, points = self.window, self.keys.points
+        assert isinstance(window.geometry, Minkowski)
+        if self._on_line:
+            return Line(points, window.bandwidth, window.causal)
+        return Cloud(points, window.bandwidth, window.geometry.p)
+
+    @cached_property
+    def _depth(self) -> float:
+        """The fall in log weight beyond which all keys together are negligible."""
+        weights = self.keys.weights
+        return float(np.log(weights.sum()) - np.log(weights.min()) - np.log(_DROPPED))
+
+    @cached_property
+    def _rank(self) -> int:
+        """The rank of the key whose distance sets the reach, or 0 if none does."""
+        window = self.window
+        unbounded = 0 if window.kernel.compact else 1
+        return max(
+            window.n_neighbors or 0, window.span_count(self.keys.n_rows), unbounded
+        )
+
+    def _reach(self, ranked: Array) -> Array:
+        """Turn the distance to the key of that rank into the window's reach."""
+        window, p = self.window, self.window.kernel.decay
+        if window.n_neighbors or not p:
+            return ranked
+        if window.span:
+            return ranked * (1 + p * self._depth) ** (1 / p)
+        return (
+            np.hypot(ranked, np.sqrt(2 * self._depth))
+            if p == 2
+            else ranked + self._depth
+        )
+
+    def group(self, queries: Queries) -> list[Index]:
+        return self._index.group(queries.points, self._plan(queries, 2)[1])
+
+    def candidates(self, queries: Queries) -> Index:
+        if not self._rank:
+            return self._index.within(queries.points, 1.0)
+        with np.errstate(over="ignore"):
+            ranked = self._index.reach_of(
+                queries.points, self._rank + (queries.own is not None)
+            )
+            return self._index.within(queries.points, self._reach(ranked))
+
+    def cost(self, queries: Queries, width: int) -> float:
+        if len(queries) * len(self.keys) < 2e5:  # planning alone would cost more
+            return np.inf
+        built = self._on_line or "_index" in vars(self)
+        return (
+            6e5 + (0 if built else 250 * len(self.keys)) + self._plan(queries, width)[0]
+        )
+
+    def _plan(self, queries: Queries, width: int) -> tuple[float, int]:
+        """Return the least estimated cost, and the group size that gives it."""
+        n_queries, n_keys = len(queries), len(self.keys)
+        ranks, radii = self._profile(queries)
+
+        def radius_of(count: Array) -> Array:
+            return np.exp(np.interp(np.log(count), ranks, radii))
+
+        reach = self._reach(radius_of(np.array(self._rank))) if self._rank else 1.0
+        between = _GROUP_SIZES * n_keys / n_queries
+        radius = radius_of(between) * (1.0 if self._on_line else 1.25) + reach
+        candidates = np.exp(np.interp(np.log(radius), radii, ranks))
+        n_features = self.keys.points.shape[1]
+        if self._on_line:
+            per_group, per_query = 1e5, 150.0
+        else:
+            per_group = 2.5e5 + (60 + 10 * n_features) * np.minimum(
+                candidates, n_keys / 2
+            )
+            per_query = 300 + bool(self._rank) * (
+                60 * self._rank + 250 * 1.6 ** min(n_features, 30)
+            )
+        costs = (
+            per_group / _GROUP_SIZES + per_query + candidates * self.pair_cost(width)
+        )
+        return n_queries * float(costs.min()), int(_GROUP_SIZES[costs.argmin()])
+
+    def _profile(self, queries: Queries) -> tuple[Array, Array]:
+        """Sample the log count of keys within each log distance of a query."""
+        n_keys = len(self.keys)
+        probes = queries.points[thinned(len(queries), 24)]
+        keys = self.keys.points[thinned(n_keys, 509)]
+        u = self.window.geometry.distances(probes, keys, self.window.bandwidth)
+        u = np.sort(u.ravel())
+        places = np.unique(np.geomspace(min(32, len(u)), len(u), 24).astype(int))
+        ranks = np.log(places * n_keys / len(u))
+        radii = np.log(u[places - 1].clip(1e-100, 1e100)) + 1e-9 * np.arange(
+            len(places)
+        )
+        # Closer in than the sample sees, the count is a power of the distance.
+        k = min(8, len(places) - 1)
+        slope = (radii[k] - radii[0]) / (ranks[k] - ranks[0]) if k else 1.0
+        return np.append(ranks[0] - 20, ranks), np.append(radii[0] - 20 * slope, radii)

@@ -1,0 +1,158 @@
+"""One call for curves."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ._estimators.regressor import NadarayaWatsonRegressor
+from ._ground.arrays import Array, thinned
+
+# Where observed points hold less than this share of a window's weight, dividing by
+# it would magnify errors.
+_LEAST_OBSERVED = 0.05
+
+
+class _CausalRegressor(NadarayaWatsonRegressor):
+    _causal = True
+
+
+def smooth(
+    x: Any, y: Any, at: Any = None, *, causal: bool = False, **params: Any
+) -> Any:
+    """Smooth one curve, or many that share their x.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_points,)
+        Numbers, dates or durations, in any order.
+    y : list, array, Series or data frame of shape (n_points,) or (n_points, n_curves)
+        The values. Gaps are skipped in each column, and filled in the result.
+    at : scalar or array-like of shape (n_queries,), default=None
+        Where to evaluate the curves. None means at x.
+    causal : bool, default=False
+        Use only the points at or before each query. This needs a given bandwidth,
+        since learning one would look ahead. Before a column's first value there is
+        nothing to use, and the result is NaN.
+    **params
+        Arguments of :class:`NadarayaWatsonRegressor`. The curves share one bandwidth.
+
+    Returns
+    -------
+    smoothed : the same kind of container as y
+        A pandas result keeps the index of y, or takes ``at`` as its index.
+
+    Examples
+    --------
+    >>> from sklearn_nw import smooth
+    >>> smooth([0, 1, 2, 3], [0, 2, None, 6], kernel="boxcar", bandwidth=1.5)
+    [1.0, 1.0, 4.0, 6.0]
+    """
+    model = (_CausalRegressor if causal else NadarayaWatsonRegressor)(**params)
+    if causal and (isinstance(model.bandwidth, str) or isinstance(model.span, float)):
+        raise ValueError(
+            "causal=True needs a given bandwidth, and a span given as a count: "
+            "whatever is worked out from all the points would look ahead."
+        )
+    keys, values = _column(x, "x"), _values(y)
+    queries = keys if at is None else _column(at, "at")
+    if len(keys) != len(values):
+        raise ValueError(
+            f"x has {len(keys)} points and y has {len(values)}; they must match."
+        )
+    curves = _smooth_columns(model, keys, values.reshape(len(keys), -1), queries)
+    curves = curves.reshape(len(queries), *values.shape[1:])
+    return curves[0] if at is not None and np.ndim(at) == 0 else _like(y, curves, at)
+
+
+def _column(x: Any, name: str) -> Array:
+    column = np.atleast_1d(np.asarray(x))
+    if column.ndim > 2 or column.size != len(column) or not column.size:
+        raise ValueError(
+            f"{name} must be one non-empty column; got shape {column.shape}. For "
+            "several features use NadarayaWatsonRegressor."
+        )
+    if (column != column).any():
+        raise ValueError(f"{name} has gaps. Drop those points; only y may have gaps.")
+    return column.reshape(-1, 1)
+
+
+def _values(y: Any) -> Array:
+    if hasattr(y, "iloc"):
+        y = y.to_numpy(dtype=float, na_value=np.nan)
+    values = (
+        np.ma.filled(y.astype(float), np.nan)
+        if np.ma.isMA(y)
+        else np.asarray(y, dtype=float)
+    )
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y must have one or two axes; got shape {values.shape}.")
+    return values
+
+
+def _smooth_columns(
+    model: NadarayaWatsonRegressor, keys: Array, values: Array, queries: Array
+) -> Array:
+    seen = ~np.isnan(values)
+    if seen.all():
+        return model.fit(keys, values).predict(queries)
+    if not seen.any(axis=0).all():
+        raise ValueError(
+            f"Column {seen.any(axis=0).argmin()} of y has no values. Drop it."
+        )
+
+    def fitted(columns: Array) -> NadarayaWatsonRegressor:
+        rows = seen[:, columns[0]]
+        return clone(model).fit(keys[rows], values[rows][:, columns])
+
+    groups = _same_gaps(seen, np.arange(seen.shape[1]))
+    if len(groups) == 1:
+        return fitted(groups[0]).predict(queries)
+    if isinstance(model.bandwidth, str):
+        trials = [fitted(group) for group in groups[thinned(len(groups), 15)]]
+        middle = sorted(trials, key=lambda trial: np.max(trial.bandwidth_))[
+            len(trials) // 2
+        ]
+        model.set_params(bandwidth=middle.bandwidth_, alpha=middle.alpha_)
+    result = np.full((len(queries), seen.shape[1]), np.nan)
+    if model.degree == 0 and model.n_neighbors is None and model.span is None:
+        result = _mean_of_observed(model, keys, values, queries)
+    for group in _same_gaps(seen, np.flatnonzero(np.isnan(result).any(axis=0))):
+        result[:, group] = fitted(group).predict(queries)
+    return result
+
+
+def _same_gaps(seen: Array, columns: Array) -> list[Array]:
+    """Group the columns that have their gaps in the same rows."""
+    groups: dict[bytes, list[int]] = {}
+    for column in columns:
+        groups.setdefault(seen[:, column].tobytes(), []).append(column)
+    return [np.array(group) for group in groups.values()]
+
+
+def _mean_of_observed(
+    model: NadarayaWatsonRegressor, keys: Array, values: Array, queries: Array
+) -> Array:
+    """Smooth every column in one pass; NaN marks what needs a fit of its own."""
+    seen, level = ~np.isnan(values), np.nanmin(values, axis=0)
+    columns = np.hstack([np.where(seen, values - level, 0.0), seen])
+    both = clone(model).set_params(on_empty="nan").fit(keys, columns).predict(queries)
+    totals, shares = np.hsplit(both, 2)
+    return level + totals / np.where(shares >= _LEAST_OBSERVED, shares, np.nan)
+
+
+def _like(y: Any, curves: Array, at: Any) -> Any:
+    """Put the curves in the kind of container that y came in."""
+    library = type(y).__module__.partition(".")[0]
+    if library == "pandas" and hasattr(y, "iloc"):
+        index = y.index if at is None else sys.modules["pandas"].Index(at)
+        labels = {"name": y.name} if y.ndim == 1 else {"columns": y.columns}
+        return type(y)(curves, index=index, **labels)
+    if library == "polars":
+        if curves.ndim == 1:
+            return type(y)(y.name, curves)
+        return type(y)(curves, schema=y.columns, orient="row")
+    return curves.tolist() if isinstance(y, list | tuple) else curves
