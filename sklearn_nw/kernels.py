@@ -66,12 +66,7 @@ def epanechikov(u: ArrayLike) -> NDArray[Any]:
 
 def epanechnikov(u: ArrayLike) -> NDArray[Any]:
     """``max(1 - u², 0)``."""
-    # In place, since this runs on every tile.
-    weight = _inside(u)
-    weight *= weight
-    weight *= -1.0
-    weight += 1.0
-    return weight
+    return 1.0 - np.square(_inside(u))
 
 
 def biweight(u: ArrayLike) -> NDArray[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from .._ground.arrays import EPSILON, Index, spans
+from .._ground.arrays import Index, spans
 from .._ground.keys import Queries
 from .._ground.summand import Summand
 from .._ground.sums import Tile, merged
@@ -81,7 +81,7 @@ class Brute(Engine):
             size = max(TILE_CELLS // max(len(part), summand.width // 8), 64)
             pieces = [block.keys] if self.window.ranked else cut(block.keys, size)
             sums = merged(summand.sum(weigh(keys), origin, keys) for keys in pieces)
-            answer.put(block.rows, sums, 4 * EPSILON, origin)
+            answer.put(block.rows, sums, None, origin)
 
         cells = 4 * TILE_CELLS if self.window.ranked else None
         self._each_block(queries, sum_block, workers, cells)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._ground.arrays import Array, Index
+from .._ground.arrays import EPSILON, Array, Index
 from .._ground.keys import Keys, Queries
 from .._ground.summand import Summand
 from .._ground.sums import Sums
@@ -34,15 +34,23 @@ class Answer(NamedTuple):
         squares = np.zeros(n_queries) if summand.squares else None
         origins = np.zeros((n_queries, summand.n_coordinates))
         return cls(
-            Sums(np.zeros(n_queries), totals, squares), np.zeros(n_queries), origins
+            Sums(np.zeros(n_queries), totals, squares),
+            np.full(n_queries, 4 * EPSILON),
+            origins,
         )
 
     def put(
-        self, rows: Index, sums: Sums, error: Array | float, origins: Array | None
+        self, rows: Index, sums: Sums, error: Array | None, origins: Array | None
     ) -> None:
         """Write the part for some queries."""
         for whole, part in zip((*self.sums, *self[1:]), (*sums, error, origins)):
-            if isinstance(whole, np.ndarray) and part is not None:
+            # A log scale of plain 0 is what a blank answer holds already.
+            if not (isinstance(whole, np.ndarray) and isinstance(part, np.ndarray)):
+                continue
+            if part.ndim == 2 and part.shape[1] <= 4:  # short rows scatter slowly
+                for column in range(whole.shape[1]):
+                    whole[:, column][rows] = part[:, column]
+            else:
                 whole[rows] = part
 
 

@@ -11,6 +11,7 @@ from itertools import pairwise
 from math import factorial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial import polynomial
 
 from .._ground.arrays import EPSILON, Array, spans
@@ -28,7 +29,7 @@ class Boxes:
         self.ids, self.edges = self.runs(x)
 
     def runs(self, x: Array) -> tuple[Array, Array]:
-        """Return the boxes that sorted points fill, and where each starts and ends."""
+        """Return the box of each run of points, and where the runs start and end."""
         ids = np.floor(x / self.side)
         starts = np.append(0, np.flatnonzero(ids[1:] != ids[:-1]) + 1)
         return ids[starts], np.append(starts, len(x))
@@ -66,8 +67,7 @@ class GaussianExpansion:
         self.tail = (
             columns[:, 0].sum() * np.exp(-((z[-1] - step) ** 2) / 2) * 10**top_power
         )
-        # The extra row of zeros stands for every empty box.
-        self.moments = np.zeros((columns.shape[1], len(boxes.ids) + 1, n_terms))
+        self.moments = np.zeros((columns.shape[1], len(boxes.ids), n_terms))
 
         def add_up(chosen: slice) -> None:
             edges = boxes.edges[chosen.start : chosen.stop + 1]
@@ -90,11 +90,14 @@ class GaussianExpansion:
         return {0: 8, 2: 10, 4: 11}[top_power]
 
     def __call__(self, q: Array) -> tuple[Array, Array]:
-        """Return (powers, columns, queries) sums and their error; q is sorted."""
+        """Return (powers, columns, queries) sums and their error."""
         ids, edges = self.boxes.runs(q)
+        ids, box_of_run = np.unique(ids, return_inverse=True)
         size = 2**18 // (len(self.envelope) * self.n_terms * len(self.moments))
         parts = [self._series(ids[chosen]) for chosen in spans(len(ids), size)]
-        series, error = (np.concatenate(part, axis=-1) for part in zip(*parts))
+        series, error = (
+            np.concatenate(part, axis=-1)[..., box_of_run] for part in zip(*parts)
+        )
         counts, places = np.diff(edges), self.boxes.places(q)
         totals = series[-1].repeat(counts, axis=-1)
         for coefficients in series[-2::-1]:
@@ -103,18 +106,28 @@ class GaussianExpansion:
         return totals, error.repeat(counts)
 
     def _series(self, ids: Array) -> tuple[Array, Array]:
+        """Return the coefficients and the error for boxes in rising order."""
         filled, width = self.boxes.ids, len(self.envelope)
-        first = np.searchsorted(filled, ids - self.reach)
-        near = np.minimum(first[:, None] + np.arange(width), len(filled) - 1)
-        slots = filled[near] - ids[:, None] + self.reach
-        rows, ranks = np.nonzero((slots >= 0) & (slots < width))
-        sources = np.full((len(ids), width), len(filled))
-        sources[rows, slots[rows, ranks].astype(np.intp)] = near[rows, ranks]
-        moments = self.moments.take(sources, axis=1)
-        series = moments.reshape(-1, width * self.n_terms) @ self.translation
-        series = series.reshape(len(moments), len(ids), self.n_terms, -1)
+        # Lay the boxes near these on one strip, with long empty stretches cut short.
+        starts = np.append(0, np.minimum(np.diff(ids), width).cumsum()).astype(np.intp)
+        first = np.searchsorted(filled, ids[0] - self.reach)
+        near = np.arange(first, np.searchsorted(filled, ids[-1] + self.reach, "right"))
+        owner = np.searchsorted(ids, filled[near] - self.reach).clip(max=len(ids) - 1)
+        offsets = filled[near] - ids[owner]
+        inside = np.abs(offsets) <= self.reach
+        cells = starts[owner[inside]] + self.reach + offsets[inside].astype(np.intp)
+        strip = np.zeros((len(self.moments), starts[-1] + width, self.n_terms))
+        strip[:, cells] = self.moments[:, near[inside]]
+        windows = sliding_window_view(
+            strip.reshape(len(strip), -1), width * self.n_terms, axis=1
+        )
+        series = np.array(
+            [column[starts * self.n_terms] @ self.translation for column in windows]
+        )
+        series = series.reshape(len(strip), len(ids), self.n_terms, -1)
+        masses = sliding_window_view(strip[0, :, 0], width)[starts]
         cut_off = np.maximum(ids - filled[0], filled[-1] - ids) > self.reach
-        error = moments[0, :, :, 0] @ self.envelope + self.tail * cut_off
+        error = masses @ self.envelope + self.tail * cut_off
         return series.transpose(2, 3, 0, 1), error
 
 
@@ -177,7 +190,7 @@ class PolynomialExpansion:
         return 1 if n_terms <= 5 else 4
 
     def __call__(self, q: Array) -> tuple[Array, Array]:
-        """Return (powers, columns, queries) sums and their error; q is sorted."""
+        """Return (powers, columns, queries) sums and their error."""
         boxes, ends = self.boxes, [self._edge(q, -1), self._edge(q, 1)]
         if len(self.shifts) == 2:
             ends.insert(1, np.searchsorted(boxes.x, q))

@@ -57,13 +57,14 @@ class Cloud:
     def __init__(self, points: Array, bandwidth: Bandwidth, p: float) -> None:
         self.centre = np.median(points[thinned(len(points), 101)], axis=0)
         self.bandwidth, self.p = bandwidth, p
+        self.limit = _FARTHEST ** (2 / p if 2 < p < np.inf else 1)
         self.tree = _tree(self._scaled(points), 32)
+        self.sample = np.asfortranarray(self.tree.data[thinned(len(points), 64)])
 
     def _scaled(self, points: Array) -> Array:
         with np.errstate(over="ignore"):
             scaled = (points - self.centre) / self.bandwidth
-        limit = _FARTHEST ** (2 / self.p if 2 < self.p < np.inf else 1)
-        return scaled.clip(-limit, limit, out=scaled)
+        return scaled.clip(-self.limit, self.limit, out=scaled)
 
     def group(self, points: Array, size: int) -> list[Index]:
         tree = _tree(self._scaled(points), size)
@@ -83,26 +84,28 @@ class Cloud:
         ][:, 0]
 
     def within(self, points: Array, reach: Array | float) -> Index:
-        scaled = self._scaled(points)
-        low, high = scaled.min(axis=0), scaled.max(axis=0)
-        middle, size = (low + high) / 2, max(high.max(), -low.min())
-        radius = (np.linalg.norm(scaled - middle, self.p, axis=1) + reach).max() * _PAD
-        radius += 64 * len(middle) * EPSILON * size
+        scaled = np.ascontiguousarray(self._scaled(points).T)
+        reach = reach * _PAD + 64 * len(scaled) * EPSILON * np.abs(scaled).max()
+        low, high = (scaled - reach).min(axis=1), (scaled + reach).max(axis=1)
         everything = slice(0, self.tree.n)
-        if not radius + size < 1e-3 * _FARTHEST ** (
-            2 / max(self.p, 2) if self.p < np.inf else 1
-        ):
+        if not max(high.max(), -low.min()) < self.limit / 1000:
             return everything
-        ball = {"x": middle, "r": radius, "p": self.p}
-        # Counting is cheap, and a wide window must not build a huge list.
-        count = self.tree.query_ball_point(**ball, return_length=True)
-        if count > self.tree.n // 2:
-            return everything
-        if not count:
-            return slice(0, 1)
-        found = np.fromiter(self.tree.query_ball_point(**ball), np.intp, count)
+        middle = (low + high) / 2
+        radius = (
+            np.linalg.norm(scaled - middle[:, None], self.p, axis=0) + reach
+        ).max()
+        ball = {"x": middle, "r": radius, "p": self.p, "return_sorted": False}
+        # A wide window must not build a huge list, and a sample shows whether it would.
+        if ((self.sample >= low) & (self.sample <= high)).mean(axis=0).min() > 0.1:
+            count = self.tree.query_ball_point(**ball, return_length=True)
+            if count > self.tree.n // 2:
+                return everything
+        listed = self.tree.query_ball_point(**ball)
+        found = np.fromiter(listed, np.intp, len(listed))
+        near = self.tree.data.take(found, axis=0).T.copy()
+        found = found[((near >= low[:, None]) & (near <= high[:, None])).all(axis=0)]
         found.sort()
-        return found
+        return found if len(found) else slice(0, 1)
 
 
 def _tree(points: Array, leaf_size: int) -> cKDTree:

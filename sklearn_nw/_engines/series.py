@@ -51,7 +51,7 @@ class Series(Engine):
                 np.diff(q) / self._bandwidth * 11, n_queries / len(q)
             ).sum()
         per_point = n_keys * (10 + 8 * width) + n_queries * (60 + 15 * width)
-        return 1e6 + per_point + boxes * (4000 + 2000 * width)
+        return 1e6 + per_point + boxes * (2000 + 3000 * width)
 
     def _expansion(
         self, columns: Array, top_power: int, exponent: int, workers: Workers
@@ -73,7 +73,7 @@ class Series(Engine):
         expansion = self._expansion(summand.columns, int(powers.max()), 1, workers)
         if summand.squares:
             squared = self._expansion(summand.squared_weights[:, None], 0, 2, workers)
-        order = np.argsort(queries.points[:, 0])
+        order = _rough_order(queries.points[:, 0])
 
         def sum_chunk(chunk: slice) -> None:
             part = queries.take(order[chunk])
@@ -97,6 +97,22 @@ class Series(Engine):
 
         workers.map(sum_chunk, spans(len(queries), max(2**16 // summand.width, 64)))
         return answer
+
+
+def _rough_order(q: Array) -> Array:
+    """Put near queries together, which is all that the expansions need for speed.
+
+    Each number carries its position in its last bits, since ``sort`` is several times
+    faster than ``argsort``.
+    """
+    mask = (1 << len(q).bit_length()) - 1
+    packed = q - np.median(q[thinned(len(q), 101)])
+    packed[packed == 0] = 1e-300  # a zero would turn denormal
+    bits = packed.view(np.int64)
+    bits &= ~mask
+    bits |= np.arange(len(q))
+    packed.sort()
+    return bits & mask
 
 
 def _layout(summand: Summand) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from .neighbours import Cloud, Line
 _DROPPED = 1e-16
 """The most weight, relative to what is kept, that an unbounded kernel may lose."""
 
-_GROUP_SIZES = np.array([4, 8, 16, 32, 64, 128, 256, 512])
+_GROUP_SIZES = np.array([4, 8, 16, 32, 64, 128, 256])
 
 
 class Tree(Brute):
@@ -109,7 +109,7 @@ class Tree(Brute):
         if self._on_line:
             per_group, per_query = 1e5, 150.0
         else:
-            per_group = 2.5e5 + (60 + 10 * n_features) * np.minimum(
+            per_group = 4e5 + (60 + 10 * n_features) * np.minimum(
                 candidates, n_keys / 2
             )
             per_query = 300 + bool(self._rank) * (

@@ -18,6 +18,21 @@ def spans(length: int, size: int) -> list[slice]:
     return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
 
 
+def rows_of(array: Array, chosen: Index) -> Array:
+    """Return ``array[chosen]``; ``take`` is several times faster on short rows."""
+    if (
+        isinstance(chosen, slice)
+        or chosen.dtype == bool
+        or not isinstance(array, np.ndarray)
+    ):
+        return array[chosen]
+    if array.flags.c_contiguous:
+        return array.take(chosen, axis=0)
+    return (
+        array.T.take(chosen, axis=-1).T if array.flags.f_contiguous else array[chosen]
+    )
+
+
 def thinned(length: int, size: int) -> slice:
     """Pick at most ``size`` evenly spaced positions."""
     step = -(-length // size)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Index
+from .arrays import Array, Index, rows_of
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,10 @@ class Queries:
         return self.points.shape[0]
 
     def take(self, chosen: Index) -> Queries:
+        points = rows_of(self.points, chosen)
         if self.own is None or self.kept is None:
-            return Queries(self.points[chosen])
-        return Queries(self.points[chosen], self.own[chosen], self.kept[chosen])
+            return Queries(points)
+        return Queries(points, self.own[chosen], self.kept[chosen])
 
     def own_cells(self, chosen: Index) -> tuple[Array, Array, Array]:
         """Locate the queries' own keys among some keys, which are in rising order.

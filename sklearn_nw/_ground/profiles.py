@@ -36,6 +36,10 @@ class Kernel:
         if self.decay:
             u *= -1.0 / self.decay
             return exponentiate(u)
+        if self.polynomial and self.polynomial[1]:
+            p, m = self.polynomial
+            u = _raised(u.clip(0.0, 1.0, out=u), p)
+            return Tile(0.0, _raised(np.subtract(1.0, u, out=u), m))
         if self.compact:
             return Tile(0.0, self.function(u))
         if self is CONSTANT:
@@ -71,6 +75,13 @@ class Kernel:
         if moment[-1] >= 1e-3 * moment.max():
             return 1.0
         return float(np.sqrt(n_features * mass.sum() / moment.sum()))
+
+
+def _raised(base: Array, power: int) -> Array:
+    """Raise to the power 1, 2 or 3, in place."""
+    if power > 1:
+        base *= base if power == 2 else base * base
+    return base
 
 
 def checked_weights(result: Any, shape: tuple[int, ...]) -> Array:

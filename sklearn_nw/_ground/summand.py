@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, Index
+from .arrays import Array, Index, rows_of
 from .keys import Queries
 from .sums import Sums, Tile
 
@@ -35,7 +35,7 @@ class Summand:
         return None
 
     def columns_about(self, origin: Array | None, chosen: Index) -> Array:
-        return self.columns[chosen]
+        return rows_of(self.columns, chosen)
 
     def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
         """Sum the chosen keys' columns under a tile, which this may overwrite."""

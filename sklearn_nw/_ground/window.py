@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Array, Bandwidth, Index, ratio
+from .arrays import Array, Bandwidth, Index, ratio, rows_of
 from .geometry import Geometry
 from .keys import Keys, Queries
 from .profiles import Kernel
@@ -41,9 +41,10 @@ class Window:
 
     def distances(self, queries: Queries, keys: Keys, chosen: Index) -> Array:
         """Return the scaled distances, infinite for keys that are left out."""
-        u = self.geometry.distances(queries.points, keys.points[chosen], self.bandwidth)
+        points = rows_of(keys.points, chosen)
+        u = self.geometry.distances(queries.points, points, self.bandwidth)
         if self.causal:
-            u[keys.points[chosen, 0] > queries.points[:, :1]] = np.inf
+            u[points[:, 0] > queries.points[:, :1]] = np.inf
         if queries.own is not None:
             rows, columns, kept = queries.own_cells(chosen)
             u[rows[kept == 0], columns[kept == 0]] = np.inf
