@@ -2,6 +2,7 @@
 
 from . import datasets, kernels
 from ._estimators.classifier import NadarayaWatsonClassifier
+from ._estimators.imputer import NadarayaWatsonImputer
 from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._smooth import smooth
@@ -10,6 +11,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "NadarayaWatsonClassifier",
+    "NadarayaWatsonImputer",
     "NadarayaWatsonProjection",
     "NadarayaWatsonRegressor",
     "datasets",

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._ground.arrays import Array, thinned
+from ._ground.columns import Column, library_of, read_column
 
 # Where observed points hold less than this share of a window's weight, dividing by
 # it would magnify errors.
@@ -57,8 +58,14 @@ def smooth(
             "causal=True needs a given bandwidth, and a span given as a count: "
             "whatever is worked out from all the points would look ahead."
         )
-    keys, values = _column(x, "x"), _values(y)
-    queries = keys if at is None else _column(at, "at")
+    points, values = _column(x, "x"), _values(y)
+    targets = points if at is None else _column(at, "at")
+    if points.kind != targets.kind:
+        raise ValueError(
+            f"x is of kind {points.kind!r} and at of kind {targets.kind!r}. "
+            "Convert one."
+        )
+    keys, queries = points.cells[:, None], targets.cells[:, None]
     if len(keys) != len(values):
         raise ValueError(
             f"x has {len(keys)} points and y has {len(values)}; they must match."
@@ -68,16 +75,22 @@ def smooth(
     return curves[0] if at is not None and np.ndim(at) == 0 else _like(y, curves, at)
 
 
-def _column(x: Any, name: str) -> Array:
-    column = np.atleast_1d(np.asarray(x))
-    if column.ndim > 2 or column.size != len(column) or not column.size:
-        raise ValueError(
-            f"{name} must be one non-empty column; got shape {column.shape}. For "
-            "several features use NadarayaWatsonRegressor."
-        )
-    if (column != column).any():
+def _column(x: Any, name: str) -> Column:
+    """Return one column of numbers, dates or durations."""
+    if library_of(x) is None or len(x.shape) > 1:
+        x = np.atleast_1d(np.asarray(x))
+        if x.size != len(x):
+            raise ValueError(
+                f"{name} must be one column; got shape {x.shape}. For several features "
+                "use NadarayaWatsonRegressor."
+            )
+        x = x.ravel()
+    column = read_column(x, name)
+    if column.missing.any():
         raise ValueError(f"{name} has gaps. Drop those points; only y may have gaps.")
-    return column.reshape(-1, 1)
+    if column.kind in ("text", "empty"):
+        raise ValueError(f"{name} must hold numbers, dates or durations. Convert it.")
+    return column
 
 
 def _values(y: Any) -> Array:
@@ -146,8 +159,8 @@ def _mean_of_observed(
 
 def _like(y: Any, curves: Array, at: Any) -> Any:
     """Put the curves in the kind of container that y came in."""
-    library = type(y).__module__.partition(".")[0]
-    if library == "pandas" and hasattr(y, "iloc"):
+    library = library_of(y)
+    if library == "pandas":
         index = y.index if at is None else sys.modules["pandas"].Index(at)
         labels = {"name": y.name} if y.ndim == 1 else {"columns": y.columns}
         return type(y)(curves, index=index, **labels)

@@ -82,7 +82,7 @@ def test_causal_has_nothing_before_the_first_value():
         (([0, 1], [0, 1]), {"causal": True, "bandwidth": 1, "span": 0.5}, "span"),
         (([0, np.nan], [0, 1]), {}, "x has gaps"),
         (([0, 1], [0, 1, 2]), {}, "must match"),
-        (([[0, 1], [2, 3]], [0, 1]), {}, "one non-empty column"),
+        (([[0, 1], [2, 3]], [0, 1]), {}, "one column"),
         (([0, 1], [[0, None], [1, None]]), {}, "Column 1"),
         (([0, 1], [0, np.inf]), {}, "infinity"),
     ],

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from .._ground.arrays import EPSILON, Array, Index, thinned
+from .._ground.features import Special
 from .._ground.geometry import Minkowski
 from .._ground.keys import Queries
 from .._ground.profiles import GAUSSIAN
@@ -28,7 +29,7 @@ class Matmul(Brute):
 
     def refusal(self) -> str | None:
         geometry = self.window.geometry
-        if not (isinstance(geometry, Minkowski) and geometry.p == 2):
+        if not (isinstance(geometry, Minkowski) and geometry == geometry.euclidean()):
             return "the Euclidean metric"
         if self.window.kernel is not GAUSSIAN:
             return "the Gaussian kernel"
@@ -40,32 +41,46 @@ class Matmul(Brute):
         n_keys, n_features = self.keys.points.shape
         pairs = len(queries) * n_keys
         probe = queries.points[thinned(len(queries), 64)]
-        share = float(
-            np.mean(self._norms(self._scaled(probe)) <= self._trusted_norm(0))
-        )
+        share = float(np.mean(self._embed(probe)[1] <= self._trusted_norm(0)))
         fast = 2.0 + 0.04 * n_features + COLUMN_COST * width
         set_up = 1e5 + 10.0 * n_features * (len(queries) + n_keys)
         return set_up + pairs * (share * fast + (1 - share) * self.pair_cost(width))
 
+    @property
+    def _geometry(self) -> Minkowski:
+        assert isinstance(self.window.geometry, Minkowski)
+        return self.window.geometry
+
     @cached_property
     def _centre(self) -> Array:
-        return np.median(self.keys.points[thinned(len(self.keys), 101)], axis=0)
+        few = self.keys.points[thinned(len(self.keys), 101)]
+        return np.median(self._geometry.filled(few), axis=0)
 
-    def _scaled(self, points: Array) -> Array:
+    def _embed(self, points: Array) -> tuple[Array, Array]:
+        """Return points in bandwidths from the centre, and norms that include gaps."""
+        geometry, bandwidth = self._geometry, self.window.bandwidth
         with np.errstate(over="ignore"):
-            scaled = (points - self._centre) / self.window.bandwidth
-        return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+            scaled = (geometry.filled(points) - self._centre) / bandwidth
+            gaps = (geometry.gap_variances(points) / bandwidth / bandwidth).sum(axis=1)
+        scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+        squares = np.einsum("ij,ij->i", scaled, scaled) + np.minimum(gaps, _FARTHEST**2)
+        return scaled, np.sqrt(squares)
 
-    @staticmethod
-    def _norms(scaled: Array) -> Array:
-        return np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+    @cached_property
+    def _special(self) -> list[tuple[int, Special, float]]:
+        """The features that the product leaves out, each with its bandwidth."""
+        widths = np.broadcast_to(self.window.bandwidth, self.keys.points.shape[1])
+        special = self._geometry.special.items()
+        return [
+            (j, f, max(widths[j], 1e-100)) for j, f in special if widths[j] < np.inf
+        ]
 
     @cached_property
     def _table(self) -> tuple[Array, float, float]:
-        """The keys as columns; the norm of the second nearest and of the farthest."""
-        scaled = self._scaled(self.keys.points)
-        norms = self._norms(scaled)
+        """The keys as rows, a norm that two are within, and one that all are within."""
+        scaled, norms = self._embed(self.keys.points)
         table = np.column_stack([scaled, -0.5 * norms**2, np.ones(len(norms))])
+        norms += np.linalg.norm([f.largest / width for _, f, width in self._special])
         second = min(1, len(norms) - 1)
         return table, np.partition(norms, second)[second], norms.max()
 
@@ -79,7 +94,7 @@ class Matmul(Brute):
         return (np.sqrt(TOLERANCE / rounding) - inner - 10) / 3
 
     def group(self, queries: Queries) -> list[Index]:
-        norms = self._norms(self._scaled(queries.points))
+        norms = self._embed(queries.points)[1]
         trusted = norms <= self._trusted_norm(self._table[1])
         if trusted.all():
             return super().group(queries)
@@ -88,8 +103,7 @@ class Matmul(Brute):
 
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
         table, inner, outer = self._table
-        scaled = self._scaled(queries.points)
-        norms = self._norms(scaled)
+        scaled, norms = self._embed(queries.points)
         if norms.max() > self._trusted_norm(inner):
             return super().weigher(queries)
         left = np.column_stack([scaled, np.ones(len(norms)), -0.5 * norms**2])
@@ -98,6 +112,12 @@ class Matmul(Brute):
 
         def weigh(chosen: Index) -> Tile:
             logits = left @ table[chosen].T
+            for j, feature, width in self._special:
+                squares = feature.squared_differences(
+                    queries.points[:, j], self.keys.points[chosen, j]
+                )
+                squares *= 0.5 / width**2
+                logits -= squares
             rows, columns, kept = queries.own_cells(chosen)
             if shallow:  # nothing can underflow, so no row needs rescaling
                 tile = Tile(0.0, np.exp(logits, out=logits))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from .._engines.dispatch import ALGORITHMS
 from .._ground.arrays import Array
@@ -17,18 +18,25 @@ from .._ground.checks import (
     LEARNED,
     check_choice,
     check_count,
-    check_magnitude,
     check_sample_weight,
     check_span,
     check_workers,
 )
 from .._ground.keys import Queries
-from .._ground.metrics import SPARSE_METRICS, freeze_params, metric_name
+from .._ground.metrics import (
+    SPARSE_METRICS,
+    check_points,
+    freeze_params,
+    metric_name,
+    minkowski_power,
+)
+from .._ground.table import categories_in, read_bandwidth, read_periods
 from .._ground.threads import Workers
 from .._learning.search import Choice
 from .._learning.training import Settings, Training
 from .._statistics.model import Model
 from .._statistics.smoother import ON_EMPTY
+from .inputs import full_schema, names_of, read_queries, read_training
 from .persistence import Persistent
 
 # Sparse X with more columns than this stays sparse, where the settings allow.
@@ -44,6 +52,8 @@ class KernelEstimator(Persistent):
     span: int | float | None
     metric: Any
     metric_params: Any
+    categorical_features: Any
+    period: Any
     on_empty: str
     algorithm: str
     n_jobs: int | None
@@ -56,7 +66,12 @@ class KernelEstimator(Persistent):
         precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
         tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
         tags.input_tags.sparse = not precomputed
+        with suppress(ValueError):  # fit reports a bad metric
+            tags.input_tags.allow_nan = self._power() == 2
         return tags
+
+    def _power(self) -> float | None:
+        return minkowski_power(metric_name(self.metric), self.metric_params)
 
     @property
     def _workers(self) -> Workers:
@@ -78,7 +93,11 @@ class KernelEstimator(Persistent):
             check_count("n_neighbors", self.n_neighbors)
         span = check_span(self.span)
         metric = metric_name(self.metric)
-        X = self._read(X, metric, reset=True)
+        X, schema = read_training(self, X, booleans=self._power() is not None)
+        X = self._in_layout(
+            X, metric, self.metric_params, self._stays_sparse(X, metric)
+        )
+        entries = [] if sparse.issparse(X) else full_schema(self, schema)
         if X.shape[0] != len(values):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {X.shape[0]} and "
@@ -97,9 +116,13 @@ class KernelEstimator(Persistent):
             self.n_neighbors,
             span,
             self._causal,
+            categories_in(entries),
+            read_periods(self.period, entries, names_of(self)),
         )
         training = Training(X, values, weights, settings)
-        choice = training.choose(self.bandwidth, alpha, self._workers)
+        choice = training.choose(
+            read_bandwidth(self.bandwidth, entries), alpha, self._workers
+        )
         self._model = training.model(choice)
         self.bandwidth_ = copy(choice.bandwidth)
         if choice.importances is not None:
@@ -108,6 +131,7 @@ class KernelEstimator(Persistent):
         self.algorithm_ = engines.choose(Queries(X), 1 + values.shape[1]).name
         self._state = {
             "X": X,
+            "schema": schema,
             "values": values,
             "weights": weights,
             "settings": dict(vars(settings)),
@@ -121,29 +145,21 @@ class KernelEstimator(Persistent):
         training = Training(state["X"], state["values"], state["weights"], settings)
         return training.model(Choice(state["bandwidth"], state["alpha"]))
 
-    def _read(self, X: Any, metric: Any, reset: bool) -> Any:
-        precomputed = metric == "precomputed"
-        X = validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse=False if precomputed else "csr",
-            dtype=np.float64,
-            order="C",
-            copy=reset,
-            ensure_non_negative=precomputed,
-        )
-        check_magnitude(X.data if sparse.issparse(X) else X)
-        if (
-            self._stays_sparse(X, metric)
-            if reset
-            else sparse.issparse(self._state["X"])
-        ):
+    def _in_layout(self, X: Any, metric: Any, params: Any, thin: bool) -> Any:
+        """Make X sparse or dense, and check that the metric can measure it."""
+        if metric == "precomputed" and sparse.issparse(X):
+            raise TypeError(
+                "metric='precomputed' takes no sparse X, whose absent cells would read "
+                "as a distance of 0. Give every distance, in an array."
+            )
+        if thin:
             X = sparse.csr_matrix(X, copy=True)
             X.sum_duplicates()
             X.eliminate_zeros()
-            return X
-        return X.toarray() if sparse.issparse(X) else X
+        elif sparse.issparse(X):
+            X = X.toarray()
+        check_points(X, metric, params, names_of(self))
+        return X
 
     def _stays_sparse(self, X: Any, metric: Any) -> bool:
         bandwidth = self.bandwidth
@@ -152,14 +168,20 @@ class KernelEstimator(Persistent):
             if isinstance(bandwidth, str)
             else np.isscalar(bandwidth)
         )
-        wide = (
-            sparse.issparse(X) and X.shape[1] > _WIDE and not getattr(self, "degree", 0)
-        )
-        return wide and shared and metric in SPARSE_METRICS and not self.metric_params
+        wide = sparse.issparse(X) and X.shape[1] > _WIDE
+        plain = not (getattr(self, "degree", 0) or self.metric_params or self.period)
+        return wide and shared and plain and metric in SPARSE_METRICS
 
     def _queries(self, X: Any) -> Queries:
         check_is_fitted(self)
-        return Queries(self._read(X, self._state["settings"]["metric"], reset=False))
+        state, settings = self._state, self._state["settings"]
+        if settings["metric"] == "precomputed":
+            check_array(X, accept_sparse=True, input_name="X")
+        X = read_queries(self, X, state["schema"])
+        thin = sparse.issparse(state["X"])
+        return Queries(
+            self._in_layout(X, settings["metric"], settings["metric_params"], thin)
+        )
 
     def _estimate(self, X: Any) -> Array:
         queries = self._queries(X)

@@ -38,6 +38,10 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         The distance.
     metric_params : dict, default=None
         Keyword arguments of the metric.
+    categorical_features : "auto", array-like or None, default="auto"
+        The columns that hold categories.
+    period : dict, default=None
+        The period of each cyclic feature, by index or name.
     on_empty : {"nearest", "mean", "raise"}, default="nearest"
         The answer when no key has weight.
     algorithm : {"auto", "brute", "matmul", "tree", "series"}, default="auto"
@@ -79,6 +83,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         span: int | float | None = None,
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
+        categorical_features: Any = "auto",
+        period: dict[Any, Any] | None = None,
         on_empty: str = "nearest",
         algorithm: str = "auto",
         n_jobs: int | None = None,
@@ -90,6 +96,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         self.span = span
         self.metric = metric
         self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.period = period
         self.on_empty = on_empty
         self.algorithm = algorithm
         self.n_jobs = n_jobs

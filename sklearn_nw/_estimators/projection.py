@@ -21,6 +21,7 @@ from .._ground.checks import (
 from .._ground.threads import Workers, serial_blas
 from .._learning.projection import learn_map
 from .._learning.training import Settings, Training
+from .inputs import names_of
 from .persistence import Persistent, public
 from .targets import looks_like_classes, read_classes, read_numbers, require_target
 
@@ -110,7 +111,7 @@ class NadarayaWatsonProjection(
         require_target(self, y)
         check_workers(self.n_jobs, self.verbose)
         points = validate_data(self, X, dtype=np.float64, order="C")
-        check_magnitude(points)
+        check_magnitude(points, names_of(self))
         rank = self._rank(points.shape[1])
         values, classes = self._read_target(y)
         check_consistent_length(points, values)

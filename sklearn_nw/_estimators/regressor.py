@@ -36,7 +36,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         A width in the units of X, or one per feature, where ``inf`` ignores a
         feature. ``"loo"`` learns one per feature by leave-one-out error, and
         ``"loo_shared"`` one for all. ``"scott"`` and ``"silverman"`` are rules of
-        thumb. Metrics outside the Minkowski family take one number.
+        thumb. Metrics outside the Minkowski family take one number. For dates and
+        durations give a ``timedelta``, or a number of seconds.
     degree : {0, 1, 2}, default=0
         Fit a local constant, line or parabola. Degree 2 serves up to 12 features.
     alpha : float or "auto", default="auto"
@@ -49,10 +50,16 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         is this count or this share of the rows. The bandwidth then sets only the
         features' relative scales.
     metric : str or callable, default="euclidean"
-        Anything that :func:`scipy.spatial.distance.cdist` takes, or
-        ``"precomputed"``.
+        Anything that :func:`scipy.spatial.distance.cdist` takes, ``"haversine"``
+        (in radians), ``"nan_euclidean"`` or ``"precomputed"``. Gaps in X need
+        ``"euclidean"`` or ``"nan_euclidean"``.
     metric_params : dict, default=None
         Keyword arguments of the metric. Those that depend on data are set in ``fit``.
+    categorical_features : "auto", array-like or None, default="auto"
+        Indices, names or a mask of the features whose cells differ by 0 or 1.
+        ``"auto"`` takes a frame's category, string and boolean columns.
+    period : dict, default=None
+        Maps a feature's index or name to the period at which its differences wrap.
     on_empty : {"nearest", "mean", "nan", "raise"}, default="nearest"
         The answer when no key has weight. A Gaussian window is never empty.
     algorithm : {"auto", "brute", "matmul", "tree", "series"}, default="auto"
@@ -98,6 +105,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         span: int | float | None = None,
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
+        categorical_features: Any = "auto",
+        period: dict[Any, Any] | None = None,
         on_empty: str = "nearest",
         algorithm: str = "auto",
         n_jobs: int | None = None,
@@ -111,6 +120,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         self.span = span
         self.metric = metric
         self.metric_params = metric_params
+        self.categorical_features = categorical_features
+        self.period = period
         self.on_empty = on_empty
         self.algorithm = algorithm
         self.n_jobs = n_jobs

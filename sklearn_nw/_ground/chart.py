@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .arrays import Array
+from .features import Category, Number, wrapped
+
+_MOST_LEVELS = 12
 
 
 class Chart:
@@ -23,3 +28,45 @@ class Chart:
 
     def differences(self, coordinates: Array, origin: Array) -> Array:
         return coordinates - origin
+
+
+class TableChart(Chart):
+    """Gaps sit at their column's centre, and cycles wrap.
+
+    A category has no slope, unless ``indicators`` gives one to each of a few levels.
+    """
+
+    def __init__(
+        self, features: Sequence[Number], bandwidth: Array, indicators: bool
+    ) -> None:
+        self._parts: list[tuple[int, Number]] = []
+        sources = []
+        for j, feature in enumerate(features):
+            size = 1
+            if isinstance(feature, Category):
+                size = len(feature.levels[0])
+                size *= indicators and size <= _MOST_LEVELS
+            if size and feature.known and bandwidth[j] < np.inf:
+                self._parts.append((j, feature))
+                sources += [j] * size
+        self.features = np.array(sources, dtype=np.intp)
+        self.widths = bandwidth[self.features]
+        self._periods = np.array([features[j].period for j in sources])
+        self.wraps = bool(self._periods.any())
+
+    def coordinates(self, points: Array) -> Array:
+        columns = [np.empty((len(points), 0))]
+        for j, feature in self._parts:
+            cells = points[:, j, None]
+            if isinstance(feature, Category):
+                codes, shares = feature.levels
+                # Two levels are a distance of 1 apart here too.
+                known = np.isin(cells, codes)
+                columns.append(np.where(known, cells == codes, shares) / np.sqrt(2))
+            else:
+                columns.append(np.where(np.isnan(cells), feature.centre, cells))
+        return np.hstack(columns)
+
+    def differences(self, coordinates: Array, origin: Array) -> Array:
+        plain = coordinates - origin
+        return wrapped(plain, self._periods) if self.wraps else plain

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 
 from .arrays import Array, Bandwidth
@@ -100,10 +101,18 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
     return weights
 
 
-def check_magnitude(X: Array) -> None:
-    """Refuse numbers whose squared differences would overflow."""
-    if X.size and max(np.fmax.reduce(X, None), -np.fmin.reduce(X, None)) > 1e150:
-        raise ValueError("X has values too large to square (over 1e150). Rescale it.")
+def check_magnitude(X: Any, names: list[str] | None) -> None:
+    """Refuse infinity, and numbers whose squared differences would overflow."""
+    cells = X.data if sparse.issparse(X) else X
+    if (
+        cells.size
+        and max(np.fmax.reduce(cells, None), -np.fmin.reduce(cells, None)) > 1e150
+    ):
+        j = (abs(X) > 1e150).nonzero()[1][0]
+        raise ValueError(
+            "X contains infinity or a value too large to square (over 1e150), in "
+            f"column {names[j] if names else int(j)!r}. Rescale it, or use NaN for a gap."
+        )
 
 
 def check_alpha(alpha: Any) -> float | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.metrics import pairwise_distances
 
 from .arrays import Array, Bandwidth
 from .chart import Chart
+from .features import Special
 
 
 class Geometry(ABC):
@@ -31,7 +33,7 @@ class Geometry(ABC):
         """Return keys in the form that queries take."""
         return keys
 
-    def chart(self, bandwidth: Array) -> Chart:
+    def chart(self, bandwidth: Array, indicators: bool) -> Chart:
         """Return the coordinates for local polynomials."""
         return Chart(bandwidth)
 
@@ -53,6 +55,23 @@ class Minkowski(Geometry):
 
     p: float = 2.0
     per_feature = True
+
+    def euclidean(self) -> Minkowski:
+        """Return the same features under the Euclidean norm."""
+        return Minkowski()
+
+    # A squared Euclidean distance is that between the filled points, plus both
+    # points' gap variances, plus the squared differences of the special features.
+
+    def filled(self, points: Array) -> Array:
+        return points
+
+    def gap_variances(self, points: Array) -> Array:
+        return np.zeros((1, points.shape[1]))
+
+    @cached_property
+    def special(self) -> dict[int, Special]:
+        return {}
 
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
         with np.errstate(over="ignore"):
@@ -77,10 +96,18 @@ class Minkowski(Geometry):
             scale = np.ldexp(1.0, -exponent)
             queries, keys = queries[:, used] * scale, keys[:, used] * scale
             return cdist(queries, keys, "seuclidean", V=fraction**2)
+        return self._feature_by_feature(queries, keys, bandwidth)
+
+    def _differences(self, queries: Array, keys: Array, j: int) -> Array:
+        return np.abs(queries[:, j, None] - keys[:, j])
+
+    def _feature_by_feature(
+        self, queries: Array, keys: Array, bandwidth: Array
+    ) -> Array:
         total = np.zeros((len(queries), len(keys)))
-        for feature in used:
-            step = np.abs(queries[:, feature, None] - keys[:, feature])
-            step /= bandwidth[feature]
+        for j in np.flatnonzero(np.isfinite(bandwidth)).tolist():
+            step = self._differences(queries, keys, j)
+            step /= bandwidth[j]
             if self.p == np.inf:
                 np.maximum(total, step, out=total)
             else:

@@ -12,7 +12,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from .arrays import Array
+from .features import describe
 from .geometry import Geometry, Minkowski, NamedMetric, Precomputed, WideSparse
+from .mixed import Haversine, Mixed, NanEuclidean
 
 _ALIASES = {
     "euclidean": ("euclid", "eu", "e", "l2"),
@@ -23,7 +25,13 @@ _ALIASES = {
     "mahalanobis": ("mahal", "mah"),
     "cosine": ("cos",),
 }
-_POWERS = {"euclidean": 2.0, "cityblock": 1.0, "chebyshev": np.inf, "minkowski": 2.0}
+_POWERS = {
+    "euclidean": 2.0,
+    "cityblock": 1.0,
+    "chebyshev": np.inf,
+    "minkowski": 2.0,
+    "nan_euclidean": 2.0,
+}
 SPARSE_METRICS = ("euclidean", "cityblock", "cosine")
 
 
@@ -70,8 +78,75 @@ def _freedom(weights: Array) -> float:
     return max(total - unit, unit)
 
 
-def make_geometry(metric: Any, params: dict[str, Any], X: Any) -> Geometry:
-    """Build the geometry for a main metric name, its frozen parameters and X."""
+def minkowski_power(metric: Any, params: Any) -> float | None:
+    """Return the ``p`` of a metric with per-feature scales, and None for any other."""
+    if metric == "minkowski" and isinstance(params, Mapping) and set(params) == {"p"}:
+        if not (isinstance(params["p"], Real) and float(params["p"]) > 0):
+            raise ValueError(f"metric_params['p'] must be positive; got {params['p']}.")
+        return float(params["p"])
+    return _POWERS.get(metric) if isinstance(metric, str) and not params else None
+
+
+def check_points(X: Any, metric: Any, params: Any, names: list[str] | None) -> None:
+    """Refuse keys or queries that the metric cannot measure."""
+
+    def label(j: int) -> str:
+        return f"column {names[j] if names else int(j)!r}"
+
+    if sparse.issparse(X):
+        if np.isnan(X.data).any():
+            raise ValueError(
+                "Wide sparse X contains NaN. Fill the gaps, or use X.toarray()."
+            )
+        return
+    if minkowski_power(metric, params) != 2 and np.isnan(X).any():
+        raise ValueError(
+            f"X contains NaN, in {label(np.isnan(X).any(axis=0).argmax())}, and "
+            f"metric={metric!r} takes no gaps. Use metric='euclidean' or impute them."
+        )
+    if metric == "precomputed" and X.min() < 0:
+        raise ValueError(
+            "Negative values in data: metric='precomputed' needs distances."
+        )
+    if metric == "haversine":
+        if X.shape[1] != 2:
+            raise ValueError(
+                "metric='haversine' needs two columns, latitude then longitude; X has "
+                f"{X.shape[1]}."
+            )
+        beyond = np.abs(X).max(axis=0) > [np.pi / 2 + 1e-6, 2 * np.pi + 1e-6]
+        if beyond.any():
+            raise ValueError(
+                "metric='haversine' needs latitude then longitude in radians, and "
+                f"{label(beyond.argmax())} is out of range. For degrees use np.radians."
+            )
+
+
+def make_geometry(
+    metric: Any,
+    params: dict[str, Any],
+    X: Any,
+    weights: Array,
+    categorical: list[int],
+    periods: dict[int, float],
+) -> Geometry:
+    """Build the geometry for a main metric name and its frozen parameters."""
+    if sparse.issparse(X):
+        return WideSparse(X, metric)
+    p = minkowski_power(metric, params)
+    if p is not None:
+        if metric == "nan_euclidean" or categorical or periods or np.isnan(X).any():
+            kind = NanEuclidean if metric == "nan_euclidean" else Mixed
+            return kind(p, tuple(describe(X, weights, categorical, periods)))
+        return Minkowski(p)
+    if periods or (categorical and metric != "hamming"):
+        raise ValueError(
+            f"metric={metric!r} takes no period and no categorical_features, found at "
+            f"columns {sorted({*periods, *categorical})}. Use metric='euclidean', or "
+            "encode them."
+        )
+    if metric == "haversine" and not params:
+        return Haversine()
     if metric == "precomputed":
         if X.shape[0] != X.shape[1]:
             raise ValueError(
@@ -79,14 +154,6 @@ def make_geometry(metric: Any, params: dict[str, Any], X: Any) -> Geometry:
                 f"between the training rows; got shape {X.shape}."
             )
         return Precomputed(X)
-    if sparse.issparse(X):
-        return WideSparse(X, metric)
-    if metric == "minkowski" and set(params) == {"p"}:
-        if not (isinstance(params["p"], Real) and float(params["p"]) > 0):
-            raise ValueError(f"metric_params['p'] must be positive; got {params['p']}.")
-        return Minkowski(float(params["p"]))
-    if isinstance(metric, str) and metric in _POWERS and not params:
-        return Minkowski(_POWERS[metric])
     try:
         with np.errstate(all="ignore"):
             cdist(X[:1], X[:1], metric, **params)

@@ -22,10 +22,17 @@ class Terms:
     """``z = (key - origin) / bandwidth`` and, at degree 2, its products."""
 
     def __init__(
-        self, points: Array, geometry: Geometry, bandwidth: Bandwidth, degree: int
+        self,
+        points: Array,
+        geometry: Geometry,
+        bandwidth: Bandwidth,
+        degree: int,
+        ridged: bool = True,
     ) -> None:
         self.degree = degree
-        self.chart = geometry.chart(np.broadcast_to(bandwidth, points.shape[1]))
+        # A level's indicator is often constant in a window, so it needs the ridge.
+        widths = np.broadcast_to(bandwidth, points.shape[1])
+        self.chart = geometry.chart(widths, indicators=ridged and degree == 1)
         self.keys = self.chart.coordinates(points)
         self.basis: Array | None = None
         n_keys, self.n_axes = self.keys.shape

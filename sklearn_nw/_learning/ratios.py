@@ -6,6 +6,7 @@ import numpy as np
 
 from .._engines.brute import Block
 from .._ground.arrays import Array
+from .._ground.geometry import Minkowski
 from .._ground.threads import Workers
 from .descent import ERROR_FLOOR, descend, error_and_gradient
 from .problem import Problem
@@ -31,13 +32,26 @@ class FeatureChain:
     """
 
     def __init__(self, problem: Problem, widths: Array) -> None:
-        points = problem.keys.points
-        self.scaled = (points - np.median(points, axis=0)) / widths
-        self.squared, self.probes = self.scaled**2, self.scaled[problem.probes]
+        geometry, self.points = problem.geometry, problem.keys.points
+        assert isinstance(geometry, Minkowski)
+        filled = geometry.filled(self.points)
+        self.scaled = (filled - np.median(filled, axis=0)) / widths
+        self.squared = (
+            self.scaled**2 + geometry.gap_variances(self.points) / widths / widths
+        )
+        self.probes, self.queries = self.scaled[problem.probes], problem.queries
+        self.special, self.widths = geometry.special, widths
 
     def __call__(self, block: Block, slopes: Array) -> Array:
+        # The queries' own squares drop out, since each row of slopes sums to zero.
         crossed = (self.probes[block.rows] * (slopes @ self.scaled)).sum(axis=0)
-        return slopes.sum(axis=0) @ self.squared - 2 * crossed
+        total = slopes.sum(axis=0) @ self.squared - 2 * crossed
+        for j, feature in self.special.items():
+            squares = feature.squared_differences(
+                self.queries.points[block.rows, j], self.points[:, j]
+            )
+            total[j] = np.vdot(slopes, squares) / self.widths[j] ** 2
+        return total
 
 
 def learn_ratios(problem: Problem, start: Array, workers: Workers) -> Array:

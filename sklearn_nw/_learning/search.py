@@ -71,7 +71,9 @@ class Search:
 
     def _ratios(self, widths: Array) -> tuple[Choice, bool]:
         """Also return whether the model is the very one that they were learned on."""
-        pilot = replace(self.problem.subset(SUBSET), geometry=Minkowski())
+        geometry = self.window.geometry
+        assert isinstance(geometry, Minkowski)
+        pilot = replace(self.problem.subset(SUBSET), geometry=geometry.euclidean())
         gaussian = Window(pilot.geometry, GAUSSIAN, widths)
         bounds = factor_range(pilot, gaussian)
         if bounds is None:
@@ -80,10 +82,11 @@ class Search:
         # Where the weights are flat the gradient is too, so start short of there.
         start = widths * np.exp(min(scan(error, *bounds, _STEP), 0.7))
         choice, degree = Choice(learn_ratios(pilot, start, self.workers)), 0
-        affordable = self._n_terms(widths, 1) < min(40, len(pilot.keys))
+        terms = self._terms(widths, 1)
+        affordable = terms.size < min(40, len(pilot.keys)) and not terms.chart.wraps
         if self.degree and self.alpha is None and affordable:
             choice, degree = self._linear_ratios(pilot, np.asarray(choice.bandwidth)), 1
-        model = (self.window.geometry, self.window.kernel, self.degree)
+        model = (geometry, self.window.kernel, self.degree)
         same = model == (pilot.geometry, GAUSSIAN, degree) and not self.window.ranked
         return choice, same
 
@@ -98,13 +101,13 @@ class Search:
             *learn_linear(pilot.probed(1000), start, alpha, self.spread, self.workers)
         )
 
-    def _n_terms(self, bandwidth: Bandwidth, degree: int) -> int:
+    def _terms(self, bandwidth: Bandwidth, degree: int) -> Terms:
         points = self.problem.subset(SUBSET).keys.points
-        return Terms(points, self.window.geometry, bandwidth, degree).size
+        return Terms(points, self.window.geometry, bandwidth, degree)
 
     def _scorer(self, problem: Problem, bandwidth: Bandwidth) -> Scorer:
         if self.degree:  # each probe's moments are held while the ridge is chosen
-            most = 2**21 // (1 + self._n_terms(bandwidth, self.degree)) ** 2
+            most = 2**21 // (1 + self._terms(bandwidth, self.degree).size) ** 2
             problem = problem.probed(min(len(problem.queries), max(most, 16)))
         window = replace(self.window, bandwidth=bandwidth)
         return Scorer(

@@ -11,8 +11,9 @@ import numpy as np
 from .._engines.dispatch import Dispatcher
 from .._ground.arrays import Array, Bandwidth, thinned
 from .._ground.checks import RULES, check_bandwidth
+from .._ground.features import with_canonical_codes
 from .._ground.geometry import StoredRows
-from .._ground.keys import Queries, merge_rows
+from .._ground.keys import Keys, Queries, merge_rows
 from .._ground.metrics import make_geometry
 from .._ground.profiles import resolve_kernel
 from .._ground.terms import QUADRATIC_LIMIT
@@ -40,6 +41,8 @@ class Settings:
     n_neighbors: int | None = None
     span: int | float | None = None
     causal: bool = False
+    categorical: list[int] = field(default_factory=list)
+    periods: dict[int, float] = field(default_factory=dict)
 
 
 class Training:
@@ -49,14 +52,17 @@ class Training:
         self, X: Any, values: Array, weights: Array, settings: Settings
     ) -> None:
         self.settings, self.n_features = settings, X.shape[1]
-        self.geometry = make_geometry(settings.metric, settings.metric_params, X)
+        self._kinds = settings.categorical, settings.periods
+        self.geometry = make_geometry(
+            settings.metric, settings.metric_params, X, weights, *self._kinds
+        )
         if isinstance(self.geometry, StoredRows):
             X = self.geometry.key_points(weights > 0)
         # A power of two keeps sums and squares in range and changes no ratio.
         scale = np.ldexp(1.0, 1 - np.frexp(weights.max())[1])
         self._given_weights, self._scale = weights, scale
         self.points, self.weights = X, weights * scale
-        self.keys, self.key_of_row = merge_rows(X, values, self.weights)
+        self.keys, self.key_of_row = self._merge(values)
         kernel = resolve_kernel(settings.kernel)
         self.window = Window(
             self.geometry,
@@ -67,6 +73,16 @@ class Training:
             settings.causal,
         )
 
+    def _merge(self, values: Array) -> tuple[Keys, Array]:
+        rows, categorical = (values, self.weights), self.settings.categorical
+        if not categorical:
+            return merge_rows(self.points, *rows)
+        keys, key_of_row = merge_rows(
+            with_canonical_codes(self.points, *rows, categorical), *rows
+        )
+        keys.points[key_of_row[self.weights > 0]] = self.points[self.weights > 0]
+        return keys, key_of_row
+
     @cached_property
     def problem(self) -> Problem:
         whole = (self._given_weights == np.floor(self._given_weights)).all()
@@ -75,7 +91,7 @@ class Training:
 
     @cached_property
     def spread(self) -> Array:
-        return robust_spread(self.keys.points)
+        return robust_spread(self.keys.points, *self._kinds)
 
     def choose(self, bandwidth: Any, alpha: float | None, workers: Workers) -> Choice:
         """Settle the ``bandwidth`` argument, and the ridge if it is None."""
@@ -88,7 +104,9 @@ class Training:
         if not isinstance(bandwidth, str):
             return Choice(bandwidth, alpha or 0.0)
         if bandwidth in RULES:
-            widths = rule_of_thumb(bandwidth, self.points[self.weights > 0])
+            widths = rule_of_thumb(
+                bandwidth, self.points[self.weights > 0], *self._kinds
+            )
             return Choice(
                 widths * window.kernel.width_factor(self.n_features), alpha or 0.0
             )

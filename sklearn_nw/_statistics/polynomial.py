@@ -43,7 +43,13 @@ class LocalPolynomial(Smoother):
     @cached_property
     def terms(self) -> Terms:
         window = self.window
-        return Terms(self.keys.points, window.geometry, window.bandwidth, self.degree)
+        return Terms(
+            self.keys.points,
+            window.geometry,
+            window.bandwidth,
+            self.degree,
+            self.alpha > 0,
+        )
 
     @cached_property
     def _products(self) -> Products:

@@ -12,8 +12,10 @@ import numpy as np
 from .._engines.brute import Block
 from .._engines.dispatch import Dispatcher
 from .._ground.arrays import Array, Index, ratio
-from .._ground.geometry import Coincident
+from .._ground.features import describe
+from .._ground.geometry import Coincident, Minkowski
 from .._ground.keys import Keys, Queries
+from .._ground.mixed import Mixed
 from .._ground.profiles import CONSTANT
 from .._ground.summand import Summand
 from .._ground.sums import Sums, Tile
@@ -134,6 +136,15 @@ class Smoother:
         compute: Callable[[Smoother, Queries], tuple[Array, Array]],
     ) -> Array:
         """Compute a result and its empty rows, then fill those as ``on_empty`` says."""
+        plain = type(self.window.geometry) is Minkowski
+        if plain and np.isnan(queries.points).any():
+            gapped = np.isnan(queries.points).any(axis=1)
+            some = self._for_gaps.with_fallback(queries.take(gapped), compute)
+            result = np.empty((len(queries), *some.shape[1:]))
+            result[gapped] = some
+            if not gapped.all():
+                result[~gapped] = self.with_fallback(queries.take(~gapped), compute)
+            return result
         result, empty = compute(self, queries)
         if not empty.any():
             return result
@@ -150,10 +161,21 @@ class Smoother:
             )
         return result
 
+    @property
+    def free_algorithm(self) -> str:
+        """The algorithm for other windows, which a chosen shortcut may not serve."""
+        return "brute" if self.algorithm == "brute" else "auto"
+
+    @cached_property
+    def _for_gaps(self) -> Smoother:
+        """The same smoother for queries with gaps, where the keys had none."""
+        features = describe(self.keys.points, self.keys.weights, [], {})
+        window = replace(self.window, geometry=Mixed(2.0, tuple(features)))
+        return replace(self, window=window, algorithm=self.free_algorithm)
+
     @cached_property
     def _fallback(self) -> Smoother | None:
-        window, rule = self.window, self.on_empty
-        algorithm = "brute" if self.algorithm == "brute" else "auto"
+        window, rule, algorithm = self.window, self.on_empty, self.free_algorithm
         nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
         if window.kernel.decay and window.geometry.always_finite and not window.causal:
             # Such a window is never empty: its distances overflowed.

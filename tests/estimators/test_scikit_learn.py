@@ -16,14 +16,16 @@ from sklearn.utils.estimator_checks import (
 )
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests.formula import column, refits
 
-DEFAULTS = [Regressor(), Classifier(), Projection()]
+DEFAULTS = [Regressor(), Classifier(), Projection(), Imputer()]
 VARIANTS = [
     Regressor("epanechnikov"),
     Regressor(degree=1),
+    Regressor(metric="cityblock"),
     Classifier(metric="precomputed"),
 ]
 

@@ -12,7 +12,7 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 R = json.loads(Path(__file__).with_name("r_fits.json").read_text())
 
 
-@pytest.mark.parametrize("case", R["cases"][:-1], ids=lambda case: case["source"])
+@pytest.mark.parametrize("case", R["cases"], ids=lambda case: case["source"])
 def test_fit_equals_r(case):
     X, Q = (pd.DataFrame(R[side])[case["features"]] for side in ("keys", "queries"))
     model = Regressor(**case["params"]).fit(X, R["y"])

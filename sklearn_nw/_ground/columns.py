@@ -1,0 +1,146 @@
+"""Reading one column of pandas, polars or NumPy, with neither library required."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+import sys
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Array
+
+_DIGITS = r"(\d[\d,.'’\s]*|[.,]\d+)(e[+-]?\d+)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DISGUISES = {
+    "dates": re.compile(
+        r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([\st].*)?"
+        r"|\d{4}[-/]\d\d|\d\d?:\d\d(:[\d.]+)?\s*([ap]m)?"
+        rf"|([a-z]+,?\s)?(\d\d?[a-z]{{0,2}}[\s-])?{_MONTH}[\s,-]+\d.*"
+    ),
+    "numbers": re.compile(rf"[(+\-−$€£¥\s]*{_DIGITS}[)%$€£¥\s]*"),
+}
+_PLACEHOLDERS = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+
+class Column(NamedTuple):
+    kind: str
+    """One of "number", "boolean", "text", "date", "zoned date", "duration", "empty"."""
+    cells: Array
+    """Zoned dates are in UTC. Only those that are not missing mean anything."""
+    missing: Array
+    declared: bool = False
+    """Whether its type says that it holds categories."""
+
+
+def library_of(data: Any) -> str | None:
+    """Return "pandas" or "polars" for their frames, series and indexes."""
+    for name in ("pandas", "polars"):
+        module = sys.modules.get(name)
+        kinds = [getattr(module, kind, ()) for kind in ("DataFrame", "Series", "Index")]
+        if isinstance(data, tuple(kinds)):
+            return name
+    return None
+
+
+def read_column(source: Any, label: str) -> Column:
+    """Work out what a series or a one-dimensional array holds."""
+    library, dtype = library_of(source), source.dtype
+    zoned = bool(getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None))
+    declared = str(dtype).lower().startswith(("categor", "enum", "dictionary"))
+    if library != "pandas":
+        cells = source.to_numpy() if library else source
+    elif str(dtype).startswith("period"):
+        cells = source.array.to_timestamp().to_numpy()
+    elif zoned:
+        cells = source.array.tz_convert(None).to_numpy()
+    elif isinstance(dtype, np.dtype):
+        cells = source.to_numpy()
+    elif dtype.kind in "iuf":
+        cells = source.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        cells = source.astype(object).to_numpy()
+    if cells.dtype.kind in "OUST":
+        return _read_objects(cells.astype(object), label)._replace(declared=declared)
+    kinds = {"b": "boolean", "m": "duration", "M": "zoned date" if zoned else "date"}
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split {label} into two columns.")
+    missing = cells != cells
+    kind = "empty" if missing.all() else kinds.get(cells.dtype.kind, "number")
+    return Column(kind, cells, missing, declared)
+
+
+def _kind_of(cell: Any) -> str:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return "empty"
+    if isinstance(cell, str | bytes):
+        return "text"
+    if isinstance(cell, bool | np.bool_):
+        return "boolean"
+    if isinstance(cell, dt.date | np.datetime64):
+        kind = "zoned date" if getattr(cell, "tzinfo", None) else "date"
+    elif isinstance(cell, dt.timedelta | dt.time | np.timedelta64):
+        kind = "duration"
+    elif isinstance(cell, Real | Decimal):
+        kind = "number"
+    else:
+        return "text"
+    return kind if cell == cell else "empty"
+
+
+def _read_objects(cells: Array, label: str) -> Column:
+    kinds = [_kind_of(cell) for cell in cells]
+    missing = np.array([kind == "empty" for kind in kinds], dtype=bool)
+    found = set(kinds) - {"empty"}
+    timed = found & {"date", "zoned date", "duration"}
+    if timed and len(found) > 1:
+        raise ValueError(
+            f"{label} mixes cells of kinds {sorted(found)}. Convert it to one."
+        )
+    if timed:
+        times = np.array([_numpy_time(cell) for cell in cells[~missing]])
+        cells = np.full(len(cells), "NaT", dtype=times.dtype)
+        cells[~missing] = times
+        return Column(timed.pop(), cells, missing)
+    kind = next((k for k in ("text", "number", "boolean") if k in found), "empty")
+    return Column(kind, cells, missing)
+
+
+def _numpy_time(cell: Any) -> Any:
+    if hasattr(cell, "to_numpy"):  # pandas keeps nanoseconds
+        return cell.to_numpy()
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(dt.date.min, cell, None) - dt.datetime.min
+    if isinstance(cell, dt.timedelta | np.timedelta64):
+        return np.timedelta64(cell)
+    if getattr(cell, "tzinfo", None):
+        cell = cell.astimezone(dt.timezone.utc).replace(tzinfo=None)
+    return np.datetime64(cell)
+
+
+def seconds_of(cells: Array, origin: int = 0) -> Array:
+    """Return dates as seconds after ``origin``, or durations as seconds."""
+    whole = cells.astype(f"{cells.dtype.kind}8[s]")
+    rest = (cells - whole) / np.timedelta64(1, "s")
+    return (whole.view(np.int64) - origin) + rest
+
+
+def duration_in_seconds(value: Any) -> float | None:
+    """Return a timedelta of any library in seconds, and None for anything else."""
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return float(seconds_of(np.array([_numpy_time(value)]))[0])
+    return None
+
+
+def disguise_of(levels: list[Any]) -> tuple[str, Any] | None:
+    """Say whether text is mostly "numbers" or "dates", with an example."""
+    texts = {str(level).strip().lower(): level for level in levels}
+    telling = [text for text in texts if text not in _PLACEHOLDERS]
+    for name, pattern in _DISGUISES.items():
+        matches = [text for text in telling if pattern.fullmatch(text)]
+        if matches and 2 * len(matches) >= len(telling):
+            return name, texts[matches[0]]
+    return None
