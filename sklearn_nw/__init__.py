@@ -1,6 +1,6 @@
 """Nadaraya-Watson kernel regression, or attention pooling, for scikit-learn."""
 
-from . import datasets, kernels
+from . import datasets, kernels, plot
 from ._estimators.classifier import NadarayaWatsonClassifier
 from ._estimators.imputer import NadarayaWatsonImputer
 from ._estimators.projection import NadarayaWatsonProjection
@@ -16,5 +16,6 @@ __all__ = [
     "NadarayaWatsonRegressor",
     "datasets",
     "kernels",
+    "plot",
     "smooth",
 ]

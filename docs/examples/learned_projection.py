@@ -1,18 +1,17 @@
-"""A supervised 2-D picture of the wine data, and the projection in a pipeline."""
+"""A supervised 2-D picture of handwritten digits, and the projection in a pipeline."""
 
 import matplotlib.pyplot as plt
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from sklearn_nw import NadarayaWatsonClassifier, NadarayaWatsonProjection
 
-X, y = load_wine(return_X_y=True)
+X, y = load_digits(n_class=6, return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
 maps = {
-    "PCA": make_pipeline(StandardScaler(), PCA(2)),
+    "PCA": PCA(2),
     "NadarayaWatsonProjection": NadarayaWatsonProjection(2),
 }
 
@@ -26,5 +25,5 @@ for (name, to_plane), ax in zip(maps.items(), axes):
     ax.set_title(title, size=10)
     ax.set(xlabel="component 1", ylabel="component 2")
     print(title)
-figure.supxlabel("Colour is the cultivar. Outlined points were held out.", size=10)
+figure.supxlabel("Colour is the digit. Outlined points were held out.", size=10)
 figure.savefig("learned_projection.png", dpi=110)

@@ -22,7 +22,7 @@ frame = pd.DataFrame(
 )
 busy = frame["station"].map({"harbour": 10, "park": 25, "campus": 15}).astype(float)
 daytime = 1.2 - np.cos(2 * np.pi * (frame["hour"] - 2) / 24)
-growth = 1 + frame["day"].dt.dayofyear / 365
+growth = 1 + frame["day"].dt.day_of_year / 365
 hires = rng.poisson(busy * daytime * growth * np.exp(-frame["rain"] / 6))
 frame.loc[rng.random(n) < 0.1, "rain"] = np.nan
 

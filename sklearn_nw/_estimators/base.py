@@ -32,9 +32,9 @@ from .._ground.metrics import (
 )
 from .._ground.table import categories_in, read_bandwidth, read_periods
 from .._ground.threads import Workers
+from .._learning.fit import Fit
 from .._learning.search import Choice
 from .._learning.training import Settings, Training
-from .._statistics.model import Model
 from .._statistics.smoother import ON_EMPTY
 from .inputs import full_schema, names_of, read_queries, read_training
 from .persistence import Persistent
@@ -58,7 +58,7 @@ class KernelEstimator(Persistent):
     algorithm: str
     n_jobs: int | None
     verbose: int
-    _model: Model
+    _model: Fit
     _causal = False
 
     def __sklearn_tags__(self) -> Tags:
@@ -123,7 +123,7 @@ class KernelEstimator(Persistent):
         choice = training.choose(
             read_bandwidth(self.bandwidth, entries), alpha, self._workers
         )
-        self._model = training.model(choice)
+        self._model = Fit(training, choice)
         self.bandwidth_ = copy(choice.bandwidth)
         if choice.importances is not None:
             self.feature_importances_ = choice.importances
@@ -139,11 +139,11 @@ class KernelEstimator(Persistent):
             "alpha": choice.alpha,
         }
 
-    def _rebuild(self) -> Model:
+    def _rebuild(self) -> Fit:
         state = self._state
         settings = Settings(**state["settings"])
         training = Training(state["X"], state["values"], state["weights"], settings)
-        return training.model(Choice(state["bandwidth"], state["alpha"]))
+        return Fit(training, Choice(state["bandwidth"], state["alpha"]))
 
     def _in_layout(self, X: Any, metric: Any, params: Any, thin: bool) -> Any:
         """Make X sparse or dense, and check that the metric can measure it."""
@@ -183,13 +183,9 @@ class KernelEstimator(Persistent):
             self._in_layout(X, settings["metric"], settings["metric_params"], thin)
         )
 
-    def _estimate(self, X: Any) -> Array:
-        queries = self._queries(X)
-        return self._model.smoother.predict(queries, self._workers)
-
     def _loo_estimate(self) -> Array:
         check_is_fitted(self)
-        return self._model.loo_predict(self._workers)
+        return self._model.rows.loo_predict(self._workers)
 
     def attention_weights(self, X: ArrayLike) -> Array:
         """Return the weight that each query gives to each training row.
@@ -206,4 +202,4 @@ class KernelEstimator(Persistent):
             ``weights @ y`` is the prediction. Above degree 0 some can be negative.
         """
         queries = self._queries(X)
-        return self._model.attention_weights(queries.points, self._workers)
+        return self._model.rows.attention_weights(queries.points, self._workers)

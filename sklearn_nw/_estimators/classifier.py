@@ -144,7 +144,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         probabilities : ndarray of shape (n_queries, n_classes)
             In the order of ``classes_``.
         """
-        return _probabilities(self._estimate(X))
+        queries = self._queries(X)
+        return _probabilities(self._model.smoother.predict(queries, self._workers))
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the most probable class; ties go to the first of ``classes_``.

@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._ground.arrays import Array
-from .._ground.checks import check_alpha, check_choice
+from .._ground.checks import check_alpha, check_choice, check_levels
+from .._statistics.gradient import gradient
 from .base import KernelEstimator
 from .persistence import public
 from .targets import read_numbers, require_target
@@ -164,8 +165,84 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """Drop the target axis, which is the second, if y had none."""
         return result[:, 0] if self._state["flat"] else result
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        return_std : bool, default=False
+            Also return the standard deviation of the estimate: the local noise level
+            over the root of the effective number of keys. It leaves out the bias.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        std : ndarray of the same shape, only with ``return_std``
+        """
+        queries = self._queries(X)
+        mean = self._like_y(self._model.smoother.predict(queries, self._workers))
+        if not return_std:
+            return mean
+        return mean, self._like_y(self._model.standard_error(queries, self._workers))
+
+    def predict_interval(
+        self, X: ArrayLike, coverage: float = 0.9, kind: str = "prediction"
+    ) -> Array:
+        """Bound a new y, or the mean of y, at each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        coverage : float, default=0.9
+            The share of cases that the interval should hold.
+        kind : {"prediction", "confidence"}, default="prediction"
+            A prediction interval follows the local noise and is calibrated on
+            leave-one-out residuals. A confidence interval bounds the mean, point by
+            point, and allows for smoothing bias.
+
+        Returns
+        -------
+        interval : ndarray of shape (n_queries, 2) or (n_queries, n_targets, 2)
+            The lower and upper ends.
+        """
+        check_choice("kind", kind, ("prediction", "confidence"))
+        level = float(check_levels("coverage", coverage, most_axes=0))
+        queries, fit = self._queries(X), self._model
+        bound = (
+            fit.prediction_interval if kind == "prediction" else fit.confidence_interval
+        )
+        return self._like_y(bound(queries, level, self._workers))
+
+    def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
+        """Estimate quantiles of y: the fit plus those of the nearby residuals.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Levels strictly between 0 and 1. A single number drops the last axis.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries, n_quantiles)
+            With 2-D y the second axis is the target. Quantiles never cross.
+        """
+        levels, queries = (
+            check_levels("quantiles", quantiles, most_axes=1),
+            self._queries(X),
+        )
+        result = self._model.quantiles(queries, levels.ravel(), self._workers)
+        return self._like_y(result if levels.ndim else result[..., 0])
+
+    def predict_gradient(self, X: ArrayLike) -> Array:
+        """Return the derivative of ``predict`` along each feature.
+
+        It needs a named kernel other than the boxcar, and numeric features under a
+        Minkowski metric, without ``n_neighbors`` or ``span``. Dates count in seconds.
 
         Parameters
         ----------
@@ -174,9 +251,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
 
         Returns
         -------
-        y : ndarray of shape (n_queries,) or (n_queries, n_targets)
+        gradient : ndarray of shape (n_queries, n_features)
+            With 2-D y the second axis is the target.
         """
-        return self._like_y(self._estimate(X))
+        queries = self._queries(X)
+        return self._like_y(gradient(self._model.smoother, queries, self._workers))
 
     def loo_predict(self) -> Array:
         """Predict each training row from all the others, at ``bandwidth_``.

@@ -111,7 +111,8 @@ def check_magnitude(X: Any, names: list[str] | None) -> None:
         j = (abs(X) > 1e150).nonzero()[1][0]
         raise ValueError(
             "X contains infinity or a value too large to square (over 1e150), in "
-            f"column {names[j] if names else int(j)!r}. Rescale it, or use NaN for a gap."
+            f"column {names[j] if names else int(j)!r}. Rescale it, or use NaN for "
+            "a gap."
         )
 
 
@@ -137,3 +138,15 @@ def check_span(span: Any) -> int | float | None:
         "span must be None, a count of rows (an integer, 2 or more) or a share of "
         f"them (a float in (0, 1]); got {span!r}."
     )
+
+
+def check_levels(name: str, levels: Any, most_axes: int) -> Array:
+    """Return probabilities as an array, each strictly between 0 and 1."""
+    array = np.asarray(levels)
+    numeric = array.dtype.kind in "iuf" and array.size and array.ndim <= most_axes
+    if not (numeric and ((array > 0) & (array < 1)).all()):
+        raise ValueError(
+            f"{name} must be strictly between 0 and 1, as 0.9 is for 90%; "
+            f"got {levels!r}."
+        )
+    return array.astype(float)

@@ -26,6 +26,7 @@ class Number:
 
     def __init__(self, column: Array, weights: Array) -> None:
         seen = ~np.isnan(column) & (weights > 0)
+        self.has_gaps = bool(np.isnan(column[weights > 0]).any())
         self.known = bool(seen.any())
         """A column with no training value tells no rows apart."""
         self.cells = column[seen] if self.known else np.zeros(1)

@@ -22,6 +22,8 @@ class Geometry(ABC):
 
     per_feature = False
     """Whether each feature can have its own bandwidth."""
+    has_slopes = True
+    """Whether keys have coordinates in which to fit a polynomial."""
     always_finite = True
     """Whether every query has a distance to every key."""
 
@@ -139,6 +141,7 @@ class StoredRows(Geometry):
     """A geometry whose keys are row numbers in a matrix that it holds."""
 
     matrix: Any
+    has_slopes = False
 
     def as_queries(self, keys: Array) -> Any:
         return self.matrix[keys[:, 0].astype(np.intp)]

@@ -46,6 +46,18 @@ class Kernel:
             return Tile(0.0, (u < np.inf).astype(float))
         return self._weigh_by_callable(u)
 
+    @property
+    def log_slope(self) -> Callable[[Array], Array] | None:
+        """The slope of ``log K`` where K is positive; None if unknown or a jump."""
+        if self.decay:
+            return lambda u: -(u ** (self.decay - 1))
+        if self.polynomial and self.polynomial[1]:
+            p, m = self.polynomial
+            return lambda u: ratio(-m * p * u ** (p - 1), 1 - u**p)
+        if self.function is kernels.cosine:
+            return lambda u: -np.pi / 2 * np.tan(np.pi / 2 * u)
+        return np.zeros_like if self is CONSTANT else None
+
     def _weigh_by_callable(self, u: Array) -> Tile:
         absent = np.isinf(u)
         u[absent] = 1.0

@@ -9,7 +9,7 @@ import numpy as np
 from .arrays import Array, Bandwidth, Index, ratio, rows_of
 from .geometry import Geometry
 from .keys import Keys, Queries
-from .profiles import Kernel
+from .profiles import GAUSSIAN, Kernel
 from .sums import Tile
 
 
@@ -32,6 +32,10 @@ class Window:
 
     def widened(self, factor: float) -> Window:
         return replace(self, bandwidth=self.bandwidth * factor)
+
+    def gaussian(self) -> Window:
+        """Return the smooth, uncut window that stands in for this in a search."""
+        return Window(self.geometry, GAUSSIAN, self.bandwidth)
 
     def span_count(self, n_rows: int) -> int:
         """Return the rank of the key at the window's edge, or 0 without ``span``."""

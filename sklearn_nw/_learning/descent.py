@@ -17,9 +17,6 @@ from .._ground.threads import Workers
 from .._ground.window import Window
 from .problem import Problem
 
-# Added to the error before its logarithm, so that a perfect fit is no bottomless pit.
-ERROR_FLOOR = 1e-6
-
 
 def error_and_gradient(
     problem: Problem,

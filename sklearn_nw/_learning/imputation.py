@@ -51,7 +51,7 @@ class ColumnImputer:
 
     def fill(self, rows: Array, bandwidth: Bandwidth, workers: Workers) -> Array:
         """Return the weighted mean; on a cycle the mean direction; or else the mode."""
-        smoother = self._training(self._values()).model(Choice(bandwidth)).smoother
+        smoother = self._training(self._values()).rows(Choice(bandwidth)).smoother
         queries = Queries(self._without_column(rows))
         if self.is_category:
             return smoother.rowwise(queries, _mode, (), workers)

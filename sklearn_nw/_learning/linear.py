@@ -13,7 +13,7 @@ from .._ground.terms import Products, Terms
 from .._ground.threads import Workers
 from .._ground.window import Window
 from .._statistics.moments import Moments
-from .descent import ERROR_FLOOR, descend
+from .descent import descend
 from .problem import Problem
 from .ratios import FeatureChain, pull_together
 
@@ -102,9 +102,9 @@ def learn_linear(
         cost, by_pull = pull_together(
             spread / start / np.exp(logs), len(problem.queries)
         )
-        gradient = np.append(by_logs, by_alpha) / (error + ERROR_FLOOR)
+        gradient = np.append(by_logs, by_alpha) / (error + problem.floor)
         gradient[:-1] += by_pull
-        return np.log(error + ERROR_FLOOR) + cost, gradient
+        return np.log(error + problem.floor) + cost, gradient
 
     point, _ = descend(objective, np.zeros(len(start) + 1), 12, 1e-3, reach=5.0)
     return start * np.exp(point[:-1]), alpha * float(np.exp(point[-1]))

@@ -23,14 +23,17 @@ class Problem:
     kept: Array
     """The share of each key's weight that stays when one of its rows is left out."""
     probes: Array | slice
+    classes: bool
 
     @classmethod
-    def of(cls, keys: Keys, geometry: Geometry, classes: bool, unit: float) -> Problem:
-        """Pose the problem; ``unit`` is the weight of one copy, or 0 if unknown."""
+    def of(
+        cls, keys: Keys, geometry: Geometry, kept: Array, classes: bool = False
+    ) -> Problem:
+        """Pose the problem, with every key as a probe."""
         weights = keys.weights / keys.weights.mean()
         values = _standardised(keys.values, weights, together=classes)
         posed = Keys(keys.points, values, weights, np.ones_like(keys.counts))
-        return cls(posed, geometry, kept_shares(keys, unit, classes), slice(None))
+        return cls(posed, geometry, kept, slice(None), classes)
 
     def subset(self, size: int) -> Problem:
         """Keep at most ``size`` keys, and probe them all."""
@@ -38,7 +41,7 @@ class Problem:
             return self
         chosen = sample(len(self.keys), size)
         keys, kept = self.keys.take(chosen), self.kept[chosen]
-        return Problem(keys, self.geometry, kept, slice(None))
+        return replace(self, keys=keys, kept=kept, probes=slice(None))
 
     def probed(self, size: int) -> Problem:
         """Keep every key, and probe at most ``size`` of them."""
@@ -62,6 +65,15 @@ class Problem:
         weights = self.keys.weights[self.probes]
         return weights / weights.sum()
 
+    @property
+    def floor(self) -> float:
+        """What descent adds to the error before its logarithm.
+
+        Otherwise a perfect fit is a bottomless pit. Classes often separate by luck,
+        so for them it is the error of a few wrong rows.
+        """
+        return 5 / len(self.targets) if self.classes else 1e-6
+
     def error(self, predictions: Array) -> float:
         """Return the mean squared error, as a share of the targets' variance."""
         return float((self.shares @ (predictions - self.targets) ** 2).sum())
@@ -83,6 +95,8 @@ def kept_shares(keys: Keys, unit: float, classes: bool) -> Array:
     together. In discrete data rows coincide by nature, and that would flatten the
     fit. So they leave singly if the target takes few values, and either the point
     has several outcomes or every feature takes few values.
+
+    ``unit`` is the weight of one copy, or 0 if the weights are not whole numbers.
     """
     singly = 1.0 - (unit / keys.weights if unit else 1.0 / keys.counts)
     if not singly.any() or not (classes or _few_values(keys.values)):

@@ -9,7 +9,7 @@ import numpy as np
 from .._engines.brute import Block
 from .._ground.arrays import Array
 from .._ground.threads import Workers
-from .descent import ERROR_FLOOR, descend, error_and_gradient
+from .descent import descend, error_and_gradient
 from .problem import Problem
 from .search import SUBSET
 
@@ -70,10 +70,12 @@ def _descend(
         workers.say(f"linear map: leave-one-out error {error:.5f}")
         apart = matrix - anchor
         moved = _FREE_MOVE + np.mean(apart**2)
-        value = np.log(error + ERROR_FLOOR) + apart.size / len(points) * np.log(
+        value = np.log(error + problem.floor) + apart.size / len(points) * np.log(
             moved / _FREE_MOVE
         )
-        gradient = gradient / (error + ERROR_FLOOR) + 2 * apart / (moved * len(points))
+        gradient = gradient / (error + problem.floor) + 2 * apart / (
+            moved * len(points)
+        )
         return value, gradient.ravel()
 
     flat, value = descend(objective, start.ravel(), 60, 1e-4)

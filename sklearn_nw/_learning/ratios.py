@@ -8,7 +8,7 @@ from .._engines.brute import Block
 from .._ground.arrays import Array
 from .._ground.geometry import Minkowski
 from .._ground.threads import Workers
-from .descent import ERROR_FLOOR, descend, error_and_gradient
+from .descent import descend, error_and_gradient
 from .problem import Problem
 
 _PULL = 4.0
@@ -54,6 +54,18 @@ class FeatureChain:
         return total
 
 
+def _steps(problem: Problem) -> Array:
+    """Return the usual difference between neighbouring values of each feature."""
+    steps = np.zeros(problem.keys.points.shape[1])
+    for j, column in enumerate(problem.keys.points.T):
+        values = np.unique(column[~np.isnan(column)])
+        steps[j] = np.median(np.diff(values)) if len(values) > 1 else 0.0
+    assert isinstance(problem.geometry, Minkowski)
+    for j, feature in problem.geometry.special.items():
+        steps[j] = min(steps[j], feature.largest)
+    return steps
+
+
 def learn_ratios(problem: Problem, start: Array, workers: Workers) -> Array:
     """Improve on bandwidths that share one factor; infinite ones stay so."""
     chain, used = FeatureChain(problem, start), np.isfinite(start)
@@ -63,9 +75,12 @@ def learn_ratios(problem: Problem, start: Array, workers: Workers) -> Array:
             problem, start * np.exp(logs), chain, workers
         )
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
-        gradient *= np.exp(-2 * logs) / (error + ERROR_FLOOR)
+        gradient *= np.exp(-2 * logs) / (error + problem.floor)
         cost, by_pull = pull_together(used / np.exp(logs), len(problem.queries))
-        return np.log(error + ERROR_FLOOR) + cost, gradient + by_pull
+        return np.log(error + problem.floor) + cost, gradient + by_pull
 
-    logs, _ = descend(objective, np.zeros(len(start)), 40, 3e-4, reach=10.0)
+    # Far below a discrete feature's step the error is flat, so that the feature would
+    # stay narrow even if it is useless.
+    first = np.log(np.maximum(0.7 * _steps(problem) / start, 1.0))
+    logs, _ = descend(objective, first, 40, 3e-4, reach=10.0)
     return start * np.exp(logs)

@@ -30,6 +30,11 @@ _CHEAP_ROW = 20_000
 """Nanoseconds a row, up to which every row is probed. It keeps the cost linear."""
 
 
+def every_row_is_cheap(problem: Problem, window: Window) -> bool:
+    cost = Dispatcher(problem.keys, window, "auto").cost(problem.queries, 2)
+    return cost < _CHEAP_ROW * len(problem.keys)
+
+
 class Choice(NamedTuple):
     """What a fit settles."""
 
@@ -121,8 +126,7 @@ class Search:
     def _own_width(self, bandwidth: Bandwidth) -> Choice:
         """Find the common factor for the model's own kernel and degree, on a subset."""
         if self.degree or not self._factor_matters:
-            gaussian = Window(self.window.geometry, GAUSSIAN, bandwidth)
-            plain = replace(self, window=gaussian, degree=0, alpha=0.0)
+            plain = replace(self, window=self.window.gaussian(), degree=0, alpha=0.0)
             bandwidth = plain._own_width(bandwidth).bandwidth
         error = self._scorer(self.problem.subset(SUBSET), bandwidth)
         return self._choice(
@@ -145,8 +149,7 @@ class Search:
         n_features = max(int(np.count_nonzero(self.spread)), 1)
         log = narrow(error, bounds[0], np.log(n_keys / SUBSET), n_features)
         # Near its minimum the error is flat, so probe every row if that is cheap.
-        engines = Dispatcher(problem.keys, error.window.widened(np.exp(log)), "auto")
-        if engines.cost(problem.queries, 2) < _CHEAP_ROW * n_keys:
+        if every_row_is_cheap(problem, error.window.widened(np.exp(log))):
             error = self._scorer(problem, choice.bandwidth)
         return self._choice(error, polish(error, log, _STEP / 2, precision=_STEP))
 

@@ -19,10 +19,10 @@ from .._ground.profiles import resolve_kernel
 from .._ground.terms import QUADRATIC_LIMIT
 from .._ground.threads import Workers, serial_blas
 from .._ground.window import Window
-from .._statistics.model import Model
 from .._statistics.polynomial import LocalPolynomial
+from .._statistics.rows import Rows
 from .._statistics.smoother import Smoother
-from .problem import Problem
+from .problem import Problem, kept_shares
 from .search import Choice, Search
 from .spread import robust_spread, rule_of_thumb
 
@@ -87,7 +87,10 @@ class Training:
     def problem(self) -> Problem:
         whole = (self._given_weights == np.floor(self._given_weights)).all()
         unit = self._scale if whole else 0.0
-        return Problem.of(self.keys, self.geometry, self.settings.classes, unit)
+        classes = self.settings.classes
+        return Problem.of(
+            self.keys, self.geometry, kept_shares(self.keys, unit, classes), classes
+        )
 
     @cached_property
     def spread(self) -> Array:
@@ -126,7 +129,7 @@ class Training:
 
     def _check_degree(self) -> None:
         degree = self.settings.degree
-        if degree and isinstance(self.geometry, StoredRows):
+        if degree and not self.geometry.has_slopes:
             raise ValueError(
                 f"degree={degree} fits slopes along features, and metric='precomputed' "
                 "gives none. Use degree=0."
@@ -145,11 +148,11 @@ class Training:
         queries = Queries(self.geometry.as_queries(few.points))
         window.weigh(queries, few, slice(0, len(few)))
 
-    def model(self, choice: Choice) -> Model:
+    def rows(self, choice: Choice) -> Rows:
         settings = self.settings
         window = replace(self.window, bandwidth=choice.bandwidth)
         parts = self.keys, window, settings.on_empty, settings.algorithm
         smoother = Smoother(*parts)
         if settings.degree:
             smoother = LocalPolynomial(*parts, settings.degree, choice.alpha)
-        return Model(smoother, self.points, self.weights, self.key_of_row)
+        return Rows(smoother, self.points, self.weights, self.key_of_row)

@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-SECTIONS = ["accuracy", "tables", "dense", "scale", "auto", "growth"]
+SECTIONS = ["accuracy", "tables", "intervals", "dense", "scale", "auto", "growth"]
 
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")

@@ -33,6 +33,9 @@ def main():
             score, NadarayaWatsonRegressor(degree=1), load=raw_table
         ),
         "gaps": partial(score, default, load=with_gaps),
+        "gaps, `degree=1`": partial(
+            score, NadarayaWatsonRegressor(degree=1), load=with_gaps
+        ),
         "gaps, `KNNImputer` + KNN": partial(
             score, scaled(KNNImputer(), knn), load=with_gaps
         ),

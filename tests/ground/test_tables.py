@@ -29,7 +29,7 @@ def table(rng):
             + pd.to_timedelta(rng.integers(0, 99, n), "D"),
         }
     )
-    y = frame["size"] + 2 * (frame.town == "b") + frame.day.dt.dayofyear / 30
+    y = frame["size"] + 2 * (frame.town == "b") + frame.day.dt.day_of_year / 30
     return frame, y.to_numpy() + rng.normal(0, 0.1, n)
 
 

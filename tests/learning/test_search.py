@@ -151,3 +151,10 @@ def test_analytic_gradient_equals_finite_differences(module, model, data, monkey
     monkeypatch.setattr(module, "descend", compare)
     model.fit(X, np.c_[y, y**2], w)
     assert_allclose(*seen[-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("listed", [None, [1, 2]])
+def test_useless_discrete_features_are_ignored_beside_a_sharp_one(listed, rng):
+    X = np.c_[rng.random(800), rng.integers(0, 2, 800), rng.integers(0, 3, 800)]
+    y = np.sin(20 * X[:, 0]) + rng.normal(0, 0.2, 800)
+    assert Regressor(categorical_features=listed).fit(X, y).bandwidth_[1:].min() > 0.7

@@ -15,7 +15,7 @@ from .smoother import Attention, Smoother
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Rows:
     smoother: Smoother
     points: Array
     weights: Array
@@ -35,6 +35,17 @@ class Model:
 
         shape = self.weights.shape
         return self.smoother.rowwise(Queries(X), spread_over_rows, shape, workers)
+
+    def weight_norms(
+        self, smoother: Smoother, queries: Queries, workers: Workers
+    ) -> Array:
+        """Return the norm of each query's weights on the rows."""
+        shares = np.bincount(self.key_of_row + 1, self.share_of_key**2)[1:]
+
+        def norm(source: Smoother, attention: Attention) -> Array:
+            return np.sqrt(source.key_weights(attention) ** 2 @ shares[attention.keys])
+
+        return smoother.rowwise(queries, norm, (), workers)
 
     def loo_predict(self, workers: Workers) -> Array:
         smoother = self.smoother

@@ -1,0 +1,7 @@
+"""Pictures of a fitted estimator. They need matplotlib: the ``plot`` extra."""
+
+from ._attention import AttentionDisplay
+from ._bandwidth import BandwidthDisplay
+from ._smooth import SmoothDisplay
+
+__all__ = ["AttentionDisplay", "BandwidthDisplay", "SmoothDisplay"]

@@ -1,0 +1,118 @@
+"""How the error depends on the width, and which features count."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._ground.arrays import Array
+from ._common import new_axes, unwrap
+
+_MOST_BARS = 20
+
+
+class BandwidthDisplay:
+    """Leave-one-out error against width, with the chosen one marked; feature relevance.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    widths : ndarray
+        The bandwidths tried; with one per feature, the common factors on them.
+    errors : ndarray
+        The leave-one-out error at each, as a share of the variance of y.
+    chosen : float
+        The model's own width.
+    width_label : str
+        The title of that axis.
+    relevance : dict of str to float, default=None
+        Each feature's importance, where several bandwidths were learned.
+
+    Attributes
+    ----------
+    ax_, relevance_ax_, figure_ : matplotlib Axes, Axes or None, and Figure
+        Where it was drawn.
+    line_, marker_, bars_ : matplotlib artists
+        ``bars_`` is None if relevance is not drawn.
+    """
+
+    def __init__(
+        self,
+        *,
+        widths: Array,
+        errors: Array,
+        chosen: float,
+        width_label: str,
+        relevance: dict[str, float] | None = None,
+    ) -> None:
+        self.widths, self.errors, self.chosen = widths, errors, chosen
+        self.width_label, self.relevance = width_label, relevance
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> BandwidthDisplay:
+        """Score widths from a tenth to ten times the model's, and draw them.
+
+        Parameters
+        ----------
+        estimator : regressor or classifier, or a pipeline or search that ends in one
+            It must be fitted.
+        ax : matplotlib Axes or a pair of them, default=None
+            Where to draw the error and, given two, the relevance. None makes a figure.
+
+        Returns
+        -------
+        display : BandwidthDisplay
+        """
+        steps, model = unwrap(estimator)
+        factors, names = 10 ** np.linspace(-1, 1, 25), _feature_names(steps, model)
+        chosen, label = 1.0, "multiple of the bandwidths"
+        if np.size(model.bandwidth_) == 1 and np.isfinite(model.bandwidth_):
+            chosen = float(np.max(model.bandwidth_))
+            label = f"bandwidth of {names[0]}" if len(names) == 1 else "bandwidth"
+        relevance = None
+        if hasattr(model, "feature_importances_") and len(names) > 1:
+            relevance = dict(zip(names, model.feature_importances_))
+        errors = model._model.error_curve(factors, model._workers)
+        return cls(
+            widths=chosen * factors,
+            errors=errors,
+            chosen=chosen,
+            width_label=label,
+            relevance=relevance,
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> BandwidthDisplay:
+        """Draw on one or two axes, or on a new figure, and return the display."""
+        axes = np.ravel(new_axes(2 if self.relevance else 1) if ax is None else ax)
+        self.ax_ = ax = axes[0]
+        self.figure_ = ax.figure
+        (self.line_,) = ax.semilogx(self.widths, self.errors)
+        error = np.interp(self.chosen, self.widths, self.errors)
+        (self.marker_,) = ax.plot(
+            self.chosen, error, "o", label=f"chosen: {self.chosen:.3g}"
+        )
+        ax.set(xlabel=self.width_label, ylabel="leave-one-out error\n/ variance of y")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.legend()
+        self.relevance_ax_ = self.bars_ = None
+        if self.relevance and len(axes) > 1:
+            self.relevance_ax_ = ax = axes[1]
+            ranked = sorted(self.relevance.items(), key=lambda item: item[1])
+            self.bars_ = ax.barh(*zip(*ranked[-_MOST_BARS:]))
+            ax.set_xlabel("relevance: spread / bandwidth, as a share")
+        return self
+
+
+def _feature_names(steps: list[Any], model: Any) -> list[str]:
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
+        try:
+            for step in steps:
+                names = step.get_feature_names_out(names)
+        except AttributeError:  # a step does not name its output
+            names = None
+    return (
+        [f"x{j}" for j in range(model.n_features_in_)] if names is None else list(names)
+    )

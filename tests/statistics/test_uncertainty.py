@@ -1,0 +1,153 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw.datasets import make_sine_trend
+from tests.formula import column
+
+
+def inside(y, interval):
+    return (interval[:, 0] <= y) & (y <= interval[:, 1])
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_std_matches_the_scatter_of_repeated_fits(degree, rng):
+    x, Q = rng.beta(1, 2, (600, 1)), column(0.1, 0.5, 0.8)
+    w = rng.uniform(0.5, 2, 600)
+    Y = x + (0.5 + x) * rng.normal(size=(600, 300))
+    mean, std = (
+        Regressor(bandwidth=0.06, degree=degree)
+        .fit(x, Y, w)
+        .predict(Q, return_std=True)
+    )
+    assert_allclose(std.mean(axis=1), mean.std(axis=1), rtol=0.15)
+    assert (np.diff(std.mean(axis=1)) > 0).all()
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_prediction_band_follows_noise_along_a_feature_that_the_mean_ignores(
+    degree, rng
+):
+    X = rng.random((7000, 2))
+    y = 3 * X[:, 0] + rng.normal(0, 0.1 + 0.9 * X[:, 1])
+    interval = (
+        Regressor(degree=degree).fit(X[:1000], y[:1000]).predict_interval(X[1000:])
+    )
+    for third in range(3):
+        assert (
+            0.85
+            < inside(y[1000:], interval)[(3 * X[1000:, 1]).astype(int) == third].mean()
+            < 0.96
+        )
+
+
+def test_copied_rows_do_not_narrow_the_band():
+    X, y = make_sine_trend(100, random_state=0)
+    twice = Regressor().fit(np.r_[X, X], np.r_[y, y])
+    assert_allclose(
+        twice.predict_interval(X), Regressor().fit(X, y).predict_interval(X)
+    )
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_confidence_band_allows_for_bias(degree):
+    grid, hits = np.linspace(0, 5, 50), []
+    for seed in range(25):
+        model = Regressor(degree=degree).fit(*make_sine_trend(200, random_state=seed))
+        interval = model.predict_interval(grid[:, None], 0.95, "confidence")
+        assert inside(model.predict(grid[:, None]), interval).all()
+        hits.append(inside(2 * np.sin(grid) + grid, interval))
+    assert 0.91 < np.mean(hits) < 0.995
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_quantiles_recover_a_skewed_law(degree, rng):
+    x, levels, q = rng.random(6000), [0.9, 0.1, 0.5], column(0.2, 0.8)
+    y = 2 * x + (1 + x) * rng.exponential(size=6000)
+    model = Regressor(degree=degree).fit(x[:, None], y)
+    assert_allclose(
+        model.predict_quantiles(q, levels),
+        2 * q + (1 + q) * stats.expon.ppf(levels),
+        0.12,
+    )
+    assert_allclose(
+        model.predict_quantiles(q, 0.5), model.predict_quantiles(q, levels)[:, 2]
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"degree": 2},
+        {"kernel": "boxcar", "bandwidth": 0.3},
+        {"kernel": "constant", "n_neighbors": 3},
+        {"kernel": "tricube", "span": 0.4, "degree": 1},
+        {"metric": "precomputed"},
+        {"metric": "nan_euclidean", "period": {0: 5}},
+    ],
+)
+def test_shapes_order_and_invariances(settings, data):
+    X, y, w, Q = data
+    Q[0], w[:2] = 1e3, 0
+    if settings.get("metric") == "precomputed":
+        X, Q = cdist(X, X), cdist(Q, X)
+    else:
+        Q[1, 1] = np.nan
+
+    def results(model):
+        quantiles = model.predict_quantiles(Q, np.linspace(0.01, 0.99, 9))
+        bands = [
+            model.predict_interval(Q, kind=kind)
+            for kind in ("prediction", "confidence")
+        ]
+        return [model.predict(Q, return_std=True)[1], quantiles, *bands]
+
+    Y = np.c_[y, np.full(len(y), 7)]
+    model = Regressor(**settings).fit(X, Y, w)
+    first = results(model)
+    assert [r.shape for r in first] == [(15, 2), (15, 2, 9), (15, 2, 2), (15, 2, 2)]
+    assert (first[0][:, 0] > 0).all()
+    assert not first[0][:, 1].any()
+    assert all((np.diff(result) >= 0).all() for result in first[1:])
+    for other in (
+        pickle.loads(pickle.dumps(model)),
+        Regressor(**settings).fit(X, Y, 1000 * w),
+    ):
+        for result, expected in zip(results(other), first):
+            assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_noise_is_learned_on_demand_and_in_bounded_memory(rng, capsys):
+    X, y = rng.normal(size=(6000, 2)), rng.normal(size=6000)
+    model = Regressor(bandwidth=2, verbose=1).fit(X, y)
+    assert not capsys.readouterr().out
+    tracemalloc.start()
+    model.predict(X, return_std=True)
+    model.predict_quantiles(X[:2000], 0.5)
+    model.predict_gradient(X[:2000])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
+
+
+def test_bad_requests_are_named(data):
+    X, y, _, Q = data
+    model = Regressor().fit(X, y)
+    for level in (0, 1, 90, -0.1, np.nan, "high", [], [[0.5]]):
+        with pytest.raises(ValueError, match="coverage"):
+            model.predict_interval(Q, level)
+        with pytest.raises(ValueError, match="quantiles"):
+            model.predict_quantiles(Q, level)
+    with pytest.raises(ValueError, match="kind"):
+        model.predict_interval(Q, kind="credible")
+    with pytest.warns(UserWarning, match="60 rows cannot calibrate"):
+        model.predict_interval(Q, 0.999)
+    with pytest.raises(ValueError, match="one distinct training row"):
+        Regressor().fit(X[:1], y[:1]).predict(Q, return_std=True)

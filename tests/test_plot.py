@@ -1,0 +1,86 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw.plot import AttentionDisplay, BandwidthDisplay, SmoothDisplay
+
+
+@pytest.fixture
+def frame(data):
+    yield (
+        pd.DataFrame(data[0], columns=["dose", "age", "noise"]),
+        pd.Series(data[1], name="effect"),
+    )
+    plt.close("all")
+
+
+def test_curve_and_band_through_a_pipeline(frame):
+    X, y = frame[0][["dose"]], frame[1]
+    model, ax = (
+        make_pipeline(StandardScaler(), Regressor()).fit(X, y),
+        plt.subplots()[1],
+    )
+    display = SmoothDisplay.from_estimator(model, X, y, coverage=0.8, ax=ax)
+    grid = pd.DataFrame({"dose": display.line_.get_xdata()})
+    assert_allclose(display.line_.get_ydata(), model.predict(grid))
+    assert_allclose(
+        display.interval, model[-1].predict_interval(model[0].transform(grid), 0.8)
+    )
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("dose", "effect")
+    assert display.band_.get_label() == "80% prediction interval"
+
+
+def test_surface_has_the_first_feature_across(frame):
+    X, Y = frame[0].to_numpy()[:, :2], np.c_[frame[1], -frame[1]]
+    model = Regressor().fit(X, Y)
+    display = SmoothDisplay.from_estimator(model, X, Y, target=1, grid_resolution=9)
+    corner = [[X[:, 0].max(), X[:, 1].min()]]
+    assert_allclose(display.prediction[-1, 0], model.predict(corner)[0, 1])
+    assert_allclose(display.ax_.dataLim.intervalx, [X[:, 0].min(), X[:, 0].max()])
+    assert display.line_ is None
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_dates_go_on_a_date_axis(zone, frame):
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60, tz=zone)})
+    model = Regressor().fit(X, frame[1])
+    display = SmoothDisplay.from_estimator(model, X, frame[1])
+    assert display.grid[0].dtype.kind == "M"
+    assert_allclose(display.prediction[[0, -1]], model.predict(X)[[0, -1]])
+
+
+def test_attention_through_a_search(frame):
+    X, y = frame[0][["age"]], frame[1] > 0
+    search = GridSearchCV(Classifier(), {"bandwidth": [0.3, 1]}).fit(X, y)
+    display = AttentionDisplay.from_estimator(search, X[:7])
+    assert_allclose(display.image_.get_array() @ y, search.predict_proba(X[:7])[:, 1])
+    assert display.ax_.get_ylabel() == "query: age"
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_error_curve_marks_the_model_and_names_the_features(degree, frame):
+    X, y = frame
+    model = make_pipeline(StandardScaler(), Regressor(degree=degree)).fit(X, y)
+    display = BandwidthDisplay.from_estimator(model)
+    error = np.mean((model[-1].loo_predict() - y) ** 2) / np.var(y)
+    assert_allclose(display.marker_.get_xydata(), [[1, error]])
+    assert error < 1.05 * display.errors.min()
+    names = [label.get_text() for label in display.relevance_ax_.get_yticklabels()]
+    assert names == ["noise", "age", "dose"]
+    given = BandwidthDisplay.from_estimator(Regressor(bandwidth=0.4).fit(X, y))
+    assert (given.chosen, given.bars_) == (0.4, None)
+
+
+def test_what_cannot_be_drawn_is_said(frame):
+    with pytest.raises(ValueError, match="one or two features"):
+        SmoothDisplay.from_estimator(Regressor().fit(*frame), *frame)
+    with pytest.raises(ValueError, match="got Ridge"):
+        BandwidthDisplay.from_estimator(Ridge().fit(*frame))
