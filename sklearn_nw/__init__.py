@@ -1,6 +1,6 @@
 """Nadaraya-Watson kernel regression, or attention pooling, for scikit-learn."""
 
-from . import datasets, kernels, plot
+from . import attention, datasets, kernels, plot
 from ._estimators.classifier import NadarayaWatsonClassifier
 from ._estimators.imputer import NadarayaWatsonImputer
 from ._estimators.projection import NadarayaWatsonProjection
@@ -14,6 +14,7 @@ __all__ = [
     "NadarayaWatsonImputer",
     "NadarayaWatsonProjection",
     "NadarayaWatsonRegressor",
+    "attention",
     "datasets",
     "kernels",
     "plot",

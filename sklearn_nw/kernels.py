@@ -5,12 +5,15 @@
 array([1.  , 0.75, 0.  ])
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 __all__ = [
+    "Similarity",
     "biweight",
     "boxcar",
     "constant",
@@ -91,3 +94,30 @@ def cosine(u: ArrayLike) -> NDArray[Any]:
     """``cos(π u / 2)`` for ``u < 1``."""
     # As a sine it is exactly 0 at the edge.
     return np.sin(np.pi / 2 * triangular(u))
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """A kernel from a similarity: the weights are ``function(Q, X) ** (1 / h²)``.
+
+    Parameters
+    ----------
+    function : callable
+        Takes queries and keys as rows, and returns non-negative weights of shape
+        (queries, keys). It is called on tiles, so each weight must depend on its own
+        pair only.
+
+    Examples
+    --------
+    >>> from sklearn.metrics.pairwise import rbf_kernel
+    >>> from sklearn_nw import NadarayaWatsonRegressor, kernels
+    >>> model = NadarayaWatsonRegressor(kernels.Similarity(rbf_kernel), bandwidth=1)
+    >>> model.fit([[0], [1]], [0, 10]).predict([[0]]).round(3)
+    array([2.689])
+    """
+
+    function: Callable[[NDArray[Any], NDArray[Any]], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f"Similarity needs a function; got {self.function!r}.")

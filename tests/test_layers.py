@@ -13,7 +13,7 @@ LAYERS = [
     {"_statistics"},
     {"_learning"},
     {"_estimators"},
-    {"datasets", "_smooth", "plot"},
+    {"datasets", "_smooth", "plot", "attention", "dask"},
     {"__init__"},
 ]
 SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))

@@ -69,7 +69,10 @@ class Brute(Engine):
         return slice(0, len(self.keys))
 
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
-        """Prepare a function that weighs any chosen keys for these queries."""
+        """Prepare a function that weighs any chosen keys for these queries.
+
+        Each tile may overwrite the one before.
+        """
         return partial(self.window.weigh, queries, self.keys)
 
     def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:

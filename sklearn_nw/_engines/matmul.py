@@ -110,8 +110,17 @@ class Matmul(Brute):
         # A margin above the floor keeps squared weights from underflowing too.
         shallow = -0.5 * (norms.max() + outer) ** 2 > 0.6 * lowest_logit(float)
 
+        # One buffer serves every tile: some allocators, such as a Dask worker's, would
+        # hand each back to the system and fault it in again.
+        buffer = np.empty(0)
+
         def weigh(chosen: Index) -> Tile:
-            logits = left @ table[chosen].T
+            nonlocal buffer
+            right = table[chosen].T
+            cells = len(left) * right.shape[1]
+            if cells > len(buffer):
+                buffer = np.empty(cells + len(left))
+            logits = np.matmul(left, right, out=buffer[:cells].reshape(len(left), -1))
             for j, feature, width in self._special:
                 squares = feature.squared_differences(
                     queries.points[:, j], self.keys.points[chosen, j]

@@ -30,7 +30,8 @@ from .._ground.metrics import (
     metric_name,
     minkowski_power,
 )
-from .._ground.table import categories_in, read_bandwidth, read_periods
+from .._ground.similarity import is_similarity
+from .._ground.table import Schema, categories_in, read_bandwidth, read_periods
 from .._ground.threads import Workers
 from .._learning.fit import Fit
 from .._learning.search import Choice
@@ -71,6 +72,8 @@ class KernelEstimator(Persistent):
         return tags
 
     def _power(self) -> float | None:
+        if is_similarity(self.kernel):
+            return None
         return minkowski_power(metric_name(self.metric), self.metric_params)
 
     @property
@@ -86,16 +89,10 @@ class KernelEstimator(Persistent):
         degree: int = 0,
         alpha: float | None = 0.0,
     ) -> None:
-        check_choice("on_empty", self.on_empty, ON_EMPTY)
-        check_choice("algorithm", self.algorithm, ALGORITHMS)
-        check_workers(self.n_jobs, self.verbose)
-        if self.n_neighbors is not None:
-            check_count("n_neighbors", self.n_neighbors)
-        span = check_span(self.span)
         metric = metric_name(self.metric)
         X, schema = read_training(self, X, booleans=self._power() is not None)
         X = self._in_layout(
-            X, metric, self.metric_params, self._stays_sparse(X, metric)
+            X, self.kernel, metric, self.metric_params, self._stays_sparse(X, metric)
         )
         entries = [] if sparse.issparse(X) else full_schema(self, schema)
         if X.shape[0] != len(values):
@@ -105,28 +102,13 @@ class KernelEstimator(Persistent):
             )
         weights = check_sample_weight(sample_weight, len(values))
         params = freeze_params(metric, self.metric_params, X, weights)
-        settings = Settings(
-            self.kernel,
-            metric,
-            params,
-            self.on_empty,
-            self.algorithm,
-            classes,
-            degree,
-            self.n_neighbors,
-            span,
-            self._causal,
-            categories_in(entries),
-            read_periods(self.period, entries, names_of(self)),
-        )
+        settings = self._settings(params, entries, classes, degree)
         training = Training(X, values, weights, settings)
         choice = training.choose(
             read_bandwidth(self.bandwidth, entries), alpha, self._workers
         )
         self._model = Fit(training, choice)
-        self.bandwidth_ = copy(choice.bandwidth)
-        if choice.importances is not None:
-            self.feature_importances_ = choice.importances
+        self._keep(choice)
         engines = self._model.smoother.engines
         self.algorithm_ = engines.choose(Queries(X), 1 + values.shape[1]).name
         self._state = {
@@ -139,13 +121,44 @@ class KernelEstimator(Persistent):
             "alpha": choice.alpha,
         }
 
+    def _settings(
+        self, params: dict[str, Any], schema: Schema, classes: bool, degree: int
+    ) -> Settings:
+        """Check the arguments that shape the model."""
+        check_choice("on_empty", self.on_empty, ON_EMPTY)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        check_workers(self.n_jobs, self.verbose)
+        if self.n_neighbors is not None:
+            check_count("n_neighbors", self.n_neighbors)
+        return Settings(
+            kernel=self.kernel,
+            metric=metric_name(self.metric),
+            metric_params=params,
+            on_empty=self.on_empty,
+            algorithm=self.algorithm,
+            classes=classes,
+            degree=degree,
+            n_neighbors=self.n_neighbors,
+            span=check_span(self.span),
+            causal=self._causal,
+            categorical=categories_in(schema),
+            periods=read_periods(self.period, schema, names_of(self)),
+        )
+
+    def _keep(self, choice: Choice) -> None:
+        self.bandwidth_ = copy(choice.bandwidth)
+        if choice.importances is not None:
+            self.feature_importances_ = choice.importances
+
     def _rebuild(self) -> Fit:
         state = self._state
         settings = Settings(**state["settings"])
         training = Training(state["X"], state["values"], state["weights"], settings)
         return Fit(training, Choice(state["bandwidth"], state["alpha"]))
 
-    def _in_layout(self, X: Any, metric: Any, params: Any, thin: bool) -> Any:
+    def _in_layout(
+        self, X: Any, kernel: Any, metric: Any, params: Any, thin: bool
+    ) -> Any:
         """Make X sparse or dense, and check that the metric can measure it."""
         if metric == "precomputed" and sparse.issparse(X):
             raise TypeError(
@@ -158,6 +171,10 @@ class KernelEstimator(Persistent):
             X.eliminate_zeros()
         elif sparse.issparse(X):
             X = X.toarray()
+        if is_similarity(kernel) and np.isnan(X).any():
+            raise ValueError(
+                f"X contains NaN, and kernel={kernel!r} takes no gaps. Fill them."
+            )
         check_points(X, metric, params, names_of(self))
         return X
 
@@ -170,7 +187,8 @@ class KernelEstimator(Persistent):
         )
         wide = sparse.issparse(X) and X.shape[1] > _WIDE
         plain = not (getattr(self, "degree", 0) or self.metric_params or self.period)
-        return wide and shared and plain and metric in SPARSE_METRICS
+        served = metric in SPARSE_METRICS and not is_similarity(self.kernel)
+        return wide and shared and plain and served
 
     def _queries(self, X: Any) -> Queries:
         check_is_fitted(self)
@@ -180,7 +198,13 @@ class KernelEstimator(Persistent):
         X = read_queries(self, X, state["schema"])
         thin = sparse.issparse(state["X"])
         return Queries(
-            self._in_layout(X, settings["metric"], settings["metric_params"], thin)
+            self._in_layout(
+                X,
+                settings["kernel"],
+                settings["metric"],
+                settings["metric_params"],
+                thin,
+            )
         )
 
     def _loo_estimate(self) -> Array:

@@ -32,7 +32,9 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     ----------
     kernel : str or callable, default="gaussian"
         The name of a function in :mod:`sklearn_nw.kernels`, or a callable from an
-        array of scaled distances to non-negative weights.
+        array of scaled distances to non-negative weights. ``"dot_product"`` and
+        :class:`~sklearn_nw.kernels.Similarity` weigh by similarity instead, with the
+        squared bandwidth as the temperature.
     bandwidth : float, array-like or str, default="loo"
         A width in the units of X, or one per feature, where ``inf`` ignores a
         feature. ``"loo"`` learns one per feature by leave-one-out error, and
@@ -154,12 +156,14 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         self._forget()
         require_target(self, y)
         y = read_numbers(y)
-        check_choice("degree", self.degree, (0, 1, 2))
-        values, alpha = y.reshape(len(y), -1), check_alpha(self.alpha)
-        self._fit(X, values, sample_weight, False, int(self.degree), alpha)
+        self._fit(X, y.reshape(len(y), -1), sample_weight, False, *self._polynomial())
         self.alpha_ = self._state["alpha"]
         self._state["flat"] = y.ndim == 1
         return self
+
+    def _polynomial(self) -> tuple[int, float | None]:
+        check_choice("degree", self.degree, (0, 1, 2))
+        return int(self.degree), check_alpha(self.alpha)
 
     def _like_y(self, result: Array) -> Array:
         """Drop the target axis, which is the second, if y had none."""

@@ -76,8 +76,8 @@ def check_bandwidth(
     return widths
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
-    """Return the weights as a new float array."""
+def check_sample_weight(sample_weight: Any, n_rows: int, whole: bool = True) -> Array:
+    """Return the weights as a new float array; a mere part of them may be all 0."""
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
@@ -96,7 +96,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
         )
     if (weights < 0).any():
         raise ValueError("sample_weight has negative entries; use 0 to drop a row.")
-    if not weights.any():
+    if whole and not weights.any():
         raise ValueError("sample_weight is zero for all rows; make one positive.")
     return weights
 

@@ -22,6 +22,8 @@ class Geometry(ABC):
 
     per_feature = False
     """Whether each feature can have its own bandwidth."""
+    is_distance = True
+    """False for a similarity, whose ``u`` has no zero and goes as 1 / width²."""
     has_slopes = True
     """Whether keys have coordinates in which to fit a polynomial."""
     always_finite = True

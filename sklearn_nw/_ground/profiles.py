@@ -137,5 +137,6 @@ def resolve_kernel(kernel: Any) -> Kernel:
         known = (record for record in KERNELS.values() if record.function is kernel)
         return next(known, Kernel(kernel))
     raise ValueError(
-        f"Unknown kernel {kernel!r}. Use one of {', '.join(KERNELS)}, or a callable."
+        f"Unknown kernel {kernel!r}. Use one of {', '.join(KERNELS)}, "
+        "dot_product, a callable or a Similarity."
     )

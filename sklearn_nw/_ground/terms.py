@@ -28,6 +28,7 @@ class Terms:
         bandwidth: Bandwidth,
         degree: int,
         ridged: bool = True,
+        whole: bool = True,
     ) -> None:
         self.degree = degree
         # A level's indicator is often constant in a window, so it needs the ridge.
@@ -36,7 +37,7 @@ class Terms:
         self.keys = self.chart.coordinates(points)
         self.basis: Array | None = None
         n_keys, self.n_axes = self.keys.shape
-        if degree == 1 and self.n_axes > n_keys and not self.chart.wraps:
+        if whole and degree == 1 and self.n_axes > n_keys and not self.chart.wraps:
             # No slope is determined outside the span of the keys, so work inside it.
             _, _, axes = np.linalg.svd(self.offsets(self.keys, self.keys[0]), False)
             self.basis, self.n_axes = axes.T, n_keys

@@ -35,7 +35,8 @@ class Window:
 
     def gaussian(self) -> Window:
         """Return the smooth, uncut window that stands in for this in a search."""
-        return Window(self.geometry, GAUSSIAN, self.bandwidth)
+        kernel = GAUSSIAN if self.geometry.is_distance else self.kernel
+        return Window(self.geometry, kernel, self.bandwidth)
 
     def span_count(self, n_rows: int) -> int:
         """Return the rank of the key at the window's edge, or 0 without ``span``."""

@@ -22,6 +22,8 @@ def factor_range(problem: Problem, window: Window) -> tuple[float, float] | None
     """
     queries = problem.queries.take(thinned(len(problem.queries), 48))
     u = window.distances(queries, problem.keys, slice(0, len(problem.keys)))
+    if not window.geometry.is_distance:
+        u = np.sqrt(u - u.min(axis=1, keepdims=True, initial=1e300))
     u[(u <= 0) | np.isinf(u)] = np.nan
     u = u[~np.isnan(u).all(axis=1)]
     if not len(u):

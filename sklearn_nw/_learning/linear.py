@@ -8,7 +8,7 @@ from .._engines.brute import Block
 from .._engines.matmul import Matmul
 from .._ground.arrays import Array, ratio
 from .._ground.profiles import GAUSSIAN
-from .._ground.sums import Tile
+from .._ground.sums import Sums, Tile
 from .._ground.terms import Products, Terms
 from .._ground.threads import Workers
 from .._ground.window import Window
@@ -46,7 +46,7 @@ class LinearError:
             a *= ratio(np.ones(1), totals[:, :1])
             means = self.products.unpack(ratio(totals, totals[:, :1]))
             about = Moments.of_products(
-                totals[:, 0], means, np.einsum("qk,qk->q", a, a)
+                Sums(0.0, totals), means, np.einsum("qk,qk->q", a, a)
             )
             moments = about._replace(
                 z=(about.z - probes[block.rows]) * shrink,

@@ -67,7 +67,7 @@ class Scorer:
         if self.alpha is not None:
             return problem.error(local.predict(problem.queries, workers)), alpha
         moments, _ = local.solve(problem.queries, workers, tolerance=1e-5)
-        empty = np.isneginf(moments.log_mass)
+        empty = moments.empty
         if empty.any():
             moments.y[empty] = (
                 smoother.predict(problem.queries.take(empty), workers) - local.level

@@ -12,10 +12,11 @@ from .._engines.dispatch import Dispatcher
 from .._ground.arrays import Array, Bandwidth, thinned
 from .._ground.checks import RULES, check_bandwidth
 from .._ground.features import with_canonical_codes
-from .._ground.geometry import StoredRows
+from .._ground.geometry import Geometry, StoredRows
 from .._ground.keys import Keys, Queries, merge_rows
 from .._ground.metrics import make_geometry
-from .._ground.profiles import resolve_kernel
+from .._ground.profiles import KERNELS, resolve_kernel
+from .._ground.similarity import Likeness, is_similarity
 from .._ground.terms import QUADRATIC_LIMIT
 from .._ground.threads import Workers, serial_blas
 from .._ground.window import Window
@@ -45,33 +46,68 @@ class Settings:
     periods: dict[int, float] = field(default_factory=dict)
 
 
+def _window(settings: Settings, X: Any, weights: Array) -> Window:
+    geometry: Geometry
+    if is_similarity(settings.kernel):
+        _check_similarity(settings)
+        geometry, kernel = (
+            Likeness(getattr(settings.kernel, "function", None)),
+            KERNELS["exponential"],
+        )
+    else:
+        kernel = resolve_kernel(settings.kernel)
+        geometry = make_geometry(
+            settings.metric,
+            settings.metric_params,
+            X,
+            weights,
+            settings.categorical,
+            settings.periods,
+        )
+    return Window(
+        geometry, kernel, 1.0, settings.n_neighbors, settings.span, settings.causal
+    )
+
+
+def _check_similarity(settings: Settings) -> None:
+    in_use = {
+        "metric": settings.metric != "euclidean",
+        "metric_params": settings.metric_params,
+        "span": settings.span,
+        "degree": settings.degree,
+        "period": settings.periods,
+        "categorical_features": settings.categorical,
+    }
+    for name in (name for name, used in in_use.items() if used):
+        raise ValueError(
+            f"{name} needs a distance, and kernel={settings.kernel!r} is a similarity. "
+            "Leave it out, or use a distance kernel."
+        )
+
+
 class Training:
     """Training rows, merged into keys under the geometry that the settings ask for."""
 
     def __init__(
-        self, X: Any, values: Array, weights: Array, settings: Settings
+        self,
+        X: Any,
+        values: Array,
+        weights: Array,
+        settings: Settings,
+        heaviest: float | None = None,
     ) -> None:
+        """Take the rows; for a shard, ``heaviest`` is the largest weight in any."""
         self.settings, self.n_features = settings, X.shape[1]
         self._kinds = settings.categorical, settings.periods
-        self.geometry = make_geometry(
-            settings.metric, settings.metric_params, X, weights, *self._kinds
-        )
+        self.window = _window(settings, X, weights)
+        self.geometry = self.window.geometry
         if isinstance(self.geometry, StoredRows):
             X = self.geometry.key_points(weights > 0)
         # A power of two keeps sums and squares in range and changes no ratio.
-        scale = np.ldexp(1.0, 1 - np.frexp(weights.max())[1])
+        scale = np.ldexp(1.0, 1 - np.frexp(heaviest or weights.max())[1])
         self._given_weights, self._scale = weights, scale
         self.points, self.weights = X, weights * scale
         self.keys, self.key_of_row = self._merge(values)
-        kernel = resolve_kernel(settings.kernel)
-        self.window = Window(
-            self.geometry,
-            kernel,
-            1.0,
-            settings.n_neighbors,
-            settings.span,
-            settings.causal,
-        )
 
     def _merge(self, values: Array) -> tuple[Keys, Array]:
         rows, categorical = (values, self.weights), self.settings.categorical

@@ -11,6 +11,7 @@ from .._ground.features import Category, wrapped
 from .._ground.geometry import Minkowski
 from .._ground.keys import Queries
 from .._ground.profiles import CONSTANT
+from .._ground.similarity import Likeness
 from .._ground.threads import Workers
 from .._ground.window import Window
 from .polynomial import LocalPolynomial
@@ -34,6 +35,12 @@ def _obstacle(window: Window, queries: Queries) -> str | None:
         )
     if window.kernel.log_slope is None:
         return "for the boxcar, which jumps, or a callable. Use kernel='gaussian'."
+    if isinstance(geometry, Likeness):
+        return (
+            None
+            if geometry.function is None
+            else "for a Similarity. Use 'dot_product'."
+        )
     if not (
         isinstance(geometry, Minkowski)
         and 1 <= geometry.p < np.inf
@@ -74,6 +81,10 @@ def _log_weight_slopes(
     """Yield each feature with the derivative of every log weight along it."""
     window, queries = smoother.window, attention.queries
     geometry, points = window.geometry, smoother.keys.points[attention.keys]
+    if isinstance(geometry, Likeness):
+        for j, column in enumerate((points - points[0]).T / window.bandwidth**2):
+            yield j, np.broadcast_to(column, attention.weights.shape)
+        return
     assert isinstance(geometry, Minkowski) and window.kernel.log_slope is not None
     u = window.distances(queries, smoother.keys, attention.keys)
     u[attention.weights == 0] = 0.0

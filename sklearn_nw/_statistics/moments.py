@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._ground.arrays import Array, ratio
+from .._ground.sums import Sums
 
 RANK_TOLERANCE = 1e-11
 """A direction is undetermined if its variance is below this share of the terms'
@@ -16,8 +17,9 @@ mean squares about the query."""
 class Moments(NamedTuple):
     """For each query, the moments of the terms ``z`` about it and of the values."""
 
-    log_mass: Array
-    """The logarithm of the window's total weight; -inf if it is empty."""
+    log_scale: Any
+    mass: Array
+    """The window's total weight, in units of ``exp(log_scale)``."""
     z: Array
     y: Array
     zz: Array
@@ -27,13 +29,42 @@ class Moments(NamedTuple):
     """The sum of squared attention weights: one over the effective number of keys."""
 
     @classmethod
-    def of_products(cls, log_mass: Array, products: Array, squares: Array) -> Moments:
+    def of_products(cls, sums: Sums, products: Array, squares: Array) -> Moments:
         """Centre the weighted means of ``(1, z) (1, z, y)ᵀ``."""
         size = products.shape[1] - 1
         means = products[:, 0, 1:]
         spread = products[:, 1:, 1:] - means[:, :size, None] * means[:, None, :]
         zz, zy = spread[..., :size], spread[..., size:]
-        return cls(log_mass, means[:, :size], means[:, size:], zz, zy, squares)
+        return cls(
+            sums.log_scale,
+            sums.totals[:, 0],
+            means[:, :size],
+            means[:, size:],
+            zz,
+            zy,
+            squares,
+        )
+
+    @property
+    def empty(self) -> Array:
+        return self.mass == 0
+
+    def merge(self, other: Moments) -> Moments:
+        """Pool the moments of two disjoint sets of keys, without cancelling."""
+        mine = Sums(self.log_scale, np.outer(self.mass, [1, 1, 0]))
+        both = mine.merge(Sums(other.log_scale, np.outer(other.mass, [1, 0, 1])))
+        a, b = np.hsplit(both.means(), 2)
+        dz, dy = self.z - other.z, self.y - other.y
+        between, left, right = (a * b * dz)[:, :, None], a[:, :, None], b[:, :, None]
+        return Moments(
+            both.log_scale,
+            both.totals[:, 0],
+            a * self.z + b * other.z,
+            a * self.y + b * other.y,
+            left * self.zz + right * other.zz + between * dz[:, None],
+            left * self.zy + right * other.zy + between * dy[:, None],
+            a[:, 0] ** 2 * self.squares + b[:, 0] ** 2 * other.squares,
+        )
 
     def inverse(self, alpha: float) -> tuple[Array, Array]:
         """Invert the ridged covariance; also return which ones were singular."""

@@ -39,6 +39,8 @@ class LocalPolynomial(Smoother):
 
     degree: int = 1
     alpha: float = 0.0
+    whole: bool = True
+    """Whether these are all the keys, and not one shard of them."""
 
     @cached_property
     def terms(self) -> Terms:
@@ -49,6 +51,7 @@ class LocalPolynomial(Smoother):
             window.bandwidth,
             self.degree,
             self.alpha > 0,
+            self.whole,
         )
 
     @cached_property
@@ -74,7 +77,7 @@ class LocalPolynomial(Smoother):
             for rows in spans(len(part), self.batch_size):
                 moments, inverse = self.solve(part.take(rows), workers)
                 result[rows] = moments.estimate(inverse) + self.level
-                empty[rows] = np.isneginf(moments.log_mass)
+                empty[rows] = moments.empty
             return result, empty
 
         return self.with_fallback(queries, fit)
@@ -95,7 +98,7 @@ class LocalPolynomial(Smoother):
         inverse, singular = moments.inverse(self.alpha)
         leverage = np.abs(np.einsum("qi,qi->q", moments.lever(inverse), moments.z))
         error = np.einsum("qi,qii->q", noise, np.abs(inverse)) * np.sqrt(1 + leverage)
-        doubtful = (singular | (error > tolerance)) & np.isfinite(moments.log_mass)
+        doubtful = (singular | (error > tolerance)) & ~moments.empty
         if doubtful.any():
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())
             for whole, part in zip(moments, exact):
@@ -117,7 +120,7 @@ class LocalPolynomial(Smoother):
         squares = np.zeros_like(mass)
         if sums.squares is not None:
             squares = ratio(ratio(sums.squares, mass), mass)
-        moments = Moments.of_products(sums.log_mass, means, squares)
+        moments = Moments.of_products(sums, means, squares)
         # The sums were taken about an origin that many queries share.
         shift = terms.offsets(origins, terms.chart.coordinates(queries.points))
         if self.degree == 1:
@@ -130,7 +133,7 @@ class LocalPolynomial(Smoother):
 
     def _centred_moments(self, queries: Queries, workers: Workers) -> Moments:
         size, n_values = self.terms.size, len(self.level)
-        shapes = [(), (size,), (n_values,), (size, size), (size, n_values), ()]
+        shapes = [(), (), (size,), (n_values,), (size, size), (size, n_values), ()]
         moments = Moments(*(np.empty((len(queries), *shape)) for shape in shapes))
 
         def store(attention: Attention) -> None:
@@ -159,7 +162,9 @@ class LocalPolynomial(Smoother):
         zy = weighted @ values - weighted.sum(axis=2)[:, :, None] * y[:, None]
         squares = np.einsum("qk,qk->q", weights, weights)
         zz = weighted @ centred
-        moments = Moments(attention.log_mass, mean[:, 0], y, zz, zy, squares)
+        moments = Moments(
+            attention.log_scale, attention.mass, mean[:, 0], y, zz, zy, squares
+        )
         return Neighbourhood(columns, weights, centred, values, moments)
 
     def key_weights(self, attention: Attention) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._engines.brute import Block
 from .._engines.dispatch import Dispatcher
-from .._ground.arrays import Array, Index, ratio
+from .._ground.arrays import Array, Bandwidth, Index, ratio
 from .._ground.features import describe
 from .._ground.geometry import Coincident, Minkowski
 from .._ground.keys import Keys, Queries
@@ -25,6 +25,13 @@ from .._ground.window import Window
 ON_EMPTY = ("nearest", "mean", "nan", "raise")
 
 
+def empty_window_error(empty: Array, bandwidth: Bandwidth) -> ValueError:
+    return ValueError(
+        f"No training row has weight for {empty.sum()} of {len(empty)} queries at "
+        f"bandwidth={bandwidth}. Widen the bandwidth or set on_empty='nearest'."
+    )
+
+
 class Attention(NamedTuple):
     """The attention weights of a few queries; each row sums to 1."""
 
@@ -33,7 +40,9 @@ class Attention(NamedTuple):
     keys: Index
     weights: Array
     radius: Array | None
-    log_mass: Array
+    log_scale: Array | float
+    mass: Array
+    """The total weight, in units of ``exp(log_scale)``."""
 
 
 @dataclass(frozen=True)
@@ -118,9 +127,16 @@ class Smoother:
             empty[block.rows] = total[:, 0] == 0
             part = queries.take(block.rows)
             shares = ratio(weights, total)
-            log_mass = Sums(tile.log_scale, total).log_mass
             visit(
-                Attention(block.rows, part, block.keys, shares, tile.radius, log_mass)
+                Attention(
+                    block.rows,
+                    part,
+                    block.keys,
+                    shares,
+                    tile.radius,
+                    tile.log_scale,
+                    total[:, 0],
+                )
             )
 
         self.engines.tiled(queries).scan(queries, normalise, workers, self.depth)
@@ -148,17 +164,12 @@ class Smoother:
         result, empty = compute(self, queries)
         if not empty.any():
             return result
-        if self._fallback is not None:
-            result[empty] = self._fallback.with_fallback(queries.take(empty), compute)
+        if self.fallback is not None:
+            result[empty] = self.fallback.with_fallback(queries.take(empty), compute)
         elif self.on_empty == "nan":
             result[empty] = np.nan
         else:
-            raise ValueError(
-                f"No training row has weight for {empty.sum()} of {len(empty)} queries "
-                f"(the first is row {empty.argmax()}) at "
-                f"bandwidth={self.window.bandwidth}. Widen the bandwidth or set "
-                "on_empty='nearest'."
-            )
+            raise empty_window_error(empty, self.window.bandwidth)
         return result
 
     @property
@@ -174,7 +185,7 @@ class Smoother:
         return replace(self, window=window, algorithm=self.free_algorithm)
 
     @cached_property
-    def _fallback(self) -> Smoother | None:
+    def fallback(self) -> Smoother | None:
         window, rule, algorithm = self.window, self.on_empty, self.free_algorithm
         nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
         if window.kernel.decay and window.geometry.always_finite and not window.causal:

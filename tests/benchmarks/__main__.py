@@ -3,13 +3,25 @@
 import argparse
 from importlib import import_module
 
-SECTIONS = ["accuracy", "tables", "intervals", "dense", "scale", "auto", "growth"]
+SECTIONS = [
+    "accuracy",
+    "tables",
+    "intervals",
+    "dense",
+    "scale",
+    "auto",
+    "growth",
+    "attention",
+    "cluster",
+]
 
-parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
-parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
-chosen = parser.parse_args().sections or SECTIONS
-if set(chosen) - set(SECTIONS):
-    parser.error(f"choose sections from: {', '.join(SECTIONS)}")
-for section in chosen:
-    print(f"\n## {section}")
-    import_module(f"{__package__}.{section}").main()
+# Worker processes import this module again.
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
+    chosen = parser.parse_args().sections or SECTIONS
+    if set(chosen) - set(SECTIONS):
+        parser.error(f"choose sections from: {', '.join(SECTIONS)}")
+    for section in chosen:
+        print(f"\n## {section}")
+        import_module(f"{__package__}.{section}").main()

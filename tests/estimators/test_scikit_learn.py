@@ -25,6 +25,7 @@ DEFAULTS = [Regressor(), Classifier(), Projection(), Imputer()]
 VARIANTS = [
     Regressor("epanechnikov"),
     Regressor(degree=1),
+    Classifier("dot_product"),
     Regressor(metric="cityblock"),
     Classifier(metric="precomputed"),
 ]

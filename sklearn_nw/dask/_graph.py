@@ -1,0 +1,90 @@
+"""Building Dask graphs: partitions in, merged sums out."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+
+from .._ground.arrays import Array, spans
+from ._tasks import Recipe, Shard, joined, split_by_hash
+
+_FAN_IN = 8
+_LOCAL_ROWS = 20_000
+
+
+def as_array(name: str, data: Any, sized: bool = True) -> da.Array:
+    """Return a Dask array; with ``sized``, one that knows its chunks' lengths."""
+    if sparse.issparse(data):
+        raise ValueError(f"The Dask regressor takes no sparse {name}. Use toarray().")
+    if hasattr(data, "dtypes") and len(data.shape) == 2:
+        for column, dtype in zip(data.columns, data.dtypes):
+            if getattr(dtype, "kind", "f") not in "biuf":
+                raise ValueError(
+                    f"Column {column!r} of {name} is of type {dtype}, and the Dask "
+                    "regressor serves no categorical_features or dates. Encode it."
+                )
+    if hasattr(data, "to_dask_array"):
+        return data.astype(float).to_dask_array(lengths=True if sized else None)
+    if not isinstance(data, da.Array):
+        array = np.array(data, dtype=float, ndmin=1)
+        return da.from_array(array, chunks=(_LOCAL_ROWS, *array.shape[1:]))
+    return (
+        data.copy().compute_chunk_sizes()
+        if sized and np.isnan(data.shape).any()
+        else data
+    )
+
+
+def blocks(array: da.Array, lengths: tuple[int, ...] | None = None) -> list[Any]:
+    """Return delayed blocks of whole rows, of the given lengths or its own."""
+    chunks: dict[int, Any] = (
+        {1: -1} if array.ndim == 2 and array.numblocks[1] > 1 else {}
+    )
+    if lengths is not None:
+        chunks[0] = lengths
+    # Optimising would drop the graph's hold on persisted blocks.
+    array = array.rechunk(chunks) if chunks else array
+    return list(array.to_delayed(optimize_graph=False).ravel())
+
+
+def regrouped(shards: list[Any]) -> list[Any]:
+    """Shuffle the rows so that identical ones share a partition."""
+    count = len(shards)
+    pieces = [dask.delayed(split_by_hash, nout=count)(shard, count) for shard in shards]
+    return [dask.delayed(joined)(*bucket) for bucket in zip(*pieces)]
+
+
+def _merge(*parts: Any) -> Any:
+    present = [part for part in parts if part is not None]
+    return reduce(lambda left, right: left.merge(right), present) if present else None
+
+
+def tree_merged(parts: list[Any]) -> Any:
+    """Merge delayed results a few at a time."""
+    while len(parts) > 1:
+        parts = [
+            dask.delayed(_merge)(*parts[few]) for few in spans(len(parts), _FAN_IN)
+        ]
+    return parts[0]
+
+
+def predicted(
+    recipe: Recipe,
+    shards: list[Any],
+    points: Any,
+    left_out: Shard | None = None,
+    kept: Array | None = None,
+) -> Any:
+    """Return the delayed estimates for one delayed block of queries."""
+    sent, *extras = (
+        dask.delayed(item, traverse=False) for item in (recipe, left_out, kept)
+    )
+    parts = [
+        dask.delayed(Recipe.sums)(sent, shard, points, *extras) for shard in shards
+    ]
+    return dask.delayed(Recipe.finish)(sent, tree_merged(parts))
