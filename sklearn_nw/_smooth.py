@@ -9,8 +9,10 @@ import numpy as np
 from sklearn.base import clone
 
 from ._estimators.regressor import NadarayaWatsonRegressor
+from ._estimators.targets import refuse_times
 from ._ground.arrays import Array, thinned
 from ._ground.columns import Column, library_of, read_column
+from ._ground.metrics import metric_name
 
 # Where observed points hold less than this share of a window's weight, dividing by
 # it would magnify errors.
@@ -53,10 +55,13 @@ def smooth(
     [1.0, 1.0, 4.0, 6.0]
     """
     model = (_CausalRegressor if causal else NadarayaWatsonRegressor)(**params)
-    if causal and (isinstance(model.bandwidth, str) or isinstance(model.span, float)):
+    learns = isinstance(model.bandwidth, str) or isinstance(model.span, float)
+    if causal and (
+        learns or metric_name(model.metric) in ("seuclidean", "mahalanobis")
+    ):
         raise ValueError(
-            "causal=True needs a given bandwidth, and a span given as a count: "
-            "whatever is worked out from all the points would look ahead."
+            "causal=True needs a given bandwidth, a span given as a count, and a "
+            "metric that ignores the data: anything else would look ahead."
         )
     points, values = _column(x, "x"), _values(y)
     targets = points if at is None else _column(at, "at")
@@ -78,6 +83,8 @@ def smooth(
 def _column(x: Any, name: str) -> Column:
     """Return one column of numbers, dates or durations."""
     if library_of(x) is None or len(x.shape) > 1:
+        if np.ma.is_masked(x):
+            x = np.where(x.mask, None, x)
         x = np.atleast_1d(np.asarray(x))
         if x.size != len(x):
             raise ValueError(
@@ -85,6 +92,8 @@ def _column(x: Any, name: str) -> Column:
                 "use NadarayaWatsonRegressor."
             )
         x = x.ravel()
+    if not len(x):
+        raise ValueError(f"{name} is empty. Give at least one point.")
     column = read_column(x, name)
     if column.missing.any():
         raise ValueError(f"{name} has gaps. Drop those points; only y may have gaps.")
@@ -94,13 +103,14 @@ def _column(x: Any, name: str) -> Column:
 
 
 def _values(y: Any) -> Array:
-    if hasattr(y, "iloc"):
-        y = y.to_numpy(dtype=float, na_value=np.nan)
-    values = (
-        np.ma.filled(y.astype(float), np.nan)
-        if np.ma.isMA(y)
-        else np.asarray(y, dtype=float)
-    )
+    refuse_times(y)
+    values = np.asarray(y)
+    if values.dtype == object:  # None and NA are gaps
+        gaps = read_column(values.ravel(), "y").missing.reshape(values.shape)
+        values = np.where(gaps, np.nan, values)
+    values = values.astype(float, copy=False)
+    if np.ma.is_masked(y):
+        values = np.where(y.mask, np.nan, values)
     if values.ndim not in (1, 2):
         raise ValueError(f"y must have one or two axes; got shape {values.shape}.")
     return values
@@ -161,7 +171,11 @@ def _like(y: Any, curves: Array, at: Any) -> Any:
     """Put the curves in the kind of container that y came in."""
     library = library_of(y)
     if library == "pandas":
-        index = y.index if at is None else sys.modules["pandas"].Index(at)
+        index = (
+            y.index
+            if at is None
+            else sys.modules["pandas"].Index(at if np.ndim(at) == 1 else np.ravel(at))
+        )
         labels = {"name": y.name} if y.ndim == 1 else {"columns": y.columns}
         return type(y)(curves, index=index, **labels)
     if library == "polars":

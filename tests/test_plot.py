@@ -84,3 +84,9 @@ def test_what_cannot_be_drawn_is_said(frame):
         SmoothDisplay.from_estimator(Regressor().fit(*frame), *frame)
     with pytest.raises(ValueError, match="got Ridge"):
         BandwidthDisplay.from_estimator(Ridge().fit(*frame))
+
+
+def test_durations_are_drawn_in_seconds(frame):
+    X = pd.DataFrame({"wait": pd.to_timedelta(np.arange(60), "min")})
+    display = SmoothDisplay.from_estimator(Regressor().fit(X, frame[1]), X, frame[1])
+    assert (display.ax_.get_xlabel(), display.grid[0][-1]) == ("wait (seconds)", 3540)

@@ -81,6 +81,9 @@ def test_causal_has_nothing_before_the_first_value():
         (([0, 1], [0, 1]), {"causal": True}, "given bandwidth"),
         (([0, 1], [0, 1]), {"causal": True, "bandwidth": 1, "span": 0.5}, "span"),
         (([0, np.nan], [0, 1]), {}, "x has gaps"),
+        ((np.ma.array([0, 1], mask=[0, 1]), [0, 1]), {}, "x has gaps"),
+        (([0, 1], [0, 1], []), {}, "at is empty"),
+        (([0, 1], [0, 1]), {"causal": True, "bandwidth": 1, "metric": "se"}, "metric"),
         (([0, 1], [0, 1, 2]), {}, "must match"),
         (([[0, 1], [2, 3]], [0, 1]), {}, "one column"),
         (([0, 1], [[0, None], [1, None]]), {}, "Column 1"),
@@ -90,3 +93,15 @@ def test_causal_has_nothing_before_the_first_value():
 def test_bad_input_is_named(arguments, params, message):
     with pytest.raises(ValueError, match=message):
         smooth(*arguments, **params)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [1, pd.NA, 3],
+        pd.Series([1, None, 3], dtype="Int64"),
+        np.ma.masked_equal([1, 9, 3], 9),
+    ],
+)
+def test_every_kind_of_gap_is_filled(y):
+    assert_allclose(smooth([0, 1, 2], y, at=[[1]], bandwidth=1), [2])

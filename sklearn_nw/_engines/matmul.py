@@ -24,6 +24,11 @@ from .contract import TOLERANCE
 _FARTHEST = 1e100
 
 
+def _is_shallow(distance: float) -> bool:
+    """Whether neither a weight nor its square can underflow within this distance."""
+    return distance < np.sqrt(-1.2 * lowest_logit(float))
+
+
 class Matmul(Brute):
     name = "matmul"
 
@@ -41,8 +46,10 @@ class Matmul(Brute):
         n_keys, n_features = self.keys.points.shape
         pairs = len(queries) * n_keys
         probe = queries.points[thinned(len(queries), 64)]
-        share = float(np.mean(self._embed(probe)[1] <= self._trusted_norm(0)))
-        fast = 2.0 + 0.04 * n_features + COLUMN_COST * width
+        norms = self._embed(probe)[1]
+        share = float(np.mean(norms <= self._trusted_norm(0)))
+        rescale = 0.0 if _is_shallow(2 * norms.max()) else 2.5
+        fast = 2.0 + rescale + 0.04 * n_features + COLUMN_COST * width
         set_up = 1e5 + 10.0 * n_features * (len(queries) + n_keys)
         return set_up + pairs * (share * fast + (1 - share) * self.pair_cost(width))
 
@@ -107,8 +114,7 @@ class Matmul(Brute):
         if norms.max() > self._trusted_norm(inner):
             return super().weigher(queries)
         left = np.column_stack([scaled, np.ones(len(norms)), -0.5 * norms**2])
-        # A margin above the floor keeps squared weights from underflowing too.
-        shallow = -0.5 * (norms.max() + outer) ** 2 > 0.6 * lowest_logit(float)
+        shallow = _is_shallow(norms.max() + outer)
 
         # One buffer serves every tile: some allocators, such as a Dask worker's, would
         # hand each back to the system and fault it in again.

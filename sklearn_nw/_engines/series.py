@@ -15,7 +15,8 @@ from .._ground.sums import Sums
 from .._ground.terms import Products
 from .._ground.threads import Workers
 from .contract import Answer, Engine
-from .expansions import GaussianExpansion, PolynomialExpansion
+from .gaussian_expansion import GaussianExpansion
+from .polynomial_expansion import PolynomialExpansion
 
 Expansion = Callable[[Array], tuple[Array, Array]]
 

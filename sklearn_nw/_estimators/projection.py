@@ -18,10 +18,12 @@ from .._ground.checks import (
     check_sample_weight,
     check_workers,
 )
+from .._ground.columns import library_of
+from .._ground.table import labels_of
 from .._ground.threads import Workers, serial_blas
 from .._learning.projection import learn_map
 from .._learning.training import Settings, Training
-from .inputs import names_of
+from .inputs import columns_of, is_numeric, names_of
 from .persistence import Persistent, public
 from .targets import looks_like_classes, read_classes, read_numbers, require_target
 
@@ -110,6 +112,7 @@ class NadarayaWatsonProjection(
         self._forget()
         require_target(self, y)
         check_workers(self.n_jobs, self.verbose)
+        _require_numbers(X)
         points = validate_data(self, X, dtype=np.float64, order="C")
         check_magnitude(points, names_of(self))
         rank = self._rank(points.shape[1])
@@ -165,5 +168,14 @@ class NadarayaWatsonProjection(
         mapped : ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
+        _require_numbers(X)
         points = validate_data(self, X, dtype=np.float64, reset=False)
         return (points - self.mean_) @ self.components_.T
+
+
+def _require_numbers(X: Any) -> None:
+    if library_of(X) and len(X.shape) == 2 and not is_numeric(X):
+        labels = labels_of(list(X.columns), X.shape[1])
+        for column, label in zip(columns_of(X, labels), labels):
+            if column.declared or column.kind not in ("number", "boolean", "empty"):
+                raise ValueError(f"The projection maps numbers only. Encode {label}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -19,8 +20,20 @@ def require_target(estimator: Any, y: Any) -> None:
         )
 
 
+def refuse_times(y: Any) -> None:
+    """Dates would turn into counts of whatever unit they happen to be stored in."""
+    if not sparse.issparse(y) and (
+        getattr(getattr(y, "dtype", None), "kind", "") == "M"
+        or np.asarray(y).dtype.kind in "mM"
+    ):
+        raise ValueError(
+            "y holds dates or durations. Convert it to numbers, such as seconds."
+        )
+
+
 def read_numbers(y: Any) -> Array:
     """Return a finite float copy of y, with one or two axes."""
+    refuse_times(y)
     y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
     assert_all_finite(y, input_name="y")
     return y

@@ -63,6 +63,13 @@ def read_column(source: Any, label: str) -> Column:
         cells = source.to_numpy(dtype=float, na_value=np.nan)
     else:
         cells = source.astype(object).to_numpy()
+    if (
+        library
+        and "int" in str(dtype).lower()
+        and cells.dtype.kind == "f"
+        and (abs(cells) >= 2**53).any()
+    ):
+        cells = np.array(source.to_list(), dtype=object)  # floats would merge labels
     if cells.dtype.kind in "OUST":
         return _read_objects(cells.astype(object), label)._replace(declared=declared)
     kinds = {"b": "boolean", "m": "duration", "M": "zoned date" if zoned else "date"}
@@ -130,6 +137,8 @@ def seconds_of(cells: Array, origin: int = 0) -> Array:
 
 def duration_in_seconds(value: Any) -> float | None:
     """Return a timedelta of any library in seconds, and None for anything else."""
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in "YM":
+        raise ValueError(f"{value!r} has no fixed length. Give a timedelta in days.")
     if isinstance(value, dt.timedelta | np.timedelta64):
         return float(seconds_of(np.array([_numpy_time(value)]))[0])
     return None

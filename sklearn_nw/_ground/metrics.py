@@ -13,8 +13,9 @@ from scipy.spatial.distance import cdist
 
 from .arrays import Array
 from .features import describe
-from .geometry import Geometry, Minkowski, NamedMetric, Precomputed, WideSparse
+from .geometry import Geometry, Minkowski, NamedMetric
 from .mixed import Haversine, Mixed, NanEuclidean
+from .stored import Precomputed, WideSparse
 
 _ALIASES = {
     "euclidean": ("euclid", "eu", "e", "l2"),

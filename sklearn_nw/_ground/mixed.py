@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.metrics import DistanceMetric
 
 from .arrays import Array, Bandwidth, ratio
 from .chart import Chart, TableChart
@@ -102,14 +101,18 @@ class Haversine(Geometry):
     """The angle between places given as (latitude, longitude) in radians."""
 
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
-        angles = DistanceMetric.get_metric("haversine").pairwise(
-            queries.copy(), keys.copy()
-        )
+        chords = cdist(_on_sphere(queries), _on_sphere(keys))
         with np.errstate(over="ignore"):
-            return np.fmin(angles, np.pi) / bandwidth  # antipodes can round to NaN
+            return 2 * np.arcsin((chords / 2).clip(0.0, 1.0)) / bandwidth
 
     def chart(self, bandwidth: Array, indicators: bool) -> Chart:
         zero, one = np.zeros(1), np.ones(1)
         return TableChart(
             (Number(zero, one), Cycle(zero, one, 2 * np.pi)), bandwidth, False
         )
+
+
+def _on_sphere(places: Array) -> Array:
+    latitude, longitude = places.T
+    across = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
+    return np.column_stack([*across, np.sin(latitude)])

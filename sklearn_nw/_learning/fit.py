@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -72,56 +73,72 @@ class Fit:
             else problem.probed(SUBSET)
         )
 
-    def standard_error(
-        self, queries: Queries, workers: Workers, smoother: Smoother | None = None
-    ) -> Array:
-        norms = self.rows.weight_norms(smoother or self.smoother, queries, workers)
+    def standard_error(self, queries: Queries, workers: Workers) -> Array:
+        norms = self.rows.weight_norms(self.smoother, queries, workers)
         return norms[:, None] * self.noise(workers).deviation(queries, workers)
+
+    def _leverage(self, queries: Queries, workers: Workers) -> Array:
+        """Return how much a polynomial that extrapolates magnifies the noise, or 1."""
+        if not self.training.settings.degree:
+            return np.ones((len(queries), 1))
+        return np.maximum(self.rows.weight_norms(self.smoother, queries, workers), 1.0)[
+            :, None
+        ]
 
     def prediction_interval(
         self, queries: Queries, coverage: float, workers: Workers
     ) -> Array:
         centre = self.smoother.predict(queries, workers)
         half = self.noise(workers).half_width(queries, coverage, workers)
+        half *= self._leverage(queries, workers)
         return np.stack([centre - half, centre + half], axis=-1)
 
     def confidence_interval(
         self, queries: Queries, coverage: float, workers: Workers
     ) -> Array:
         """Bound the mean about a fit with less bias, and stretch to the estimate."""
-        estimate, reference = (
-            self.smoother.predict(queries, workers),
-            self._less_biased(),
-        )
-        centre = reference.predict(queries, workers)
-        half = ndtri((1 + coverage) / 2) * self.standard_error(
-            queries, workers, reference
-        )
+        estimate = self.smoother.predict(queries, workers)
+        centre, norms = np.empty_like(estimate), np.full(len(queries), np.inf)
+        for reference in self._less_biased():
+            # A fit that is noisier than a single row says too little about the bias.
+            rest = np.flatnonzero(norms > 1)
+            if len(rest):
+                centre[rest] = reference.predict(queries.take(rest), workers)
+                norms[rest] = self.rows.weight_norms(
+                    reference, queries.take(rest), workers
+                )
+        deviation = self.noise(workers).deviation(queries, workers)
+        half = ndtri((1 + coverage) / 2) * norms[:, None] * deviation
         ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
         return np.stack(ends, axis=-1)
 
-    def _less_biased(self) -> Smoother:
+    def _less_biased(self) -> Iterator[Smoother]:
+        """Yield fits with less bias than this one, the least biased first."""
         smoother, training = replace(self.smoother, on_empty="nearest"), self.training
-        used = np.count_nonzero(
-            np.isfinite(self.choice.bandwidth) * np.ones(training.n_features)
-        )
+        widths = np.broadcast_to(self.choice.bandwidth, training.n_features)
         if (
             training.geometry.has_slopes
-            and training.settings.degree < 2
-            and used <= _MOST_QUADRATIC
+            and np.isfinite(widths).sum() <= _MOST_QUADRATIC
         ):
-            return LocalPolynomial(
-                smoother.keys, smoother.window, "nearest", smoother.algorithm, 2
-            )
-        return replace(smoother, window=smoother.window.widened(_UNDERSMOOTHING))
+            for degree in range(2, training.settings.degree, -1):
+                yield LocalPolynomial(
+                    smoother.keys,
+                    smoother.window,
+                    "nearest",
+                    smoother.algorithm,
+                    degree,
+                )
+        yield replace(smoother, window=smoother.window.widened(_UNDERSMOOTHING))
 
     def quantiles(self, queries: Queries, levels: Array, workers: Workers) -> Array:
         centre = self.smoother.predict(queries, workers)[:, :, None]
-        quantiles = centre + self.noise(workers).quantiles(queries, levels, workers)
+        offsets = self.noise(workers).quantiles(queries, levels, workers)
         if self.training.settings.degree:
-            return quantiles
+            return centre + offsets * self._leverage(queries, workers)[:, :, None]
         values = self.smoother.keys.values  # a weighted mean never leaves their range
-        return quantiles.clip(values.min(axis=0)[:, None], values.max(axis=0)[:, None])
+        return (centre + offsets).clip(
+            values.min(axis=0)[:, None], values.max(axis=0)[:, None]
+        )
 
     def error_curve(self, factors: Array, workers: Workers) -> Array:
         """Return the search's leave-one-out error at multiples of the bandwidth."""

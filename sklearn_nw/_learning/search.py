@@ -120,6 +120,10 @@ class Search:
         )
 
     @property
+    def _n_features(self) -> int:
+        return max(int(np.count_nonzero(self.spread)), 1)
+
+    @property
     def _factor_matters(self) -> bool:
         return self.window.kernel is not CONSTANT and self.window.span is None
 
@@ -146,8 +150,7 @@ class Search:
         bounds = factor_range(problem.subset(SUBSET), error.window)
         if bounds is None or not self._factor_matters:
             return self._choice(error, 0.0)
-        n_features = max(int(np.count_nonzero(self.spread)), 1)
-        log = narrow(error, bounds[0], np.log(n_keys / SUBSET), n_features)
+        log = narrow(error, bounds[0], np.log(n_keys / SUBSET), self._n_features)
         # Near its minimum the error is flat, so probe every row if that is cheap.
         if every_row_is_cheap(problem, error.window.widened(np.exp(log))):
             error = self._scorer(problem, choice.bandwidth)
@@ -160,12 +163,17 @@ class Search:
             return 0.0
         if self.degree:
             # A polynomial wants a wider window than the Gaussian mean that it is given.
-            n_features = int(np.count_nonzero(self.spread))
-            low = np.log(window.kernel.width_factor(n_features)) + 0.01
+            low = np.log(window.kernel.width_factor(self._n_features)) + 0.01
             return polish(error, scan(error, low, low + 2.3, _STEP), _STEP, 0.1)
         if window.kernel.decay:
             step = 0.25 if n_keys <= 300 else _STEP
-            return polish(error, scan(error, *bounds, step), step, 0.01)
+            rough = self._scorer(error.problem.probed(1000), window.bandwidth)
+            return polish(
+                error,
+                scan(rough if n_keys > 1000 else error, *bounds, step),
+                step,
+                0.01,
+            )
         # The boxcar's error is a staircase, whose dips can be very narrow.
         most = 600 if window.kernel is KERNELS["boxcar"] else 150
         return comb(error, *bounds, budget=min(most, 30_000 // n_keys))

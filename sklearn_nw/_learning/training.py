@@ -12,11 +12,12 @@ from .._engines.dispatch import Dispatcher
 from .._ground.arrays import Array, Bandwidth, thinned
 from .._ground.checks import RULES, check_bandwidth
 from .._ground.features import with_canonical_codes
-from .._ground.geometry import Geometry, StoredRows
+from .._ground.geometry import Geometry
 from .._ground.keys import Keys, Queries, merge_rows
 from .._ground.metrics import make_geometry
 from .._ground.profiles import KERNELS, resolve_kernel
 from .._ground.similarity import Likeness, is_similarity
+from .._ground.stored import StoredRows
 from .._ground.terms import QUADRATIC_LIMIT
 from .._ground.threads import Workers, serial_blas
 from .._ground.window import Window

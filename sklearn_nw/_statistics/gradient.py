@@ -108,7 +108,7 @@ def _polynomial_pulls(
     """Yield each target's pulls, and add the polynomial's own slope to ``result``."""
     near, terms = smoother.neighbourhood(attention), smoother.terms
     moments, a = near.moments, near.weights
-    inverse, _ = moments.inverse(smoother.alpha)
+    inverse, _ = smoother.invert(moments)
     lever, slopes = moments.lever(inverse), inverse @ moments.zy
     along = slopes[:, : terms.n_axes]
     if terms.degree == 2:  # the quadratic terms, and so the ridge, move with the query

@@ -66,8 +66,11 @@ class Moments(NamedTuple):
             a[:, 0] ** 2 * self.squares + b[:, 0] ** 2 * other.squares,
         )
 
-    def inverse(self, alpha: float) -> tuple[Array, Array]:
-        """Invert the ridged covariance; also return which ones were singular."""
+    def inverse(self, alpha: float, n_linear: int | None = None) -> tuple[Array, Array]:
+        """Invert the ridged covariance; also return which ones were singular.
+
+        The terms after the first ``n_linear`` are quadratic.
+        """
         size = self.z.shape[1]
         ridge = alpha * self.squares
         matrix = self.zz + ridge[:, None, None] * np.eye(size)
@@ -80,7 +83,7 @@ class Moments(NamedTuple):
         inverse[safe] = np.linalg.inv(matrix[safe])
         if size and not safe.all():
             inverse[~safe], singular[~safe] = _pseudo_inverse(
-                matrix[~safe], scale[~safe]
+                matrix[~safe], scale[~safe], n_linear or size
             )
         return inverse, singular
 
@@ -93,7 +96,7 @@ class Moments(NamedTuple):
         return self.y + np.einsum("qi,qic->qc", self.lever(inverse), self.zy)
 
 
-def _pseudo_inverse(matrix: Array, scale: Array) -> tuple[Array, Array]:
+def _pseudo_inverse(matrix: Array, scale: Array, n_linear: int) -> tuple[Array, Array]:
     """Invert on the determined directions, which are judged free of units."""
     unit = 1 / np.sqrt(np.where(scale > 1e-280, scale, 1.0))
     sizes, vectors = np.linalg.eigh(matrix * unit[:, :, None] * unit[:, None, :])
@@ -102,8 +105,11 @@ def _pseudo_inverse(matrix: Array, scale: Array) -> tuple[Array, Array]:
     singular = lost[:, 0]
     if singular.any():
         # Slope 0 along the lost directions, which come first, in bandwidth units.
-        axes = np.linalg.qr(vectors[singular])[0] * lost[singular, None, :]
-        vectors[singular] -= axes @ (axes.swapaxes(1, 2) @ vectors[singular])
+        # Curvature costs far more, so a window that determines only a line gets one.
+        cost = np.where(np.arange(len(sizes.T)) < n_linear, 1.0, 1e6)[:, None]
+        some = cost * vectors[singular]
+        axes = np.linalg.qr(some)[0] * lost[singular, None, :]
+        vectors[singular] = (some - axes @ (axes.swapaxes(1, 2) @ some)) / cost
     return ratio(vectors, (sizes * ~lost)[:, None, :]) @ vectors.swapaxes(
         1, 2
     ), singular

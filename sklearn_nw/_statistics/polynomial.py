@@ -82,6 +82,9 @@ class LocalPolynomial(Smoother):
 
         return self.with_fallback(queries, fit)
 
+    def invert(self, moments: Moments) -> tuple[Array, Array]:
+        return moments.inverse(self.alpha, self.terms.n_axes)
+
     def solve(
         self, queries: Queries, workers: Workers, tolerance: float = 1e-9
     ) -> tuple[Moments, Array]:
@@ -93,9 +96,9 @@ class LocalPolynomial(Smoother):
         terms = self.terms
         if self.window.span or terms.chart.wraps or terms.size > _MOST_SHARED_TERMS:
             moments = self._centred_moments(queries, workers)
-            return moments, moments.inverse(self.alpha)[0]
+            return moments, self.invert(moments)[0]
         moments, noise = self._summed_moments(queries, workers)
-        inverse, singular = moments.inverse(self.alpha)
+        inverse, singular = self.invert(moments)
         leverage = np.abs(np.einsum("qi,qi->q", moments.lever(inverse), moments.z))
         error = np.einsum("qi,qii->q", noise, np.abs(inverse)) * np.sqrt(1 + leverage)
         doubtful = (singular | (error > tolerance)) & ~moments.empty
@@ -103,7 +106,7 @@ class LocalPolynomial(Smoother):
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())
             for whole, part in zip(moments, exact):
                 whole[doubtful] = part
-            inverse[doubtful] = exact.inverse(self.alpha)[0]
+            inverse[doubtful] = self.invert(exact)[0]
         return moments, inverse
 
     def _summed_moments(
@@ -169,7 +172,7 @@ class LocalPolynomial(Smoother):
 
     def key_weights(self, attention: Attention) -> Array:
         near = self.neighbourhood(attention)
-        lever = near.moments.lever(near.moments.inverse(self.alpha)[0])
+        lever = near.moments.lever(self.invert(near.moments)[0])
         weights = np.zeros_like(attention.weights)
         weights[:, near.columns] = near.key_weights(lever)
         return weights

@@ -12,7 +12,7 @@ from .._estimators.inputs import as_table, columns_of
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._ground.arrays import Array
 from .._ground.checks import check_count
-from .._ground.columns import Column, library_of
+from .._ground.columns import Column, library_of, seconds_of
 from ._common import new_axes, transformed, unwrap
 
 
@@ -140,10 +140,14 @@ class SmoothDisplay:
         y_name = (
             y.columns[target] if hasattr(y, "columns") else getattr(y, "name", None)
         )
+        points = [c.cells.astype(g.dtype) for c, g in zip(columns, grid)]
+        for j in (j for j, column in enumerate(columns) if column.kind == "duration"):
+            grid[j], points[j] = seconds_of(grid[j]), seconds_of(points[j])
+            names[j] += " (seconds)"
         return cls(
             grid=grid,
             prediction=prediction,
-            points=[c.cells.astype(g.dtype) for c, g in zip(columns, grid)],
+            points=points,
             y=values[:, target],
             labels=[*names, str(y_name or "y")],
             interval=interval,

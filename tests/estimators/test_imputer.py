@@ -1,3 +1,5 @@
+from datetime import date, datetime, time, timezone
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,7 +66,7 @@ def test_frames_keep_their_types():
         "a",
         "u",
         True,
-        pd.Timestamp("2024-01-02", tz="UTC"),
+        datetime(2024, 1, 2, tzinfo=timezone.utc),
         pytest.approx(1),
     ]
     assert filled.loc["y"].tolist() == expected
@@ -76,6 +78,8 @@ def test_frames_keep_their_types():
     polars = pl.DataFrame(
         {k: [None if pd.isna(c) else c for c in frame[k].tolist()] for k in frame}
     )
+    instants = pl.Series(days.tz_localize(None).to_numpy()).dt.replace_time_zone("UTC")
+    polars = polars.with_columns(day=instants.dt.convert_time_zone("Asia/Tokyo"))
     filled = imputer.fit_transform(polars)
     assert filled.schema == polars.schema
     assert list(filled.row(2)) == expected
@@ -85,3 +89,36 @@ def test_listed_categories_in_an_array_get_the_mode():
     X = np.array([[0, 5], [0, 5], [0, 9], [0, np.nan]])
     filled = Imputer(categorical_features=[1]).fit_transform(X)
     assert (filled.dtype, filled[3, 1]) == (float, 5)
+
+
+DAYS = [date(2020, 1, 1), None, date(2020, 1, 2)]
+CLOCK = [time(1), None, time(2)]
+
+
+@pytest.mark.parametrize("listed", ["auto", ["a"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.Series(pd.to_datetime(DAYS)),
+        pd.Series(pd.to_datetime(DAYS)).astype("category"),
+        pd.Series(pd.to_datetime(DAYS, utc=True)).dt.tz_convert("Asia/Tokyo"),
+        pd.Series(pd.to_datetime(DAYS)).dt.to_period("D"),
+        pd.Series(DAYS),
+        pd.Series(CLOCK),
+        pl.Series(DAYS),
+        pl.Series(CLOCK),
+    ],
+)
+def test_every_kind_of_time_comes_back_as_it_went_in(cells, listed):
+    library = pd if isinstance(cells, pd.Series) else pl
+    frame = library.DataFrame({"a": cells, "b": [0.0, 2, 2.1]})
+    filled = Imputer(bandwidth=0.2, categorical_features=listed).fit_transform(frame)[
+        "a"
+    ]
+    assert filled.dtype == cells.dtype
+    assert filled.to_list() == [cells[0], cells[2], cells[2]]
+
+
+def test_days_are_rounded_not_floored():
+    frame = pl.DataFrame({"a": DAYS, "b": [0.0, 2, 2.1]})
+    assert Imputer(bandwidth=1).fit_transform(frame)["a"][1] == DAYS[2]

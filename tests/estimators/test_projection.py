@@ -47,3 +47,8 @@ def test_target_says_how_integers_are_read(data):
 def test_bad_settings_are_named(settings, data):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Projection(**settings).fit(*data[:2])
+
+
+def test_a_text_column_is_named():
+    with pytest.raises(ValueError, match="Encode column 'town'"):
+        Projection().fit(pd.DataFrame({"x": [1, 2], "town": ["a", "b"]}), [0.5, 1])

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics.pairwise import nan_euclidean_distances
+from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 from sklearn.utils import get_tags
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
@@ -260,9 +260,46 @@ def test_degrees_and_gaps_are_refused_where_they_cannot_be_measured():
 
 def test_neither_frame_library_is_needed():
     code = (
-        "import sys; sys.modules.update(pandas=None, polars=None, matplotlib=None)\n"
+        "import sys\n"
+        "class Absent:\n"
+        "    def find_spec(name, *_):\n"
+        "        if name in ('pandas', 'polars', 'matplotlib', 'dask'):\n"
+        "            raise ModuleNotFoundError(name)\n"
+        "sys.meta_path.insert(0, Absent)\n"
         "from sklearn_nw import NadarayaWatsonRegressor as R\n"
         "print(R(bandwidth=.1, categorical_features=[0]).fit([['a'], ['b']], [1, 2])"
         ".predict([['b']]))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[2.]\n"
+
+
+def test_haversine_equals_scikit_learns(rng):
+    X, y = rng.uniform(-1.5, 1.5, (40, 2)) * [1, 2], rng.normal(size=40)
+    model = Regressor(bandwidth=0.5, metric="haversine").fit(X, y)
+    assert_agrees(model.predict(X), attention(haversine_distances(X) / 0.5) @ y, y)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_labels_that_never_repeat_do_no_harm(degree):
+    frame = pd.DataFrame({"a": list("abcd")})
+    model = Regressor("tricube", "loo_shared", degree=degree).fit(frame, [1, 2, 3, 6])
+    assert_allclose(model.predict(frame.assign(a="z")), 3)
+
+
+def test_huge_integer_labels_stay_apart():
+    cells = [2**60, 2**60 + 1, None]
+    for X in (
+        pd.DataFrame({"a": pd.array(cells, "Int64")}),
+        pl.DataFrame({"a": cells}),
+    ):
+        model = Regressor(bandwidth=0.05, categorical_features=[0]).fit(X, [0, 1, 5])
+        assert_allclose(model.predict(X[:2]), [0, 1], atol=1e-9)
+
+
+def test_times_without_a_fixed_meaning_are_refused(table):
+    frame, y = table
+    for dates in (frame.day, frame.day.dt.tz_localize("UTC"), frame.day - frame.day[0]):
+        with pytest.raises(ValueError, match="y holds dates"):
+            Regressor().fit(frame, dates)
+    with pytest.raises(ValueError, match="no fixed length"):
+        smooth(frame.day, y, bandwidth=np.timedelta64(1, "M"))

@@ -64,3 +64,10 @@ def test_no_derivative_is_said_clearly(settings, message, data):
     Q[0, 0] = 0 if settings else np.nan
     with pytest.raises(ValueError, match=f"no derivative.*{message}"):
         Regressor(bandwidth=1, **settings).fit(X, y).predict_gradient(Q)
+
+
+def test_a_parabola_through_two_points_is_their_line():
+    x, Q = np.repeat(np.arange(5.0), 4)[:, None], np.array([[1.25], [2.6]])
+    model = Regressor("tricube", 1, degree=2).fit(x, 2 * x[:, 0])
+    assert_allclose(model.predict(Q), 2 * Q[:, 0])
+    assert_allclose(model.predict_gradient(Q), 2)

@@ -151,3 +151,16 @@ def test_bad_requests_are_named(data):
         model.predict_interval(Q, 0.999)
     with pytest.raises(ValueError, match="one distinct training row"):
         Regressor().fit(X[:1], y[:1]).predict(Q, return_std=True)
+
+
+def test_bands_stay_sensible_beyond_the_data(rng):
+    x, Q = rng.random((300, 1)), column(1.02, 1.1, 1.2, 1.5)
+    y = np.sin(6 * x[:, 0]) + rng.normal(0, 0.2, 300)
+    assert np.diff(
+        Regressor().fit(x, y).predict_interval(Q, kind="confidence")
+    ).max() < np.ptp(y)
+    line = Regressor(bandwidth=0.06, degree=1).fit(x, y)
+    assert (
+        np.diff(line.predict_interval(Q))[:, 0]
+        > 2 * line.predict(Q, return_std=True)[1]
+    ).all()
