@@ -1,0 +1,72 @@
+"""Estimators pickled in each released format must keep loading, whole.
+
+To add a format's file, run this module. Never rewrite an older one.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+
+import sklearn_nw as nw
+from sklearn_nw._estimators.persistence import FORMAT
+from sklearn_nw.dask import DaskNadarayaWatsonRegressor
+from tests.estimators.test_pickle import assert_only_public_names
+
+FOLDER = Path(__file__).with_name("pickles")
+X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
+Y = X[:, 0] + X[:, 1] ** 2
+TABLE = pd.DataFrame(
+    {
+        "size": np.where(X[:, 0] > 0.8, np.nan, X[:, 0]),
+        "town": list("abc") * 4,
+        "day": pd.date_range("2025-01-01", periods=12, tz="UTC"),
+    }
+)
+CASES = {
+    "plain": (nw.NadarayaWatsonRegressor(), X, "predict"),
+    "table": (nw.NadarayaWatsonRegressor(degree=1, period={0: 3}), TABLE, "predict"),
+    "ranked": (
+        nw.NadarayaWatsonRegressor(nw.kernels.tricube, span=0.5, metric="mahalanobis"),
+        X,
+        "predict",
+    ),
+    "sparse": (
+        nw.NadarayaWatsonRegressor(),
+        sparse.csr_matrix(np.tile(X, 334) * (np.arange(1002) < 3)),
+        "predict",
+    ),
+    "classifier": (nw.NadarayaWatsonClassifier("dot_product"), X, "predict_proba"),
+    "projection": (nw.NadarayaWatsonProjection(2), X, "transform"),
+    "imputer": (
+        nw.NadarayaWatsonImputer(add_indicator=True),
+        np.where(X > 0.8, np.nan, X),
+        "transform",
+    ),
+    "dask": (DaskNadarayaWatsonRegressor(degree=1), X, "predict"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_released_pickles_load_and_answer_as_they_did(version):
+    payload = (FOLDER / f"format_{version}.pkl").read_bytes()
+    assert_only_public_names(payload)
+    for name, (model, expected) in pickle.loads(payload).items():
+        fresh, rows, method = CASES[name]
+        assert_allclose(getattr(model, method)(rows), expected, atol=1e-9)
+        assert clone(model).get_params() == fresh.get_params()
+
+
+if __name__ == "__main__":
+    fitted = {}
+    for name, (model, rows, method) in CASES.items():
+        model.fit(rows, Y > 0.5 if name == "classifier" else Y)
+        fitted[name] = model, getattr(model, method)(rows)
+    with open(FOLDER / f"format_{FORMAT}.pkl", "xb") as file:
+        pickle.dump(fitted, file, protocol=4)
