@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -44,6 +44,8 @@ class Brute(Engine):
     """Weighs every key for every query. Other tiled engines override a step."""
 
     name = "brute"
+    batch = 1
+    """The most groups of queries in one thread's task."""
 
     def refusal(self) -> str | None:
         return None
@@ -60,13 +62,13 @@ class Brute(Engine):
         return len(queries) * len(self.keys) * self.pair_cost(width)
 
     def group(self, queries: Queries) -> list[Index]:
-        """Split the queries into the tasks that threads take."""
+        """Split the queries into the groups that share tiles."""
         rows = max(TILE_ROWS, TILE_CELLS // len(self.keys))
         return list(spans(len(queries), rows))
 
-    def candidates(self, queries: Queries) -> Index:
-        """Return the keys that can matter to one group of queries."""
-        return slice(0, len(self.keys))
+    def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
+        """Give the keys that can matter to each group of queries."""
+        return [slice(0, len(self.keys))] * len(groups)
 
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
         """Prepare a function that weighs any chosen keys for these queries.
@@ -116,11 +118,15 @@ class Brute(Engine):
     ) -> list[Result]:
         """Run ``work`` on every block; ``cells`` bounds its queries times keys."""
 
-        def run_group(rows: Index) -> list[Result]:
-            keys = self.candidates(queries.take(rows))
-            if cells is None:
-                return [work(Block(rows, keys))]
-            return [work(Block(few, keys)) for few in cut(rows, cells // size_of(keys))]
+        def run_batch(batch: slice) -> list[Result]:
+            results = []
+            for rows, keys in zip(
+                groups[batch], self.candidates(queries, groups[batch])
+            ):
+                pieces = [rows] if cells is None else cut(rows, cells // size_of(keys))
+                results += [work(Block(few, keys)) for few in pieces]
+            return results
 
-        groups = workers.map(run_group, self.group(queries))
-        return [result for group in groups for result in group]
+        groups = self.group(queries)
+        batches = spans(len(groups), min(len(groups) // 16, self.batch))
+        return [result for done in workers.map(run_batch, batches) for result in done]

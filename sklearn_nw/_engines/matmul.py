@@ -48,7 +48,7 @@ class Matmul(Brute):
         probe = queries.points[thinned(len(queries), 64)]
         norms = self._embed(probe)[1]
         share = float(np.mean(norms <= self._trusted_norm(0)))
-        rescale = 0.0 if _is_shallow(2 * norms.max()) else 2.5
+        rescale = 0.0 if _is_shallow(2 * norms.max()) else 1.5
         fast = 2.0 + rescale + 0.04 * n_features + COLUMN_COST * width
         set_up = 1e5 + 10.0 * n_features * (len(queries) + n_keys)
         return set_up + pairs * (share * fast + (1 - share) * self.pair_cost(width))

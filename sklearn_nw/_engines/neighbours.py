@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 from scipy.spatial import cKDTree
 
@@ -11,6 +14,7 @@ from .brute import cut
 # Reaches are padded by this share, so that rounding never drops a key.
 _PAD = 1 + 1e-9
 _FARTHEST = 1e140
+_MOST_LISTED = 2**15
 
 
 class Line:
@@ -40,15 +44,14 @@ class Line:
         )
         return ends.min(axis=0) / self.width
 
-    def within(self, points: Array, reach: Array | float) -> Index:
-        q = points[:, 0]
-        margin = reach * self.width * _PAD
-        start = int(np.searchsorted(self.x, (q - margin).min()))
-        stop = int(
-            np.searchsorted(self.x, (q if self.causal else q + margin).max(), "right")
-        )
-        start = min(start, len(self.x) - 1)
-        return slice(start, max(stop, start + 1))
+    def within(self, points: Array, reach: Array, starts: Array) -> Iterable[Index]:
+        """Give at least one key, and all in reach, for each run of queries."""
+        q, margin = points[:, 0], reach * self.width * _PAD
+        low = np.minimum.reduceat(q - margin, starts)
+        high = np.maximum.reduceat(q if self.causal else q + margin, starts)
+        first = np.searchsorted(self.x, low).clip(max=len(self.x) - 1)
+        stop = np.maximum(np.searchsorted(self.x, high, "right"), first + 1)
+        return map(slice, first.tolist(), stop.tolist())
 
 
 class Cloud:
@@ -59,7 +62,6 @@ class Cloud:
         self.bandwidth, self.p = bandwidth, p
         self.limit = _FARTHEST ** (2 / p if 2 < p < np.inf else 1)
         self.tree = _tree(self._scaled(points), 32)
-        self.sample = np.asfortranarray(self.tree.data[thinned(len(points), 64)])
 
     def _scaled(self, points: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -83,29 +85,51 @@ class Cloud:
             0
         ][:, 0]
 
-    def within(self, points: Array, reach: Array | float) -> Index:
+    def within(self, points: Array, reach: Array, starts: Array) -> Iterable[Index]:
+        """Give at least one key, and all in reach, for each run of queries."""
         scaled = np.ascontiguousarray(self._scaled(points).T)
-        reach = reach * _PAD + 64 * len(scaled) * EPSILON * np.abs(scaled).max()
-        low, high = (scaled - reach).min(axis=1), (scaled + reach).max(axis=1)
-        everything = slice(0, self.tree.n)
-        if not max(high.max(), -low.min()) < self.limit / 1000:
-            return everything
+        sizes = np.diff(starts, append=len(points))
+        largest = np.maximum.reduceat(np.abs(scaled).max(axis=0), starts)
+        reach = reach * _PAD + 64 * len(scaled) * EPSILON * largest.repeat(sizes)
+        reach = reach.clip(max=self.limit)
+        low = np.minimum.reduceat(scaled - reach, starts, axis=1)
+        high = np.maximum.reduceat(scaled + reach, starts, axis=1)
         middle = (low + high) / 2
-        radius = (
-            np.linalg.norm(scaled - middle[:, None], self.p, axis=0) + reach
-        ).max()
-        ball = {"x": middle, "r": radius, "p": self.p, "return_sorted": False}
-        # A wide window must not build a huge list, and a sample shows whether it would.
-        if ((self.sample >= low) & (self.sample <= high)).mean(axis=0).min() > 0.1:
-            count = self.tree.query_ball_point(**ball, return_length=True)
-            if count > self.tree.n // 2:
-                return everything
-        listed = self.tree.query_ball_point(**ball)
-        found = np.fromiter(listed, np.intp, len(listed))
+        offsets = np.linalg.norm(scaled - middle.repeat(sizes, axis=1), self.p, axis=0)
+        radius = np.maximum.reduceat(offsets + reach, starts)
+        # Count first: a wide window must not build a huge list.
+        counts = np.full(len(starts), self.tree.n)
+        bounded = np.maximum(high, -low).max(axis=0) < self.limit / 1000
+        counts[bounded] = self.tree.query_ball_point(
+            middle.T[bounded], radius[bounded], self.p, return_length=True
+        )
+        listed = counts <= self.tree.n // 2
+        size = _MOST_LISTED // counts.max(where=listed, initial=1)
+        found = chain.from_iterable(
+            self._in_ball_and_box(
+                middle[:, few], radius[few], low[:, few], high[:, few]
+            )
+            for few in cut(np.flatnonzero(listed), size)
+        )
+        return (next(found) if short else slice(0, self.tree.n) for short in listed)
+
+    def _in_ball_and_box(
+        self, middle: Array, radius: Array, low: Array, high: Array
+    ) -> list[Index]:
+        lists = self.tree.query_ball_point(
+            middle.T, radius, self.p, return_sorted=False
+        )
+        counts = list(map(len, lists))
+        found = np.fromiter(chain.from_iterable(lists), np.intp, sum(counts))
         near = self.tree.data.take(found, axis=0).T.copy()
-        found = found[((near >= low[:, None]) & (near <= high[:, None])).all(axis=0)]
-        found.sort()
-        return found if len(found) else slice(0, 1)
+        inside = (near >= low.repeat(counts, axis=1)) & (
+            near <= high.repeat(counts, axis=1)
+        )
+        # One sort orders every list, once each has its own range of numbers.
+        bases = np.arange(len(lists)) * self.tree.n
+        found = np.sort((found + bases.repeat(counts))[inside.all(axis=0)])
+        parts = np.split(found % self.tree.n, np.searchsorted(found, bases[1:]))
+        return [part if len(part) else slice(0, 1) for part in parts]
 
 
 def _tree(points: Array, leaf_size: int) -> cKDTree:

@@ -46,13 +46,17 @@ class Series(Engine):
             pieces = 3.5 * PolynomialExpansion.boxes_per_width(n_terms) + 2
             per_query = 300 + pieces * (50 + 6 * n_terms * width)
             return 1e6 + n_keys * (30 + 12 * n_terms * width) + n_queries * per_query
-        q = np.sort(queries.points[thinned(n_queries, 256), 0])
-        with np.errstate(over="ignore"):
-            boxes = np.minimum(
-                np.diff(q) / self._bandwidth * 11, n_queries / len(q)
-            ).sum()
         per_point = n_keys * (10 + 8 * width) + n_queries * (60 + 15 * width)
-        return 1e6 + per_point + boxes * (2000 + 3000 * width)
+        moments = self._count_boxes(self.keys.points) * 100 * width
+        translations = self._count_boxes(queries.points) * (2000 + 3000 * width)
+        return 1e6 + per_point + moments + translations
+
+    def _count_boxes(self, points: Array) -> float:
+        """Estimate how many of the Gaussian expansion's boxes hold a point."""
+        x = np.sort(points[thinned(len(points), 256), 0])
+        with np.errstate(over="ignore"):
+            between = np.diff(x) / self._bandwidth * 11
+        return float(np.minimum(between, len(points) / len(x)).sum())
 
     def _expansion(
         self, columns: Array, top_power: int, exponent: int, workers: Workers

@@ -6,14 +6,15 @@ can matter to any of it. The weights are the brute engine's, edges and ties incl
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
-from .._ground.arrays import Array, Index, thinned
+from .._ground.arrays import Array, Index, rows_of, thinned
 from .._ground.geometry import Minkowski
 from .._ground.keys import Queries
-from .brute import Brute
+from .brute import Brute, size_of
 from .neighbours import Cloud, Line
 
 _DROPPED = 1e-16
@@ -24,6 +25,9 @@ _GROUP_SIZES = np.array([4, 8, 16, 32, 64, 128, 256])
 
 class Tree(Brute):
     name = "tree"
+    # Threads that make many small calls mostly wait for the interpreter's lock, so
+    # each finds the candidates of many groups at once.
+    batch = 32
 
     def refusal(self) -> str | None:
         window = self.window
@@ -76,14 +80,15 @@ class Tree(Brute):
     def group(self, queries: Queries) -> list[Index]:
         return self._index.group(queries.points, self._plan(queries, 2)[1])
 
-    def candidates(self, queries: Queries) -> Index:
-        if not self._rank:
-            return self._index.within(queries.points, 1.0)
+    def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
+        points = rows_of(queries.points, np.r_[tuple(groups)])
+        starts = np.cumsum([0, *map(size_of, groups[:-1])])
+        reach = np.ones(len(points))
         with np.errstate(over="ignore"):
-            ranked = self._index.reach_of(
-                queries.points, self._rank + (queries.own is not None)
-            )
-            return self._index.within(queries.points, self._reach(ranked))
+            if self._rank:
+                rank = self._rank + (queries.own is not None)
+                reach = self._reach(self._index.reach_of(points, rank))
+            return self._index.within(points, reach, starts)
 
     def cost(self, queries: Queries, width: int) -> float:
         if len(queries) * len(self.keys) < 2e5:  # planning alone would cost more
@@ -109,7 +114,7 @@ class Tree(Brute):
         if self._on_line:
             per_group, per_query = 1e5, 150.0
         else:
-            per_group = 4e5 + (60 + 10 * n_features) * np.minimum(
+            per_group = 3e5 + (60 + 10 * n_features) * np.minimum(
                 candidates, n_keys / 2
             )
             per_query = 300 + bool(self._rank) * (

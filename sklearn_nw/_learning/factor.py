@@ -83,7 +83,7 @@ def narrow(error: LogError, low: float, log_growth: float, n_features: int) -> f
     """
     best = log = -log_growth / (n_features + 4)
     while log > low - log_growth / n_features and error(log) < 1.05 * error(best):
-        log -= 0.8
+        log -= 1.1
         if error(log) < 0.98 * error(best):
             best = log
     return best

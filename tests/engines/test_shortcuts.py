@@ -93,6 +93,20 @@ def test_textbook_polynomials_agree(kernel, h, degree, algorithm, rng):
     check(algorithm, X, y, None, X + 0.001, h, kernel=kernel, degree=degree)
 
 
+@pytest.mark.parametrize("window", [{}, {"n_neighbors": 3}])
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("n_features", [1, 2])
+def test_tree_agrees_when_one_task_mixes_all_kinds_of_window(
+    n_features, kernel, window, rng
+):
+    def cloud(n):
+        """Most rows in one window, the rest far apart."""
+        return rng.normal(size=(n, n_features)) * rng.choice([0.1, 0.1, 50], (n, 1))
+
+    X, Q = cloud(1500), np.r_[cloud(15_000), np.full((1, n_features), 1e139)]
+    check("tree", X, rng.normal(size=len(X)), None, Q, 1.0, kernel=kernel, **window)
+
+
 @pytest.fixture
 def weighed_pairs(monkeypatch):
     """Counts the pairs that go through `cdist`."""
