@@ -44,8 +44,6 @@ class Brute(Engine):
     """Weighs every key for every query. Other tiled engines override a step."""
 
     name = "brute"
-    batch = 1
-    """The most groups of queries in one thread's task."""
 
     def refusal(self) -> str | None:
         return None
@@ -65,6 +63,10 @@ class Brute(Engine):
         """Split the queries into the groups that share tiles."""
         rows = max(TILE_ROWS, TILE_CELLS // len(self.keys))
         return list(spans(len(queries), rows))
+
+    def tasks(self, queries: Queries) -> list[list[Index]]:
+        """Gather the groups into the tasks that threads take."""
+        return [[rows] for rows in self.group(queries)]
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
         """Give the keys that can matter to each group of queries."""
@@ -118,15 +120,12 @@ class Brute(Engine):
     ) -> list[Result]:
         """Run ``work`` on every block; ``cells`` bounds its queries times keys."""
 
-        def run_batch(batch: slice) -> list[Result]:
+        def run_task(groups: list[Index]) -> list[Result]:
             results = []
-            for rows, keys in zip(
-                groups[batch], self.candidates(queries, groups[batch])
-            ):
+            for rows, keys in zip(groups, self.candidates(queries, groups)):
                 pieces = [rows] if cells is None else cut(rows, cells // size_of(keys))
                 results += [work(Block(few, keys)) for few in pieces]
             return results
 
-        groups = self.group(queries)
-        batches = spans(len(groups), min(len(groups) // 16, self.batch))
-        return [result for done in workers.map(run_batch, batches) for result in done]
+        tasks = workers.map(run_task, self.tasks(queries))
+        return [result for task in tasks for result in task]

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground.arrays import EPSILON, Array, Index, thinned
+from .._ground.arrays import EPSILON, Array, Index, Scratch, thinned
 from .._ground.features import Special
 from .._ground.geometry import Minkowski
 from .._ground.keys import Queries
@@ -115,18 +115,13 @@ class Matmul(Brute):
             return super().weigher(queries)
         left = np.column_stack([scaled, np.ones(len(norms)), -0.5 * norms**2])
         shallow = _is_shallow(norms.max() + outer)
-
-        # One buffer serves every tile: some allocators, such as a Dask worker's, would
-        # hand each back to the system and fault it in again.
-        buffer = np.empty(0)
+        scratch = Scratch()
 
         def weigh(chosen: Index) -> Tile:
-            nonlocal buffer
             right = table[chosen].T
-            cells = len(left) * right.shape[1]
-            if cells > len(buffer):
-                buffer = np.empty(cells + len(left))
-            logits = np.matmul(left, right, out=buffer[:cells].reshape(len(left), -1))
+            logits = np.matmul(
+                left, right, out=scratch.matrix(len(left), right.shape[1])
+            )
             for j, feature, width in self._special:
                 squares = feature.squared_differences(
                     queries.points[:, j], self.keys.points[chosen, j]

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground.arrays import Array, Index, rows_of, thinned
+from .._ground.arrays import Array, Index, rows_of, spans, thinned
 from .._ground.geometry import Minkowski
 from .._ground.keys import Queries
 from .brute import Brute, size_of
@@ -22,12 +22,12 @@ _DROPPED = 1e-16
 
 _GROUP_SIZES = np.array([4, 8, 16, 32, 64, 128, 256])
 
+_TASK_COST = 3e7
+"""The nanoseconds of work that are worth handing to a thread."""
+
 
 class Tree(Brute):
     name = "tree"
-    # Threads that make many small calls mostly wait for the interpreter's lock, so
-    # each finds the candidates of many groups at once.
-    batch = 32
 
     def refusal(self) -> str | None:
         window = self.window
@@ -77,8 +77,13 @@ class Tree(Brute):
             else ranked + self._depth
         )
 
-    def group(self, queries: Queries) -> list[Index]:
-        return self._index.group(queries.points, self._plan(queries, 2)[1])
+    def tasks(self, queries: Queries) -> list[list[Index]]:
+        cost, size = self._plan(queries, 2)
+        groups = self._index.group(queries.points, size)
+        # Threads that make many small calls mostly wait for the interpreter's lock, so
+        # a task finds the candidates of many groups at once.
+        count = int(min(len(groups) * _TASK_COST / cost, 64))
+        return [groups[few] for few in spans(len(groups), count)]
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
         points = rows_of(queries.points, np.r_[tuple(groups)])

@@ -1,5 +1,6 @@
 """Array types and small helpers that every layer uses."""
 
+import threading
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,25 @@ Index: TypeAlias = slice | NDArray[Any]
 Bandwidth: TypeAlias = float | NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Scratch(threading.local):
+    """Memory that each thread uses again from tile to tile.
+
+    Some allocators, such as a Dask worker's, would hand each tile back to the system
+    and fault it in again.
+    """
+
+    _buffer = np.empty(0)
+
+    def matrix(self, n_rows: int, n_columns: int) -> Array:
+        """Return unset numbers, which this thread's next call overwrites."""
+        cells = n_rows * n_columns
+        if cells > 2**18:  # too much for a fitted model to hold on to
+            return np.empty((n_rows, n_columns))
+        if cells > len(self._buffer):
+            self._buffer = np.empty(cells + n_rows)  # tiles differ by one column
+        return self._buffer[:cells].reshape(n_rows, n_columns)
 
 
 def spans(length: int, size: int) -> list[slice]:

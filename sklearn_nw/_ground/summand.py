@@ -35,11 +35,16 @@ class Summand:
         return None
 
     def columns_about(self, origin: Array | None, chosen: Index) -> Array:
+        """Return the chosen keys' columns, which the next call may overwrite."""
         return rows_of(self.columns, chosen)
 
     def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
         """Sum the chosen keys' columns under a tile, which this may overwrite."""
-        totals = tile.weights @ self.columns_about(origin, chosen)
+        columns = self.columns_about(origin, chosen)
+        if self.width == 2:  # two matrix-vector products skip BLAS's copy of the tile
+            totals = (tile.weights @ columns.T[:, :, None])[:, :, 0].T
+        else:
+            totals = tile.weights @ columns
         if not self.squares:
             return Sums(tile.log_scale, totals)
         squares = np.square(tile.weights, out=tile.weights)

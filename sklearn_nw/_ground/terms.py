@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, Bandwidth, Index
+from .arrays import Array, Bandwidth, Index, Scratch
 from .geometry import Geometry
 from .keys import Queries
 from .summand import Summand
@@ -88,6 +88,7 @@ class Products(Summand):
         self.triangle = np.triu_indices(terms.size + 1)
         self.width = len(self.triangle[0]) + (terms.size + 1) * self.n_values
         self.n_coordinates = terms.keys.shape[1]
+        self._scratch = Scratch()
 
     def origin(self, queries: Queries) -> Array:
         coordinates = self.terms.chart.coordinates(queries.points)
@@ -99,7 +100,7 @@ class Products(Summand):
         terms, base = self.terms, self.columns[chosen].T
         t = np.ones((terms.size + 1, base.shape[1]))
         t[1:] = terms.expand(terms.offsets(terms.keys[chosen], origin)).T
-        columns, start = np.empty((self.width, base.shape[1])), 0
+        columns, start = self._scratch.matrix(self.width, base.shape[1]), 0
         for row, weighted in enumerate(t * base[0]):
             np.multiply(weighted, t[row:], out=columns[start : start + len(t) - row])
             start += len(t) - row

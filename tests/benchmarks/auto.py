@@ -1,5 +1,6 @@
 """How close `algorithm="auto"` comes to the best engine."""
 
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -16,17 +17,20 @@ def times(kernel, n_rows, n_features, share):
     X, Q = rng.random((2, n_rows, n_features))
     y = rng.normal(size=n_rows)
     h = (share * gamma(n_features / 2 + 1)) ** (1 / n_features) / np.sqrt(np.pi)
-    result = {}
+    h /= 2 if kernel == "gaussian" else 1
+    models = {}
     for algorithm in ALGORITHMS:
-        model = regressor(
-            kernel, h / 2 if kernel == "gaussian" else h, algorithm=algorithm
-        )
-        try:
-            model.fit(X, y)
-        except ValueError:
-            continue
-        result[algorithm] = seconds(fit_predict, model, X, y, Q, repeat=7, patience=0.7)
-    return result
+        with suppress(ValueError):
+            models[algorithm] = regressor(kernel, h, algorithm=algorithm).fit(X, y)
+    # The engines take turns, so that a slow spell of the machine hits them all.
+    rounds = [
+        [
+            seconds(fit_predict, model, X, y, Q, patience=0.1)
+            for model in models.values()
+        ]
+        for _ in range(3)
+    ]
+    return dict(zip(models, np.min(rounds, axis=0).tolist()))
 
 
 def main():

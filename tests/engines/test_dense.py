@@ -44,10 +44,11 @@ def test_matmul_agrees_with_cdist(seed, n_features, offset, stray, power, per_fe
     assert_agrees(fast.loo_predict(), slow.loo_predict(), y)
 
 
+@pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("algorithm", ["brute", "matmul"])
-def test_threads_change_nothing_and_no_full_matrix_is_held(algorithm, rng):
+def test_threads_change_nothing_and_no_full_matrix_is_held(algorithm, degree, rng):
     X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
-    model = Regressor(bandwidth=1, algorithm=algorithm).fit(X, y)
+    model = Regressor(bandwidth=1, degree=degree, algorithm=algorithm).fit(X, y)
     alone = model.predict(X)
     tracemalloc.start()
     threaded = model.set_params(n_jobs=2).predict(X)
