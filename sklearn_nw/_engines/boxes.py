@@ -13,10 +13,11 @@ from .._ground.arrays import Array
 
 
 class Boxes:
-    """Sorted keys, cut into boxes with at most the given side."""
+    """Sorted keys, cut into at least ``per_width`` boxes to a bandwidth."""
 
-    def __init__(self, x: Array, side: float) -> None:
+    def __init__(self, x: Array, bandwidth: float, per_width: int) -> None:
         self.x = x
+        side = min(bandwidth, max(x[-1] - x[0], 1e-140)) / per_width
         self.side = float(np.ldexp(0.5, np.frexp(side)[1]))
         self.ids, self.edges = self.runs(x)
 

@@ -29,7 +29,7 @@ class GaussianExpansion:
         top_power: int,
         workers: Workers,
     ) -> None:
-        self.boxes = boxes = Boxes(x, min(bandwidth, max(x[-1] - x[0], 1e-140)) / 8)
+        self.boxes = boxes = Boxes(x, bandwidth, 8)
         self.n_terms = n_terms = self.terms_for(top_power)
         step = boxes.side / bandwidth
         self.reach = int(min(np.ceil(self.REACH / max(step, 1e-3)), 160)) + 1

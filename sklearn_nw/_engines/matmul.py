@@ -68,7 +68,7 @@ class Matmul(Brute):
         geometry, bandwidth = self._geometry, self.window.bandwidth
         with np.errstate(over="ignore"):
             scaled = (geometry.filled(points) - self._centre) / bandwidth
-            gaps = (geometry.gap_variances(points) / bandwidth / bandwidth).sum(axis=1)
+            gaps = geometry.gap_variances(points, bandwidth).sum(axis=1)
         scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
         squares = np.einsum("ij,ij->i", scaled, scaled) + np.minimum(gaps, _FARTHEST**2)
         return scaled, np.sqrt(squares)

@@ -27,8 +27,7 @@ class PolynomialExpansion:
     ) -> None:
         p, k = shape
         self.bandwidth, self.n_terms = bandwidth, p * k + top_power + 1
-        side = min(bandwidth, max(x[-1] - x[0], 1e-140))
-        self.boxes = boxes = Boxes(x, side / self.boxes_per_width(self.n_terms))
+        self.boxes = boxes = Boxes(x, bandwidth, self.boxes_per_width(self.n_terms))
         self.step = step = boxes.side / bandwidth
         signs = (-1, 1) if p % 2 else (1,)
         self.shifts = [_shift(p, k, sign, step, top_power) for sign in signs]

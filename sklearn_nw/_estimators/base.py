@@ -91,9 +91,8 @@ class KernelEstimator(Persistent):
     ) -> None:
         metric = metric_name(self.metric)
         X, schema = read_training(self, X, booleans=self._power() is not None)
-        X = self._in_layout(
-            X, self.kernel, metric, self.metric_params, self._stays_sparse(X, metric)
-        )
+        thin = not degree and self._stays_sparse(X, metric)
+        X = self._in_layout(X, self.kernel, metric, self.metric_params, thin)
         entries = [] if sparse.issparse(X) else full_schema(self, schema)
         if X.shape[0] != len(values):
             raise ValueError(
@@ -186,7 +185,7 @@ class KernelEstimator(Persistent):
             else np.isscalar(bandwidth)
         )
         wide = sparse.issparse(X) and X.shape[1] > _WIDE
-        plain = not (getattr(self, "degree", 0) or self.metric_params or self.period)
+        plain = not (self.metric_params or self.period)
         served = metric in SPARSE_METRICS and not is_similarity(self.kernel)
         return wide and shared and plain and served
 

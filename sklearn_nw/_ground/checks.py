@@ -101,6 +101,10 @@ def check_sample_weight(sample_weight: Any, n_rows: int, whole: bool = True) -> 
     return weights
 
 
+def name_column(j: int, names: list[Any] | None) -> str:
+    return f"column {names[j] if names else int(j)!r}"
+
+
 def check_magnitude(X: Any, names: list[str] | None) -> None:
     """Refuse infinity, and numbers whose squared differences would overflow."""
     cells = X.data if sparse.issparse(X) else X
@@ -111,8 +115,7 @@ def check_magnitude(X: Any, names: list[str] | None) -> None:
         j = (abs(X) > 1e150).nonzero()[1][0]
         raise ValueError(
             "X contains infinity or a value too large to square (over 1e150), in "
-            f"column {names[j] if names else int(j)!r}. Rescale it, or use NaN for "
-            "a gap."
+            f"{name_column(j, names)}. Rescale it, or use NaN for a gap."
         )
 
 

@@ -68,7 +68,7 @@ class Minkowski(Geometry):
     def filled(self, points: Array) -> Array:
         return points
 
-    def gap_variances(self, points: Array) -> Array:
+    def gap_variances(self, points: Array, bandwidth: Bandwidth) -> Array:
         return np.zeros((1, points.shape[1]))
 
     @cached_property

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from .arrays import Array
+from .checks import name_column
 from .features import describe
 from .geometry import Geometry, Minkowski, NamedMetric
 from .mixed import Haversine, Mixed, NanEuclidean
@@ -34,6 +35,8 @@ _POWERS = {
     "nan_euclidean": 2.0,
 }
 SPARSE_METRICS = ("euclidean", "cityblock", "cosine")
+FROM_DATA = ("seuclidean", "mahalanobis")
+"""The metrics whose parameters come from the training rows unless they are given."""
 
 
 def metric_name(metric: Any) -> Any:
@@ -90,10 +93,6 @@ def minkowski_power(metric: Any, params: Any) -> float | None:
 
 def check_points(X: Any, metric: Any, params: Any, names: list[str] | None) -> None:
     """Refuse keys or queries that the metric cannot measure."""
-
-    def label(j: int) -> str:
-        return f"column {names[j] if names else int(j)!r}"
-
     if sparse.issparse(X):
         if np.isnan(X.data).any():
             raise ValueError(
@@ -101,9 +100,10 @@ def check_points(X: Any, metric: Any, params: Any, names: list[str] | None) -> N
             )
         return
     if minkowski_power(metric, params) != 2 and np.isnan(X).any():
+        column = name_column(np.isnan(X).any(axis=0).argmax(), names)
         raise ValueError(
-            f"X contains NaN, in {label(np.isnan(X).any(axis=0).argmax())}, and "
-            f"metric={metric!r} takes no gaps. Use metric='euclidean' or impute them."
+            f"X contains NaN, in {column}, and metric={metric!r} takes no gaps. "
+            "Use metric='euclidean' or impute them."
         )
     if metric == "precomputed" and X.min() < 0:
         raise ValueError(
@@ -119,7 +119,8 @@ def check_points(X: Any, metric: Any, params: Any, names: list[str] | None) -> N
         if beyond.any():
             raise ValueError(
                 "metric='haversine' needs latitude then longitude in radians, and "
-                f"{label(beyond.argmax())} is out of range. For degrees use np.radians."
+                f"{name_column(beyond.argmax(), names)} is out of range. "
+                "For degrees use np.radians."
             )
 
 

@@ -48,8 +48,8 @@ class Mixed(Minkowski):
         on_line, means, _ = self._lines
         return np.where(on_line & ~np.isnan(points), points, means)
 
-    def gap_variances(self, points: Array) -> Array:
-        return np.isnan(points) * self._lines[2]
+    def gap_variances(self, points: Array, bandwidth: Bandwidth) -> Array:
+        return np.isnan(points) * self._lines[2] / bandwidth / bandwidth
 
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
         with np.errstate(over="ignore"):
@@ -65,8 +65,8 @@ class Mixed(Minkowski):
             total = cdist(left, right, "sqeuclidean")
         else:
             total = self._per_feature(left, right, widths) ** 2
-        total += (self.gap_variances(queries) / widths / widths).sum(axis=1)[:, None]
-        total += (self.gap_variances(keys) / widths / widths).sum(axis=1)
+        total += self.gap_variances(queries, widths).sum(axis=1)[:, None]
+        total += self.gap_variances(keys, widths).sum(axis=1)
         for j, feature in self.special.items():
             if widths[j] < np.inf:
                 squares = feature.squared_differences(queries[:, j], keys[:, j])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
-from .checks import is_whole
+from .checks import is_whole, name_column
 from .columns import Column, disguise_of, duration_in_seconds, seconds_of
 
 Schema = list[dict[str, Any]]
@@ -22,7 +22,7 @@ TIMES = ("date", "zoned date", "duration")
 
 
 def labels_of(names: list[Any] | None, n_features: int) -> list[str]:
-    return [f"column {name!r} of X" for name in names or range(n_features)]
+    return [f"{name_column(j, names)} of X" for j in range(n_features)]
 
 
 def position(name: str, feature: Any, names: list[Any] | None, n_features: int) -> int:

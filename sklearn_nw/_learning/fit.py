@@ -15,7 +15,7 @@ from .._statistics.noise import Noise
 from .._statistics.polynomial import LocalPolynomial
 from .._statistics.smoother import Smoother
 from .problem import Problem
-from .scores import Scorer
+from .scores import Scorer, scored_fallback
 from .search import SUBSET, Choice, Search, every_row_is_cheap
 from .training import Training
 
@@ -45,8 +45,9 @@ class Fit:
             raise ValueError(
                 "The noise cannot be estimated from one distinct training row."
             )
-        if smoother.on_empty != "nearest":
-            smoother = replace(smoother, on_empty="mean")
+        on_empty = scored_fallback(smoother.on_empty)
+        if on_empty != smoother.on_empty:  # a copy would build its engines again
+            smoother = replace(smoother, on_empty=on_empty)
         keys = training.keys.take(problem.probes)
         residuals = keys.values - smoother.predict(problem.queries, workers)
         kept = problem.kept[problem.probes]

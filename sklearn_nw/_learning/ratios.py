@@ -36,9 +36,7 @@ class FeatureChain:
         assert isinstance(geometry, Minkowski)
         filled = geometry.filled(self.points)
         self.scaled = (filled - np.median(filled, axis=0)) / widths
-        self.squared = (
-            self.scaled**2 + geometry.gap_variances(self.points) / widths / widths
-        )
+        self.squared = self.scaled**2 + geometry.gap_variances(self.points, widths)
         self.probes, self.queries = self.scaled[problem.probes], problem.queries
         self.special, self.widths = geometry.special, widths
 

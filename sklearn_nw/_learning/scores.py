@@ -16,6 +16,11 @@ from .problem import Problem
 LOG_ALPHA_RANGE = (np.log(1e-8), np.log(1e4))
 
 
+def scored_fallback(on_empty: str) -> str:
+    """An empty window is scored by its fallback, or tiny bandwidths would win."""
+    return "nearest" if on_empty == "nearest" else "mean"
+
+
 class Scorer:
     """Maps the logarithm of a factor on the bandwidth to the error there.
 
@@ -32,8 +37,7 @@ class Scorer:
         alpha: float | None = 0.0,
     ) -> None:
         self.problem, self.window, self.workers = problem, window, workers
-        # An empty window is scored by its fallback, or tiny bandwidths would win.
-        self.on_empty = "nearest" if on_empty == "nearest" else "mean"
+        self.on_empty = scored_fallback(on_empty)
         self.degree, self.alpha = degree, alpha
         self._alphas: dict[float, float] = {}
         self._errors: dict[float, float] = {}

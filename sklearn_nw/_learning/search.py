@@ -87,10 +87,11 @@ class Search:
         # Where the weights are flat the gradient is too, so start short of there.
         start = widths * np.exp(min(scan(error, *bounds, _STEP), 0.7))
         choice, degree = Choice(learn_ratios(pilot, start, self.workers)), 0
-        terms = self._terms(widths, 1)
-        affordable = terms.size < min(40, len(pilot.keys)) and not terms.chart.wraps
-        if self.degree and self.alpha is None and affordable:
-            choice, degree = self._linear_ratios(pilot, np.asarray(choice.bandwidth)), 1
+        if self.degree and self.alpha is None:
+            terms = self._terms(widths, 1)
+            if terms.size < min(40, len(pilot.keys)) and not terms.chart.wraps:
+                choice = self._linear_ratios(pilot, np.asarray(choice.bandwidth))
+                degree = 1
         model = (geometry, self.window.kernel, self.degree)
         same = model == (pilot.geometry, GAUSSIAN, degree) and not self.window.ranked
         return choice, same
@@ -167,13 +168,10 @@ class Search:
             return polish(error, scan(error, low, low + 2.3, _STEP), _STEP, 0.1)
         if window.kernel.decay:
             step = 0.25 if n_keys <= 300 else _STEP
-            rough = self._scorer(error.problem.probed(1000), window.bandwidth)
-            return polish(
-                error,
-                scan(rough if n_keys > 1000 else error, *bounds, step),
-                step,
-                0.01,
-            )
+            rough = error
+            if n_keys > 1000:
+                rough = self._scorer(error.problem.probed(1000), window.bandwidth)
+            return polish(error, scan(rough, *bounds, step), step, 0.01)
         # The boxcar's error is a staircase, whose dips can be very narrow.
         most = 600 if window.kernel is KERNELS["boxcar"] else 150
         return comb(error, *bounds, budget=min(most, 30_000 // n_keys))

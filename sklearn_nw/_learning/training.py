@@ -79,11 +79,12 @@ def _check_similarity(settings: Settings) -> None:
         "period": settings.periods,
         "categorical_features": settings.categorical,
     }
-    for name in (name for name, used in in_use.items() if used):
-        raise ValueError(
-            f"{name} needs a distance, and kernel={settings.kernel!r} is a similarity. "
-            "Leave it out, or use a distance kernel."
-        )
+    for name, used in in_use.items():
+        if used:
+            raise ValueError(
+                f"{name} needs a distance, and kernel={settings.kernel!r} is a "
+                "similarity. Leave it out, or use a distance kernel."
+            )
 
 
 class Training:

@@ -36,11 +36,15 @@ class Rows:
         shape = self.weights.shape
         return self.smoother.rowwise(Queries(X), spread_over_rows, shape, workers)
 
+    @cached_property
+    def _squared_shares(self) -> Array:
+        return np.bincount(self.key_of_row + 1, self.share_of_key**2)[1:]
+
     def weight_norms(
         self, smoother: Smoother, queries: Queries, workers: Workers
     ) -> Array:
         """Return the norm of each query's weights on the rows."""
-        shares = np.bincount(self.key_of_row + 1, self.share_of_key**2)[1:]
+        shares = self._squared_shares
 
         def norm(source: Smoother, attention: Attention) -> Array:
             return np.sqrt(source.key_weights(attention) ** 2 @ shares[attention.keys])

@@ -75,16 +75,12 @@ class Smoother:
 
     def predict(self, queries: Queries, workers: Workers) -> Array:
         """Return the estimate of each value column."""
-        return self.average(queries, self.summand, workers) + self.level
-
-    def average(self, queries: Queries, summand: Summand, workers: Workers) -> Array:
-        """Return the weighted mean of any columns."""
 
         def means(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
-            sums = smoother._sums(part, summand, workers)
+            sums = smoother._sums(part, self.summand, workers)
             return sums.means(), sums.empty
 
-        return self.with_fallback(queries, means)
+        return self.with_fallback(queries, means) + self.level
 
     def _sums(self, queries: Queries, summand: Summand, workers: Workers) -> Sums:
         same_for_all = queries.own is None and not self.window.causal

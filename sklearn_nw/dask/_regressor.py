@@ -19,8 +19,9 @@ from .._estimators.regressor import NadarayaWatsonRegressor
 from .._estimators.targets import require_target
 from .._ground.arrays import Array, ratio
 from .._ground.checks import LEARNED, RULES
-from .._ground.metrics import metric_name
+from .._ground.metrics import FROM_DATA, metric_name
 from .._learning.factor import factor_range, narrow, walk
+from .._learning.scores import scored_fallback
 from .._learning.search import SUBSET, Choice
 from .._learning.training import Settings, Training
 from ._graph import as_array, blocks, predicted, regrouped, tree_merged
@@ -113,7 +114,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
 
     def _refuse_unserved(self) -> None:
         metric, listed = metric_name(self.metric), self.categorical_features
-        from_data = metric in ("seuclidean", "mahalanobis") and not self.metric_params
+        from_data = metric in FROM_DATA and not self.metric_params
         unserved = {
             "degree": self.degree == 2,
             "n_neighbors": self.n_neighbors is not None,
@@ -124,11 +125,12 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
                 listed is None or (isinstance(listed, str) and listed == "auto")
             ),
         }
-        for name in (name for name, refused in unserved.items() if refused):
-            raise ValueError(
-                f"The Dask regressor does not serve {name}={getattr(self, name)!r}. "
-                "Use its default, or NadarayaWatsonRegressor on one machine."
-            )
+        for name, refused in unserved.items():
+            if refused:
+                raise ValueError(
+                    f"The Dask regressor does not serve {name}={getattr(self, name)!r}"
+                    ". Use its default, or NadarayaWatsonRegressor on one machine."
+                )
 
     def _as_points(self, X: Any, reset: bool) -> da.Array:
         points = as_array("X", X, sized=reset)
@@ -192,12 +194,9 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         )
         if bounds is None:
             return 1.0
-        on_empty = "nearest" if self.on_empty == "nearest" else "mean"
+        on_empty = scored_fallback(self.on_empty)
         recipe = replace(recipe, settings=replace(recipe.settings, on_empty=on_empty))
-        probes, points = (
-            Shard(keys.points, keys.values, keys.weights),
-            dask.delayed(keys.points),
-        )
+        probes, points = Shard.of(keys), dask.delayed(keys.points)
 
         @cache
         def error(log: float) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._estimators.targets import read_numbers
 from .._ground.arrays import Array
-from .._ground.checks import check_magnitude, check_sample_weight
-from .._ground.keys import Queries, merge_rows
+from .._ground.checks import check_magnitude, check_sample_weight, name_column
+from .._ground.keys import Keys, Queries, merge_rows
 from .._ground.metrics import check_points
 from .._ground.threads import Workers
 from .._learning.search import SUBSET, Choice
@@ -25,6 +25,10 @@ class Shard(NamedTuple):
     X: Array
     values: Array
     weights: Array
+
+    @classmethod
+    def of(cls, keys: Keys) -> Shard:
+        return cls(keys.points, keys.values, keys.weights)
 
     def take(self, chosen: Array) -> Shard:
         return Shard(self.X[chosen], self.values[chosen], self.weights[chosen])
@@ -44,7 +48,7 @@ class Shard(NamedTuple):
         if not len(hashes):
             return self
         keys, _ = merge_rows(*self.take(hashes <= np.unique(hashes)[:SUBSET][-1]))
-        return Shard(keys.points, keys.values, keys.weights)
+        return Shard.of(keys)
 
 
 def joined(*shards: Shard) -> Shard:
@@ -60,10 +64,10 @@ def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
     X = np.ascontiguousarray(X, dtype=float)
     check_magnitude(X, names)
     if np.isnan(X).any():
-        j = int(np.isnan(X).any(axis=0).argmax())
+        column = name_column(np.isnan(X).any(axis=0).argmax(), names)
         raise ValueError(
-            f"X contains NaN, in column {names[j] if names else j!r}, and the Dask "
-            "regressor takes no gaps. Fill them."
+            f"X contains NaN, in {column}, and the Dask regressor takes no gaps. "
+            "Fill them."
         )
     if len(X):
         check_points(X, settings.metric, settings.metric_params, names)
@@ -145,10 +149,7 @@ class Recipe:
         training = Training(*shard, self.settings, self.heaviest)
         queries, keys = Queries(points), training.keys
         if left_out is not None:
-            hashes, wanted = (
-                Shard(keys.points, keys.values, keys.weights).hashes(),
-                left_out.hashes(),
-            )
+            hashes, wanted = Shard.of(keys).hashes(), left_out.hashes()
             order = np.argsort(hashes)
             own = order.take(np.searchsorted(hashes, wanted, sorter=order), mode="clip")
             queries = Queries(points, np.where(hashes[own] == wanted, own, -1), kept)
