@@ -30,6 +30,10 @@ def attention(u, kernel="gaussian", w=1.0):
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def inside(y, interval):
+    return (interval[:, 0] <= y) & (y <= interval[:, 1])
+
+
 def refits(model, X, y, w=None):
     """Predict each row by literally fitting on all the others."""
     w = np.ones(len(y)) if w is None else w

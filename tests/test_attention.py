@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +7,7 @@ from scipy.special import softmax
 
 from sklearn_nw.attention import performer_attention as performer
 from sklearn_nw.attention import scaled_dot_product_attention as exact
+from tests.memory import traced
 
 
 @given(
@@ -53,11 +52,9 @@ def test_float32_stays_and_huge_logits_give_a_mean(attend, causal, rng):
 @pytest.mark.parametrize("attend", [exact, performer])
 def test_memory_is_linear(attend, rng):
     q, k, v = rng.normal(size=(3, 6000, 8))
-    tracemalloc.start()
-    attend(q, k, v, is_causal=True)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * 6000**2 / 4
+    with traced() as memory:
+        attend(q, k, v, is_causal=True)
+    assert memory.peak < 8 * 6000**2 / 4
 
 
 @pytest.mark.parametrize("causal", [False, True])

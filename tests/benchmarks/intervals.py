@@ -7,15 +7,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import mean_pinball_loss
 
 from sklearn_nw.datasets import make_sine_trend
+from tests.formula import inside
 
 from .measure import header, regressor, row, score_table
 from .suite import FOLDS, REGRESSION, table
 
 LEVELS = [0.1, 0.5, 0.9]
-
-
-def inside(y, interval):
-    return (interval[:, 0] <= y) & (y <= interval[:, 1])
 
 
 def pinball(y, quantiles):

@@ -1,11 +1,11 @@
 """Timing, memory and printing for the benchmarks."""
 
 import time
-import tracemalloc
 
 import numpy as np
 
 from sklearn_nw import NadarayaWatsonRegressor
+from tests.memory import traced
 
 
 def regressor(*args, **settings):
@@ -31,11 +31,9 @@ def seconds(work, *args, repeat=5, patience=8.0):
 
 def megabytes(work, *args):
     """Return the peak of what Python and NumPy allocate during a call."""
-    tracemalloc.start()
-    work(*args)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+    with traced() as memory:
+        work(*args)
+    return memory.peak / 1e6
 
 
 def fit_predict(model, X, y, Q):

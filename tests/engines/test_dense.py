@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +8,7 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines import brute
 from tests import formula
 from tests.formula import assert_agrees, attention, distances
+from tests.memory import traced
 
 
 @pytest.mark.parametrize("cells", [64, 2**17])
@@ -50,12 +49,10 @@ def test_threads_change_nothing_and_no_full_matrix_is_held(algorithm, degree, rn
     X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
     model = Regressor(bandwidth=1, degree=degree, algorithm=algorithm).fit(X, y)
     alone = model.predict(X)
-    tracemalloc.start()
-    threaded = model.set_params(n_jobs=2).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    with traced() as memory:
+        threaded = model.set_params(n_jobs=2).predict(X)
     assert_array_equal(alone, threaded)
-    assert peak < 8 * 5000**2 / 10
+    assert memory.peak < 8 * 5000**2 / 10
 
 
 def test_auto_takes_the_shortcut_only_for_large_problems(rng):

@@ -1,7 +1,5 @@
 """The engines that skip work, against `brute` on awkward data."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,6 +9,7 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines.brute import Brute
 from tests import formula
 from tests.formula import assert_agrees
+from tests.memory import traced
 
 SERIES_KERNELS = sorted(set(formula.KERNELS) - {"constant", "cosine", "exponential"})
 TREE_KERNELS = sorted(set(formula.KERNELS) - {"constant"})
@@ -141,8 +140,6 @@ def test_tree_skips_far_keys_and_a_wide_window_builds_no_list(weighed_pairs, rng
     Regressor("epanechnikov", 0.02).fit(X, y).predict(X)
     assert 0 < sum(weighed_pairs) < 0.05 * len(X) ** 2
     wide = Regressor("epanechnikov", 5, algorithm="tree").fit(X, y)
-    tracemalloc.start()
-    wide.predict(X[:1000])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 20e6
+    with traced() as memory:
+        wide.predict(X[:1000])
+    assert memory.peak < 20e6

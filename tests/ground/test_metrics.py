@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +7,7 @@ from sklearn.model_selection import cross_val_predict
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests.formula import assert_agrees, attention
+from tests.memory import traced
 
 REAL = "braycurtis canberra chebyshev cityblock correlation cosine euclidean"
 REAL += " jensenshannon minkowski sqeuclidean"
@@ -95,8 +94,6 @@ def test_sparse_input_equals_dense(metric, n_features, rng):
 def test_wide_sparse_input_is_never_made_dense(rng):
     cells = (np.repeat(np.arange(300), 10), rng.integers(0, 500_000, 3000))
     X = sparse.csr_array((rng.random(3000), cells), shape=(300, 500_000))
-    tracemalloc.start()
-    Regressor(metric="cosine").fit(X, rng.normal(size=300)).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50e6
+    with traced() as memory:
+        Regressor(metric="cosine").fit(X, rng.normal(size=300)).predict(X)
+    assert memory.peak < 50e6

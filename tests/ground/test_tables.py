@@ -1,7 +1,6 @@
 import datetime as dt
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw import smooth
 from tests.formula import assert_agrees, attention, column
+from tests.memory import traced
 
 
 @pytest.fixture
@@ -152,13 +152,11 @@ def test_coding_and_library_do_not_matter(table):
 def test_many_levels_take_no_more_memory_than_few(rng):
     def peak(levels):
         X = np.c_[rng.normal(size=10_000), np.arange(10_000) % levels]
-        tracemalloc.start()
-        Regressor(bandwidth=1, degree=1, alpha=1, categorical_features=[1]).fit(
-            X, X[:, 0]
-        ).predict(X[:300])
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
+        with traced() as memory:
+            Regressor(bandwidth=1, degree=1, alpha=1, categorical_features=[1]).fit(
+                X, X[:, 0]
+            ).predict(X[:300])
+        return memory.peak
 
     assert peak(10_000) < 1.2 * peak(10)
 

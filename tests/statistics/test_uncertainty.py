@@ -1,5 +1,4 @@
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,11 +8,8 @@ from scipy.spatial.distance import cdist
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.datasets import make_sine_trend
-from tests.formula import column
-
-
-def inside(y, interval):
-    return (interval[:, 0] <= y) & (y <= interval[:, 1])
+from tests.formula import column, inside
+from tests.memory import traced
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2])
@@ -128,13 +124,11 @@ def test_noise_is_learned_on_demand_and_in_bounded_memory(rng, capsys):
     X, y = rng.normal(size=(6000, 2)), rng.normal(size=6000)
     model = Regressor(bandwidth=2, verbose=1).fit(X, y)
     assert not capsys.readouterr().out
-    tracemalloc.start()
-    model.predict(X, return_std=True)
-    model.predict_quantiles(X[:2000], 0.5)
-    model.predict_gradient(X[:2000])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50e6
+    with traced() as memory:
+        model.predict(X, return_std=True)
+        model.predict_quantiles(X[:2000], 0.5)
+        model.predict_gradient(X[:2000])
+    assert memory.peak < 50e6
 
 
 def test_bad_requests_are_named(data):
