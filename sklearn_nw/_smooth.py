@@ -12,7 +12,7 @@ from ._estimators.regressor import NadarayaWatsonRegressor
 from ._estimators.targets import refuse_times
 from ._ground.arrays import Array, thinned
 from ._ground.columns import Column, library_of, read_column
-from ._ground.metrics import FROM_DATA, metric_name
+from ._ground.metrics import metric_name, needs_rows
 
 # Where observed points hold less than this share of a window's weight, dividing by
 # it would magnify errors.
@@ -56,7 +56,7 @@ def smooth(
     """
     model = (_CausalRegressor if causal else NadarayaWatsonRegressor)(**params)
     learns = isinstance(model.bandwidth, str) or isinstance(model.span, float)
-    if causal and (learns or metric_name(model.metric) in FROM_DATA):
+    if causal and (learns or needs_rows(metric_name(model.metric))):
         raise ValueError(
             "causal=True needs a given bandwidth, a span given as a count, and a "
             "metric that ignores the data: anything else would look ahead."

@@ -113,6 +113,8 @@ def test_learned_width_uses_all_rows_however_they_are_cut(degree, rng):
         {"bandwidth": "scott"},
         {"bandwidth": -1},
         {"metric": "mahalanobis"},
+        {"metric": "mahalanobis", "metric_params": {"VI": None}},
+        {"metric": "seuclidean", "metric_params": {"V": None}},
         {"metric": "precomputed"},
         {"categorical_features": [0]},
     ],

@@ -35,8 +35,6 @@ _POWERS = {
     "nan_euclidean": 2.0,
 }
 SPARSE_METRICS = ("euclidean", "cityblock", "cosine")
-FROM_DATA = ("seuclidean", "mahalanobis")
-"""The metrics whose parameters come from the training rows unless they are given."""
 
 
 def metric_name(metric: Any) -> Any:
@@ -49,6 +47,13 @@ def metric_name(metric: Any) -> Any:
     return next((main for main, others in _ALIASES.items() if name in others), name)
 
 
+def needs_rows(metric: Any, params: Any = None) -> bool:
+    """Whether ``cdist`` would take one of the metric's parameters from the data."""
+    given = params if isinstance(params, Mapping) else {}
+    name = "V" if metric == "seuclidean" else "VI"
+    return metric in ("seuclidean", "mahalanobis") and given.get(name) is None
+
+
 def freeze_params(metric: Any, params: Any, X: Array, weights: Array) -> dict[str, Any]:
     """Check ``metric_params``, and add those that ``cdist`` would take from the data.
 
@@ -57,10 +62,12 @@ def freeze_params(metric: Any, params: Any, X: Array, weights: Array) -> dict[st
     if params is not None and not isinstance(params, Mapping):
         raise ValueError(f"metric_params must be a dict or None; got {params!r}.")
     frozen = deepcopy(dict(params or {}))
-    if metric == "seuclidean" and frozen.get("V") is None:
+    if not needs_rows(metric, frozen):
+        return frozen
+    if metric == "seuclidean":
         variance = (weights @ _centred(X, weights) ** 2) / _freedom(weights)
         frozen["V"] = np.where(variance > 0, variance, np.inf)
-    if metric == "mahalanobis" and frozen.get("VI") is None:
+    else:
         centred = _centred(X, weights)
         covariance = (centred.T * weights) @ centred / _freedom(weights)
         scale = np.sqrt(np.diag(covariance))

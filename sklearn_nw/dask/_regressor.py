@@ -19,7 +19,7 @@ from .._estimators.regressor import NadarayaWatsonRegressor
 from .._estimators.targets import require_target
 from .._ground.arrays import Array, ratio
 from .._ground.checks import LEARNED, RULES
-from .._ground.metrics import FROM_DATA, metric_name
+from .._ground.metrics import metric_name, needs_rows
 from .._learning.factor import factor_range, narrow, walk
 from .._learning.scores import scored_fallback
 from .._learning.search import SUBSET, Choice
@@ -114,7 +114,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
 
     def _refuse_unserved(self) -> None:
         metric, listed = metric_name(self.metric), self.categorical_features
-        from_data = metric in FROM_DATA and not self.metric_params
+        from_data = needs_rows(metric, self.metric_params)
         unserved = {
             "degree": self.degree == 2,
             "n_neighbors": self.n_neighbors is not None,
