@@ -9,7 +9,12 @@ import sklearn_nw
 
 project, release = "sklearn-nw", sklearn_nw.__version__
 copyright = "the sklearn-nw developers"
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "sphinx.ext.viewcode",
+]
 exclude_patterns = ["_build"]
 html_theme = "furo"
 myst_heading_anchors = 2

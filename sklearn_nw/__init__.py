@@ -3,6 +3,7 @@
 from . import attention, datasets, kernels, plot
 from ._estimators.classifier import NadarayaWatsonClassifier
 from ._estimators.imputer import NadarayaWatsonImputer
+from ._estimators.persistence import blank_estimator as blank_estimator
 from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._smooth import smooth

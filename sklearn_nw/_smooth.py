@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
 
 from ._estimators.regressor import NadarayaWatsonRegressor
-from ._estimators.targets import refuse_times
-from ._ground.arrays import Array, thinned
-from ._ground.columns import Column, library_of, read_column
-from ._ground.metrics import metric_name, needs_rows
+from ._metrics.resolve import metric_name, needs_rows
+from ._tables.columns import Column, is_series, read_column
+from ._tables.targets import refuse_times
+from ._tables.writing import like_container
+from ._utils.arrays import Array, evenly_spaced
 
 # Where observed points hold less than this share of a window's weight, dividing by
 # it would magnify errors.
@@ -75,12 +76,18 @@ def smooth(
         )
     curves = _smooth_columns(model, keys, values.reshape(len(keys), -1), queries)
     curves = curves.reshape(len(queries), *values.shape[1:])
-    return curves[0] if at is not None and np.ndim(at) == 0 else _like(y, curves, at)
+    return (
+        curves[0]
+        if at is not None and np.ndim(at) == 0
+        else like_container(y, curves, at)
+    )
 
 
 def _column(x: Any, name: str) -> Column:
     """Return one column of numbers, dates or durations."""
-    if library_of(x) is None or len(x.shape) > 1:
+    if nw.dependencies.is_pandas_index(x):
+        x = x.to_series()
+    if not is_series(x):
         if np.ma.is_masked(x):
             x = np.where(x.mask, None, x)
         x = np.atleast_1d(np.asarray(x))
@@ -133,7 +140,7 @@ def _smooth_columns(
     if len(groups) == 1:
         return fitted(groups[0]).predict(queries)
     if isinstance(model.bandwidth, str):
-        trials = [fitted(group) for group in groups[thinned(len(groups), 15)]]
+        trials = [fitted(group) for group in groups[evenly_spaced(len(groups), 15)]]
         middle = sorted(trials, key=lambda trial: np.max(trial.bandwidth_))[
             len(trials) // 2
         ]
@@ -163,21 +170,3 @@ def _mean_of_observed(
     both = clone(model).set_params(on_empty="nan").fit(keys, columns).predict(queries)
     totals, shares = np.hsplit(both, 2)
     return level + totals / np.where(shares >= _LEAST_OBSERVED, shares, np.nan)
-
-
-def _like(y: Any, curves: Array, at: Any) -> Any:
-    """Put the curves in the kind of container that y came in."""
-    library = library_of(y)
-    if library == "pandas":
-        index = (
-            y.index
-            if at is None
-            else sys.modules["pandas"].Index(at if np.ndim(at) == 1 else np.ravel(at))
-        )
-        labels = {"name": y.name} if y.ndim == 1 else {"columns": y.columns}
-        return type(y)(curves, index=index, **labels)
-    if library == "polars":
-        if curves.ndim == 1:
-            return type(y)(y.name, curves)
-        return type(y)(curves, schema=y.columns, orient="row")
-    return curves.tolist() if isinstance(y, list | tuple) else curves

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from ._ground.checks import check_count
+from ._utils.validation import check_count
 
 __all__ = ["make_sine_trend"]
 

@@ -8,10 +8,14 @@ import sklearn_nw
 
 PACKAGE = Path(sklearn_nw.__file__).parent
 LAYERS = [
-    {"_ground", "kernels"},
+    {"_utils", "kernels"},
+    {"_tables"},
+    {"_metrics"},
+    {"_weights"},
     {"_engines"},
-    {"_statistics"},
-    {"_learning"},
+    {"_smoothers"},
+    {"_selection"},
+    {"_model"},
     {"_estimators"},
     {"datasets", "_smooth", "plot", "attention", "dask"},
     {"__init__"},
@@ -42,3 +46,10 @@ def test_imports_point_down_and_use_public_scikit_learn(source):
             assert layer(parts[1]) <= layer(source.parts[0]), parts
         if parts[0] == "sklearn":
             assert not any(part.startswith("_") for part in parts), parts
+
+
+def test_tests_mirror_the_package():
+    def folders(root):
+        return {p.parent.name.lstrip("_") for p in root.glob("*/__init__.py")}
+
+    assert folders(Path(__file__).parent) - {"benchmarks"} == folders(PACKAGE)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._ground.arrays import Array
+from .._utils.arrays import Array
 
 
 class Boxes:

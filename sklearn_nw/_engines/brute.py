@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from .._ground.arrays import Index, spans
-from .._ground.keys import Queries
-from .._ground.summand import Summand
-from .._ground.sums import Tile, merged
-from .._ground.threads import Workers
-from .contract import Answer, Engine
+from .._utils.arrays import Index, even_slices
+from .._utils.sums import Tile, merged
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .columns import WeightedColumns
+from .contract import Engine, EngineResult
 
 Result = TypeVar("Result")
 
 TILE_CELLS = 2**17
+"""A megabyte of weights, so that the passes over a tile stay in the core's cache."""
 TILE_ROWS = 128
+"""The fewest queries in a tile, over which each key's columns are amortised."""
 COLUMN_COST = 0.06
 """Nanoseconds for each query, key and summed column."""
 
@@ -34,7 +36,7 @@ def size_of(index: Index) -> int:
 
 def cut(index: Index, size: int) -> list[Index]:
     """Cut an index into pieces of at most ``size`` positions."""
-    pieces = spans(size_of(index), size)
+    pieces = even_slices(size_of(index), size)
     if isinstance(index, slice):
         return [slice(index.start + s.start, index.start + s.stop) for s in pieces]
     return [index[piece] for piece in pieces]
@@ -48,21 +50,29 @@ class Brute(Engine):
     def refusal(self) -> str | None:
         return None
 
-    def pair_cost(self, width: int) -> float:
-        """Estimate the nanoseconds for one query and one key."""
+    def pair_cost(self, n_columns: int) -> float:
+        """Estimate the nanoseconds for one query and one key.
+
+        The numbers in every engine's costs were measured, and only their ratios matter.
+        The ``auto`` benchmark checks the choices that they lead to.
+        """
         weigh = 3.5 if self.window.kernel.decay else 2.0
         rank = 5.0 * self.window.ranked
         return (
-            1.8 + 0.35 * self.keys.points.shape[1] + weigh + rank + COLUMN_COST * width
+            1.8
+            + 0.35 * self.keys.points.shape[1]
+            + weigh
+            + rank
+            + COLUMN_COST * n_columns
         )
 
-    def cost(self, queries: Queries, width: int) -> float:
-        return len(queries) * len(self.keys) * self.pair_cost(width)
+    def cost(self, queries: Queries, n_columns: int) -> float:
+        return len(queries) * len(self.keys) * self.pair_cost(n_columns)
 
     def group(self, queries: Queries) -> list[Index]:
         """Split the queries into the groups that share tiles."""
         rows = max(TILE_ROWS, TILE_CELLS // len(self.keys))
-        return list(spans(len(queries), rows))
+        return list(even_slices(len(queries), rows))
 
     def tasks(self, queries: Queries) -> list[list[Index]]:
         """Gather the groups into the tasks that threads take."""
@@ -79,22 +89,24 @@ class Brute(Engine):
         """
         return partial(self.window.weigh, queries, self.keys)
 
-    def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:
-        answer = Answer.blank(len(queries), summand)
+    def sums(
+        self, queries: Queries, weighted: WeightedColumns, workers: Workers
+    ) -> EngineResult:
+        answer = EngineResult.blank(len(queries), weighted)
 
         def sum_block(block: Block) -> None:
             part = queries.take(block.rows)
-            weigh, origin = self.weigher(part), summand.origin(part)
-            size = max(TILE_CELLS // max(len(part), summand.width // 8), 64)
+            weigh, origin = self.weigher(part), weighted.origin(part)
+            size = max(TILE_CELLS // max(len(part), weighted.n_columns // 8), 64)
             pieces = [block.keys] if self.window.ranked else cut(block.keys, size)
-            sums = merged(summand.sum(weigh(keys), origin, keys) for keys in pieces)
+            sums = merged(weighted.sum(weigh(keys), origin, keys) for keys in pieces)
             answer.put(block.rows, sums, None, origin)
 
         cells = 4 * TILE_CELLS if self.window.ranked else None
         self._each_block(queries, sum_block, workers, cells)
         return answer
 
-    def scan(
+    def visit_rows(
         self,
         queries: Queries,
         visit: Callable[[Block, Tile], Result],

@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._ground.arrays import EPSILON, Array, Index
-from .._ground.keys import Keys, Queries
-from .._ground.summand import Summand
-from .._ground.sums import Sums
-from .._ground.threads import Workers
-from .._ground.window import Window
+from .._utils.arrays import EPSILON, Array, Index
+from .._utils.sums import Sums
+from .._utils.threads import Workers
+from .._weights.keys import Keys, Queries
+from .._weights.window import Window
+from .columns import WeightedColumns
 
 TOLERANCE = 2e-10
-"""The largest error allowed in a total, relative to the sum of weights."""
+"""The largest error allowed in a total, relative to the sum of weights. A mean is the
+ratio of two totals, so this keeps it within the promised 1e-9 of the range of y."""
 
 
-class Answer(NamedTuple):
+class EngineResult(NamedTuple):
     """An engine's sums, with what it knows of their accuracy."""
 
     sums: Sums
@@ -29,10 +30,10 @@ class Answer(NamedTuple):
     """The point about which each query's polynomial terms were taken."""
 
     @classmethod
-    def blank(cls, n_queries: int, summand: Summand) -> Answer:
-        totals = np.zeros((n_queries, summand.width))
-        squares = np.zeros(n_queries) if summand.squares else None
-        origins = np.zeros((n_queries, summand.n_coordinates))
+    def blank(cls, n_queries: int, weighted: WeightedColumns) -> EngineResult:
+        totals = np.zeros((n_queries, weighted.n_columns))
+        squares = np.zeros(n_queries) if weighted.squares else None
+        origins = np.zeros((n_queries, weighted.n_coordinates))
         return cls(
             Sums(np.zeros(n_queries), totals, squares),
             np.full(n_queries, 4 * EPSILON),
@@ -70,9 +71,11 @@ class Engine(ABC):
         """Say what this engine needs that the window lacks, or None if it serves."""
 
     @abstractmethod
-    def cost(self, queries: Queries, width: int) -> float:
-        """Estimate the nanoseconds to sum ``width`` columns for these queries."""
+    def cost(self, queries: Queries, n_columns: int) -> float:
+        """Estimate the nanoseconds to sum ``n_columns`` columns for these queries."""
 
     @abstractmethod
-    def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:
+    def sums(
+        self, queries: Queries, weighted: WeightedColumns, workers: Workers
+    ) -> EngineResult:
         """Sum the columns under each query's kernel weights."""

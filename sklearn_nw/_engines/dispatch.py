@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._ground.keys import Keys, Queries
-from .._ground.summand import Summand
-from .._ground.threads import Workers
-from .._ground.window import Window
+from .._utils.threads import Workers
+from .._weights.keys import Keys, Queries
+from .._weights.window import Window
 from .brute import Brute
-from .contract import TOLERANCE, Answer, Engine
+from .columns import WeightedColumns
+from .contract import TOLERANCE, Engine, EngineResult
 from .matmul import Matmul
 from .series import Series
 from .tree import Tree
@@ -43,33 +43,35 @@ class Dispatcher:
                     f"algorithm={algorithm!r} needs {need}. Use algorithm='auto'."
                 )
 
-    def choose(self, queries: Queries, width: int) -> Engine:
-        """Return the engine that will sum ``width`` columns for these queries."""
-        return self._best(self._engines, queries, width)
+    def choose(self, queries: Queries, n_columns: int) -> Engine:
+        """Return the engine that will sum ``n_columns`` columns for these queries."""
+        return self._best(self._engines, queries, n_columns)
 
-    def cost(self, queries: Queries, width: int) -> float:
-        return self.choose(queries, width).cost(queries, width)
+    def cost(self, queries: Queries, n_columns: int) -> float:
+        return self.choose(queries, n_columns).cost(queries, n_columns)
 
-    def tiled(self, queries: Queries, width: int = 1) -> Brute:
+    def tiled(self, queries: Queries, n_columns: int = 1) -> Brute:
         """Return the best engine that can show the weights themselves."""
         engines = [engine for engine in self._engines if isinstance(engine, Brute)]
-        return self._best(engines, queries, width)
+        return self._best(engines, queries, n_columns)
 
-    def _best(self, engines: Sequence[Kind], queries: Queries, width: int) -> Kind:
+    def _best(self, engines: Sequence[Kind], queries: Queries, n_columns: int) -> Kind:
         for engine in engines:
             if engine.name == self._algorithm:
                 return engine
-        if len(engines) == 1 or self._brute.cost(queries, width) < _SMALL_CALL:
+        if len(engines) == 1 or self._brute.cost(queries, n_columns) < _SMALL_CALL:
             return engines[0]
-        return min(engines, key=lambda engine: engine.cost(queries, width))
+        return min(engines, key=lambda engine: engine.cost(queries, n_columns))
 
-    def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:
-        engine = self.choose(queries, summand.width)
-        answer = engine.sums(queries, summand, workers)
+    def sums(
+        self, queries: Queries, weighted: WeightedColumns, workers: Workers
+    ) -> EngineResult:
+        engine = self.choose(queries, weighted.n_columns)
+        answer = engine.sums(queries, weighted, workers)
         if not isinstance(engine, Brute):
             unsure = np.flatnonzero(answer.error > TOLERANCE)
             if len(unsure):
                 rest = queries.take(unsure)
-                engine = self.tiled(rest, summand.width)
-                answer.put(unsure, *engine.sums(rest, summand, workers.quiet()))
+                engine = self.tiled(rest, weighted.n_columns)
+                answer.put(unsure, *engine.sums(rest, weighted, workers.quiet()))
         return answer

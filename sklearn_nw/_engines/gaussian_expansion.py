@@ -1,4 +1,13 @@
-"""Sums along a line under the Gaussian kernel."""
+"""The fast Gauss transform (Greengard and Strain, 1991), in one dimension.
+
+Let a key lie s sides from its box's centre, a query t sides from its own, and the two
+centres z bandwidths apart. With g(z) = exp(-z²/2) zᵐ and δ = side / bandwidth:
+
+    g(z + δ (s - t)) = Σ_jk g⁽ʲ⁺ᵏ⁾(z) δʲ⁺ᵏ (sʲ / j!) ((-t)ᵏ / k!)
+
+So a box of keys enters only through its moments Σ sʲ column, and a box of queries needs
+only one polynomial in t. The table from the first to the second is the translation.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +17,12 @@ from math import factorial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._ground.arrays import EPSILON, Array, spans
-from .._ground.threads import Workers
+from .._utils.arrays import EPSILON, Array, even_slices
+from .._utils.threads import Workers
 from .boxes import Boxes
 
 _CHUNK = 2**15
+"""Keys whose moments are added at once, so that their powers stay in the cache."""
 
 
 class GaussianExpansion:
@@ -29,6 +39,7 @@ class GaussianExpansion:
         top_power: int,
         workers: Workers,
     ) -> None:
+        # Eight boxes a bandwidth let eight terms reach the tolerance.
         self.boxes = boxes = Boxes(x, bandwidth, 8)
         self.n_terms = n_terms = self.terms_for(top_power)
         step = boxes.side / bandwidth
@@ -42,6 +53,7 @@ class GaussianExpansion:
         self.tail = (
             columns[:, 0].sum() * np.exp(-((z[-1] - step) ** 2) / 2) * 10**top_power
         )
+        # Shape (columns, boxes, terms).
         self.moments = np.zeros((columns.shape[1], len(boxes.ids), n_terms))
 
         def add_up(chosen: slice) -> None:
@@ -69,7 +81,7 @@ class GaussianExpansion:
         ids, edges = self.boxes.runs(q)
         ids, box_of_run = np.unique(ids, return_inverse=True)
         size = 2**18 // (len(self.envelope) * self.n_terms * len(self.moments))
-        parts = [self._series(ids[chosen]) for chosen in spans(len(ids), size)]
+        parts = [self._series(ids[chosen]) for chosen in even_slices(len(ids), size)]
         series, error = (
             np.concatenate(part, axis=-1)[..., box_of_run] for part in zip(*parts)
         )
@@ -107,7 +119,10 @@ class GaussianExpansion:
 
 
 def _translation(z: Array, step: float, n_terms: int, top_power: int) -> Array:
-    """Map the moments of boxes at offsets z to a series about the query's box."""
+    """Map the moments of boxes at offsets z to a series about the query's box.
+
+    The table has shape (offsets × terms j, terms k × powers m).
+    """
     derivatives = np.empty((len(z), 2 * n_terms - 1, top_power + 1))
     # The derivatives of exp(-z²/2) zᵐ obey g[m]' = m g[m-1] - g[m+1].
     powers = np.arange(top_power + 2 * n_terms)

@@ -11,12 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground.arrays import EPSILON, Array, Index, Scratch, thinned
-from .._ground.features import Special
-from .._ground.geometry import Minkowski
-from .._ground.keys import Queries
-from .._ground.profiles import GAUSSIAN
-from .._ground.sums import Tile, exponentiate, lowest_logit
+from .._metrics.features import NonEuclidean
+from .._utils.arrays import EPSILON, Array, Index, Scratch, evenly_spaced
+from .._utils.sums import Tile, exponentiate, lowest_logit
+from .._weights.kernel_records import GAUSSIAN
+from .._weights.keys import Queries
 from .brute import COLUMN_COST, TILE_CELLS, TILE_ROWS, Brute, cut
 from .contract import TOLERANCE
 
@@ -33,8 +32,7 @@ class Matmul(Brute):
     name = "matmul"
 
     def refusal(self) -> str | None:
-        geometry = self.window.geometry
-        if not (isinstance(geometry, Minkowski) and geometry == geometry.euclidean()):
+        if self.window.metric != self.window.metric.euclidean():
             return "the Euclidean metric"
         if self.window.kernel is not GAUSSIAN:
             return "the Gaussian kernel"
@@ -42,44 +40,41 @@ class Matmul(Brute):
             return "a window without n_neighbors, span or causal"
         return None
 
-    def cost(self, queries: Queries, width: int) -> float:
+    def cost(self, queries: Queries, n_columns: int) -> float:
         n_keys, n_features = self.keys.points.shape
         pairs = len(queries) * n_keys
-        probe = queries.points[thinned(len(queries), 64)]
+        probe = queries.points[evenly_spaced(len(queries), 64)]
         norms = self._embed(probe)[1]
         share = float(np.mean(norms <= self._trusted_norm(0)))
         rescale = 0.0 if _is_shallow(2 * norms.max()) else 1.5
-        fast = 2.0 + rescale + 0.04 * n_features + COLUMN_COST * width
+        fast = 2.0 + rescale + 0.04 * n_features + COLUMN_COST * n_columns
         set_up = 1e5 + 10.0 * n_features * (len(queries) + n_keys)
-        return set_up + pairs * (share * fast + (1 - share) * self.pair_cost(width))
-
-    @property
-    def _geometry(self) -> Minkowski:
-        assert isinstance(self.window.geometry, Minkowski)
-        return self.window.geometry
+        return set_up + pairs * (share * fast + (1 - share) * self.pair_cost(n_columns))
 
     @cached_property
     def _centre(self) -> Array:
-        few = self.keys.points[thinned(len(self.keys), 101)]
-        return np.median(self._geometry.filled(few), axis=0)
+        few = self.keys.points[evenly_spaced(len(self.keys), 101)]
+        return np.median(self.window.metric.filled(few), axis=0)
 
     def _embed(self, points: Array) -> tuple[Array, Array]:
         """Return points in bandwidths from the centre, and norms that include gaps."""
-        geometry, bandwidth = self._geometry, self.window.bandwidth
+        metric, bandwidth = self.window.metric, self.window.bandwidth
         with np.errstate(over="ignore"):
-            scaled = (geometry.filled(points) - self._centre) / bandwidth
-            gaps = geometry.gap_variances(points, bandwidth).sum(axis=1)
+            scaled = (metric.filled(points) - self._centre) / bandwidth
+            gaps = metric.gap_variances(points, bandwidth).sum(axis=1)
         scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
         squares = np.einsum("ij,ij->i", scaled, scaled) + np.minimum(gaps, _FARTHEST**2)
         return scaled, np.sqrt(squares)
 
     @cached_property
-    def _special(self) -> list[tuple[int, Special, float]]:
+    def _non_euclidean(self) -> list[tuple[int, NonEuclidean, float]]:
         """The features that the product leaves out, each with its bandwidth."""
         widths = np.broadcast_to(self.window.bandwidth, self.keys.points.shape[1])
-        special = self._geometry.special.items()
+        non_euclidean = self.window.metric.non_euclidean.items()
         return [
-            (j, f, max(widths[j], 1e-100)) for j, f in special if widths[j] < np.inf
+            (j, f, max(widths[j], 1e-100))
+            for j, f in non_euclidean
+            if widths[j] < np.inf
         ]
 
     @cached_property
@@ -87,7 +82,9 @@ class Matmul(Brute):
         """The keys as rows, a norm that two are within, and one that all are within."""
         scaled, norms = self._embed(self.keys.points)
         table = np.column_stack([scaled, -0.5 * norms**2, np.ones(len(norms))])
-        norms += np.linalg.norm([f.largest / width for _, f, width in self._special])
+        norms += np.linalg.norm(
+            [f.largest / width for _, f, width in self._non_euclidean]
+        )
         second = min(1, len(norms) - 1)
         return table, np.partition(norms, second)[second], norms.max()
 
@@ -122,20 +119,21 @@ class Matmul(Brute):
             logits = np.matmul(
                 left, right, out=scratch.matrix(len(left), right.shape[1])
             )
-            for j, feature, width in self._special:
+            for j, feature, width in self._non_euclidean:
                 squares = feature.squared_differences(
                     queries.points[:, j], self.keys.points[chosen, j]
                 )
                 squares *= 0.5 / width**2
                 logits -= squares
-            rows, columns, kept = queries.own_cells(chosen)
+            left_out = queries.left_out(chosen)
             if shallow:  # nothing can underflow, so no row needs rescaling
                 tile = Tile(0.0, np.exp(logits, out=logits))
             else:
-                logits[rows[kept == 0], columns[kept == 0]] = -np.inf
+                if left_out:
+                    left_out.hide(logits, -np.inf)
                 tile = exponentiate(logits)
-            if len(rows):
-                tile.weights[rows, columns] *= kept
+            if left_out:
+                left_out.thin(tile.weights)
             return tile
 
         return weigh

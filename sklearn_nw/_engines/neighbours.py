@@ -8,12 +8,14 @@ from itertools import chain
 import numpy as np
 from scipy.spatial import cKDTree
 
-from .._ground.arrays import EPSILON, Array, Bandwidth, Index, thinned
+from .._utils.arrays import EPSILON, Array, Bandwidth, Index, evenly_spaced
 from .brute import cut
 
 # Reaches are padded by this share, so that rounding never drops a key.
 _PAD = 1 + 1e-9
+# Coordinates are capped so that their squares stay finite.
 _FARTHEST = 1e140
+# The tree returns lists of Python integers, so it is asked for this many at a time.
 _MOST_LISTED = 2**15
 
 
@@ -58,7 +60,7 @@ class Cloud:
     """Several features: a k-d tree of the keys, in bandwidth units."""
 
     def __init__(self, points: Array, bandwidth: Bandwidth, p: float) -> None:
-        self.centre = np.median(points[thinned(len(points), 101)], axis=0)
+        self.centre = np.median(points[evenly_spaced(len(points), 101)], axis=0)
         self.bandwidth, self.p = bandwidth, p
         self.limit = _FARTHEST ** (2 / p if 2 < p < np.inf else 1)
         self.tree = _tree(self._scaled(points), 32)

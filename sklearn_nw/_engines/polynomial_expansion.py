@@ -7,14 +7,21 @@ from math import factorial
 import numpy as np
 from numpy.polynomial import polynomial
 
-from .._ground.arrays import EPSILON, Array
+from .._utils.arrays import EPSILON, Array
 from .boxes import Boxes
 
 
 class PolynomialExpansion:
     """Prefix sums for a kernel ``(1 - |z|**p)**k``.
 
-    Over all the keys they would cancel, so they restart in each box.
+    On each side of the query, f(z) = K(z) zᵐ is a polynomial. For a key s sides from
+    the centre of a box that is c bandwidths from the query, with δ = side / bandwidth:
+
+        f(c + δ s) = Σ_j f⁽ʲ⁾(c) δʲ sʲ / j!
+
+    So a run of keys enters through Σ sʲ column, a difference of prefix sums. This is
+    the updating method of Seifert, Brockmann, Engel and Gasser (1994). Over all the
+    keys the prefix sums would cancel, so they restart in each box.
     """
 
     def __init__(
@@ -33,6 +40,7 @@ class PolynomialExpansion:
         self.shifts = [_shift(p, k, sign, step, top_power) for sign in signs]
         counts = np.diff(boxes.edges)
         self.box_of = np.repeat(np.arange(len(counts)), counts)
+        # Shape (keys + one zero for each box, powers of s, columns).
         self.prefix = np.zeros((len(x) + len(counts), self.n_terms, columns.shape[1]))
         cells = np.arange(len(x)) + self.box_of + 1
         resets = boxes.edges[1:-1] + np.arange(1, len(counts))

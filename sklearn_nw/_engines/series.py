@@ -6,16 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._ground.arrays import Array, spans, thinned
-from .._ground.geometry import Minkowski
-from .._ground.keys import Queries
-from .._ground.profiles import GAUSSIAN
-from .._ground.summand import Summand
-from .._ground.sums import Sums
-from .._ground.terms import Products
-from .._ground.threads import Workers
-from .contract import Answer, Engine
+from .._utils.arrays import Array, even_slices, evenly_spaced
+from .._utils.sums import Sums
+from .._utils.threads import Workers
+from .._weights.kernel_records import GAUSSIAN
+from .._weights.keys import Queries
+from .columns import WeightedColumns
+from .contract import Engine, EngineResult
 from .gaussian_expansion import GaussianExpansion
+from .polynomial_columns import PolynomialColumns
 from .polynomial_expansion import PolynomialExpansion
 
 Expansion = Callable[[Array], tuple[Array, Array]]
@@ -26,7 +25,7 @@ class Series(Engine):
 
     def refusal(self) -> str | None:
         window = self.window
-        if type(window.geometry) is not Minkowski or self.keys.points.shape[1] != 1:
+        if window.metric.plain_power is None or self.keys.points.shape[1] != 1:
             return "one plain numeric feature under a Minkowski metric"
         if window.kernel is not GAUSSIAN and window.kernel.polynomial is None:
             return "the Gaussian kernel or a polynomial one"
@@ -38,22 +37,24 @@ class Series(Engine):
     def _bandwidth(self) -> float:
         return float(np.max(self.window.bandwidth))
 
-    def cost(self, queries: Queries, width: int) -> float:
+    def cost(self, queries: Queries, n_columns: int) -> float:
         n_queries, n_keys = len(queries), len(self.keys)
         shape = self.window.kernel.polynomial
         if shape is not None:
             n_terms = shape[0] * shape[1] + 1
             pieces = 3.5 * PolynomialExpansion.boxes_per_width(n_terms) + 2
-            per_query = 300 + pieces * (50 + 6 * n_terms * width)
-            return 1e6 + n_keys * (30 + 12 * n_terms * width) + n_queries * per_query
-        per_point = n_keys * (10 + 8 * width) + n_queries * (60 + 15 * width)
-        moments = self._count_boxes(self.keys.points) * 100 * width
-        translations = self._count_boxes(queries.points) * (2000 + 3000 * width)
+            per_query = 300 + pieces * (50 + 6 * n_terms * n_columns)
+            return (
+                1e6 + n_keys * (30 + 12 * n_terms * n_columns) + n_queries * per_query
+            )
+        per_point = n_keys * (10 + 8 * n_columns) + n_queries * (60 + 15 * n_columns)
+        moments = self._count_boxes(self.keys.points) * 100 * n_columns
+        translations = self._count_boxes(queries.points) * (2000 + 3000 * n_columns)
         return 1e6 + per_point + moments + translations
 
     def _count_boxes(self, points: Array) -> float:
         """Estimate how many of the Gaussian expansion's boxes hold a point."""
-        x = np.sort(points[thinned(len(points), 256), 0])
+        x = np.sort(points[evenly_spaced(len(points), 256), 0])
         with np.errstate(over="ignore"):
             between = np.diff(x) / self._bandwidth * 11
         return float(np.minimum(between, len(points) / len(x)).sum())
@@ -69,30 +70,38 @@ class Series(Engine):
         raised = shape[0], shape[1] * exponent
         return PolynomialExpansion(x, columns, self._bandwidth, top_power, raised)
 
-    def sums(self, queries: Queries, summand: Summand, workers: Workers) -> Answer:
-        answer = Answer.blank(len(queries), summand)
+    def sums(
+        self, queries: Queries, weighted: WeightedColumns, workers: Workers
+    ) -> EngineResult:
+        answer = EngineResult.blank(len(queries), weighted)
         if self._bandwidth < 1e-140:  # the boxes' numbers would overflow
             answer.error.fill(np.inf)
             return answer
-        powers, columns = _layout(summand)
-        expansion = self._expansion(summand.columns, int(powers.max()), 1, workers)
-        if summand.squares:
-            squared = self._expansion(summand.squared_weights[:, None], 0, 2, workers)
+        powers, columns = _layout(weighted)
+        expansion = self._expansion(weighted.columns, int(powers.max()), 1, workers)
+        if weighted.squares:
+            squared = self._expansion(weighted.squared_weights[:, None], 0, 2, workers)
         order = _rough_order(queries.points[:, 0])
 
         def sum_chunk(chunk: slice) -> None:
             part = queries.take(order[chunk])
             q = part.points[:, 0]
-            rows, own, kept = part.own_cells(slice(0, len(self.keys)))
+            own = part.left_out(slice(0, len(self.keys)))
             # Taking a key's own weight off can cancel. The error bound shows when.
             totals, bound = expansion(q)
-            totals[0][:, rows] -= (1 - kept) * summand.columns[own].T
+            if own:
+                totals[0][:, own.rows] -= (1 - own.fraction) * weighted.columns[
+                    own.columns
+                ].T
             error, squares = _relative(bound, totals[0, 0]), None
-            if summand.squares:
+            if weighted.squares:
                 ((squares,),), bound = squared(q)
-                squares[rows] -= (1 - kept**2) * summand.squared_weights[own]
+                if own:
+                    squares[own.rows] -= (
+                        1 - own.fraction**2
+                    ) * weighted.squared_weights[own.columns]
                 error = np.where(_relative(bound, squares) > 1e-9, np.inf, error)
-            origins = part.points[:, : summand.n_coordinates]
+            origins = part.points[:, : weighted.n_coordinates]
             answer.put(
                 order[chunk],
                 Sums(0.0, totals[powers, columns].T, squares),
@@ -100,7 +109,9 @@ class Series(Engine):
                 origins,
             )
 
-        workers.map(sum_chunk, spans(len(queries), max(2**16 // summand.width, 64)))
+        workers.map(
+            sum_chunk, even_slices(len(queries), max(2**16 // weighted.n_columns, 64))
+        )
         return answer
 
 
@@ -111,7 +122,7 @@ def _rough_order(q: Array) -> Array:
     faster than ``argsort``.
     """
     mask = (1 << len(q).bit_length()) - 1
-    packed = q - np.median(q[thinned(len(q), 101)])
+    packed = q - np.median(q[evenly_spaced(len(q), 101)])
     packed[packed == 0] = 1e-300  # a zero would turn denormal
     bits = packed.view(np.int64)
     bits &= ~mask
@@ -120,12 +131,15 @@ def _rough_order(q: Array) -> Array:
     return bits & mask
 
 
-def _layout(summand: Summand) -> tuple[Array, Array]:
-    """Return the power of z and the base column behind each of the summand's totals."""
-    if not isinstance(summand, Products):
-        return np.zeros(summand.width, dtype=int), np.arange(summand.width)
-    pairs = np.add(*summand.triangle)
-    powers, values = np.divmod(np.arange(summand.width - len(pairs)), summand.n_values)
+def _layout(weighted: WeightedColumns) -> tuple[Array, Array]:
+    """Return the power of z and the base column behind each total."""
+    # In one dimension the product of terms i and j is the power i + j.
+    if not isinstance(weighted, PolynomialColumns):
+        return np.zeros(weighted.n_columns, dtype=int), np.arange(weighted.n_columns)
+    pairs = np.add(*weighted.triangle)
+    powers, values = np.divmod(
+        np.arange(weighted.n_columns - len(pairs)), weighted.n_values
+    )
     return np.append(pairs, powers), np.append(0 * pairs, 1 + values)
 
 

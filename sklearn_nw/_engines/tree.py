@@ -11,9 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._ground.arrays import Array, Index, rows_of, spans, thinned
-from .._ground.geometry import Minkowski
-from .._ground.keys import Queries
+from .._utils.arrays import Array, Index, even_slices, evenly_spaced, rows_of
+from .._weights.keys import Queries
 from .brute import Brute, size_of
 from .neighbours import Cloud, Line
 
@@ -21,6 +20,7 @@ _DROPPED = 1e-16
 """The most weight, relative to what is kept, that an unbounded kernel may lose."""
 
 _GROUP_SIZES = np.array([4, 8, 16, 32, 64, 128, 256])
+"""Large groups share the cost of a lookup, and small ones weigh fewer needless keys."""
 
 _TASK_COST = 3e7
 """The nanoseconds of work that are worth handing to a thread."""
@@ -31,7 +31,7 @@ class Tree(Brute):
 
     def refusal(self) -> str | None:
         window = self.window
-        if type(window.geometry) is not Minkowski or window.geometry.p < 1:
+        if (window.metric.plain_power or 0) < 1:
             return "a Minkowski metric with p >= 1 on plain numbers"
         if not (window.kernel.compact or window.kernel.decay or window.n_neighbors):
             return "a compact, Gaussian or exponential kernel, or n_neighbors"
@@ -44,10 +44,9 @@ class Tree(Brute):
     @cached_property
     def _index(self) -> Line | Cloud:
         window, points = self.window, self.keys.points
-        assert isinstance(window.geometry, Minkowski)
         if self._on_line:
             return Line(points, window.bandwidth, window.causal)
-        return Cloud(points, window.bandwidth, window.geometry.p)
+        return Cloud(points, window.bandwidth, window.metric.plain_power or 2)
 
     @cached_property
     def _depth(self) -> float:
@@ -65,7 +64,10 @@ class Tree(Brute):
         )
 
     def _reach(self, ranked: Array) -> Array:
-        """Turn the distance to the key of that rank into the window's reach."""
+        """Turn the distance r to the key of that rank into the window's reach.
+
+        Under exp(-uᵖ / p) that is the u at which uᵖ / p = rᵖ / p + depth.
+        """
         window, p = self.window, self.window.kernel.decay
         if window.n_neighbors or not p:
             return ranked
@@ -83,7 +85,7 @@ class Tree(Brute):
         # Threads that make many small calls mostly wait for the interpreter's lock, so
         # a task finds the candidates of many groups at once.
         count = int(min(len(groups) * _TASK_COST / cost, 64))
-        return [groups[few] for few in spans(len(groups), count)]
+        return [groups[few] for few in even_slices(len(groups), count)]
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
         points = rows_of(queries.points, np.r_[tuple(groups)])
@@ -91,19 +93,23 @@ class Tree(Brute):
         reach = np.ones(len(points))
         with np.errstate(over="ignore"):
             if self._rank:
-                rank = self._rank + (queries.own is not None)
+                rank = self._rank + (
+                    queries.exclusion.most_keys if queries.exclusion else 0
+                )
                 reach = self._reach(self._index.reach_of(points, rank))
             return self._index.within(points, reach, starts)
 
-    def cost(self, queries: Queries, width: int) -> float:
+    def cost(self, queries: Queries, n_columns: int) -> float:
         if len(queries) * len(self.keys) < 2e5:  # planning alone would cost more
             return np.inf
         built = self._on_line or "_index" in vars(self)
         return (
-            6e5 + (0 if built else 250 * len(self.keys)) + self._plan(queries, width)[0]
+            6e5
+            + (0 if built else 250 * len(self.keys))
+            + self._plan(queries, n_columns)[0]
         )
 
-    def _plan(self, queries: Queries, width: int) -> tuple[float, int]:
+    def _plan(self, queries: Queries, n_columns: int) -> tuple[float, int]:
         """Return the least estimated cost, and the group size that gives it."""
         n_queries, n_keys = len(queries), len(self.keys)
         ranks, radii = self._profile(queries)
@@ -126,16 +132,18 @@ class Tree(Brute):
                 60 * self._rank + 250 * 1.6 ** min(n_features, 30)
             )
         costs = (
-            per_group / _GROUP_SIZES + per_query + candidates * self.pair_cost(width)
+            per_group / _GROUP_SIZES
+            + per_query
+            + candidates * self.pair_cost(n_columns)
         )
         return n_queries * float(costs.min()), int(_GROUP_SIZES[costs.argmin()])
 
     def _profile(self, queries: Queries) -> tuple[Array, Array]:
         """Sample the log count of keys within each log distance of a query."""
         n_keys = len(self.keys)
-        probes = queries.points[thinned(len(queries), 24)]
-        keys = self.keys.points[thinned(n_keys, 509)]
-        u = self.window.geometry.distances(probes, keys, self.window.bandwidth)
+        held_out = queries.points[evenly_spaced(len(queries), 24)]
+        keys = self.keys.points[evenly_spaced(n_keys, 509)]
+        u = self.window.metric.distances(held_out, keys, self.window.bandwidth)
         u = np.sort(u.ravel())
         places = np.unique(np.geomspace(min(32, len(u)), len(u), 24).astype(int))
         ranks = np.log(places * n_keys / len(u))

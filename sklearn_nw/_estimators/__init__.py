@@ -1,1 +1,1 @@
-"""Estimators: thin shells that validate, delegate and document."""
+"""The public estimators, as thin shells, and their pickles."""

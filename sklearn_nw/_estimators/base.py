@@ -13,34 +13,34 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from .._engines.dispatch import ALGORITHMS
-from .._ground.arrays import Array
-from .._ground.checks import (
-    LEARNED,
-    check_choice,
-    check_count,
-    check_sample_weight,
-    check_span,
-    check_workers,
-)
-from .._ground.keys import Queries
-from .._ground.metrics import (
+from .._metrics.resolve import (
     SPARSE_METRICS,
     check_points,
     freeze_params,
     metric_name,
     minkowski_power,
 )
-from .._ground.similarity import is_similarity
-from .._ground.table import Schema, categories_in, read_bandwidth, read_periods
-from .._ground.threads import Workers
-from .._learning.fit import Fit
-from .._learning.search import Choice
-from .._learning.training import Settings, Training
-from .._statistics.smoother import ON_EMPTY
-from .inputs import full_schema, names_of, read_queries, read_training
+from .._metrics.similarity import is_similarity
+from .._model.protocol import FittedModel
+from .._model.training import Settings, Training
+from .._model.window_model import WindowModel
+from .._selection.search import Hyperparameters
+from .._smoothers.mean import ON_EMPTY
+from .._tables.reading import full_schema, names_of, read_queries, read_training
+from .._tables.schema import Schema, categories_in, read_bandwidth, read_periods
+from .._utils.arrays import Array
+from .._utils.validation import (
+    LEARNED,
+    check_choice,
+    check_count,
+    check_sample_weight,
+    check_span,
+)
+from .._weights.keys import Queries
 from .persistence import Persistent
 
-# Sparse X with more columns than this stays sparse, where the settings allow.
+# Sparse X with more columns than this stays sparse, where the settings allow. Below
+# it, dense cdist is faster and can give each feature its own width.
 _WIDE = 1000
 
 
@@ -57,9 +57,7 @@ class KernelEstimator(Persistent):
     period: Any
     on_empty: str
     algorithm: str
-    n_jobs: int | None
-    verbose: int
-    _model: Fit
+    _model: FittedModel
     _causal = False
 
     def __sklearn_tags__(self) -> Tags:
@@ -75,10 +73,6 @@ class KernelEstimator(Persistent):
         if is_similarity(self.kernel):
             return None
         return minkowski_power(metric_name(self.metric), self.metric_params)
-
-    @property
-    def _workers(self) -> Workers:
-        return Workers(self.n_jobs, self.verbose)
 
     def _fit(
         self,
@@ -106,9 +100,9 @@ class KernelEstimator(Persistent):
         choice = training.choose(
             read_bandwidth(self.bandwidth, entries), alpha, self._workers
         )
-        self._model = Fit(training, choice)
+        self._model = model = WindowModel(training, choice)
         self._keep(choice)
-        engines = self._model.smoother.engines
+        engines = model.smoother.engines
         self.algorithm_ = engines.choose(Queries(X), 1 + values.shape[1]).name
         self._state = {
             "X": X,
@@ -126,7 +120,6 @@ class KernelEstimator(Persistent):
         """Check the arguments that shape the model."""
         check_choice("on_empty", self.on_empty, ON_EMPTY)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
-        check_workers(self.n_jobs, self.verbose)
         if self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
         return Settings(
@@ -144,16 +137,18 @@ class KernelEstimator(Persistent):
             periods=read_periods(self.period, schema, names_of(self)),
         )
 
-    def _keep(self, choice: Choice) -> None:
+    def _keep(self, choice: Hyperparameters) -> None:
         self.bandwidth_ = copy(choice.bandwidth)
         if choice.importances is not None:
             self.feature_importances_ = choice.importances
 
-    def _rebuild(self) -> Fit:
+    def _rebuild(self) -> FittedModel:
         state = self._state
         settings = Settings(**state["settings"])
         training = Training(state["X"], state["values"], state["weights"], settings)
-        return Fit(training, Choice(state["bandwidth"], state["alpha"]))
+        return WindowModel(
+            training, Hyperparameters(state["bandwidth"], state["alpha"])
+        )
 
     def _in_layout(
         self, X: Any, kernel: Any, metric: Any, params: Any, thin: bool
@@ -189,26 +184,20 @@ class KernelEstimator(Persistent):
         served = metric in SPARSE_METRICS and not is_similarity(self.kernel)
         return wide and shared and plain and served
 
-    def _queries(self, X: Any) -> Queries:
+    def _queries(self, X: Any) -> Any:
         check_is_fitted(self)
         state, settings = self._state, self._state["settings"]
         if settings["metric"] == "precomputed":
             check_array(X, accept_sparse=True, input_name="X")
         X = read_queries(self, X, state["schema"])
         thin = sparse.issparse(state["X"])
-        return Queries(
-            self._in_layout(
-                X,
-                settings["kernel"],
-                settings["metric"],
-                settings["metric_params"],
-                thin,
-            )
+        return self._in_layout(
+            X, settings["kernel"], settings["metric"], settings["metric_params"], thin
         )
 
     def _loo_estimate(self) -> Array:
         check_is_fitted(self)
-        return self._model.rows.loo_predict(self._workers)
+        return self._model.loo_predict(self._workers)
 
     def attention_weights(self, X: ArrayLike) -> Array:
         """Return the weight that each query gives to each training row.
@@ -225,4 +214,4 @@ class KernelEstimator(Persistent):
             ``weights @ y`` is the prediction. Above degree 0 some can be negative.
         """
         queries = self._queries(X)
-        return self._model.rows.attention_weights(queries.points, self._workers)
+        return self._model.attention_weights(queries, self._workers)

@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from .._ground.arrays import Array
+from .._tables.targets import read_classes, require_target
+from .._utils.arrays import Array
 from .base import KernelEstimator
-from .persistence import public
-from .targets import read_classes, require_target
 
 
-@public
 class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
     """Kernel classification: each class's share of the attention weights.
 
@@ -145,7 +143,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
             In the order of ``classes_``.
         """
         queries = self._queries(X)
-        return _probabilities(self._model.smoother.predict(queries, self._workers))
+        return _probabilities(self._model.predict(queries, self._workers))
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the most probable class; ties go to the first of ``classes_``.

@@ -11,14 +11,9 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._ground.arrays import Array
-from .._ground.checks import check_count, check_workers
-from .._ground.table import categories_in, read_bandwidth, read_periods
-from .._ground.threads import Workers
-from .._learning.imputation import ColumnImputer
-from .._learning.training import Settings
-from .filling import assemble, filled_column
-from .inputs import (
+from .._model.imputation import ColumnImputer
+from .._model.training import Settings
+from .._tables.reading import (
     as_table,
     full_schema,
     is_numeric,
@@ -27,10 +22,13 @@ from .inputs import (
     read_training,
     series_of,
 )
-from .persistence import Persistent, public
+from .._tables.schema import categories_in, read_bandwidth, read_periods
+from .._tables.writing import assemble, filled_column
+from .._utils.arrays import Array
+from .._utils.validation import check_count
+from .persistence import Persistent
 
 
-@public
 class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
     """Fill each gap with a kernel-weighted mean of the rows that have that cell.
 
@@ -118,7 +116,6 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         self : NadarayaWatsonImputer
         """
         self._forget()
-        check_workers(self.n_jobs, self.verbose)
         if self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
         points, schema = read_training(self, _dense(X))
@@ -130,9 +127,8 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
             periods=read_periods(self.period, entries, names_of(self)),
         )
         bandwidth, gaps = read_bandwidth(self.bandwidth, entries), np.isnan(points)
-        workers = Workers(self.n_jobs, self.verbose)
         widths = {
-            j: ColumnImputer(points, j, settings).choose(bandwidth, workers)
+            j: ColumnImputer(points, j, settings).choose(bandwidth, self._workers)
             for j in np.flatnonzero(~gaps.all(axis=0)).tolist()
         }
         self.bandwidths_ = np.full((len(entries), len(entries)), np.inf)
@@ -167,14 +163,13 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         state, table = self._state, as_table(_dense(X))
         points = read_queries(self, table, state["schema"])
         gaps, filled = np.isnan(points), np.nan_to_num(points)
-        settings, workers = (
-            Settings(**state["settings"]),
-            Workers(self.n_jobs, self.verbose),
-        )
+        settings = Settings(**state["settings"])
         for j, width in state["bandwidths"].items():
             if gaps[:, j].any():
                 imputer = ColumnImputer(state["X"], j, settings)
-                filled[gaps[:, j], j] = imputer.fill(points[gaps[:, j]], width, workers)
+                filled[gaps[:, j], j] = imputer.fill(
+                    points[gaps[:, j]], width, self._workers
+                )
         flags = gaps[:, state["flagged"]].astype(float)
         schema = full_schema(self, state["schema"])
         if all(entry["kind"] in ("number", "empty") for entry in schema):

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import Any
 
 from sklearn.base import BaseEstimator
 
-Class = TypeVar("Class", bound=type)
+from .._utils.threads import Workers
+from .._utils.validation import check_workers
 
 FORMAT = 1
 
 
-def public(cls: Class) -> Class:
-    """Make pickles name a class by its public path."""
-    cls.__module__ = "sklearn_nw"
-    return cls
+def blank_estimator(path: str) -> Any:
+    """Make the empty estimator that a pickle then fills. Only pickles call this."""
+    module, _, name = f"sklearn_nw.{path}".rpartition(".")
+    return object.__new__(getattr(import_module(module), name))
+
+
+blank_estimator.__module__ = "sklearn_nw"
 
 
 class Persistent(BaseEstimator):
@@ -25,6 +30,12 @@ class Persistent(BaseEstimator):
 
     _state: dict[str, Any]
     _model: Any
+    n_jobs: int | None
+    verbose: int
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers(self.n_jobs, self.verbose)
 
     def _rebuild(self) -> Any:
         """Make ``_model`` from ``_state``."""
@@ -35,9 +46,23 @@ class Persistent(BaseEstimator):
 
     def _forget(self) -> None:
         """Drop an earlier fit, so that one that fails leaves no mixture of two."""
+        check_workers(self.n_jobs, self.verbose)
         for name in list(vars(self)):
             if name in ("_state", "_model") or (name[-1] == "_" and name[0] != "_"):
                 delattr(self, name)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Name the class by its public path.
+
+        Changing its ``__module__`` would do that too, but hide its source from
+        ``inspect``. A user's subclass is pickled as usual.
+        """
+        package, *folders = type(self).__module__.split(".")
+        if package != "sklearn_nw":
+            return super().__reduce_ex__(protocol)
+        path = [folder for folder in folders[:1] if not folder.startswith("_")]
+        name = ".".join([*path, type(self).__name__])
+        return blank_estimator, (name,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**super().__getstate__(), "_format": FORMAT}

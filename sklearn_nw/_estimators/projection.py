@@ -10,25 +10,28 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._ground.arrays import Array
-from .._ground.checks import (
+from .._model.training import Settings, Training
+from .._selection.projection import learn_map
+from .._tables.columns import is_frame
+from .._tables.reading import column_names, columns_of, is_numeric, names_of
+from .._tables.schema import labels_of
+from .._tables.targets import (
+    looks_like_classes,
+    read_classes,
+    read_numbers,
+    require_target,
+)
+from .._utils.arrays import Array
+from .._utils.threads import serial_blas
+from .._utils.validation import (
     check_choice,
     check_count,
     check_magnitude,
     check_sample_weight,
-    check_workers,
 )
-from .._ground.columns import library_of
-from .._ground.table import labels_of
-from .._ground.threads import Workers, serial_blas
-from .._learning.projection import learn_map
-from .._learning.training import Settings, Training
-from .inputs import columns_of, is_numeric, names_of
-from .persistence import Persistent, public
-from .targets import looks_like_classes, read_classes, read_numbers, require_target
+from .persistence import Persistent
 
 
-@public
 class NadarayaWatsonProjection(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, Persistent
 ):
@@ -111,7 +114,6 @@ class NadarayaWatsonProjection(
         """
         self._forget()
         require_target(self, y)
-        check_workers(self.n_jobs, self.verbose)
         _require_numbers(X)
         points = validate_data(self, X, dtype=np.float64, order="C")
         check_magnitude(points, names_of(self))
@@ -120,11 +122,10 @@ class NadarayaWatsonProjection(
         check_consistent_length(points, values)
         weights = check_sample_weight(sample_weight, len(points))
         training = Training(points, values, weights, Settings(classes=classes))
-        workers = Workers(self.n_jobs, self.verbose)
-        bandwidth = np.asarray(training.choose("loo", 0.0, workers).bandwidth)
+        bandwidth = np.asarray(training.choose("loo", 0.0, self._workers).bandwidth)
         with serial_blas:
             self.components_ = learn_map(
-                training.problem, training.spread, bandwidth, rank, workers
+                training.validation, training.spread, bandwidth, rank, self._workers
             )
         self.mean_ = np.average(
             training.keys.points, axis=0, weights=training.keys.weights
@@ -174,8 +175,8 @@ class NadarayaWatsonProjection(
 
 
 def _require_numbers(X: Any) -> None:
-    if library_of(X) and len(X.shape) == 2 and not is_numeric(X):
-        labels = labels_of(list(X.columns), X.shape[1])
+    if is_frame(X) and not is_numeric(X):
+        labels = labels_of(column_names(X), X.shape[1])
         for column, label in zip(columns_of(X, labels), labels):
             if column.declared or column.kind not in ("number", "boolean", "empty"):
                 raise ValueError(f"The projection maps numbers only. Encode {label}.")

@@ -8,15 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._ground.arrays import Array
-from .._ground.checks import check_alpha, check_choice, check_levels
-from .._statistics.gradient import gradient
+from .._model.uncertainty import Uncertainty
+from .._tables.targets import read_numbers, require_target
+from .._utils.arrays import Array
+from .._utils.validation import check_alpha, check_choice, check_levels
 from .base import KernelEstimator
-from .persistence import public
-from .targets import read_numbers, require_target
 
 
-@public
 class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     """Kernel regression: a mean of the targets, weighted by closeness to the query.
 
@@ -169,6 +167,9 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """Drop the target axis, which is the second, if y had none."""
         return result[:, 0] if self._state["flat"] else result
 
+    def _uncertainty(self) -> Uncertainty:
+        return self._model.uncertainty(self._workers)
+
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
 
@@ -186,10 +187,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         std : ndarray of the same shape, only with ``return_std``
         """
         queries = self._queries(X)
-        mean = self._like_y(self._model.smoother.predict(queries, self._workers))
+        mean = self._like_y(self._model.predict(queries, self._workers))
         if not return_std:
             return mean
-        return mean, self._like_y(self._model.standard_error(queries, self._workers))
+        std = self._uncertainty().standard_error(queries, self._workers)
+        return mean, self._like_y(std)
 
     def predict_interval(
         self, X: ArrayLike, coverage: float = 0.9, kind: str = "prediction"
@@ -214,7 +216,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         level = float(check_levels("coverage", coverage, most_axes=0))
-        queries, fit = self._queries(X), self._model
+        queries, fit = self._queries(X), self._uncertainty()
         bound = (
             fit.prediction_interval if kind == "prediction" else fit.confidence_interval
         )
@@ -239,7 +241,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             check_levels("quantiles", quantiles, most_axes=1),
             self._queries(X),
         )
-        result = self._model.quantiles(queries, levels.ravel(), self._workers)
+        result = self._uncertainty().quantiles(queries, levels.ravel(), self._workers)
         return self._like_y(result if levels.ndim else result[..., 0])
 
     def predict_gradient(self, X: ArrayLike) -> Array:
@@ -259,7 +261,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             With 2-D y the second axis is the target.
         """
         queries = self._queries(X)
-        return self._like_y(gradient(self._model.smoother, queries, self._workers))
+        return self._like_y(self._model.gradient(queries, self._workers))
 
     def loo_predict(self) -> Array:
         """Predict each training row from all the others, at ``bandwidth_``.

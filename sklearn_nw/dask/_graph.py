@@ -10,11 +10,13 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from .._ground.arrays import Array, spans
-from ._tasks import Recipe, Shard, joined, split_by_hash
+from .._utils.arrays import Array, even_slices
+from ._shards import Recipe, Shard, joined, split_by_hash
 
 _FAN_IN = 8
+"""Results merged in one task: few enough to hold, and the tree stays shallow."""
 _LOCAL_ROWS = 20_000
+"""Rows in a partition of local data, so that a task's work outweighs scheduling."""
 
 
 def as_array(name: str, data: Any, sized: bool = True) -> da.Array:
@@ -68,7 +70,8 @@ def tree_merged(parts: list[Any]) -> Any:
     """Merge delayed results a few at a time."""
     while len(parts) > 1:
         parts = [
-            dask.delayed(_merge)(*parts[few]) for few in spans(len(parts), _FAN_IN)
+            dask.delayed(_merge)(*parts[few])
+            for few in even_slices(len(parts), _FAN_IN)
         ]
     return parts[0]
 
@@ -78,11 +81,11 @@ def predicted(
     shards: list[Any],
     points: Any,
     left_out: Shard | None = None,
-    kept: Array | None = None,
+    fraction: Array | None = None,
 ) -> Any:
     """Return the delayed estimates for one delayed block of queries."""
     sent, *extras = (
-        dask.delayed(item, traverse=False) for item in (recipe, left_out, kept)
+        dask.delayed(item, traverse=False) for item in (recipe, left_out, fraction)
     )
     parts = [
         dask.delayed(Recipe.sums)(sent, shard, points, *extras) for shard in shards

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 import dask
 import dask.array as da
@@ -14,18 +13,17 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._estimators.inputs import full_schema, names_of
 from .._estimators.regressor import NadarayaWatsonRegressor
-from .._estimators.targets import require_target
-from .._ground.arrays import Array, ratio
-from .._ground.checks import LEARNED, RULES
-from .._ground.metrics import metric_name, needs_rows
-from .._learning.factor import factor_range, narrow, walk
-from .._learning.scores import scored_fallback
-from .._learning.search import SUBSET, Choice
-from .._learning.training import Settings, Training
-from ._graph import as_array, blocks, predicted, regrouped, tree_merged
-from ._tasks import Recipe, Shard, Summary, read_points, read_shard
+from .._metrics.resolve import metric_name, needs_rows
+from .._model.training import Settings, Training
+from .._selection.line_search import step_downhill
+from .._selection.search import SUBSET, Hyperparameters
+from .._tables.reading import full_schema, names_of
+from .._tables.targets import require_target
+from .._utils.validation import LEARNED, RULES
+from ._graph import as_array, blocks, regrouped, tree_merged
+from ._model import ShardedModel, ShardedWidthError
+from ._shards import Recipe, Shard, Summary, read_shard
 
 
 class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
@@ -49,8 +47,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     array([31.5])
     """
 
-    _model: Any
-    """The delayed shards."""
+    _model: ShardedModel
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -97,17 +94,23 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "alpha": choice.alpha,
             "heaviest": float(summary.heaviest),
             "level": np.clip(0.0, summary.low, summary.high),
-            "mean": summary.total / summary.mass,
             "flat": y.ndim == 1,
         }
         learned = isinstance(self.bandwidth, str) and self.bandwidth in LEARNED
         if learned and len(pilot.keys) == SUBSET < summary.n_rows:
-            factor = self._factor_for_all_rows(
-                self._recipe(state), shards, pilot, summary.n_rows
+            error = ShardedWidthError(
+                self._sharded(state, shards), pilot, self._workers
             )
-            state["bandwidth"] = choice.bandwidth * factor
+            log = pilot.search(alpha, self._workers).full_data_factor(
+                error, summary.n_rows
+            )
+            if log is not None:
+                # Each trial is a pass over the cluster, so follow only clear gains.
+                log = step_downhill(error, log, 0.3, gain=2e-3)
+                state["bandwidth"] = choice.bandwidth * float(np.exp(log))
         # The ridge counts identical rows as one, so they have to meet.
-        self._model = regrouped(shards) if degree and choice.alpha else shards
+        shards = regrouped(shards) if degree and choice.alpha else shards
+        self._model = self._sharded(state, shards)
         self._keep(choice._replace(bandwidth=state["bandwidth"]))
         self.alpha_, self.algorithm_, self._state = choice.alpha, self.algorithm, state
         return self
@@ -170,48 +173,13 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         )
         return [read(*part) for part in parts]
 
-    def _recipe(self, state: dict[str, Any]) -> Recipe:
-        settings, choice = (
-            Settings(**state["settings"]),
-            Choice(state["bandwidth"], state["alpha"]),
+    def _sharded(self, state: dict[str, Any], shards: list[Any]) -> ShardedModel:
+        settings = Settings(**state["settings"])
+        choice = Hyperparameters(state["bandwidth"], state["alpha"])
+        recipe = Recipe(
+            settings, choice, state["heaviest"], state["level"], self.n_jobs
         )
-        return Recipe(
-            settings,
-            choice,
-            state["heaviest"],
-            state["level"],
-            state["mean"],
-            self.n_jobs,
-        )
-
-    def _factor_for_all_rows(
-        self, recipe: Recipe, shards: list[Any], pilot: Training, n_rows: int
-    ) -> float:
-        """Narrow the sample's bandwidth, by predicting the sample from all the rows."""
-        keys, problem = pilot.keys, pilot.problem
-        bounds = factor_range(
-            problem, replace(pilot.window, bandwidth=recipe.choice.bandwidth)
-        )
-        if bounds is None:
-            return 1.0
-        on_empty = scored_fallback(self.on_empty)
-        recipe = replace(recipe, settings=replace(recipe.settings, on_empty=on_empty))
-        probes, points = Shard.of(keys), dask.delayed(keys.points)
-
-        @cache
-        def error(log: float) -> float:
-            fits = predicted(
-                recipe.widened(np.exp(log)), shards, points, probes, problem.kept
-            )
-            misses = ratio(fits.compute() - keys.values, keys.values.std(axis=0))
-            value = float((problem.shares @ misses**2).mean())
-            self._workers.say(f"all rows, width x {np.exp(log):.4g}: error {value:.5f}")
-            return value
-
-        n_features = max(int(np.count_nonzero(pilot.spread)), 1)
-        log = narrow(error, bounds[0], np.log(n_rows / SUBSET), n_features)
-        # The sample's error is noisy, so only clear gains are followed.
-        return float(np.exp(walk(error, log, 0.3, gain=2e-3)))
+        return ShardedModel(recipe, shards, names_of(self))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
@@ -228,22 +196,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         y : array of shape (n_queries,) or (n_queries, n_targets)
             A lazy Dask array if X is a Dask collection, and otherwise a NumPy array.
         """
-        if return_std:
-            self._queries(X)
-        check_is_fitted(self)
-        points, recipe = self._as_points(X, reset=False), self._recipe(self._state)
-        read = dask.delayed(
-            partial(read_points, settings=recipe.settings, names=names_of(self))
-        )
-        parts = [
-            da.from_delayed(
-                predicted(recipe, self._model, read(block)),
-                (length, len(recipe.level)),
-                float,
-            )
-            for block, length in zip(blocks(points), points.chunks[0])
-        ]
-        result = self._like_y(da.concatenate(parts))
+        result = super().predict(X, return_std)
         return result if dask.is_dask_collection(X) else np.asarray(result)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -251,28 +204,20 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         y, predictions, weights = dask.compute(y, self.predict(X), sample_weight)
         return float(r2_score(y, predictions, sample_weight=weights))
 
-    def _queries(self, X: Any) -> NoReturn:
-        raise NotImplementedError(
-            "The Dask regressor serves fit, predict and score. For return_std, "
-            "attention_weights, loo_predict, predict_interval, predict_quantiles, "
-            "predict_gradient or a plot, use NadarayaWatsonRegressor."
-        )
-
-    def _loo_estimate(self) -> Array:
-        self._queries(None)
+    def _queries(self, X: Any) -> da.Array:
+        check_is_fitted(self)
+        return self._as_points(X, reset=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Gather the rows, so that the pickle outlives the cluster."""
         state = super().__getstate__()
         if "_state" in state:
-            rows = [tuple(shard) for shard in dask.compute(*self._model)]
+            rows = [tuple(shard) for shard in dask.compute(*self._model.shards)]
             state["_state"] = {**self._state, "shards": rows}
         return state
 
-    def _rebuild(self) -> Any:
-        return [
-            dask.delayed(Shard(*rows), traverse=False) for rows in self._state["shards"]
-        ]
-
-
-DaskNadarayaWatsonRegressor.__module__ = "sklearn_nw.dask"
+    def _rebuild(self) -> ShardedModel:
+        shards = [Shard(*rows) for rows in self._state["shards"]]
+        return self._sharded(
+            self._state, [dask.delayed(shard, traverse=False) for shard in shards]
+        )

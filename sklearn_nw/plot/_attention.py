@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.arrays import Array
+from .._tables.reading import column_names
+from .._utils.arrays import Array
 from ._common import new_axes, transformed, unwrap
 
 
@@ -65,7 +66,7 @@ class AttentionDisplay:
         display = cls(weights=model.attention_weights(transformed(steps, X)))
         if np.shape(X)[1:] == (1,):
             display.query_values = np.asarray(X)[:, 0]
-            display.query_label = f"query: {getattr(X, 'columns', ['x0'])[0]}"
+            display.query_label = f"query: {(column_names(X) or ['x0'])[0]}"
         return display.plot(ax)
 
     def plot(self, ax: Any = None) -> AttentionDisplay:

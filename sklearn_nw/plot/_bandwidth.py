@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.arrays import Array
+from .._utils.arrays import Array
 from ._common import new_axes, unwrap
 
+# More bars than this leave their labels unreadable.
 _MOST_BARS = 20
 
 

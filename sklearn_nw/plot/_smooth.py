@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._estimators.filling import assemble
-from .._estimators.inputs import as_table, columns_of
 from .._estimators.regressor import NadarayaWatsonRegressor
-from .._ground.arrays import Array
-from .._ground.checks import check_count
-from .._ground.columns import Column, library_of, seconds_of
+from .._tables.columns import Column, is_frame, seconds_of
+from .._tables.reading import as_table, column_names, columns_of
+from .._tables.writing import assemble
+from .._utils.arrays import Array
+from .._utils.validation import check_count
 from ._common import new_axes, transformed, unwrap
 
 
@@ -119,9 +119,7 @@ class SmoothDisplay:
             raise ValueError(
                 f"target must be below {values.shape[1]}, the columns of y."
             )
-        names = [
-            str(name) for name in getattr(X, "columns", ["x0", "x1"][: X.shape[1]])
-        ]
+        names = [str(name) for name in column_names(X) or ["x0", "x1"][: X.shape[1]]]
         columns, size = (
             columns_of(X, names),
             check_count("grid_resolution", grid_resolution, 2),
@@ -138,7 +136,7 @@ class SmoothDisplay:
             )[:, target]
             band_label = f"{100 * coverage:g}% {kind} interval"
         y_name = (
-            y.columns[target] if hasattr(y, "columns") else getattr(y, "name", None)
+            (column_names(y) or [])[target] if is_frame(y) else getattr(y, "name", None)
         )
         points = [c.cells.astype(g.dtype) for c, g in zip(columns, grid)]
         for j in (j for j, column in enumerate(columns) if column.kind == "duration"):
@@ -209,13 +207,10 @@ def _along(column: Column, name: str, size: int) -> Array:
 def _grid_like(X: Any, grid: list[Array], columns: list[Column]) -> Any:
     """Return every point of the grid, as the kind of table that X is."""
     axes = [axis.ravel() for axis in np.meshgrid(*grid, indexing="ij")]
-    library = library_of(X)
-    if library is None:
-        return assemble(X, axes, [])
-    series = sys.modules[library].Series
-    zoned = [column.kind == "zoned date" for column in columns]
-    localise = "tz_localize" if library == "pandas" else "replace_time_zone"
-    cells = [
-        getattr(series(a).dt, localise)("UTC") if z else a for a, z in zip(axes, zoned)
-    ]
-    return sys.modules[library].DataFrame(dict(zip(X.columns, cells)))
+    names = column_names(X) or []
+    table = assemble(X, axes, names)
+    zoned = [name for name, c in zip(names, columns) if c.kind == "zoned date"]
+    if zoned:
+        in_utc = nw.col(zoned).dt.replace_time_zone("UTC")
+        return nw.from_native(table).with_columns(in_utc).to_native()
+    return table

@@ -105,6 +105,8 @@ CLOCK = [time(1), None, time(2)]
         pd.Series(pd.to_datetime(DAYS)).dt.to_period("D"),
         pd.Series(DAYS),
         pd.Series(CLOCK),
+        pd.Series(DAYS, dtype="date32[pyarrow]"),
+        pd.Series(CLOCK, dtype="time64[us][pyarrow]"),
         pl.Series(DAYS),
         pl.Series(CLOCK),
     ],

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import pickletools
 
@@ -5,8 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonImputer as Imputer
+from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw import kernels
+from sklearn_nw.dask import DaskNadarayaWatsonRegressor as DaskRegressor
 
 
 def assert_only_public_names(payload):
@@ -15,7 +19,7 @@ def assert_only_public_names(payload):
 
 
 @pytest.mark.parametrize(
-    "model", [Regressor(kernels.tricube), Classifier(metric="mahalanobis")], ids=str
+    "model", [Regressor(kernels.tricube), Classifier(metric="mahalanobis")]
 )
 def test_round_trip_names_nothing_private(model, data):
     X, y, w, Q = data
@@ -29,3 +33,22 @@ def test_a_later_format_asks_for_an_upgrade():
     state = {**Regressor().__getstate__(), "_format": 99}
     with pytest.raises(ValueError, match="Upgrade"):
         Regressor().__setstate__(state)
+
+
+@pytest.mark.parametrize(
+    "kind", [Regressor, Classifier, Imputer, Projection, DaskRegressor]
+)
+def test_source_is_found_and_every_protocol_names_public_paths(kind):
+    assert inspect.getsource(kind).startswith(f"class {kind.__name__}(")
+    for protocol in range(2, pickle.HIGHEST_PROTOCOL + 1):
+        payload = pickle.dumps(kind(n_jobs=2), protocol)
+        assert_only_public_names(payload)
+        assert repr(pickle.loads(payload)) == repr(kind(n_jobs=2))
+
+
+class Subclass(Regressor):
+    pass
+
+
+def test_a_users_subclass_keeps_its_type(data):
+    assert type(pickle.loads(pickle.dumps(Subclass().fit(*data[:2])))) is Subclass

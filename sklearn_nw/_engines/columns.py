@@ -1,0 +1,55 @@
+"""What an engine is asked to sum."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from .._utils.arrays import Array, Index, rows_of
+from .._utils.sums import Sums, Tile
+from .._weights.keys import Queries
+
+
+class WeightedColumns:
+    """The columns ``weight * (1, values)``, one row per key."""
+
+    def __init__(self, weights: Array, values: Array, squares: bool = False) -> None:
+        self.weights = weights
+        # Shape (keys, 1 + values). Its sums are the formula's denominator and
+        # numerators.
+        self.columns = np.empty((len(weights), 1 + values.shape[1]), order="F")
+        self.columns[:, 0] = weights
+        np.multiply(values, weights[:, None], out=self.columns[:, 1:])
+        self.squares = squares
+        """Whether the sum of squared weights is wanted too."""
+        self.n_columns = self.columns.shape[1]
+        """The number of totals for each query."""
+        self.n_coordinates = 0
+        """The length of an origin."""
+
+    @cached_property
+    def squared_weights(self) -> Array:
+        return self.weights**2
+
+    def origin(self, queries: Queries) -> Array | None:
+        """Choose the point about which a block of queries takes its columns."""
+        return None
+
+    def columns_about(self, origin: Array | None, chosen: Index) -> Array:
+        """Return the chosen keys' columns, which the next call may overwrite."""
+        return rows_of(self.columns, chosen)
+
+    def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
+        """Sum the chosen keys' columns under a tile, which this may overwrite."""
+        columns = self.columns_about(origin, chosen)
+        if (
+            self.n_columns == 2
+        ):  # two matrix-vector products skip BLAS's copy of the tile
+            totals = (tile.weights @ columns.T[:, :, None])[:, :, 0].T
+        else:
+            totals = tile.weights @ columns
+        if not self.squares:
+            return Sums(tile.log_scale, totals)
+        squares = np.square(tile.weights, out=tile.weights)
+        return Sums(tile.log_scale, totals, squares @ self.squared_weights[chosen])

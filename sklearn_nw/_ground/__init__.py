@@ -1,1 +1,0 @@
-"""Ground: kernels, geometry, mergeable sums, threads and input checks."""

@@ -1,1 +1,0 @@
-"""Learning by leave-one-out error."""

@@ -1,0 +1,1 @@
+"""How far a query is from a key: distances, feature kinds and similarities."""

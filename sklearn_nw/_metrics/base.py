@@ -1,0 +1,116 @@
+"""What a metric is, and what the rest of the package may ask of one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._utils.arrays import Array, Bandwidth
+from .coordinates import LocalCoordinates
+from .features import NonEuclidean
+
+
+class Metric(ABC):
+    """A way to measure ``u = distance(query, key) / bandwidth``.
+
+    Engines and searches read the abilities below, and never test a metric's type.
+    """
+
+    per_feature = False
+    """Whether each feature can have its own bandwidth."""
+    is_distance = True
+    """False for a similarity, whose ``u`` has no zero and goes as 1 / width²."""
+    has_slopes = True
+    """Whether keys have coordinates in which to fit a polynomial."""
+    always_finite = True
+    """Whether every query has a distance to every key."""
+    is_flat = False
+    """Whether every key is equally far from every query."""
+
+    @abstractmethod
+    def distances(self, queries: Any, keys: Array, bandwidth: Bandwidth) -> Array:
+        """Return a new (queries, keys) array; infinity means "no weight"."""
+
+    @property
+    def plain_power(self) -> float | None:
+        """The p of a p-norm on plain numbers, which a spatial index can search."""
+        return None
+
+    def key_points(self, X: Any, usable: Array) -> Array:
+        """Return the training rows in the form that keys take."""
+        return X
+
+    def as_queries(self, keys: Array) -> Any:
+        """Return keys in the form that queries take."""
+        return keys
+
+    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
+        """Return the coordinates for local polynomials."""
+        return LocalCoordinates(bandwidth)
+
+    def gradient_obstacle(self) -> str | None:
+        """Say why ``distance_slopes`` cannot answer, or None if it can."""
+        return (
+            "under this metric or for wide sparse X. Use metric='euclidean' on dense X."
+        )
+
+    def distance_slopes(
+        self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
+    ) -> Iterator[tuple[int, Array]]:
+        """Yield each feature j with ``du / dq_j``, of shape (queries, keys)."""
+        raise NotImplementedError
+
+    # The matmul engine and the gradient of the search need u² in three parts:
+    #     |filled(q) - filled(x)|² / h²  +  both points' gap variances
+    #     + the squared differences of the non-Euclidean features, over h².
+
+    def euclidean(self) -> Metric | None:
+        """Return the metric of that form on the same features; it may be this one."""
+        return None
+
+    def filled(self, points: Array) -> Array:
+        """Return the Euclidean features, with gaps at their column's mean."""
+        return points
+
+    def gap_variances(self, points: Array, bandwidth: Bandwidth) -> Array:
+        """Return what each gap adds to u², of shape (points or 1, features)."""
+        return np.zeros((1, points.shape[1]))
+
+    @cached_property
+    def non_euclidean(self) -> dict[int, NonEuclidean]:
+        """The categories and cycles, by position."""
+        return {}
+
+
+class Coincident(Metric):
+    """Every key is at the query, so a weighted sum gives the global mean."""
+
+    is_flat = True
+
+    def distances(self, queries: Any, keys: Array, bandwidth: Bandwidth) -> Array:
+        return np.zeros((queries.shape[0], len(keys)))
+
+
+@dataclass(frozen=True)
+class NamedMetric(Metric):
+    """Any other metric of ``cdist``, with one bandwidth."""
+
+    metric: Any
+    params: dict[str, Any]
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        with np.errstate(all="ignore"):
+            u = cdist(queries, keys, self.metric, **self.params)
+            if not u.min(initial=0.0) > -1e-12:
+                raise ValueError(
+                    f"metric={self.metric!r} gave a NaN or negative distance, as some "
+                    "metrics do for a row that is all zero or constant. Drop such "
+                    "rows or choose another metric."
+                )
+            return np.abs(u, out=u) / bandwidth

@@ -1,0 +1,194 @@
+"""How two cells of one feature differ: as numbers, on a cycle, or as categories.
+
+A gap differs from a cell by what the training column would, on average. A new kind
+of feature is one more subclass of ``NonEuclidean``.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from .._utils.arrays import EPSILON, Array, ratio
+
+_MOST_LEVELS = 12
+"""The most levels that each get a slope, since a fit costs their number squared."""
+
+
+def varies(cells: Array) -> bool:
+    """Whether cells are more than a constant and its rounding errors."""
+    return len(cells) > 1 and np.ptp(cells) > 8 * EPSILON * np.abs(cells).max()
+
+
+def wrapped(difference: Array, period: Array | float) -> Array:
+    """Bring differences into half a period either way; a period of 0 is none."""
+    return difference - period * np.round(ratio(difference, np.asarray(period)))
+
+
+class Number:
+    """A feature on a line, with its distribution in the training rows."""
+
+    period = 0.0
+    on_line = has_slope = True
+
+    def __init__(self, column: Array, weights: Array) -> None:
+        seen = ~np.isnan(column) & (weights > 0)
+        self.has_gaps = bool(np.isnan(column[weights > 0]).any())
+        self.known = bool(seen.any())
+        """A column with no training value tells no rows apart."""
+        self.cells = column[seen] if self.known else np.zeros(1)
+        self.shares = weights[seen] / weights[seen].sum() if self.known else np.ones(1)
+
+    @cached_property
+    def centre(self) -> float:
+        return float(self.cells[0] + self.shares @ (self.cells - self.cells[0]))
+
+    @cached_property
+    def variance(self) -> float:
+        return float(self.shares @ (self.cells - self.centre) ** 2)
+
+    def offsets(self, queries: Array, keys: Array) -> Array:
+        """Return the signed differences of all pairs, NaN at gaps."""
+        return queries[:, None] - keys
+
+    def differences(self, queries: Array, keys: Array) -> Array:
+        return np.abs(self.offsets(queries, keys))
+
+    def spread(self, measure: Callable[[Array], float]) -> float:
+        """Return the size of a usual difference; 0 if it tells no rows apart."""
+        return measure(self.cells) if varies(self.cells) else 0.0
+
+    def n_coordinates(self, indicators: bool) -> int:
+        """Return how many slopes a local polynomial has along this feature."""
+        return 1
+
+    def coordinates(self, cells: Array) -> Array:
+        """Map a column of cells to the (cells, n_coordinates) that take the slopes."""
+        return np.where(np.isnan(cells), self.centre, cells)
+
+
+class NonEuclidean(Number, ABC):
+    """A feature whose differences no Euclidean coordinate gives."""
+
+    on_line = False
+    largest = 1.0
+    """The largest difference."""
+
+    @abstractmethod
+    def expected(self, cells: Array) -> Array:
+        """Return each cell's mean squared difference from the training column."""
+
+    @cached_property
+    def between_gaps(self) -> float:
+        return float(self.shares @ self.expected(self.cells))
+
+    def squares(self, queries: Array, keys: Array) -> Array:
+        return np.square(self.differences(queries, keys))
+
+    def squared_differences(self, queries: Array, keys: Array) -> Array:
+        squares = self.squares(queries, keys)
+        rows, columns = (
+            np.flatnonzero(np.isnan(queries)),
+            np.flatnonzero(np.isnan(keys)),
+        )
+        if len(rows):
+            squares[rows] = self.expected(np.nan_to_num(keys))
+        if len(columns):
+            from_gap = self.expected(np.nan_to_num(queries))
+            from_gap[rows] = self.between_gaps
+            squares[:, columns] = from_gap[:, None]
+        return squares
+
+
+class Category(NonEuclidean):
+    """Codes that differ by 0 or 1.
+
+    Under the Gaussian this is the kernel of Li and Racine, with λ = exp(-1 / 2h²).
+    """
+
+    has_slope = False
+
+    @cached_property
+    def levels(self) -> tuple[Array, Array]:
+        """The codes in use, and each one's share."""
+        codes, inverse = np.unique(self.cells, return_inverse=True)
+        return codes, np.bincount(inverse, self.shares)
+
+    def squares(self, queries: Array, keys: Array) -> Array:
+        return (queries[:, None] != keys).astype(float)
+
+    def differences(self, queries: Array, keys: Array) -> Array:
+        return np.minimum(super().differences(queries, keys), 1.0)
+
+    def expected(self, cells: Array) -> Array:
+        codes, shares = self.levels
+        place = np.searchsorted(codes, cells).clip(max=len(codes) - 1)
+        return np.maximum(1 - shares[place] * (codes[place] == cells), 0.0)
+
+    def spread(self, measure: Callable[[Array], float]) -> float:
+        # Half the mean squared difference, as a number's variance is.
+        codes, shares = self.levels
+        if len(codes) in (1, len(self.cells)):  # constant, or a label for each row
+            return 0.0
+        return float(np.sqrt((1 - shares @ shares) / 2))
+
+    def n_coordinates(self, indicators: bool) -> int:
+        n_levels = len(self.levels[0])
+        return n_levels if indicators and n_levels <= _MOST_LEVELS else 0
+
+    def coordinates(self, cells: Array) -> Array:
+        # One indicator a level, scaled so that two levels are 1 apart here too.
+        codes, shares = self.levels
+        return np.where(np.isin(cells, codes), cells == codes, shares) / np.sqrt(2)
+
+
+class Cycle(NonEuclidean):
+    """Numbers whose differences wrap around."""
+
+    def __init__(self, column: Array, weights: Array, period: float) -> None:
+        super().__init__(column, weights)
+        self.period, self.largest = period, period / 2
+
+    @cached_property
+    def centre(self) -> float:
+        turn = 2 * np.pi / self.period
+        return float(np.angle(self.shares @ np.exp(1j * turn * self.cells)) / turn)
+
+    def offsets(self, queries: Array, keys: Array) -> Array:
+        return wrapped(queries[:, None] - keys, self.period)
+
+    def spread(self, measure: Callable[[Array], float]) -> float:
+        # The added period lets ``varies`` judge rounding on the scale of a turn.
+        phases = wrapped(self.cells - self.centre, self.period) + self.period
+        return measure(phases) if varies(phases) else 0.0
+
+    @cached_property
+    def _running_sums(self) -> tuple[Array, Array]:
+        """Three turns of the sorted cells, and the running sums of their powers."""
+        phases = wrapped(self.cells - self.centre, self.period)
+        order = np.argsort(phases)
+        x = np.add.outer(self.period * np.arange(-1, 2), phases[order]).ravel()
+        powers = np.tile(self.shares[order], 3) * x ** np.arange(3)[:, None]
+        return x, np.pad(powers.cumsum(axis=1), ((0, 0), (1, 0)))
+
+    def expected(self, cells: Array) -> Array:
+        # Σ p (x - q)² over the one turn of cells that is centred on q.
+        x, sums = self._running_sums
+        q = wrapped(cells - self.centre, self.period)
+        start = np.searchsorted(x, q - self.largest).clip(max=2 * len(self.cells))
+        mass, first, second = sums[:, start + len(self.cells)] - sums[:, start]
+        return np.maximum(second - 2 * q * first + q**2 * mass, 0.0)
+
+
+Kinds = Mapping[int, Callable[[Array, Array], Number]]
+"""The class of each feature that is not a plain number, by position."""
+
+
+def describe_features(
+    points: Array, weights: Array, kinds: Kinds
+) -> tuple[Number, ...]:
+    """Return one feature for each column."""
+    return tuple(kinds.get(j, Number)(x, weights) for j, x in enumerate(points.T))

@@ -1,0 +1,128 @@
+"""Metrics for tables: categories, cycles, gaps and places."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._utils.arrays import Array, Bandwidth, ratio
+from .base import Metric
+from .coordinates import LocalCoordinates, TableCoordinates
+from .features import Cycle, NonEuclidean, Number
+from .minkowski import Minkowski
+
+
+@dataclass(frozen=True)
+class Mixed(Minkowski):
+    """A Minkowski norm of differences that each feature measures its own way."""
+
+    features: tuple[Number, ...] = ()
+
+    @property
+    def plain_power(self) -> None:
+        return None
+
+    def euclidean(self) -> Metric:
+        same = self.always_finite and self.p == 2
+        return self if same else Mixed(2.0, self.features)
+
+    def gradient_obstacle(self) -> str | None:
+        for j, feature in self.non_euclidean.items():
+            if not feature.has_slope or feature.has_gaps:
+                return f"along column {j}: a category, or a cycle with gaps. Recode it."
+        return super().gradient_obstacle()
+
+    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
+        return TableCoordinates(self.features, bandwidth, indicators)
+
+    @cached_property
+    def non_euclidean(self) -> dict[int, NonEuclidean]:
+        numbered = enumerate(self.features)
+        return {j: f for j, f in numbered if isinstance(f, NonEuclidean) and f.known}
+
+    @cached_property
+    def _lines(self) -> tuple[Array, Array, Array]:
+        """Which features lie on a line; their means and variances, else 0."""
+        on_line = np.array([f.on_line and f.known for f in self.features])
+        moments = [
+            (f.centre, f.variance) if on else (0, 0)
+            for f, on in zip(self.features, on_line)
+        ]
+        means, variances = np.array(moments, dtype=float).T
+        return on_line, means, variances
+
+    def filled(self, points: Array) -> Array:
+        on_line, means, _ = self._lines
+        return np.where(on_line & ~np.isnan(points), points, means)
+
+    def gap_variances(self, points: Array, bandwidth: Bandwidth) -> Array:
+        return np.isnan(points) * self._lines[2] / bandwidth / bandwidth
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        with np.errstate(over="ignore"):
+            if isinstance(bandwidth, np.ndarray):
+                return self._norm(queries, keys, bandwidth)
+            return self._norm(queries, keys, np.ones(len(self.features))) / bandwidth
+
+    def _norm(self, queries: Array, keys: Array, widths: Array) -> Array:
+        if self.p != 2:
+            return self._feature_by_feature(queries, keys, widths)
+        left, right = self.filled(queries), self.filled(keys)
+        if (widths == 1).all():
+            total = cdist(left, right, "sqeuclidean")
+        else:
+            total = self._per_feature(left, right, widths) ** 2
+        total += self.gap_variances(queries, widths).sum(axis=1)[:, None]
+        total += self.gap_variances(keys, widths).sum(axis=1)
+        for j, feature in self.non_euclidean.items():
+            if widths[j] < np.inf:
+                squares = feature.squared_differences(queries[:, j], keys[:, j])
+                total += squares / max(widths[j] ** 2, 1e-300)
+        return np.sqrt(total, out=total)
+
+    def _differences(self, queries: Array, keys: Array, j: int) -> Array:
+        return self.features[j].differences(queries[:, j], keys[:, j])
+
+
+class NanEuclidean(Mixed):
+    """scikit-learn's: the shared features' squares, scaled up to all the features."""
+
+    always_finite = False
+
+    def _norm(self, queries: Array, keys: Array, widths: Array) -> Array:
+        used = np.flatnonzero(np.isfinite(widths))
+        total = np.zeros((len(queries), len(keys)))
+        if not len(used):
+            return total
+        for j in used.tolist():
+            total += np.fmax(
+                (self._differences(queries, keys, j) / widths[j]) ** 2, 0.0
+            )
+        shared = np.isfinite(queries[:, used]) @ np.isfinite(keys[:, used]).T.astype(
+            float
+        )
+        return np.where(shared > 0, np.sqrt(ratio(total * len(used), shared)), np.inf)
+
+
+class Haversine(Metric):
+    """The angle between places given as (latitude, longitude) in radians."""
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        chords = cdist(_on_sphere(queries), _on_sphere(keys))
+        with np.errstate(over="ignore"):
+            return 2 * np.arcsin((chords / 2).clip(0.0, 1.0)) / bandwidth
+
+    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
+        zero, one = np.zeros(1), np.ones(1)
+        return TableCoordinates(
+            (Number(zero, one), Cycle(zero, one, period=2 * np.pi)), bandwidth, False
+        )
+
+
+def _on_sphere(places: Array) -> Array:
+    latitude, longitude = places.T
+    across = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
+    return np.column_stack([*across, np.sin(latitude)])

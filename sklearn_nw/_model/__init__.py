@@ -1,0 +1,1 @@
+"""What a fit produces: the fitted model and its uncertainty."""

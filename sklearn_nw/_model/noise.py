@@ -1,0 +1,157 @@
+"""The size and shape of the noise near a query, from leave-one-out residuals."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .._engines.columns import WeightedColumns
+from .._selection.search import Search
+from .._selection.validation_set import ValidationSet
+from .._selection.width_error import scored_fallback
+from .._smoothers.mean import Attention, Smoother
+from .._utils.arrays import Array, ratio
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .training import Training
+
+# How many keys' worth of trust goes to the global size, and to the global shape. A few
+# residuals tell a size, while a tail takes dozens.
+_SIZE_PRIOR, _SHAPE_PRIOR = 3.0, 20.0
+# The global shape is kept as this many quantiles, which resolves half a percent.
+_SHAPE_POINTS = 200
+
+
+def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
+    """Return, for each row of weights, the least value that reaches each level."""
+    order = np.argsort(values)
+    reached = weights[:, order].cumsum(axis=1)
+    ranks = [(reached < level * reached[:, -1:]).sum(axis=1) for level in levels]
+    return values[order][np.column_stack(ranks)]
+
+
+class Noise:
+    """A smoother whose values are residuals, and the queries that left them out."""
+
+    def __init__(
+        self, smoother: Smoother, left_out: Queries, n_tuned: int, workers: Workers
+    ) -> None:
+        self.smoother, keys = smoother, smoother.keys
+        self._unit = np.abs(keys.values).max(axis=0)
+        sizes = ratio(np.abs(keys.values), self._unit)
+        self._columns = WeightedColumns(
+            keys.weights, np.hstack([sizes, sizes**2]), squares=True
+        )
+        self._mean_size = np.average(sizes, axis=0, weights=keys.weights)
+        assert left_out.exclusion is not None
+        singly = left_out.exclusion.self_weight_fraction > 0
+        self._n_scores = int(np.where(singly, keys.counts, 1).sum())
+        # The bandwidths were tuned on these rows, so new rows miss by more: by the
+        # root of Akaike's final prediction error, (n + p) / (n - p).
+        tuned = min(n_tuned / self._n_scores, 0.5)
+        optimism = np.sqrt((1 + tuned) / (1 - tuned))
+        self.scores = optimism * ratio(keys.values, self.scale(left_out, workers))
+        """Each residual over the scale that the other rows give it."""
+
+    def _local(self, queries: Queries, workers: Workers) -> tuple[Array, Array, Array]:
+        """Return the local size, the local mean square, and the trust in the latter."""
+
+        def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            sums = smoother.engines.sums(part, self._columns, workers).sums
+            assert sums.squares is not None
+            count = ratio(sums.totals[:, 0] ** 2, sums.squares)
+            return np.column_stack([count, sums.means()]), np.zeros(
+                len(part), dtype=bool
+            )
+
+        local = self.smoother.with_fallback(queries, compute)
+        trust = local[:, :1] / (local[:, :1] + _SIZE_PRIOR)
+        sizes, squares = np.hsplit(local[:, 1:].clip(0), 2)
+        return trust * sizes + (1 - trust) * self._mean_size, squares, trust
+
+    def scale(self, queries: Queries, workers: Workers) -> Array:
+        """Return the mean absolute residual near each query."""
+        return self._unit * self._local(queries, workers)[0]
+
+    def deviation(self, queries: Queries, workers: Workers) -> Array:
+        """Return the root mean square residual near each query."""
+        sizes, squares, trust = self._local(queries, workers)
+        shape = np.average(self.scores**2, axis=0, weights=self.smoother.keys.weights)
+        return self._unit * np.sqrt(trust * squares + (1 - trust) * shape * sizes**2)
+
+    def half_width(self, queries: Queries, coverage: float, workers: Workers) -> Array:
+        """Return the half width that held this share of the left-out rows.
+
+        This is locally weighted conformal prediction (Lei et al., 2018).
+        """
+        level = coverage * (1 + 1 / self._n_scores)
+        if level > 1 + 1e-12:
+            warnings.warn(
+                f"{self._n_scores} rows cannot calibrate coverage={coverage}, so the "
+                f"interval holds about {1 - 1 / (self._n_scores + 1):.3f}. "
+                "Ask for less.",
+                stacklevel=3,
+            )
+        multiples = self._global_quantiles(
+            np.abs(self.scores), np.array([min(level, 1)])
+        )
+        return self.scale(queries, workers) * multiples[:, 0]
+
+    def _global_quantiles(self, columns: Array, levels: Array) -> Array:
+        weights = self.smoother.keys.weights[None]
+        return np.vstack([weighted_quantiles(c, weights, levels) for c in columns.T])
+
+    @cached_property
+    def _global_shape(self) -> Array:
+        levels = (np.arange(_SHAPE_POINTS) + 0.5) / _SHAPE_POINTS
+        return self._global_quantiles(self.scores, levels)
+
+    def quantiles(self, queries: Queries, levels: Array, workers: Workers) -> Array:
+        """Return the residuals' quantiles, of shape (queries, targets, levels)."""
+        shapes = self._global_shape
+
+        def of_scores(_: Smoother, attention: Attention) -> Array:
+            a = attention.weights
+            counts = ratio(a, (a**2).sum(axis=1, keepdims=True))
+            prior = np.full((len(a), _SHAPE_POINTS), _SHAPE_PRIOR / _SHAPE_POINTS)
+            weights = np.hstack([counts, prior])
+            pools = np.hstack([self.scores[attention.keys].T, shapes])
+            return np.stack(
+                [weighted_quantiles(p, weights, levels) for p in pools], axis=1
+            )
+
+        scores = self.smoother.per_query(
+            queries, of_scores, (len(shapes), len(levels)), workers
+        )
+        return self.scale(queries, workers)[:, :, None] * scores
+
+
+def learn_noise(
+    training: Training, smoother: Smoother, validation: ValidationSet, workers: Workers
+) -> Noise:
+    """Give the residuals' size its own bandwidth: it varies unlike the mean."""
+    if len(validation.keys) < 2 and not validation.exclusion.self_weight_fraction.any():
+        raise ValueError(
+            "The noise cannot be estimated from one distinct training row."
+        )
+    on_empty = scored_fallback(smoother.on_empty)
+    if on_empty != smoother.on_empty:  # a copy would build its engines again
+        smoother = replace(smoother, on_empty=on_empty)
+    keys = training.keys.take(validation.held_out)
+    residuals = keys.values - smoother.predict(validation.queries, workers)
+    exclusion = validation.exclusion.among(validation.held_out)
+    sizes = ValidationSet.of(
+        replace(keys, values=np.abs(residuals)), training.metric, exclusion
+    )
+    window = smoother.window.gaussian()
+    search = Search(sizes, window, training.spread, "mean", workers)
+    choice = search.per_feature() if training.metric.per_feature else search.shared()
+    n_tuned = np.isfinite(window.bandwidth).sum() + np.isfinite(choice.bandwidth).sum()
+    window = replace(window, bandwidth=choice.bandwidth)
+    local = Smoother(
+        replace(keys, values=residuals), window, "mean", smoother.free_algorithm
+    )
+    return Noise(local, sizes.queries, int(n_tuned), workers)

@@ -1,0 +1,46 @@
+"""What estimators and plots may ask of a fitted model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .uncertainty import Uncertainty
+
+
+class FittedModel(ABC):
+    """X is checked and coded already. Estimates have shape (rows, value columns).
+
+    A model overrides what it serves, and says in ``refusal`` what to do for the rest.
+    """
+
+    refusal = ""
+
+    def _refuse(self) -> Any:
+        raise NotImplementedError(self.refusal)
+
+    @abstractmethod
+    def predict(self, X: Any, workers: Workers) -> Any:
+        """Estimate each value column."""
+
+    def loo_predict(self, workers: Workers) -> Array:
+        """Estimate each training row without itself, in the caller's order."""
+        return self._refuse()
+
+    def attention_weights(self, X: Any, workers: Workers) -> Array:
+        """Return the (queries, training rows) weights behind the estimates."""
+        return self._refuse()
+
+    def gradient(self, X: Any, workers: Workers) -> Array:
+        """Return the slopes, of shape (queries, value columns, features)."""
+        return self._refuse()
+
+    def error_curve(self, factors: Array, workers: Workers) -> Array:
+        """Return the search's leave-one-out error at multiples of the bandwidth."""
+        return self._refuse()
+
+    def uncertainty(self, workers: Workers) -> Uncertainty:
+        """Return the source of intervals, calibrating it if this is the first call."""
+        return self._refuse()

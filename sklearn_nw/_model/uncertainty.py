@@ -1,0 +1,101 @@
+"""Standard errors, intervals and quantiles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._smoothers.mean import Attention, Smoother
+from .._smoothers.polynomial import LocalPolynomial
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .noise import Noise
+from .training import Training
+
+# Up to this many features, a local parabola is steady enough to measure the bias.
+_MOST_QUADRATIC = 3
+# Bias goes as h², so this factor on the width leaves about a third of it.
+_UNDERSMOOTHING = 0.6
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """A smoother with its calibrated noise. Results have a target axis, the second."""
+
+    training: Training
+    smoother: Smoother
+    noise: Noise
+
+    def _weight_norms(
+        self, smoother: Smoother, queries: Queries, workers: Workers
+    ) -> Array:
+        """Return ``√Σ a²`` over the rows: the estimate's noise over one row's."""
+        shares = self.training.squared_shares
+
+        def norm(source: Smoother, attention: Attention) -> Array:
+            return np.sqrt(source.key_weights(attention) ** 2 @ shares[attention.keys])
+
+        return smoother.per_query(queries, norm, (), workers)[:, None]
+
+    def standard_error(self, X: Any, workers: Workers) -> Array:
+        norms = self._weight_norms(self.smoother, Queries(X), workers)
+        return norms * self.noise.deviation(Queries(X), workers)
+
+    def _leverage(self, queries: Queries, workers: Workers) -> Array:
+        """Return how much a polynomial that extrapolates magnifies the noise, or 1."""
+        if not self.training.settings.degree:
+            return np.ones((len(queries), 1))
+        return np.maximum(self._weight_norms(self.smoother, queries, workers), 1.0)
+
+    def prediction_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
+        queries = Queries(X)
+        centre = self.smoother.predict(queries, workers)
+        half = self.noise.half_width(queries, coverage, workers)
+        half *= self._leverage(queries, workers)
+        return np.stack([centre - half, centre + half], axis=-1)
+
+    def confidence_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
+        """Bound the mean about a fit with less bias, and stretch to the estimate.
+
+        This is robust bias correction (Calonico, Cattaneo and Farrell, 2018).
+        """
+        queries = Queries(X)
+        estimate = self.smoother.predict(queries, workers)
+        centre, norms = np.empty_like(estimate), np.full((len(queries), 1), np.inf)
+        for reference in self._less_biased():
+            # A fit that is noisier than a single row says too little about the bias.
+            rest = np.flatnonzero(norms > 1)
+            if len(rest):
+                centre[rest] = reference.predict(queries.take(rest), workers)
+                norms[rest] = self._weight_norms(reference, queries.take(rest), workers)
+        deviation = self.noise.deviation(queries, workers)
+        half = ndtri((1 + coverage) / 2) * norms * deviation
+        ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
+        return np.stack(ends, axis=-1)
+
+    def _less_biased(self) -> Iterator[Smoother]:
+        """Yield fits with less bias than this one, the least biased first."""
+        smoother, training = replace(self.smoother, on_empty="nearest"), self.training
+        keys, window = smoother.keys, smoother.window
+        widths = np.broadcast_to(window.bandwidth, training.n_features)
+        if training.metric.has_slopes and np.isfinite(widths).sum() <= _MOST_QUADRATIC:
+            for degree in range(2, training.settings.degree, -1):
+                yield LocalPolynomial(
+                    keys, window, "nearest", smoother.algorithm, degree
+                )
+        yield replace(smoother, window=window.widened(_UNDERSMOOTHING))
+
+    def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array:
+        queries = Queries(X)
+        centre = self.smoother.predict(queries, workers)[:, :, None]
+        offsets = self.noise.quantiles(queries, levels, workers)
+        if self.training.settings.degree:
+            return centre + offsets * self._leverage(queries, workers)[:, :, None]
+        values = self.smoother.keys.values.T  # a weighted mean never leaves their range
+        low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+        return (centre + offsets).clip(low, high)

@@ -1,0 +1,87 @@
+"""The fitted model of one window, seen from the caller's rows in the caller's order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._selection.search import SUBSET, Hyperparameters, every_row_is_cheap
+from .._selection.validation_set import ValidationSet
+from .._selection.width_error import WidthError
+from .._smoothers.gradient import gradient
+from .._smoothers.mean import Attention, Smoother
+from .._utils.arrays import Array
+from .._utils.threads import Workers, serial_blas
+from .._weights.keys import Queries
+from .noise import learn_noise
+from .protocol import FittedModel
+from .training import Training
+from .uncertainty import Uncertainty
+
+
+class WindowModel(FittedModel):
+    def __init__(self, training: Training, choice: Hyperparameters) -> None:
+        self.training, self.choice = training, choice
+        self.smoother = training.smoother(choice)
+        self._uncertainty: Uncertainty | None = None
+
+    def predict(self, X: Any, workers: Workers) -> Array:
+        return self.smoother.predict(Queries(X), workers)
+
+    def gradient(self, X: Any, workers: Workers) -> Array:
+        return gradient(self.smoother, Queries(X), workers)
+
+    def attention_weights(self, X: Any, workers: Workers) -> Array:
+        training = self.training
+
+        def spread_over_rows(smoother: Smoother, attention: Attention) -> Array:
+            weights = np.zeros((len(attention.queries), len(smoother.keys)))
+            weights[:, attention.keys] = smoother.key_weights(attention)
+            return weights[:, training.key_of_row] * training.share_of_key
+
+        shape = training.weights.shape
+        return self.smoother.per_query(Queries(X), spread_over_rows, shape, workers)
+
+    def loo_predict(self, workers: Workers) -> Array:
+        smoother, training = self.smoother, self.training
+        if smoother.keys.n_rows < 2:
+            raise ValueError(
+                "loo_predict needs at least two training rows with weight."
+            )
+        points = training.metric.as_queries(training.points)
+        queries = Queries(points, training.row_exclusion())
+        used = training.key_of_row >= 0
+        if used.all():
+            return smoother.predict(queries, workers)
+        result = np.empty((len(used), smoother.keys.values.shape[1]))
+        result[used] = smoother.predict(queries.take(used), workers)
+        result[~used] = smoother.predict(Queries(points[~used]), workers)
+        return result
+
+    def _validation(self) -> ValidationSet:
+        validation = self.training.validation
+        if every_row_is_cheap(validation, self.smoother.window):
+            return validation
+        return validation.holding_out(SUBSET)
+
+    def error_curve(self, factors: Array, workers: Workers) -> Array:
+        settings = self.training.settings
+        error = WidthError(
+            self._validation(),
+            self.smoother.window,
+            settings.on_empty,
+            workers,
+            settings.degree,
+            self.choice.alpha,
+        )
+        return np.array([error(log) for log in np.log(factors)])
+
+    def uncertainty(self, workers: Workers) -> Uncertainty:
+        if self._uncertainty is None:
+            with serial_blas:
+                noise = learn_noise(
+                    self.training, self.smoother, self._validation(), workers
+                )
+            self._uncertainty = Uncertainty(self.training, self.smoother, noise)
+        return self._uncertainty

@@ -1,0 +1,1 @@
+"""Choosing widths: the validation set, losses, searches and rules of thumb."""

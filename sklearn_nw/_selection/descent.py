@@ -1,0 +1,73 @@
+"""The Gaussian leave-one-out error with its gradient, and descent on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .._engines.brute import Block
+from .._engines.columns import WeightedColumns
+from .._engines.matmul import Matmul
+from .._utils.arrays import Array, ratio
+from .._utils.sums import Tile
+from .._utils.threads import Workers
+from .._weights.kernel_records import GAUSSIAN
+from .._weights.window import Window
+from .validation_set import ValidationSet
+
+
+def error_and_gradient(
+    validation: ValidationSet,
+    bandwidth: Array,
+    chain_rule: Callable[[Block, Array], Array],
+    workers: Workers,
+) -> tuple[float, Array]:
+    """Return the error and its gradient.
+
+    With g = dE/df of shape (queries, targets), and since df/d log K_i = a_i (y_i - f):
+
+        dE/d log K_qi = a_qi Σ_c g_qc (y_ic - f_qc)         shape (queries, keys)
+
+    Each row of that sums to zero. ``chain_rule`` turns a block of it into derivatives
+    by the parameters.
+    """
+    keys = validation.keys
+    columns = WeightedColumns(keys.weights, keys.values).columns
+
+    def visit(block: Block, tile: Tile) -> tuple[float, Array]:
+        totals = tile.weights @ columns
+        fitted = ratio(totals[:, 1:], totals[:, :1])
+        residual_gradient = validation.residual_gradient(fitted, block.rows)
+        left = np.column_stack(
+            [-(residual_gradient * fitted).sum(axis=1), residual_gradient]
+        )
+        slopes = ratio(left, totals[:, :1]) @ columns.T
+        slopes *= tile.weights
+        return validation.error(fitted, block.rows), chain_rule(block, slopes)
+
+    engine = Matmul(keys, Window(validation.metric, GAUSSIAN, bandwidth))
+    errors, gradients = zip(
+        *engine.visit_rows(validation.queries, visit, workers.quiet())
+    )
+    return sum(errors), np.sum(gradients, axis=0)
+
+
+def descend(
+    objective: Callable[[Array], tuple[float, Array]],
+    start: Array,
+    steps: int,
+    tolerance: float,
+    reach: float = np.inf,
+) -> tuple[Array, float]:
+    """Run L-BFGS within ``reach`` of the start; return the point and its value."""
+    result = minimize(
+        objective,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=list(zip(start - reach, start + reach)) if reach < np.inf else None,
+        options={"maxfun": steps, "maxiter": steps, "ftol": tolerance, "gtol": 1e-5},
+    )
+    return result.x, float(result.fun)

@@ -1,0 +1,137 @@
+"""Bandwidths and ridge together, by descent on the local linear error itself."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._engines.brute import Block
+from .._engines.matmul import Matmul
+from .._engines.polynomial_columns import PolynomialColumns, Terms
+from .._smoothers.moments import Moments
+from .._utils.arrays import Array, ratio
+from .._utils.sums import Sums, Tile
+from .._utils.threads import Workers
+from .._weights.kernel_records import GAUSSIAN
+from .._weights.window import Window
+from .descent import descend
+from .per_feature import BandwidthChainRule, equal_relevance_penalty
+from .validation_set import ValidationSet
+
+
+class LinearError:
+    """The Gaussian local linear leave-one-out error, with its gradient.
+
+    For one query, let m and C be the weighted mean and ridged covariance of z, let
+    l = -C⁻¹ (m - z_query) be the lever, and b the slopes of the target ``Σ_c g_c y_c``,
+    where g = dE/df. With r_i that target's residual from the local line, and
+    s = Σ a²:
+
+        dE/d log K_i = a_i (1 + l·(z_i - m)) r_i  -  alpha (l·b) a_i (2 a_i - s)
+
+    Both brackets of the first term are linear in (1, z_i, y_i), so each is one product
+    of a (queries, columns) matrix with a (columns, keys) one. The columns are built
+    once, at the starting widths; other widths only rescale the moments.
+    """
+
+    def __init__(
+        self, validation: ValidationSet, start: Array, workers: Workers
+    ) -> None:
+        self.validation, self.start, self.workers = validation, start, workers.quiet()
+        keys = validation.keys
+        terms = Terms(keys.points, validation.metric, start, 1)
+        centre = np.median(terms.keys, axis=0)
+        self.features = terms.local_coordinates.features
+        self.products = PolynomialColumns(
+            terms, keys.weights, keys.values, squares=True
+        )
+        self.columns = self.products.columns_about(centre, slice(None))
+        self.z = terms.offsets(terms.keys, centre)
+        self.right = np.column_stack([np.ones(len(keys)), self.z, keys.values])
+        self.chain_rule = BandwidthChainRule(validation, start)
+
+    def __call__(self, logs: Array, alpha: float) -> tuple[float, Array, float]:
+        """Return the error, and its derivatives by ``logs`` and by log alpha."""
+        validation, weights = self.validation, self.validation.keys.weights
+        shrink = np.exp(-logs[self.features])
+        size, query_z = len(shrink), self.z[validation.held_out]
+
+        def visit(block: Block, tile: Tile) -> tuple[float, Array, Array]:
+            totals = tile.weights @ self.columns
+            a = tile.weights
+            a *= weights
+            a *= ratio(np.ones(1), totals[:, :1])
+            means = self.products.unpack(ratio(totals, totals[:, :1]))
+            about = Moments.of_products(
+                Sums(0.0, totals), means, np.einsum("qk,qk->q", a, a)
+            )
+            moments = about._replace(
+                z=(about.z - query_z[block.rows]) * shrink,
+                zz=about.zz * np.outer(shrink, shrink),
+                zy=about.zy * shrink[:, None],
+            )
+            inverse, _ = moments.inverse(alpha)
+            fitted = moments.estimate(inverse)
+            residual_gradient = validation.residual_gradient(fitted, block.rows)
+            lever = moments.lever(inverse) * shrink
+            slope = (
+                np.einsum(
+                    "qij,qj->qi",
+                    inverse,
+                    np.einsum("qic,qc->qi", moments.zy, residual_gradient),
+                )
+                * shrink
+            )
+            lift = np.column_stack([1 - (lever * about.z).sum(axis=1), lever])
+            intercept = (slope * about.z).sum(axis=1) - (
+                residual_gradient * about.y
+            ).sum(axis=1)
+            by_ridge = -alpha * lever * slope / shrink**2
+            through_ridge = by_ridge.sum(axis=1, keepdims=True)
+            slopes = (
+                np.column_stack([intercept, -slope, residual_gradient]) @ self.right.T
+            )
+            scratch = lift @ self.right[:, : size + 1].T
+            slopes *= scratch
+            slopes += np.multiply(a, 2 * through_ridge, out=scratch)
+            slopes -= through_ridge * about.squares[:, None]
+            slopes *= a
+            return (
+                validation.error(fitted, block.rows),
+                self.chain_rule(block, slopes),
+                about.squares @ by_ridge,
+            )
+
+        window = Window(validation.metric, GAUSSIAN, self.start * np.exp(logs))
+        parts = Matmul(validation.keys, window).visit_rows(
+            validation.queries, visit, self.workers
+        )
+        error, by_weight, by_ridge = (np.sum(part, axis=0) for part in zip(*parts))
+        gradient = by_weight * np.exp(-2 * logs)
+        np.add.at(gradient, self.features, 2 * by_ridge)
+        return float(error), gradient, by_ridge.sum()
+
+
+def learn_linear(
+    validation: ValidationSet,
+    start: Array,
+    alpha: float,
+    spread: Array,
+    workers: Workers,
+) -> tuple[Array, float]:
+    """Improve on bandwidths and a ridge that were learned apart."""
+    error_at = LinearError(validation, start, workers)
+
+    def objective(point: Array) -> tuple[float, Array]:
+        logs = point[:-1]
+        error, by_logs, by_alpha = error_at(logs, alpha * np.exp(point[-1]))
+        workers.say(f"local linear bandwidths: leave-one-out error {error:.5f}")
+        cost, by_penalty = equal_relevance_penalty(
+            spread / start / np.exp(logs), len(validation.queries)
+        )
+        gradient = np.append(by_logs, by_alpha) / (error + validation.floor)
+        gradient[:-1] += by_penalty
+        return np.log(error + validation.floor) + cost, gradient
+
+    # The start is good and a step costs several of the mean's, so a dozen suffice.
+    point, _ = descend(objective, np.zeros(len(start) + 1), 12, 1e-3, reach=5.0)
+    return start * np.exp(point[:-1]), alpha * float(np.exp(point[-1]))

@@ -1,0 +1,97 @@
+"""A linear map of queries and keys, by descent on the Gaussian leave-one-out error.
+
+This is metric learning for kernel regression (Weinberger and Tesauro, 2007).
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._engines.brute import Block
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .descent import descend, error_and_gradient
+from .search import SUBSET
+from .validation_set import ValidationSet
+
+_FREE_MOVE = 0.01
+"""The mean squared move of an entry beyond which the pull on the map fades. Noise is
+held near the start, and strong structure is let go."""
+
+
+def learn_map(
+    validation: ValidationSet,
+    spread: Array,
+    bandwidth: Array,
+    rank: int,
+    workers: Workers,
+) -> Array:
+    """Return a (rank, features) map whose rows are orthogonal in units of spread.
+
+    It starts from the per-feature bandwidths and is shrunk toward them.
+    """
+    used = spread > 0
+    components = np.zeros((rank, len(spread)))
+    if not used.any():
+        return components
+    validation = validation.subset(SUBSET)
+    points = validation.keys.points[:, used]
+    points = (points - np.median(points, axis=0)) / spread[used]
+    anchor = np.diag(spread[used] / bandwidth[used])
+    # Structure that lies across features can be invisible along each, and then the
+    # bandwidths are too wide for the error to have a slope. A round start finds it.
+    starts = [anchor, np.eye(len(anchor))]
+    fits = [_descend(validation, points, start, anchor, workers) for start in starts]
+    matrix = _principal(min(fits, key=lambda fit: fit[1])[0])
+    if rank < len(matrix):
+        start = matrix[:rank]
+        matrix = _principal(_descend(validation, points, start, start, workers)[0])
+    components[: len(matrix), used] = matrix / spread[used]
+    return components
+
+
+def _principal(matrix: Array) -> Array:
+    """Rotate the output axes so that the strongest comes first, with fixed signs."""
+    _, sizes, axes = np.linalg.svd(matrix, full_matrices=False)
+    largest = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
+    return (sizes * np.sign(largest))[:, None] * axes
+
+
+def _descend(
+    validation: ValidationSet,
+    points: Array,
+    start: Array,
+    anchor: Array,
+    workers: Workers,
+) -> tuple[Array, float]:
+    def objective(flat: Array) -> tuple[float, Array]:
+        matrix = flat.reshape(start.shape)
+        mapped = replace(
+            validation, keys=replace(validation.keys, points=points @ matrix.T)
+        )
+
+        def chain_rule(block: Block, slopes: Array) -> Array:
+            # log K = -|A (q - x)|² / 2, so d log K / dA = -A (q - x) (q - x)ᵀ.
+            # The term in q qᵀ drops out, since each row of slopes sums to zero.
+            keys, queries = mapped.keys.points, mapped.keys.points[block.rows]
+            toward_keys = slopes.T @ queries - slopes.sum(axis=0)[:, None] * keys
+            return toward_keys.T @ points + (slopes @ keys).T @ points[block.rows]
+
+        error, gradient = error_and_gradient(
+            mapped, np.ones(len(matrix)), chain_rule, workers
+        )
+        workers.say(f"linear map: leave-one-out error {error:.5f}")
+        apart = matrix - anchor
+        moved = _FREE_MOVE + np.mean(apart**2)
+        value = np.log(error + validation.floor) + apart.size / len(points) * np.log(
+            moved / _FREE_MOVE
+        )
+        gradient = gradient / (error + validation.floor) + 2 * apart / (
+            moved * len(points)
+        )
+        return value, gradient.ravel()
+
+    flat, value = descend(objective, start.ravel(), 60, 1e-4)
+    return flat.reshape(start.shape), value

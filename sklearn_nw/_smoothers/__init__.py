@@ -1,0 +1,1 @@
+"""Estimates from the sums: the mean, local polynomials and their gradient."""

@@ -1,0 +1,204 @@
+"""The estimate of Nadaraya (1964) and Watson (1964), with a rule for empty windows.
+
+f(q) = Σ_i a_i y_i,    a_i = w_i K(u_i) / Σ_j w_j K(u_j)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engines.brute import Block
+from .._engines.columns import WeightedColumns
+from .._engines.dispatch import Dispatcher
+from .._metrics.base import Coincident
+from .._metrics.features import describe_features
+from .._metrics.mixed import Mixed
+from .._utils.arrays import Array, Bandwidth, Index, ratio
+from .._utils.sums import Sums, Tile
+from .._utils.threads import Workers
+from .._weights.kernel_records import CONSTANT
+from .._weights.keys import Keys, Queries
+from .._weights.window import Window
+
+ON_EMPTY = ("nearest", "mean", "nan", "raise")
+
+
+def leave_unanswered(
+    result: Array, empty: Array, on_empty: str, bandwidth: Bandwidth
+) -> None:
+    """Deal with the queries that no fallback answered: NaN if asked, else an error."""
+    if on_empty != "nan" and empty.any():
+        raise ValueError(
+            f"No training row has weight for {empty.sum()} of {len(empty)} queries at "
+            f"bandwidth={bandwidth}. Widen the bandwidth or set on_empty='nearest'."
+        )
+    result[empty] = np.nan
+
+
+class Attention(NamedTuple):
+    """The attention weights of a few queries; each row sums to 1."""
+
+    rows: Index
+    queries: Queries
+    keys: Index
+    weights: Array
+    radius: Array | None
+    log_scale: Array | float
+    mass: Array
+    """The total weight, in units of ``exp(log_scale)``."""
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """Keys under a window. Every estimator and every search is built on this."""
+
+    keys: Keys
+    window: Window
+    on_empty: str = "nearest"
+    algorithm: str = "auto"
+
+    @cached_property
+    def engines(self) -> Dispatcher:
+        return Dispatcher(self.keys, self.window, self.algorithm)
+
+    @cached_property
+    def y_offset(self) -> Array:
+        """What is taken off the values so that errors scale with their range."""
+        values = self.keys.values
+        return np.clip(0.0, values.min(axis=0), values.max(axis=0))
+
+    @cached_property
+    def columns(self) -> WeightedColumns:
+        return WeightedColumns(self.keys.weights, self.keys.values - self.y_offset)
+
+    @property
+    def depth(self) -> int:
+        """How many numbers a statistic holds for each query and key."""
+        return 1
+
+    def predict(self, queries: Queries, workers: Workers) -> Array:
+        """Return the estimate of each value column."""
+
+        def means(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            sums = smoother.sums(part, self.columns, workers)
+            return sums.means(), sums.empty
+
+        return self.with_fallback(queries, means) + self.y_offset
+
+    def sums(
+        self, queries: Queries, weighted: WeightedColumns, workers: Workers
+    ) -> Sums:
+        same_for_all = queries.exclusion is None and not self.window.causal
+        if self.window.metric.is_flat and same_for_all:
+            total = weighted.columns.sum(axis=0)
+            return Sums(0.0, np.tile(total, (len(queries), 1)))
+        return self.engines.sums(queries, weighted, workers).sums
+
+    def per_query(
+        self,
+        queries: Queries,
+        statistic: Callable[[Smoother, Attention], Array],
+        shape: tuple[int, ...],
+        workers: Workers,
+    ) -> Array:
+        """Compute a statistic of each query's attention weights, in bounded memory.
+
+        The statistic is told which smoother gave the weights: this or its fallback.
+        """
+
+        def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            result = np.empty((len(part), *shape))
+
+            def store(attention: Attention) -> None:
+                result[attention.rows] = statistic(smoother, attention)
+
+            return result, smoother.attend(part, store, workers)
+
+        return self.with_fallback(queries, compute)
+
+    def attend(
+        self, queries: Queries, visit: Callable[[Attention], None], workers: Workers
+    ) -> Array:
+        """Visit the attention weights block by block; return which rows were empty."""
+        empty = np.empty(len(queries), dtype=bool)
+
+        def normalise(block: Block, tile: Tile) -> None:
+            weights = tile.weights * self.keys.weights[block.keys]
+            total = weights.sum(axis=1, keepdims=True)
+            empty[block.rows] = total[:, 0] == 0
+            part = queries.take(block.rows)
+            shares = ratio(weights, total)
+            visit(
+                Attention(
+                    block.rows,
+                    part,
+                    block.keys,
+                    shares,
+                    tile.radius,
+                    tile.log_scale,
+                    total[:, 0],
+                )
+            )
+
+        self.engines.tiled(queries).visit_rows(queries, normalise, workers, self.depth)
+        return empty
+
+    def key_weights(self, attention: Attention) -> Array:
+        """Return the weights that, times the values, give the estimate."""
+        return attention.weights
+
+    def with_fallback(
+        self,
+        queries: Queries,
+        compute: Callable[[Smoother, Queries], tuple[Array, Array]],
+    ) -> Array:
+        """Compute a result and its empty rows, then fill those as ``on_empty`` says."""
+        plain = self.window.metric.plain_power is not None
+        if plain and np.isnan(queries.points).any():
+            gapped = np.isnan(queries.points).any(axis=1)
+            some = self._for_gaps.with_fallback(queries.take(gapped), compute)
+            result = np.empty((len(queries), *some.shape[1:]))
+            result[gapped] = some
+            if not gapped.all():
+                result[~gapped] = self.with_fallback(queries.take(~gapped), compute)
+            return result
+        result, empty = compute(self, queries)
+        if not empty.any():
+            return result
+        if self.fallback is not None:
+            result[empty] = self.fallback.with_fallback(queries.take(empty), compute)
+        else:
+            leave_unanswered(result, empty, self.on_empty, self.window.bandwidth)
+        return result
+
+    @property
+    def free_algorithm(self) -> str:
+        """The algorithm for other windows, which a chosen shortcut may not serve."""
+        return "brute" if self.algorithm == "brute" else "auto"
+
+    @cached_property
+    def _for_gaps(self) -> Smoother:
+        """The same smoother for queries with gaps, where the keys had none."""
+        features = describe_features(self.keys.points, self.keys.weights, {})
+        window = replace(self.window, metric=Mixed(2.0, features))
+        return replace(self, window=window, algorithm=self.free_algorithm)
+
+    @cached_property
+    def fallback(self) -> Smoother | None:
+        """The smoother that answers where this one's window is empty."""
+        window, rule, algorithm = self.window, self.on_empty, self.free_algorithm
+        nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
+        if window.kernel.decay and window.metric.always_finite and not window.causal:
+            # Such a window is never empty: its distances overflowed.
+            return Smoother(self.keys, nearest.widened(1e150), "mean", algorithm)
+        if rule == "nearest":
+            return Smoother(self.keys, nearest, "mean", algorithm)
+        if rule == "mean":
+            everything = replace(nearest, metric=Coincident(), n_neighbors=None)
+            return Smoother(self.keys, everything, "nan", algorithm)
+        return None

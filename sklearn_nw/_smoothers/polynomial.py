@@ -1,0 +1,193 @@
+"""Local polynomials: a ridge regression under each query's attention weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engines.polynomial_columns import PolynomialColumns, Terms
+from .._utils.arrays import Array, Index, even_slices, ratio
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .mean import Attention, Smoother
+from .moments import Moments
+
+# Beyond this many terms, one set of columns for many queries is too large to pay.
+_MOST_SHARED_TERMS = 100
+
+
+class Neighbourhood(NamedTuple):
+    """A few queries' keys, each with its weight and its terms less their mean."""
+
+    columns: Index
+    """Which of the attention's keys these are."""
+    weights: Array
+    centred: Array
+    values: Array
+    moments: Moments
+
+    def key_weights(self, lever: Array) -> Array:
+        return self.weights * (1 + (self.centred @ lever[:, :, None])[..., 0])
+
+
+@dataclass(frozen=True)
+class LocalPolynomial(Smoother):
+    """Minimises ``Σ a (y - b0 - b·z)² + alpha Σ a² |b|²`` at each query.
+
+    With ``alpha=0`` this is the local polynomial of Fan and Gijbels (1996). Σ a² is one
+    over the number of keys in the window, so the ridge fades as the window fills.
+    """
+
+    degree: int = 1
+    alpha: float = 0.0
+    whole: bool = True
+    """Whether these are all the keys, and not one shard of them."""
+
+    @cached_property
+    def terms(self) -> Terms:
+        window = self.window
+        return Terms(
+            self.keys.points,
+            window.metric,
+            window.bandwidth,
+            self.degree,
+            self.alpha > 0,
+            self.whole,
+        )
+
+    @cached_property
+    def _products(self) -> PolynomialColumns:
+        values = self.keys.values - self.y_offset
+        return PolynomialColumns(
+            self.terms, self.keys.weights, values, squares=self.alpha > 0
+        )
+
+    @property
+    def depth(self) -> int:
+        return 1 + self.terms.size
+
+    @property
+    def batch_size(self) -> int:
+        """The most queries whose moments are held at once."""
+        return max(2**21 // (self.depth * (self.depth + self.keys.values.shape[1])), 1)
+
+    def predict(self, queries: Queries, workers: Workers) -> Array:
+        def fit(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            if smoother is not self:
+                return smoother.predict(part, workers), np.zeros(len(part), dtype=bool)
+            result = np.empty((len(part), len(self.y_offset)))
+            empty = np.empty(len(part), dtype=bool)
+            for rows in even_slices(len(part), self.batch_size):
+                moments, inverse = self.solve(part.take(rows), workers)
+                result[rows] = moments.estimate(inverse) + self.y_offset
+                empty[rows] = moments.empty
+            return result, empty
+
+        return self.with_fallback(queries, fit)
+
+    def invert(self, moments: Moments) -> tuple[Array, Array]:
+        return moments.inverse(self.alpha, self.terms.n_axes)
+
+    def solve(
+        self, queries: Queries, workers: Workers, tolerance: float = 1e-9
+    ) -> tuple[Moments, Array]:
+        """Return each query's moments and their inverse.
+
+        Moments from an engine's sums are fast, but cancel in a narrow or singular
+        window. Such queries are done again, each about its own weighted mean.
+        """
+        terms = self.terms
+        if (
+            self.window.span
+            or terms.local_coordinates.wraps
+            or terms.size > _MOST_SHARED_TERMS
+        ):
+            moments = self._centred_moments(queries, workers)
+            return moments, self.invert(moments)[0]
+        moments, noise = self._summed_moments(queries, workers)
+        inverse, singular = self.invert(moments)
+        # An error in a variance reaches the estimate through the inverse, and grows
+        # with the query's distance from the window's mean.
+        leverage = np.abs(np.einsum("qi,qi->q", moments.lever(inverse), moments.z))
+        error = np.einsum("qi,qii->q", noise, np.abs(inverse)) * np.sqrt(1 + leverage)
+        doubtful = (singular | (error > tolerance)) & ~moments.empty
+        if doubtful.any():
+            exact = self._centred_moments(queries.take(doubtful), workers.quiet())
+            for whole, part in zip(moments, exact):
+                whole[doubtful] = part
+            inverse[doubtful] = self.invert(exact)[0]
+        return moments, inverse
+
+    def _summed_moments(
+        self, queries: Queries, workers: Workers
+    ) -> tuple[Moments, Array]:
+        """Return moments from sums, and the error in each term's variance."""
+        terms, products = self.terms, self._products
+        sums, error, origins = self.engines.sums(queries, products, workers)
+        mass = sums.totals[:, 0]
+        means = products.unpack(ratio(sums.totals, mass[:, None]))
+        noise = error[:, None] * (
+            np.einsum("qii->qi", means[:, 1:, 1 : self.depth]) + terms.typical**2
+        )
+        squares = np.zeros_like(mass)
+        if sums.squares is not None:
+            squares = ratio(ratio(sums.squares, mass), mass)
+        moments = Moments.of_products(sums, means, squares)
+        # The sums were taken about an origin that many queries share.
+        shift = terms.offsets(
+            origins, terms.local_coordinates.coordinates(queries.points)
+        )
+        if self.degree == 1:
+            return moments._replace(z=moments.z + shift), noise
+        # terms(z + shift) = move @ terms(z) + terms(shift), for each query.
+        move = np.eye(terms.size) + np.tensordot(shift, terms.derivatives, 1)
+        z = np.einsum("qij,qj->qi", move, moments.z) + terms.expand(shift)
+        zz = move @ moments.zz @ move.swapaxes(1, 2)
+        noise = np.einsum("qij,qj->qi", move**2, noise)
+        return moments._replace(z=z, zz=zz, zy=move @ moments.zy), noise
+
+    def _centred_moments(self, queries: Queries, workers: Workers) -> Moments:
+        size, n_values = self.terms.size, len(self.y_offset)
+        shapes = [(), (), (size,), (n_values,), (size, size), (size, n_values), ()]
+        moments = Moments(*(np.empty((len(queries), *shape)) for shape in shapes))
+
+        def store(attention: Attention) -> None:
+            for whole, part in zip(moments, self.neighbourhood(attention).moments):
+                whole[attention.rows] = part
+
+        self.attend(queries, store, workers)
+        return moments
+
+    def neighbourhood(self, attention: Attention) -> Neighbourhood:
+        terms = self.terms
+        used = attention.weights.sum(axis=0) > 0
+        columns: Index = slice(None) if used.all() else used
+        weights = attention.weights[:, columns]
+        origins = terms.local_coordinates.coordinates(attention.queries.points)[:, None]
+        z = terms.offsets(terms.keys[attention.keys][columns], origins)
+        if attention.radius is not None:
+            z = ratio(z, attention.radius[:, None, None])
+        centred = terms.expand(z)
+        mean = weights[:, None] @ centred
+        centred -= mean
+        values = self.keys.values[attention.keys][columns] - self.y_offset
+        y = weights @ values
+        weighted = centred.swapaxes(1, 2) * weights[:, None]
+        # The last term is 0 but for rounding, which it removes.
+        zy = weighted @ values - weighted.sum(axis=2)[:, :, None] * y[:, None]
+        squares = np.einsum("qk,qk->q", weights, weights)
+        zz = weighted @ centred
+        moments = Moments(
+            attention.log_scale, attention.mass, mean[:, 0], y, zz, zy, squares
+        )
+        return Neighbourhood(columns, weights, centred, values, moments)
+
+    def key_weights(self, attention: Attention) -> Array:
+        near = self.neighbourhood(attention)
+        lever = near.moments.lever(self.invert(near.moments)[0])
+        weights = np.zeros_like(attention.weights)
+        weights[:, near.columns] = near.key_weights(lever)
+        return weights

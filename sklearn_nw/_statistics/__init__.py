@@ -1,1 +1,0 @@
-"""Statistics built on weighted sums."""

@@ -1,0 +1,1 @@
+"""Frames in and out: columns, the schema that codes them, and targets."""

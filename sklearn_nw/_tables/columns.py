@@ -1,0 +1,150 @@
+"""Reading one column: of a NumPy array, or of any frame library that narwhals knows."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._utils.arrays import Array
+
+_DIGITS = r"(\d[\d,.'’\s]*|[.,]\d+)(e[+-]?\d+)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DISGUISES = {
+    "dates": re.compile(
+        r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([\st].*)?"
+        r"|\d{4}[-/]\d\d|\d\d?:\d\d(:[\d.]+)?\s*([ap]m)?"
+        rf"|([a-z]+,?\s)?(\d\d?[a-z]{{0,2}}[\s-])?{_MONTH}[\s,-]+\d.*"
+    ),
+    "numbers": re.compile(rf"[(+\-−$€£¥\s]*{_DIGITS}[)%$€£¥\s]*"),
+}
+_PLACEHOLDERS = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+
+class Column(NamedTuple):
+    kind: str
+    """One of "number", "boolean", "text", "date", "zoned date", "duration", "empty"."""
+    cells: Array
+    """Zoned dates are in UTC. Only those that are not missing mean anything."""
+    missing: Array
+    declared: bool = False
+    """Whether its type says that it holds categories."""
+
+
+def is_frame(data: Any) -> bool:
+    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+
+
+def is_series(data: Any) -> bool:
+    return nw.dependencies.is_into_series(data)
+
+
+def read_column(source: Any, label: str) -> Column:
+    """Work out what a series or a one-dimensional array holds."""
+    if isinstance(source, np.ndarray):
+        return _read_cells(source, label)
+    if str(getattr(source, "dtype", "")).startswith("period"):  # pandas alone has them
+        source = source.dt.to_timestamp()
+    series = nw.from_native(source, series_only=True)
+    cells, dtype = series.to_numpy(), series.dtype
+    declared = dtype in (nw.Categorical, nw.Enum)
+    if dtype.is_integer() and cells.dtype.kind == "f" and (abs(cells) >= 2**53).any():
+        cells = np.array(series.to_list(), dtype=object)  # floats would merge labels
+    if (
+        declared and cells.dtype == object
+    ):  # pyarrow puts a level in a dictionary's gaps
+        cells = np.where(series.is_null().to_numpy(), np.array(None), cells)
+    column = _read_cells(cells, label)._replace(declared=declared)
+    if column.kind == "date" and getattr(dtype, "time_zone", None):
+        return column._replace(kind="zoned date")
+    return column
+
+
+def _read_cells(cells: Array, label: str) -> Column:
+    if cells.dtype.kind in "OUST":
+        return _read_objects(cells.astype(object), label)
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split {label} into two columns.")
+    kinds, missing = {"b": "boolean", "m": "duration", "M": "date"}, cells != cells
+    kind = "empty" if missing.all() else kinds.get(cells.dtype.kind, "number")
+    return Column(kind, cells, missing)
+
+
+def _kind_of(cell: Any) -> str:
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return "empty"
+    if isinstance(cell, str | bytes):
+        return "text"
+    if isinstance(cell, bool | np.bool_):
+        return "boolean"
+    if isinstance(cell, dt.date | np.datetime64):
+        kind = "zoned date" if getattr(cell, "tzinfo", None) else "date"
+    elif isinstance(cell, dt.timedelta | dt.time | np.timedelta64):
+        kind = "duration"
+    elif isinstance(cell, Real | Decimal):
+        kind = "number"
+    else:
+        return "text"
+    return kind if cell == cell else "empty"
+
+
+def _read_objects(cells: Array, label: str) -> Column:
+    kinds = [_kind_of(cell) for cell in cells]
+    missing = np.array([kind == "empty" for kind in kinds], dtype=bool)
+    found = set(kinds) - {"empty"}
+    timed = found & {"date", "zoned date", "duration"}
+    if timed and len(found) > 1:
+        raise ValueError(
+            f"{label} mixes cells of kinds {sorted(found)}. Convert it to one."
+        )
+    if timed:
+        times = np.array([_numpy_time(cell) for cell in cells[~missing]])
+        cells = np.full(len(cells), "NaT", dtype=times.dtype)
+        cells[~missing] = times
+        return Column(timed.pop(), cells, missing)
+    kind = next((k for k in ("text", "number", "boolean") if k in found), "empty")
+    return Column(kind, cells, missing)
+
+
+def _numpy_time(cell: Any) -> Any:
+    if hasattr(cell, "to_numpy"):  # pandas keeps nanoseconds
+        return cell.to_numpy()
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(dt.date.min, cell, None) - dt.datetime.min
+    if isinstance(cell, dt.timedelta | np.timedelta64):
+        return np.timedelta64(cell)
+    if getattr(cell, "tzinfo", None):
+        cell = cell.astimezone(dt.timezone.utc).replace(tzinfo=None)
+    return np.datetime64(cell)
+
+
+def seconds_of(cells: Array, origin: int = 0) -> Array:
+    """Return dates as seconds after ``origin``, or durations as seconds."""
+    whole = cells.astype(f"{cells.dtype.kind}8[s]")
+    rest = (cells - whole) / np.timedelta64(1, "s")
+    return (whole.view(np.int64) - origin) + rest
+
+
+def duration_in_seconds(value: Any) -> float | None:
+    """Return a timedelta of any library in seconds, and None for anything else."""
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in "YM":
+        raise ValueError(f"{value!r} has no fixed length. Give a timedelta in days.")
+    if isinstance(value, dt.timedelta | np.timedelta64):
+        return float(seconds_of(np.array([_numpy_time(value)]))[0])
+    return None
+
+
+def disguise_of(levels: list[Any]) -> tuple[str, Any] | None:
+    """Say whether text is mostly "numbers" or "dates", with an example."""
+    texts = {str(level).strip().lower(): level for level in levels}
+    telling = [text for text in texts if text not in _PLACEHOLDERS]
+    for name, pattern in _DISGUISES.items():
+        matches = [text for text in telling if pattern.fullmatch(text)]
+        if matches and 2 * len(matches) >= len(telling):
+            return name, texts[matches[0]]
+    return None

@@ -1,0 +1,1 @@
+"""Arrays, threads, mergeable sums and checks of arguments."""

@@ -1,0 +1,71 @@
+"""Array types and small helpers that every layer uses."""
+
+import threading
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Index: TypeAlias = slice | NDArray[Any]
+Bandwidth: TypeAlias = float | NDArray[Any]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Scratch(threading.local):
+    """Memory that each thread uses again from tile to tile.
+
+    Some allocators, such as a Dask worker's, would hand each tile back to the system
+    and fault it in again.
+    """
+
+    _buffer = np.empty(0)
+
+    def matrix(self, n_rows: int, n_columns: int) -> Array:
+        """Return unset numbers, which this thread's next call overwrites."""
+        cells = n_rows * n_columns
+        if cells > 2**18:  # too much for a fitted model to hold on to
+            return np.empty((n_rows, n_columns))
+        if cells > len(self._buffer):
+            self._buffer = np.empty(cells + n_rows)  # tiles differ by one column
+        return self._buffer[:cells].reshape(n_rows, n_columns)
+
+
+def even_slices(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into near-equal slices of at most ``size``."""
+    count = -(-length // max(size, 1))
+    return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
+
+
+def rows_of(array: Array, chosen: Index) -> Array:
+    """Return ``array[chosen]``; ``take`` is several times faster on short rows."""
+    if (
+        isinstance(chosen, slice)
+        or chosen.dtype == bool
+        or not isinstance(array, np.ndarray)
+    ):
+        return array[chosen]
+    if array.flags.c_contiguous:
+        return array.take(chosen, axis=0)
+    return (
+        array.T.take(chosen, axis=-1).T if array.flags.f_contiguous else array[chosen]
+    )
+
+
+def evenly_spaced(length: int, size: int) -> slice:
+    """Pick at most ``size`` evenly spaced positions."""
+    step = -(-length // size)
+    return slice(step // 2, length, step)
+
+
+def sample(length: int, size: int) -> Array:
+    """Pick at most ``size`` scattered positions, in order, the same ones each time."""
+    if length <= size:
+        return np.arange(length)
+    return np.sort(np.random.default_rng(0).choice(length, size, replace=False))
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """Divide, giving 0 where ``bottom`` is 0."""
+    return top / np.where(bottom == 0, np.inf, bottom)

@@ -1,0 +1,92 @@
+"""Weighted sums kept as (log scale, totals), so that they merge without underflow.
+
+This is the online softmax (Milakov and Gimelshein, 2018). With m = max(m₁, m₂):
+
+    exp(m₁) t₁ + exp(m₂) t₂ = exp(m) (exp(m₁ - m) t₁ + exp(m₂ - m) t₂)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Array, ratio
+
+
+class Tile(NamedTuple):
+    """Kernel weights of some queries on some keys: ``exp(log_scale) * weights``."""
+
+    log_scale: Array | float
+    weights: Array
+    radius: Array | None = None
+    """Each window's radius in bandwidths, where it follows the density."""
+
+
+class Sums(NamedTuple):
+    """Sums over keys for each query: ``exp(log_scale) * totals``.
+
+    The first column of ``totals`` is the sum of the weights themselves.
+    """
+
+    log_scale: Array | float
+    totals: Array
+    squares: Array | None = None
+    """The sum of squared weights, in units of ``exp(2 * log_scale)``."""
+
+    def merge(self, other: Sums) -> Sums:
+        """Combine sums over two disjoint sets of keys."""
+        if isinstance(self.log_scale, float) and isinstance(other.log_scale, float):
+            squares = None if self.squares is None else self.squares + other.squares
+            return Sums(0.0, self.totals + other.totals, squares)
+        top = np.maximum(self.log_scale, other.log_scale)
+        with np.errstate(over="ignore"):
+            mine, theirs = np.exp(self.log_scale - top), np.exp(other.log_scale - top)
+        totals = mine[..., None] * self.totals + theirs[..., None] * other.totals
+        if self.squares is None:
+            return Sums(top, totals)
+        return Sums(top, totals, mine**2 * self.squares + theirs**2 * other.squares)
+
+    @property
+    def empty(self) -> Array:
+        """Whether no key had weight, for each query."""
+        return self.totals[..., 0] == 0
+
+    @property
+    def log_mass(self) -> Array:
+        """The logarithm of the total weight; -inf for an empty window."""
+        with np.errstate(divide="ignore"):
+            return self.log_scale + np.log(self.totals[..., 0])
+
+    def means(self) -> Array:
+        """Return the weighted means, which are 0 for an empty window."""
+        return ratio(self.totals[..., 1:], self.totals[..., :1])
+
+
+def merged(parts: Iterable[Sums]) -> Sums:
+    """Combine sums over tiles, threads or machines."""
+    return reduce(Sums.merge, parts)
+
+
+def lowest_logit(dtype: np.dtype | type) -> float:
+    """Return the log weight below which a weight counts as zero.
+
+    ``exp`` and BLAS are up to a hundred times slower near denormal numbers.
+    """
+    return 0.7 * float(np.log(np.finfo(dtype).tiny))
+
+
+def exponentiate(logits: Array) -> Tile:
+    """Turn log weights into a tile, in place, with each row's largest weight at 1."""
+    limits = np.finfo(logits.dtype)
+    top = logits.max(axis=-1, initial=limits.min)
+    with np.errstate(over="ignore"):
+        logits -= top[..., None]
+    floor = lowest_logit(logits.dtype)
+    if logits.min(initial=0.0) >= floor:
+        return Tile(top, np.exp(logits, out=logits))
+    np.exp(logits.clip(floor, 0.0, out=logits), out=logits)
+    logits -= np.exp(np.full(1, floor, logits.dtype))  # masked keys get exactly 0
+    return Tile(top, logits)

@@ -1,0 +1,1 @@
+"""How much weight a key gets: keys, kernels, windows and exclusion."""

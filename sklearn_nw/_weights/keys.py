@@ -1,0 +1,112 @@
+"""The two sides of a weighted sum: keys with their values, and queries."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array, Index, rows_of
+from .exclusion import Cells, Exclusion
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The distinct training rows, sorted, so that their input order never matters."""
+
+    points: Array
+    values: Array
+    weights: Array
+    counts: Array
+    """How many input rows each key stands for."""
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, chosen: Index) -> Keys:
+        return Keys(
+            self.points[chosen],
+            self.values[chosen],
+            self.weights[chosen],
+            self.counts[chosen],
+        )
+
+    @cached_property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Points to predict at, which may be training rows that leave themselves out."""
+
+    points: Any
+    exclusion: Exclusion | None = None
+
+    def __len__(self) -> int:
+        return self.points.shape[0]
+
+    def take(self, chosen: Index) -> Queries:
+        exclusion = self.exclusion and self.exclusion.take(chosen)
+        return Queries(rows_of(self.points, chosen), exclusion)
+
+    def left_out(self, chosen: Index) -> Cells | None:
+        return self.exclusion.cells(chosen) if self.exclusion else None
+
+
+def merge_rows(points: Array, values: Array, weights: Array) -> tuple[Keys, Array]:
+    """Sort rows, join identical ones, and drop those without weight.
+
+    Returns the keys, and the key of each input row (-1 if it was dropped).
+    """
+    # Sorting by every column is slow, so only rows that tie on the first need it.
+    order = np.argsort(points[:, 0])
+    if not weights.all():
+        order = order[weights[order] > 0]
+    ordered = points.take(order, axis=0)
+    starts = np.ones(len(order), dtype=bool)
+    tied = np.flatnonzero(~(ordered[1:, 0] > ordered[:-1, 0]))
+    if len(tied):
+        tied = np.union1d(tied, tied + 1)
+        rows = np.hstack([ordered[tied], values[order[tied]]])
+        within = np.lexsort(rows.T[::-1])
+        order[tied], ordered[tied] = order[tied[within]], ordered[tied[within]]
+        starts[tied[1:]] = differs_from_previous(rows[within])
+    key_of_row = np.full(len(points), -1)
+    if starts.all():
+        key_of_row[order] = np.arange(len(order))
+        ones = np.ones(len(order), dtype=np.intp)
+        keys = Keys(ordered, values.take(order, axis=0), weights[order], ones)
+        return keys, key_of_row
+    key_of_row[order] = np.cumsum(starts) - 1
+    first = np.flatnonzero(starts)
+    totals = np.add.reduceat(weights[order], first)
+    counts = np.diff(first, append=len(order))
+    return Keys(ordered[first], values[order[first]], totals, counts), key_of_row
+
+
+def differs_from_previous(rows: Array) -> Array:
+    """Compare each row after the first with the one before; gaps equal each other."""
+    later, earlier = rows[1:], rows[:-1]
+    return ((later != earlier) & ~(np.isnan(later) & np.isnan(earlier))).any(axis=1)
+
+
+def with_canonical_codes(
+    points: Array, values: Array, weights: Array, categorical: list[int]
+) -> Array:
+    """Recode categories by what their rows hold, so that no order depends on labels."""
+    rest = np.hstack([np.delete(points, categorical, axis=1), values])
+    order = np.lexsort(rest.T[::-1])
+    order = order[weights[order] > 0]
+    ranks = np.append(0, differs_from_previous(rest[order]).cumsum())
+    recoded = points.copy()
+    for j in categorical:
+        _, first, level = np.unique(
+            points[order, j], return_index=True, return_inverse=True
+        )
+        mass = np.bincount(level, weights[order])
+        middle = np.bincount(level, weights[order] * ranks) / mass
+        recoded[order, j] = np.argsort(np.lexsort([mass, middle, ranks[first]]))[level]
+    return recoded

@@ -1,0 +1,125 @@
+"""The window: everything that decides how much weight a key gets from a query."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._metrics.base import Metric
+from .._utils.arrays import Array, Bandwidth, Index, ratio, rows_of
+from .._utils.sums import Tile
+from .kernel_records import GAUSSIAN, Kernel
+from .keys import Keys, Queries
+
+
+@dataclass(frozen=True)
+class Window:
+    """A metric, a kernel and a width. Its weights define the right answer."""
+
+    metric: Metric
+    kernel: Kernel
+    bandwidth: Bandwidth
+    n_neighbors: int | None = None
+    span: int | float | None = None
+    causal: bool = False
+    """Whether only keys at or before the query count, along the first feature."""
+
+    @property
+    def ranked(self) -> bool:
+        """Whether a weight depends on the other keys, so that rows cannot be cut."""
+        return self.n_neighbors is not None or self.span is not None
+
+    def widened(self, factor: float) -> Window:
+        return replace(self, bandwidth=self.bandwidth * factor)
+
+    def gaussian(self) -> Window:
+        """Return the smooth, uncut window that stands in for this in a search."""
+        kernel = GAUSSIAN if self.metric.is_distance else self.kernel
+        return Window(self.metric, kernel, self.bandwidth)
+
+    def span_count(self, n_rows: int) -> int:
+        """Return the rank of the key at the window's edge, or 0 without ``span``."""
+        if isinstance(self.span, float):
+            return max(2, int(self.span * n_rows + 1e-9))
+        return self.span or 0
+
+    def distances(self, queries: Queries, keys: Keys, chosen: Index) -> Array:
+        """Return the scaled distances, infinite for keys that are left out."""
+        points = rows_of(keys.points, chosen)
+        u = self.metric.distances(queries.points, points, self.bandwidth)
+        if self.causal:
+            u[points[:, 0] > queries.points[:, :1]] = np.inf
+        if left_out := queries.left_out(chosen):
+            left_out.hide(u, np.inf)
+        return u
+
+    def weigh(self, queries: Queries, keys: Keys, chosen: Index) -> Tile:
+        """Return the kernel weights on the chosen keys, before sample weights."""
+        u = self.distances(queries, keys, chosen)
+        left_out = queries.left_out(chosen)
+        if self.ranked:
+            counts = np.broadcast_to(keys.counts[chosen], u.shape)
+            counts = left_out.remaining(counts) if left_out else counts
+            n_rows = keys.n_rows - (
+                queries.exclusion.n_rows if queries.exclusion else 0
+            )
+            tile = self._weigh_ranked(u, counts, n_rows)
+        else:
+            tile = self.kernel.weigh(u)
+        if left_out:
+            left_out.thin(tile.weights)
+        return tile
+
+    def _weigh_ranked(self, u: Array, counts: Array, n_rows: int) -> Tile:
+        radius = None
+        if self.span is not None:
+            radius = kth_smallest(u, counts, self.span_count(n_rows))
+        if self.n_neighbors is not None:
+            tied, share = keep_nearest(u, counts, self.n_neighbors)
+        if radius is not None:
+            with np.errstate(divide="ignore", over="ignore"):
+                np.divide(u, radius[:, None], out=u, where=u > 0)
+        log_scale, weights, _ = self.kernel.weigh(u)
+        if self.n_neighbors is not None:
+            weights[tied] *= share
+        return Tile(log_scale, weights, radius)
+
+
+def kth_smallest(u: Array, counts: Array, k: int) -> Array:
+    """Return each row's k-th smallest entry, each counted ``counts`` times.
+
+    A row with fewer than k finite entries gives its largest, or 0 if it has none.
+    """
+    last = min(k, u.shape[1]) - 1
+    if k == 1:
+        edge = u.min(axis=1)
+    elif counts.max() == 1:
+        edge = np.partition(u, last, axis=1)[:, last]
+    else:
+        rows = np.arange(len(u))[:, None]
+        near = np.argpartition(u, last, axis=1)[:, : last + 1]
+        near = near[rows, np.argsort(u[rows, near], axis=1)]
+        rank = (np.cumsum(counts[rows, near], axis=1) < k).sum(axis=1, keepdims=True)
+        edge = u[rows, near[rows, np.minimum(rank, last)]][:, 0]
+    short = np.flatnonzero(edge == np.inf)
+    largest = u[short].max(axis=1, where=u[short] < np.inf, initial=-np.inf)
+    edge[short] = np.where(largest > -np.inf, largest, 0.0)
+    return edge
+
+
+def keep_nearest(u: Array, counts: Array, k: int) -> tuple[tuple[Array, Array], Array]:
+    """Move all but each row's k nearest keys to infinity, in place.
+
+    Keys tied at the k-th distance share the places left. Returns their cells and
+    the share of its weight that each keeps.
+    """
+    edge = kth_smallest(u, counts, k)
+    rows, columns = np.divmod(np.flatnonzero(u <= edge[:, None]), u.shape[1])
+    near, copies = u[rows, columns], counts[rows, columns]
+    tied = near == edge[rows]
+    places = k - np.bincount(rows, copies * ~tied, len(u))
+    share = np.minimum(ratio(places, np.bincount(rows, copies * tied, len(u))), 1.0)
+    u.fill(np.inf)
+    u[rows, columns] = near
+    return (rows[tied], columns[tied]), share[rows[tied]]

@@ -1,0 +1,107 @@
+"""Softmax attention over batches, in tiles as in FlashAttention (Dao et al., 2022)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array, even_slices
+from .._utils.sums import Sums, exponentiate, merged
+from .._utils.threads import Workers
+from .._weights.window import keep_nearest
+
+# A tile of a megabyte, which stays in the core's cache.
+_ROWS, _COLUMNS = 256, 512
+
+Batch = tuple[Any, ...]
+"""An index that picks one or several of the leading positions."""
+
+
+def attend(logits: Array, values: Array, top_k: int | None = None) -> Sums:
+    """Sum the values under ``exp(logits)``, overwriting the logits."""
+    if top_k is None:
+        log_scale, weights, _ = exponentiate(logits)
+    else:
+        u = -logits.reshape(-1, logits.shape[-1])
+        tied, share = keep_nearest(u, np.broadcast_to(1, u.shape), top_k)
+        log_scale, weights, _ = exponentiate(-u.reshape(logits.shape))
+        weights.reshape(u.shape)[tied] *= share.astype(weights.dtype)
+    mass = weights.sum(axis=-1, keepdims=True)
+    return Sums(log_scale, np.concatenate([mass, weights @ values], axis=-1))
+
+
+def hide_future(logits: Array, rows: slice, columns: slice) -> None:
+    """Mask, in place, the keys that come after their query."""
+    if columns.stop - 1 > rows.start:
+        later = (
+            np.arange(columns.start, columns.stop)
+            > np.arange(rows.start, rows.stop)[:, None]
+        )
+        np.copyto(logits, -np.inf, where=later)
+
+
+@dataclass(frozen=True)
+class Heads:
+    """Queries, keys and values whose leading axes match."""
+
+    query: Array
+    key: Array
+    value: Array
+
+    def batches(self, cells_each: int) -> list[Batch]:
+        """Group the leading positions, so that small ones share a tile."""
+        shape = self.query.shape[:-2]
+        count, size = int(np.prod(shape)), _ROWS * _COLUMNS // max(cells_each, 1)
+        if size <= 1 or count == 1:
+            return list(np.ndindex(shape))
+        return [
+            np.unravel_index(np.arange(s.start, s.stop), shape)
+            for s in even_slices(count, size)
+        ]
+
+    def compute(
+        self, tasks: list[tuple[Batch, slice]], work: Callable[[Batch, slice], Array]
+    ) -> Array:
+        """Fill in the result for each batch and range of queries, on all cores."""
+        result = np.zeros(
+            (*self.query.shape[:-1], self.value.shape[-1]), self.query.dtype
+        )
+
+        def run(task: tuple[Batch, slice]) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):  # the caller checks
+                result[(*task[0], task[1])] = work(*task)
+
+        if self.key.shape[-2]:
+            Workers(n_jobs=-1).map(run, tasks)
+        return result
+
+
+def exact_attention(
+    heads: Heads, scale: float, mask: Array | None, causal: bool, top_k: int | None
+) -> Array:
+    n_queries, n_keys = heads.query.shape[-2], heads.key.shape[-2]
+    # The top k are found in whole rows.
+    width = max(n_keys, 1) if top_k else _COLUMNS
+
+    def work(batch: Batch, rows: slice) -> Array:
+        query = heads.query[(*batch, rows)] * scale
+
+        def tile(columns: slice) -> Sums:
+            logits = query @ heads.key[(*batch, columns)].swapaxes(-1, -2)
+            if mask is not None and mask.dtype == bool:
+                np.copyto(logits, -np.inf, where=~mask[(*batch, rows, columns)])
+            elif mask is not None:
+                logits += mask[(*batch, rows, columns)]
+            if causal:
+                hide_future(logits, rows, columns)
+            return attend(logits, heads.value[(*batch, columns)], top_k)
+
+        seen = min(n_keys, rows.stop) if causal else n_keys
+        return merged(map(tile, even_slices(seen, width))).means()
+
+    blocks = even_slices(n_queries, _ROWS * _COLUMNS // max(width, _COLUMNS))
+    return heads.compute(list(product(heads.batches(n_queries * n_keys), blocks)), work)

@@ -1,0 +1,162 @@
+"""What a worker does with one partition of the training rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._metrics.resolve import check_points
+from .._model.training import Settings, Training
+from .._selection.search import SUBSET, Hyperparameters
+from .._smoothers.mean import leave_unanswered
+from .._tables.targets import read_numbers
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .._utils.validation import check_magnitude, check_sample_weight, name_column
+from .._weights.exclusion import Exclusion
+from .._weights.keys import Keys, Queries, merge_rows
+from ._partial_sums import PartialSums, shard_sums
+
+
+class Shard(NamedTuple):
+    """Checked training rows, all with weight."""
+
+    X: Array
+    values: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, keys: Keys) -> Shard:
+        return cls(keys.points, keys.values, keys.weights)
+
+    def take(self, chosen: Array) -> Shard:
+        return Shard(self.X[chosen], self.values[chosen], self.weights[chosen])
+
+    def hashes(self) -> Array:
+        """Scatter the rows over the integers, with the multipliers of SplitMix64.
+
+        Python's own hash differs from one process to the next.
+        """
+        mixed = np.zeros(len(self.X), np.uint64)
+        for column in (*self.X.T, *self.values.T):
+            mixed ^= (column + 0.0).view(np.uint64)
+            for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+                mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
+        return mixed ^ (mixed >> np.uint64(31))
+
+    def sample(self) -> Shard:
+        """Keep the distinct rows of lowest hash, so that partitions do not matter."""
+        hashes = self.hashes()
+        if not len(hashes):
+            return self
+        keys, _ = merge_rows(*self.take(hashes <= np.unique(hashes)[:SUBSET][-1]))
+        return Shard.of(keys)
+
+
+def joined(*shards: Shard) -> Shard:
+    return Shard(*(np.concatenate(arrays) for arrays in zip(*shards)))
+
+
+def split_by_hash(shard: Shard, count: int) -> list[Shard]:
+    buckets = shard.hashes() % np.uint64(count)
+    return [shard.take(buckets == bucket) for bucket in range(count)]
+
+
+def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
+    X = np.ascontiguousarray(X, dtype=float)
+    check_magnitude(X, names)
+    if np.isnan(X).any():
+        column = name_column(np.isnan(X).any(axis=0).argmax(), names)
+        raise ValueError(
+            f"X contains NaN, in {column}, and the Dask regressor takes no gaps. "
+            "Fill them."
+        )
+    if len(X):
+        check_points(X, settings.metric, settings.metric_params, names)
+    return X
+
+
+def read_shard(
+    X: Any, y: Any, weights: Any, settings: Settings, names: list[str] | None
+) -> Shard:
+    weights = check_sample_weight(weights, len(X), whole=False)
+    shard = Shard(
+        read_points(X, settings, names), read_numbers(y).reshape(len(X), -1), weights
+    )
+    return shard if weights.all() else shard.take(weights > 0)
+
+
+class Summary(NamedTuple):
+    """What ``fit`` needs to know of all the rows."""
+
+    sample: Shard
+    n_rows: int
+    heaviest: float
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, shard: Shard) -> Summary:
+        _, values, weights = shard
+        low, high = (
+            values.min(axis=0, initial=np.inf),
+            values.max(axis=0, initial=-np.inf),
+        )
+        return cls(
+            shard.sample(),
+            len(weights),
+            weights.max(initial=0),
+            low,
+            high,
+        )
+
+    def merge(self, other: Summary) -> Summary:
+        return Summary(
+            joined(self.sample, other.sample).sample(),
+            self.n_rows + other.n_rows,
+            max(self.heaviest, other.heaviest),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything about the model but its rows: small enough to send with each task."""
+
+    settings: Settings
+    choice: Hyperparameters
+    heaviest: float
+    y_offset: Array
+    n_jobs: int | None
+
+    def sums(
+        self,
+        shard: Shard,
+        points: Array,
+        left_out: Shard | None,
+        fraction: Array | None,
+    ) -> PartialSums | None:
+        """Sum a shard for some queries, which may be rows that leave themselves out."""
+        if not (len(shard.X) and len(points)):
+            return None
+        training = Training(*shard, self.settings, self.heaviest)
+        queries, keys = Queries(points), training.keys
+        if left_out is not None and fraction is not None:
+            hashes, wanted = Shard.of(keys).hashes(), left_out.hashes()
+            order = np.argsort(hashes)
+            own = order.take(np.searchsorted(hashes, wanted, sorter=order), mode="clip")
+            queries = Queries(
+                points, Exclusion(np.where(hashes[own] == wanted, own, -1), fraction)
+            )
+        smoother = training.smoother(self.choice)
+        return shard_sums(smoother, queries, self.y_offset, Workers(self.n_jobs))
+
+    def finish(self, partial: PartialSums | None) -> Array:
+        if partial is None:
+            return np.empty((0, len(self.y_offset)))
+        result, empty = partial.estimate(self.choice.alpha)
+        leave_unanswered(result, empty, self.settings.on_empty, self.choice.bandwidth)
+        return result + self.y_offset
