@@ -7,6 +7,7 @@ from ._estimators.persistence import blank_estimator as blank_estimator
 from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._smooth import smooth
+from ._utils.validation import ReliabilityWarning
 
 __version__ = "0.1.0"
 
@@ -15,6 +16,7 @@ __all__ = [
     "NadarayaWatsonImputer",
     "NadarayaWatsonProjection",
     "NadarayaWatsonRegressor",
+    "ReliabilityWarning",
     "attention",
     "datasets",
     "kernels",

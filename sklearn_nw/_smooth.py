@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._metrics.resolve import metric_name, needs_rows
-from ._tables.columns import Column, is_series, read_column
+from ._tables.columns import Column, is_series, read_column, unmasked
 from ._tables.targets import refuse_times
 from ._tables.writing import like_container
 from ._utils.arrays import Array, evenly_spaced
@@ -88,9 +88,7 @@ def _column(x: Any, name: str) -> Column:
     if nw.dependencies.is_pandas_index(x):
         x = x.to_series()
     if not is_series(x):
-        if np.ma.is_masked(x):
-            x = np.where(x.mask, None, x)
-        x = np.atleast_1d(np.asarray(x))
+        x = np.atleast_1d(unmasked(x))
         if x.size != len(x):
             raise ValueError(
                 f"{name} must be one column; got shape {x.shape}. For several features "
@@ -109,13 +107,11 @@ def _column(x: Any, name: str) -> Column:
 
 def _values(y: Any) -> Array:
     refuse_times(y)
-    values = np.asarray(y)
+    values = unmasked(y)
     if values.dtype == object:  # None and NA are gaps
         gaps = read_column(values.ravel(), "y").missing.reshape(values.shape)
         values = np.where(gaps, np.nan, values)
     values = values.astype(float, copy=False)
-    if np.ma.is_masked(y):
-        values = np.where(y.mask, np.nan, values)
     if values.ndim not in (1, 2):
         raise ValueError(f"y must have one or two axes; got shape {values.shape}.")
     return values
@@ -165,8 +161,10 @@ def _mean_of_observed(
     model: NadarayaWatsonRegressor, keys: Array, values: Array, queries: Array
 ) -> Array:
     """Smooth every column in one pass; NaN marks what needs a fit of its own."""
-    seen, level = ~np.isnan(values), np.nanmin(values, axis=0)
-    columns = np.hstack([np.where(seen, values - level, 0.0), seen])
+    seen = ~np.isnan(values)
+    # The point of the range that is nearest to 0 costs no value any digits.
+    y_offset = np.clip(0.0, np.nanmin(values, axis=0), np.nanmax(values, axis=0))
+    columns = np.hstack([np.where(seen, values - y_offset, 0.0), seen])
     both = clone(model).set_params(on_empty="nan").fit(keys, columns).predict(queries)
     totals, shares = np.hsplit(both, 2)
-    return level + totals / np.where(shares >= _LEAST_OBSERVED, shares, np.nan)
+    return y_offset + totals / np.where(shares >= _LEAST_OBSERVED, shares, np.nan)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._utils.arrays import Array, Index, rows_of
+from .._utils.arrays import Array, Index, evenly_spaced, rows_of
 from .._utils.sums import Sums, Tile
 from .._weights.keys import Queries
 
@@ -31,6 +31,18 @@ class WeightedColumns:
     @cached_property
     def squared_weights(self) -> Array:
         return self.weights**2
+
+    @cached_property
+    def has_wild_values(self) -> bool:
+        """Whether a value, such as a fill of 1e20, dwarfs the rest of its column.
+
+        An error that is small beside it would still swamp the windows that lack it.
+        """
+        values = self.columns[:, 1:]
+        few = np.sort(np.abs(values[evenly_spaced(len(values), 64)]), axis=0)
+        usual = few[-1 - np.count_nonzero(few, axis=0) // 2, np.arange(few.shape[1])]
+        largest = np.maximum(values.max(axis=0), -values.min(axis=0))
+        return bool(((1e-6 * largest > usual) & (usual > 0)).any())
 
     def origin(self, queries: Queries) -> Array | None:
         """Choose the point about which a block of queries takes its columns."""

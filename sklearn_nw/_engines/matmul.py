@@ -56,15 +56,35 @@ class Matmul(Brute):
         few = self.keys.points[evenly_spaced(len(self.keys), 101)]
         return np.median(self.window.metric.filled(few), axis=0)
 
-    def _embed(self, points: Array) -> tuple[Array, Array]:
-        """Return points in bandwidths from the centre, and norms that include gaps."""
-        metric, bandwidth = self.window.metric, self.window.bandwidth
+    def _scaled(self, points: Array) -> Array:
+        """Return points in bandwidths from the centre."""
         with np.errstate(over="ignore"):
-            scaled = (metric.filled(points) - self._centre) / bandwidth
-            gaps = metric.gap_variances(points, bandwidth).sum(axis=1)
-        scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
-        squares = np.einsum("ij,ij->i", scaled, scaled) + np.minimum(gaps, _FARTHEST**2)
-        return scaled, np.sqrt(squares)
+            scaled = (
+                self.window.metric.filled(points) - self._centre
+            ) / self.window.bandwidth
+        return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
+
+    def _embed(self, points: Array) -> tuple[Array, Array]:
+        """Return scaled queries, with 0 in their gaps, and their norms."""
+        scaled = self._scaled(points)
+        scaled[np.isnan(points)] = 0.0
+        return scaled, np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
+
+    def _key_squares(self, scaled: Array) -> Array:
+        """Return each feature's part of the keys' squared norms, gaps included."""
+        with np.errstate(over="ignore"):
+            gaps = self.window.metric.gap_variances(
+                self.keys.points, self.window.bandwidth
+            )
+        return scaled**2 + np.minimum(gaps, _FARTHEST**2)
+
+    @cached_property
+    def _table_for_gaps(self) -> Array:
+        """The keys with their norms in parts, of which a query takes those it has."""
+        scaled = self._table[0][:, :-2]
+        return np.column_stack(
+            [scaled, -0.5 * self._key_squares(scaled), np.ones(len(scaled))]
+        )
 
     @cached_property
     def _non_euclidean(self) -> list[tuple[int, NonEuclidean, float]]:
@@ -80,7 +100,8 @@ class Matmul(Brute):
     @cached_property
     def _table(self) -> tuple[Array, float, float]:
         """The keys as rows, a norm that two are within, and one that all are within."""
-        scaled, norms = self._embed(self.keys.points)
+        scaled = self._scaled(self.keys.points)
+        norms = np.sqrt(self._key_squares(scaled).sum(axis=1))
         table = np.column_stack([scaled, -0.5 * norms**2, np.ones(len(norms))])
         norms += np.linalg.norm(
             [f.largest / width for _, f, width in self._non_euclidean]
@@ -110,7 +131,12 @@ class Matmul(Brute):
         scaled, norms = self._embed(queries.points)
         if norms.max() > self._trusted_norm(inner):
             return super().weigher(queries)
-        left = np.column_stack([scaled, np.ones(len(norms)), -0.5 * norms**2])
+        observed = ~np.isnan(queries.points)
+        if observed.all():
+            observed = observed[:, :1]
+        else:
+            table = self._table_for_gaps
+        left = np.column_stack([scaled, observed, -0.5 * norms**2])
         shallow = _is_shallow(norms.max() + outer)
         scratch = Scratch()
 

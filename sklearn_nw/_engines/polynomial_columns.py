@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._metrics.base import Metric
-from .._utils.arrays import Array, Bandwidth, Index, Scratch
+from .._utils.arrays import Array, Bandwidth, Index, Scratch, sample
 from .._weights.keys import Queries
 from .columns import WeightedColumns
 
@@ -16,6 +16,8 @@ QUADRATIC_LIMIT = 12
 
 # Offsets are capped so that their fourth powers stay finite.
 _FARTHEST = 1e60
+# Up to this many axes, a full covariance for each query is cheap.
+_MANY_AXES = 64
 
 
 class Terms:
@@ -42,7 +44,7 @@ class Terms:
         if (
             whole
             and degree == 1
-            and self.n_axes > n_keys
+            and self.n_axes > max(n_keys, _MANY_AXES)
             and not self.local_coordinates.wraps
         ):
             # No slope is determined outside the span of the keys, so work inside it.
@@ -68,10 +70,24 @@ class Terms:
         return np.concatenate([z, z[..., first] * z[..., second]], axis=-1)
 
     @cached_property
-    def typical(self) -> Array:
-        """Each term's size in a window: 1, or less if all the keys are closer."""
-        extent = np.ptp(self.offsets(self.keys, self.keys[0]), axis=0)
-        return self.expand(np.minimum(extent, 1.0))
+    def extent(self) -> Array:
+        """How far each axis ranges over the keys, with the outer tenth left aside."""
+        few = self.keys[sample(len(self.keys), 256)]
+        centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
+        sizes = np.sort(np.abs(self.offsets(few, centre)), axis=0)
+        outer = np.count_nonzero(sizes, axis=0) // 10
+        extent = 2 * sizes[-1 - outer, np.arange(self.n_axes)]
+        if extent.all():
+            return extent
+        # A rare value escapes the sample.
+        return np.where(
+            extent > 0, extent, np.ptp(self.offsets(self.keys, centre), axis=0)
+        )
+
+    def observed(self, points: Array) -> Array | None:
+        """Return which terms each query has values for; None if it has them all."""
+        axes = ~np.isnan(points[:, self.local_coordinates.features])
+        return None if axes.all() else self.expand(axes)
 
     @cached_property
     def derivatives(self) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._utils.arrays import Array, even_slices, evenly_spaced
+from .._utils.arrays import Array, even_slices, evenly_spaced, rows_of
 from .._utils.sums import Sums
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
@@ -39,18 +39,24 @@ class Series(Engine):
 
     def cost(self, queries: Queries, n_columns: int) -> float:
         n_queries, n_keys = len(queries), len(self.keys)
+        left_out = (
+            float(np.mean(queries.exclusion.n_rows)) - 1 if queries.exclusion else 0
+        )
+        set_up = 1e6 + n_queries * left_out * (30 + 5 * n_columns)
         shape = self.window.kernel.polynomial
         if shape is not None:
             n_terms = shape[0] * shape[1] + 1
             pieces = 3.5 * PolynomialExpansion.boxes_per_width(n_terms) + 2
             per_query = 300 + pieces * (50 + 6 * n_terms * n_columns)
             return (
-                1e6 + n_keys * (30 + 12 * n_terms * n_columns) + n_queries * per_query
+                set_up
+                + n_keys * (30 + 12 * n_terms * n_columns)
+                + n_queries * per_query
             )
         per_point = n_keys * (10 + 8 * n_columns) + n_queries * (60 + 15 * n_columns)
         moments = self._count_boxes(self.keys.points) * 100 * n_columns
         translations = self._count_boxes(queries.points) * (2000 + 3000 * n_columns)
-        return 1e6 + per_point + moments + translations
+        return set_up + per_point + moments + translations
 
     def _count_boxes(self, points: Array) -> float:
         """Estimate how many of the Gaussian expansion's boxes hold a point."""
@@ -74,7 +80,8 @@ class Series(Engine):
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
     ) -> EngineResult:
         answer = EngineResult.blank(len(queries), weighted)
-        if self._bandwidth < 1e-140:  # the boxes' numbers would overflow
+        # Below that width, the boxes' numbers would overflow.
+        if self._bandwidth < 1e-140 or weighted.has_wild_values:
             answer.error.fill(np.inf)
             return answer
         powers, columns = _layout(weighted)
@@ -86,21 +93,14 @@ class Series(Engine):
         def sum_chunk(chunk: slice) -> None:
             part = queries.take(order[chunk])
             q = part.points[:, 0]
-            own = part.left_out(slice(0, len(self.keys)))
-            # Taking a key's own weight off can cancel. The error bound shows when.
             totals, bound = expansion(q)
-            if own:
-                totals[0][:, own.rows] -= (1 - own.fraction) * weighted.columns[
-                    own.columns
-                ].T
-            error, squares = _relative(bound, totals[0, 0]), None
-            if weighted.squares:
-                ((squares,),), bound = squared(q)
-                if own:
-                    squares[own.rows] -= (
-                        1 - own.fraction**2
-                    ) * weighted.squared_weights[own.columns]
-                error = np.where(_relative(bound, squares) > 1e-9, np.inf, error)
+            squares, squares_bound = squared(q) if weighted.squares else (None, bound)
+            # Taking weight off can cancel. The error bound shows when.
+            self._leave_out(part, weighted, totals, squares)
+            error = _relative(bound, totals[0, 0])
+            if squares is not None:
+                squares = squares[0, 0]
+                error[_relative(squares_bound, squares) > 1e-9] = np.inf
             origins = part.points[:, : weighted.n_coordinates]
             answer.put(
                 order[chunk],
@@ -113,6 +113,35 @@ class Series(Engine):
             sum_chunk, even_slices(len(queries), max(2**16 // weighted.n_columns, 64))
         )
         return answer
+
+    def _leave_out(
+        self,
+        queries: Queries,
+        weighted: WeightedColumns,
+        totals: Array,
+        squares: Array | None,
+    ) -> None:
+        """Take what the queries may not see off (powers, columns, queries) sums."""
+        if queries.exclusion is None:
+            return
+        everything = slice(0, len(self.keys))
+        for some in even_slices(
+            len(queries), 2**18 // max(queries.exclusion.most_keys, 1)
+        ):
+            rows, keys, fraction, _ = queries.exclusion.take(some).cells(everything)
+            with np.errstate(over="ignore"):
+                z = (
+                    self.keys.points[keys, 0] - queries.points[some][rows, 0]
+                ) / self._bandwidth
+            apart, size = z.any(), some.stop - some.start
+            kernel = self.window.kernel.function(z) if apart else 1.0
+            terms = kernel * (1 - fraction) * rows_of(weighted.columns, keys).T
+            for power in totals if apart else totals[:1]:
+                power[:, some] -= [np.bincount(rows, term, size) for term in terms]
+                terms = terms * z.clip(-1e3, 1e3)
+            if squares is not None:
+                lost = kernel**2 * (1 - fraction**2) * weighted.squared_weights[keys]
+                squares[0, 0, some] -= np.bincount(rows, lost, size)
 
 
 def _rough_order(q: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from copy import copy
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -27,21 +28,30 @@ from .._model.window_model import WindowModel
 from .._selection.search import Hyperparameters
 from .._smoothers.mean import ON_EMPTY
 from .._tables.reading import full_schema, names_of, read_queries, read_training
-from .._tables.schema import Schema, categories_in, read_bandwidth, read_periods
+from .._tables.schema import (
+    Schema,
+    bandwidth_in_seconds,
+    bandwidth_in_ticks,
+    categories_in,
+    read_bandwidth,
+    read_periods,
+)
 from .._utils.arrays import Array
 from .._utils.validation import (
-    LEARNED,
     check_choice,
     check_count,
+    check_fits_in_memory,
     check_sample_weight,
     check_span,
+    is_named,
 )
-from .._weights.keys import Queries
 from .persistence import Persistent
 
 # Sparse X with more columns than this stays sparse, where the settings allow. Below
 # it, dense cdist is faster and can give each feature its own width.
 _WIDE = 1000
+# So does X with more cells than this, which take 2 GB, unless it needs those widths.
+_LARGE = 2**28
 
 
 class KernelEstimator(Persistent):
@@ -62,7 +72,7 @@ class KernelEstimator(Persistent):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
+        precomputed = str(self.metric).lower() == "precomputed"
         tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
         tags.input_tags.sparse = not precomputed
         with suppress(ValueError):  # fit reports a bad metric
@@ -84,7 +94,7 @@ class KernelEstimator(Persistent):
         alpha: float | None = 0.0,
     ) -> None:
         metric = metric_name(self.metric)
-        X, schema = read_training(self, X, booleans=self._power() is not None)
+        X, schema = read_training(self, X, per_feature=self._power() is not None)
         thin = not degree and self._stays_sparse(X, metric)
         X = self._in_layout(X, self.kernel, metric, self.metric_params, thin)
         entries = [] if sparse.issparse(X) else full_schema(self, schema)
@@ -97,13 +107,17 @@ class KernelEstimator(Persistent):
         params = freeze_params(metric, self.metric_params, X, weights)
         settings = self._settings(params, entries, classes, degree)
         training = Training(X, values, weights, settings)
+        given = read_bandwidth(self.bandwidth, entries, names_of(self))
         choice = training.choose(
-            read_bandwidth(self.bandwidth, entries), alpha, self._workers
+            bandwidth_in_ticks(given, entries), alpha, self._workers
         )
         self._model = model = WindowModel(training, choice)
-        self._keep(choice)
-        engines = model.smoother.engines
-        self.algorithm_ = engines.choose(Queries(X), 1 + values.shape[1]).name
+        self._keep(
+            choice._replace(
+                bandwidth=bandwidth_in_seconds(choice.bandwidth, given, entries)
+            )
+        )
+        self.algorithm_ = model.engine_name(X)
         self._state = {
             "X": X,
             "schema": schema,
@@ -112,6 +126,7 @@ class KernelEstimator(Persistent):
             "settings": dict(vars(settings)),
             "bandwidth": choice.bandwidth,
             "alpha": choice.alpha,
+            "calibration": None,
         }
 
     def _settings(
@@ -142,12 +157,20 @@ class KernelEstimator(Persistent):
         if choice.importances is not None:
             self.feature_importances_ = choice.importances
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_state" in state:
+            state["_state"] = {**self._state, "calibration": self._model.calibration}
+        return state
+
     def _rebuild(self) -> FittedModel:
         state = self._state
         settings = Settings(**state["settings"])
         training = Training(state["X"], state["values"], state["weights"], settings)
         return WindowModel(
-            training, Hyperparameters(state["bandwidth"], state["alpha"])
+            training,
+            Hyperparameters(state["bandwidth"], state["alpha"]),
+            state["calibration"],
         )
 
     def _in_layout(
@@ -164,6 +187,9 @@ class KernelEstimator(Persistent):
             X.sum_duplicates()
             X.eliminate_zeros()
         elif sparse.issparse(X):
+            way_out = "It stays sparse with one given bandwidth or 'loo_shared', "
+            way_out += f"at degree 0, under a metric in {SPARSE_METRICS}."
+            check_fits_in_memory("A dense copy of sparse X", X.shape, 3, way_out)
             X = X.toarray()
         if is_similarity(kernel) and np.isnan(X).any():
             raise ValueError(
@@ -173,16 +199,18 @@ class KernelEstimator(Persistent):
         return X
 
     def _stays_sparse(self, X: Any, metric: Any) -> bool:
-        bandwidth = self.bandwidth
-        shared = (
-            bandwidth in LEARNED
-            if isinstance(bandwidth, str)
-            else np.isscalar(bandwidth)
+        if not sparse.issparse(X) or self.metric_params or self.period:
+            return False
+        shared = isinstance(self.bandwidth, Real) or is_named(
+            self.bandwidth, "loo_shared"
         )
-        wide = sparse.issparse(X) and X.shape[1] > _WIDE
-        plain = not (self.metric_params or self.period)
-        served = metric in SPARSE_METRICS and not is_similarity(self.kernel)
-        return wide and shared and plain and served
+        wide = X.shape[1] > _WIDE and (shared or is_named(self.bandwidth, "loo"))
+        large = shared and X.shape[0] * X.shape[1] > _LARGE
+        return (
+            (wide or large)
+            and metric in SPARSE_METRICS
+            and not is_similarity(self.kernel)
+        )
 
     def _queries(self, X: Any) -> Any:
         check_is_fitted(self)

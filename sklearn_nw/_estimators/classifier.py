@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from .._tables.targets import read_classes, require_target
 from .._utils.arrays import Array
 from .base import KernelEstimator
+from .persistence import all_or_nothing
 
 
 class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
@@ -101,6 +102,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @all_or_nothing
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> NadarayaWatsonClassifier:
@@ -119,7 +121,6 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         -------
         self : NadarayaWatsonClassifier
         """
-        self._forget()
         require_target(self, y)
         if self.on_empty == "nan":
             raise ValueError(

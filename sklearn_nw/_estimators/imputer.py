@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._model.imputation import ColumnImputer
 from .._model.training import Settings
+from .._tables.columns import is_frame
 from .._tables.reading import (
     as_table,
     full_schema,
@@ -22,11 +25,17 @@ from .._tables.reading import (
     read_training,
     series_of,
 )
-from .._tables.schema import categories_in, read_bandwidth, read_periods
+from .._tables.schema import (
+    bandwidth_in_seconds,
+    bandwidth_in_ticks,
+    categories_in,
+    read_bandwidth,
+    read_periods,
+)
 from .._tables.writing import assemble, filled_column
 from .._utils.arrays import Array
-from .._utils.validation import check_count
-from .persistence import Persistent
+from .._utils.validation import check_count, is_named
+from .persistence import Persistent, all_or_nothing
 
 
 class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
@@ -102,6 +111,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         tags.input_tags.allow_nan = True
         return tags
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> NadarayaWatsonImputer:
         """Store a copy of the rows and settle each column's bandwidths.
 
@@ -115,7 +125,6 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         -------
         self : NadarayaWatsonImputer
         """
-        self._forget()
         if self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
         points, schema = read_training(self, _dense(X))
@@ -126,24 +135,39 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
             categorical=categories_in(entries),
             periods=read_periods(self.period, entries, names_of(self)),
         )
-        bandwidth, gaps = read_bandwidth(self.bandwidth, entries), np.isnan(points)
+        given, gaps = (
+            read_bandwidth(self.bandwidth, entries, names_of(self)),
+            np.isnan(points),
+        )
+        bandwidth = bandwidth_in_ticks(given, entries)
         widths = {
             j: ColumnImputer(points, j, settings).choose(bandwidth, self._workers)
             for j in np.flatnonzero(~gaps.all(axis=0)).tolist()
         }
         self.bandwidths_ = np.full((len(entries), len(entries)), np.inf)
         for j, width in widths.items():
-            self.bandwidths_[j] = width
+            self.bandwidths_[j] = bandwidth_in_seconds(width, given, entries)
         np.fill_diagonal(self.bandwidths_, np.inf)
         self._state = {
             "X": points,
             "schema": schema,
             "settings": dict(vars(settings)),
             "bandwidths": widths,
+            "learned": is_named(given, "loo"),
             "kept": np.flatnonzero(~gaps.all(axis=0) | self.keep_empty_features),
             "flagged": np.flatnonzero(gaps.any(axis=0) & self.add_indicator),
         }
+        self._model = self._rebuild()
         return self
+
+    def _rebuild(self) -> dict[int, ColumnImputer]:
+        state, settings = self._state, Settings(**self._state["settings"])
+        return {j: ColumnImputer(state["X"], j, settings) for j in state["bandwidths"]}
+
+    def _migrate_from_format_1(self) -> None:
+        super()._migrate_from_format_1()
+        if hasattr(self, "_state"):
+            self._state["learned"] = is_named(self.bandwidth, "loo")
 
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps.
@@ -163,12 +187,10 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         state, table = self._state, as_table(_dense(X))
         points = read_queries(self, table, state["schema"])
         gaps, filled = np.isnan(points), np.nan_to_num(points)
-        settings = Settings(**state["settings"])
         for j, width in state["bandwidths"].items():
             if gaps[:, j].any():
-                imputer = ColumnImputer(state["X"], j, settings)
-                filled[gaps[:, j], j] = imputer.fill(
-                    points[gaps[:, j]], width, self._workers
+                filled[gaps[:, j], j] = self._model[j].fill(
+                    points[gaps[:, j]], width, state["learned"], self._workers
                 )
         flags = gaps[:, state["flagged"]].astype(float)
         schema = full_schema(self, state["schema"])
@@ -181,11 +203,17 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         result = assemble(
             table, [*columns, *flags.T], self.get_feature_names_out().tolist()
         )
-        return (
-            result.astype(float)
-            if isinstance(table, np.ndarray) and is_numeric(table)
-            else result
-        )
+        if is_frame(result):
+            return self._in_output_library(result)
+        return result.astype(float) if is_numeric(table) else result
+
+    def _in_output_library(self, frame: Any) -> Any:
+        """scikit-learn would convert through objects, and lose the types."""
+        chosen = getattr(self, "_sklearn_output_config", {})
+        library = chosen.get("transform", get_config()["transform_output"])
+        if library in ("pandas", "polars"):
+            return getattr(nw.from_native(frame), f"to_{library}")()
+        return frame
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the output columns.

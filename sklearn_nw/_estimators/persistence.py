@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from sklearn.base import BaseEstimator
 
 from .._utils.threads import Workers
 from .._utils.validation import check_workers
 
-FORMAT = 1
+FORMAT = 2
 
 
 def blank_estimator(path: str) -> Any:
@@ -44,12 +47,12 @@ class Persistent(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
 
-    def _forget(self) -> None:
-        """Drop an earlier fit, so that one that fails leaves no mixture of two."""
-        check_workers(self.n_jobs, self.verbose)
-        for name in list(vars(self)):
-            if name in ("_state", "_model") or (name[-1] == "_" and name[0] != "_"):
-                delattr(self, name)
+    def _migrate_from_format_1(self) -> None:
+        """Give the arguments and the state that format 2 added their defaults."""
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            self.__dict__.setdefault(name, parameter.default)
+        if hasattr(self, "_state"):
+            self._state = {"calibration": None, **self._state}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Name the class by its public path.
@@ -78,5 +81,29 @@ class Persistent(BaseEstimator):
                 f"{FORMAT}. Upgrade sklearn-nw."
             )
         super().__setstate__(state)
+        if version == 1:
+            self._migrate_from_format_1()
         if hasattr(self, "_state"):
             self._model = self._rebuild()
+
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Fit) -> Fit:
+    """Make a ``fit`` that fails or is interrupted leave the estimator as it was."""
+
+    @wraps(fit)
+    def guarded(self: Persistent, *args: Any, **kwargs: Any) -> Any:
+        check_workers(self.n_jobs, self.verbose)
+        before = dict(vars(self))
+        try:
+            for name in before:
+                if name in ("_state", "_model") or (name[-1] == "_" and name[0] != "_"):
+                    delattr(self, name)
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return guarded  # type: ignore[return-value]

@@ -28,8 +28,9 @@ from .._utils.validation import (
     check_count,
     check_magnitude,
     check_sample_weight,
+    refuse_masked,
 )
-from .persistence import Persistent
+from .persistence import Persistent, all_or_nothing
 
 
 class NadarayaWatsonProjection(
@@ -94,6 +95,7 @@ class NadarayaWatsonProjection(
         tags.target_tags.required = True
         return tags
 
+    @all_or_nothing
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> NadarayaWatsonProjection:
@@ -112,7 +114,6 @@ class NadarayaWatsonProjection(
         -------
         self : NadarayaWatsonProjection
         """
-        self._forget()
         require_target(self, y)
         _require_numbers(X)
         points = validate_data(self, X, dtype=np.float64, order="C")
@@ -123,9 +124,13 @@ class NadarayaWatsonProjection(
         weights = check_sample_weight(sample_weight, len(points))
         training = Training(points, values, weights, Settings(classes=classes))
         bandwidth = np.asarray(training.choose("loo", 0.0, self._workers).bandwidth)
-        with serial_blas:
+        with serial_blas():
             self.components_ = learn_map(
-                training.validation, training.spread, bandwidth, rank, self._workers
+                training.validation.without_strays(),
+                training.spread,
+                bandwidth,
+                rank,
+                self._workers,
             )
         self.mean_ = np.average(
             training.keys.points, axis=0, weights=training.keys.weights
@@ -175,6 +180,11 @@ class NadarayaWatsonProjection(
 
 
 def _require_numbers(X: Any) -> None:
+    refuse_masked("X", X)
+    if getattr(getattr(X, "dtype", None), "kind", "") in ("m", "M"):
+        raise ValueError(
+            "The projection maps numbers only, and X holds times. Convert it."
+        )
     if is_frame(X) and not is_numeric(X):
         labels = labels_of(column_names(X), X.shape[1])
         for column, label in zip(columns_of(X, labels), labels):

@@ -9,10 +9,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._model.uncertainty import Uncertainty
+from .._tables.reading import full_schema
+from .._tables.schema import ticks_in
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_alpha, check_choice, check_levels
 from .base import KernelEstimator
+from .persistence import all_or_nothing
 
 
 class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
@@ -73,7 +76,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     Attributes
     ----------
     bandwidth_ : float or ndarray of shape (n_features,)
-        The bandwidth in use. Passing it back as ``bandwidth`` gives the same model.
+        The bandwidth in use. Passing it back as ``bandwidth``, and ``alpha_`` as
+        ``alpha``, gives the same model.
     alpha_ : float
         The ridge in use.
     algorithm_ : str
@@ -133,6 +137,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         tags.target_tags.multi_output = True
         return tags
 
+    @all_or_nothing
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> NadarayaWatsonRegressor:
@@ -151,7 +156,6 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         -------
         self : NadarayaWatsonRegressor
         """
-        self._forget()
         require_target(self, y)
         y = read_numbers(y)
         self._fit(X, y.reshape(len(y), -1), sample_weight, False, *self._polynomial())
@@ -261,7 +265,10 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             With 2-D y the second axis is the target.
         """
         queries = self._queries(X)
-        return self._like_y(self._model.gradient(queries, self._workers))
+        slopes = self._model.gradient(queries, self._workers)
+        return self._like_y(
+            slopes * ticks_in(full_schema(self, self._state.get("schema")))
+        )
 
     def loo_predict(self) -> Array:
         """Predict each training row from all the others, at ``bandwidth_``.

@@ -46,6 +46,10 @@ class Metric(ABC):
         """Return the training rows in the form that keys take."""
         return X
 
+    def described_by(self, points: Array, weights: Array) -> Metric:
+        """Return this metric, with what it knows of plain numbers taken from these."""
+        return self
+
     def as_queries(self, keys: Array) -> Any:
         """Return keys in the form that queries take."""
         return keys
@@ -67,8 +71,9 @@ class Metric(ABC):
         raise NotImplementedError
 
     # The matmul engine and the gradient of the search need u² in three parts:
-    #     |filled(q) - filled(x)|² / h²  +  both points' gap variances
+    #     |filled(q) - filled(x)|² / h²  +  the key's gap variances
     #     + the squared differences of the non-Euclidean features, over h².
+    # Each part runs over the features that the query has.
 
     def euclidean(self) -> Metric | None:
         """Return the metric of that form on the same features; it may be this one."""
@@ -107,6 +112,12 @@ class NamedMetric(Metric):
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
         with np.errstate(all="ignore"):
             u = cdist(queries, keys, self.metric, **self.params)
+            if self.metric == "jensenshannon":
+                # Proportional rows can round to the root of a tiny negative number.
+                left, right = (
+                    (x >= 0).all(axis=1) & x.any(axis=1) for x in (queries, keys)
+                )
+                u[np.isnan(u) & np.outer(left, right)] = 0.0
             if not u.min(initial=0.0) > -1e-12:
                 raise ValueError(
                     f"metric={self.metric!r} gave a NaN or negative distance, as some "

@@ -1,7 +1,8 @@
 """How two cells of one feature differ: as numbers, on a cycle, or as categories.
 
-A gap differs from a cell by what the training column would, on average. A new kind
-of feature is one more subclass of ``NonEuclidean``.
+A gap in a key differs from a cell by what the training column would, on average. A gap
+in a query differs from nothing. A new kind of feature is one more subclass of
+``NonEuclidean``.
 """
 
 from __future__ import annotations
@@ -81,25 +82,14 @@ class NonEuclidean(Number, ABC):
     def expected(self, cells: Array) -> Array:
         """Return each cell's mean squared difference from the training column."""
 
-    @cached_property
-    def between_gaps(self) -> float:
-        return float(self.shares @ self.expected(self.cells))
-
     def squares(self, queries: Array, keys: Array) -> Array:
         return np.square(self.differences(queries, keys))
 
     def squared_differences(self, queries: Array, keys: Array) -> Array:
-        squares = self.squares(queries, keys)
-        rows, columns = (
-            np.flatnonzero(np.isnan(queries)),
-            np.flatnonzero(np.isnan(keys)),
-        )
-        if len(rows):
-            squares[rows] = self.expected(np.nan_to_num(keys))
-        if len(columns):
-            from_gap = self.expected(np.nan_to_num(queries))
-            from_gap[rows] = self.between_gaps
-            squares[:, columns] = from_gap[:, None]
+        squares, gaps = self.squares(queries, keys), np.flatnonzero(np.isnan(keys))
+        if len(gaps):
+            squares[:, gaps] = self.expected(np.nan_to_num(queries))[:, None]
+        squares[np.isnan(queries)] = 0.0
         return squares
 
 

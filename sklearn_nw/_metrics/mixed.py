@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,13 @@ class Mixed(Minkowski):
     def euclidean(self) -> Metric:
         same = self.always_finite and self.p == 2
         return self if same else Mixed(2.0, self.features)
+
+    def described_by(self, points: Array, weights: Array) -> Metric:
+        pairs = zip(self.features, points.T)
+        return replace(
+            self,
+            features=tuple(Number(x, weights) if f.on_line else f for f, x in pairs),
+        )
 
     def gradient_obstacle(self) -> str | None:
         for j, feature in self.non_euclidean.items():
@@ -70,13 +77,22 @@ class Mixed(Minkowski):
     def _norm(self, queries: Array, keys: Array, widths: Array) -> Array:
         if self.p != 2:
             return self._feature_by_feature(queries, keys, widths)
-        left, right = self.filled(queries), self.filled(keys)
-        if (widths == 1).all():
+        left, right, gaps = self.filled(queries), self.filled(keys), np.isnan(queries)
+        # Features that every query has go through cdist, and the rest one by one.
+        partly = np.flatnonzero(gaps.any(axis=0) & self._lines[0] & np.isfinite(widths))
+        common = widths.copy()
+        common[partly] = np.inf
+        if (common == 1).all():
             total = cdist(left, right, "sqeuclidean")
         else:
-            total = self._per_feature(left, right, widths) ** 2
-        total += self.gap_variances(queries, widths).sum(axis=1)[:, None]
-        total += self.gap_variances(keys, widths).sum(axis=1)
+            total = Minkowski().distances(left, right, common) ** 2
+        variances = self.gap_variances(keys, widths)
+        total += variances[:, np.isfinite(common)].sum(axis=1)
+        for j in partly.tolist():
+            squares = np.square((left[:, j, None] - right[:, j]) / widths[j])
+            squares += variances[:, j]
+            squares[gaps[:, j]] = 0.0
+            total += squares
         for j, feature in self.non_euclidean.items():
             if widths[j] < np.inf:
                 squares = feature.squared_differences(queries[:, j], keys[:, j])

@@ -27,6 +27,8 @@ _ALIASES = {
     "seuclidean": ("se", "s"),
     "mahalanobis": ("mahal", "mah"),
     "cosine": ("cos",),
+    "hamming": ("matching", "hamm", "ha", "h"),
+    "jensenshannon": ("js",),
 }
 _POWERS = {
     "euclidean": 2.0,
@@ -76,6 +78,21 @@ def freeze_params(metric: Any, params: Any, X: Array, weights: Array) -> dict[st
         units = np.outer(scale, scale)
         frozen["VI"] = np.linalg.pinv(covariance / units, 1e-12, hermitian=True) / units
     return frozen
+
+
+def _check_shapes(params: dict[str, Any], n_features: int | None) -> None:
+    """``cdist`` would read past the end of some parameters that are too short."""
+    for name, n_axes in (("V", 1), ("w", 1), ("VI", 2)):
+        given, shape = params.get(name), (n_features,) * n_axes
+        if (
+            n_features
+            and given is not None
+            and np.shape(np.array(given, ndmin=n_axes)) != shape
+        ):
+            raise ValueError(
+                f"metric_params[{name!r}] has shape {np.shape(given)}, but X has "
+                f"{n_features} features. Give it the shape {shape}."
+            )
 
 
 def _centred(X: Array, weights: Array) -> Array:
@@ -163,6 +180,7 @@ def make_metric(
                 f"between the training rows; got shape {X.shape}."
             )
         return Precomputed(X)
+    _check_shapes(params, X.shape[1] if isinstance(metric, str) else None)
     try:
         with np.errstate(all="ignore"):
             cdist(X[:1], X[:1], metric, **params)

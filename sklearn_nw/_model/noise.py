@@ -5,17 +5,18 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._engines.columns import WeightedColumns
 from .._selection.search import Search
-from .._selection.validation_set import ValidationSet
+from .._selection.validation_set import ValidationSet, capped
 from .._selection.width_error import scored_fallback
 from .._smoothers.mean import Attention, Smoother
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers
-from .._weights.keys import Queries
+from .._weights.keys import Keys, Queries
 from .training import Training
 
 # How many keys' worth of trust goes to the global size, and to the global shape. A few
@@ -34,26 +35,29 @@ def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
 
 
 class Noise:
-    """A smoother whose values are residuals, and the queries that left them out."""
+    """A smoother whose values are leave-one-out residuals."""
 
     def __init__(
-        self, smoother: Smoother, left_out: Queries, n_tuned: int, workers: Workers
+        self,
+        model: Smoother,
+        points: Array,
+        residuals: Array,
+        weights: Array,
+        bandwidth: Bandwidth,
+        n_scores: int,
+        scores: Array,
     ) -> None:
-        self.smoother, keys = smoother, smoother.keys
-        self._unit = np.abs(keys.values).max(axis=0)
-        sizes = ratio(np.abs(keys.values), self._unit)
+        """Take a calibration. Its names are part of the pickle format."""
+        keys = Keys(points, residuals, weights, np.ones(len(weights), dtype=np.intp))
+        window = replace(model.window.gaussian(), bandwidth=bandwidth)
+        self.smoother = Smoother(keys, window, "mean", model.free_algorithm)
+        self._unit = np.abs(residuals).max(axis=0)
+        sizes = ratio(np.abs(residuals), self._unit)
         self._columns = WeightedColumns(
-            keys.weights, np.hstack([sizes, sizes**2]), squares=True
+            weights, np.hstack([sizes, sizes**2]), squares=True
         )
-        self._mean_size = np.average(sizes, axis=0, weights=keys.weights)
-        assert left_out.exclusion is not None
-        singly = left_out.exclusion.self_weight_fraction > 0
-        self._n_scores = int(np.where(singly, keys.counts, 1).sum())
-        # The bandwidths were tuned on these rows, so new rows miss by more: by the
-        # root of Akaike's final prediction error, (n + p) / (n - p).
-        tuned = min(n_tuned / self._n_scores, 0.5)
-        optimism = np.sqrt((1 + tuned) / (1 - tuned))
-        self.scores = optimism * ratio(keys.values, self.scale(left_out, workers))
+        self._mean_size = np.average(sizes, axis=0, weights=weights)
+        self._n_scores, self.scores = n_scores, scores
         """Each residual over the scale that the other rows give it."""
 
     def _local(self, queries: Queries, workers: Workers) -> tuple[Array, Array, Array]:
@@ -129,10 +133,13 @@ class Noise:
         return self.scale(queries, workers)[:, :, None] * scores
 
 
-def learn_noise(
+def calibrate(
     training: Training, smoother: Smoother, validation: ValidationSet, workers: Workers
-) -> Noise:
-    """Give the residuals' size its own bandwidth: it varies unlike the mean."""
+) -> dict[str, Any]:
+    """Return the arguments of ``Noise``.
+
+    The residuals' size gets its own bandwidth, since it varies unlike the mean.
+    """
     if len(validation.keys) < 2 and not validation.exclusion.self_weight_fraction.any():
         raise ValueError(
             "The noise cannot be estimated from one distinct training row."
@@ -143,15 +150,30 @@ def learn_noise(
     keys = training.keys.take(validation.held_out)
     residuals = keys.values - smoother.predict(validation.queries, workers)
     exclusion = validation.exclusion.among(validation.held_out)
-    sizes = ValidationSet.of(
-        replace(keys, values=np.abs(residuals)), training.metric, exclusion
+    keys = replace(
+        keys, values=np.abs(residuals), weights=capped(keys.weights, exclusion)
     )
-    window = smoother.window.gaussian()
-    search = Search(sizes, window, training.spread, "mean", workers)
+    sizes, window = (
+        ValidationSet.of(keys, training.metric, exclusion),
+        smoother.window.gaussian(),
+    )
+    search = Search(sizes.without_strays(), window, training.spread, "mean", workers)
     choice = search.per_feature() if training.metric.per_feature else search.shared()
+    n_scores = int(np.where(exclusion.self_weight_fraction > 0, keys.counts, 1).sum())
+    calibration: dict[str, Any] = {
+        "points": keys.points,
+        "residuals": residuals,
+        "weights": keys.weights,
+        "bandwidth": choice.bandwidth,
+        "n_scores": n_scores,
+        "scores": residuals,
+    }
+    # The bandwidths were tuned on these rows, so new rows miss by more: by the root of
+    # Akaike's final prediction error, (n + p) / (n - p).
     n_tuned = np.isfinite(window.bandwidth).sum() + np.isfinite(choice.bandwidth).sum()
-    window = replace(window, bandwidth=choice.bandwidth)
-    local = Smoother(
-        replace(keys, values=residuals), window, "mean", smoother.free_algorithm
-    )
-    return Noise(local, sizes.queries, int(n_tuned), workers)
+    tuned = min(n_tuned / n_scores, 0.5)
+    scale = Noise(smoother, **calibration).scale(sizes.queries, workers)
+    return {
+        **calibration,
+        "scores": np.sqrt((1 + tuned) / (1 - tuned)) * ratio(residuals, scale),
+    }

@@ -17,6 +17,8 @@ class FittedModel(ABC):
     """
 
     refusal = ""
+    calibration: dict[str, Any] | None = None
+    """What the intervals have learned, as plain data for the pickle."""
 
     def _refuse(self) -> Any:
         raise NotImplementedError(self.refusal)

@@ -14,15 +14,16 @@ from .._metrics.base import Metric
 from .._metrics.features import Category, Cycle, Kinds
 from .._metrics.resolve import make_metric
 from .._metrics.similarity import SimilarityMetric, is_similarity
+from .._selection.copies import copies_exclusion
 from .._selection.search import Hyperparameters, Search
 from .._selection.spread import robust_spread, rule_of_thumb
-from .._selection.validation_set import ValidationSet, self_weight_fractions
+from .._selection.validation_set import ValidationSet
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Array, Bandwidth, evenly_spaced
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import RULES, check_bandwidth
-from .._weights.exclusion import Exclusion
+from .._weights.exclusion import Exclusion, LeaveSelfOut
 from .._weights.kernel_records import KERNELS, resolve_kernel
 from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
 from .._weights.window import Window
@@ -49,6 +50,13 @@ class Settings:
     def kinds(self) -> Kinds:
         cycles = {j: partial(Cycle, period=p) for j, p in self.periods.items()}
         return {**dict.fromkeys(self.categorical, Category), **cycles}
+
+    def of_features(self, used: Array) -> Settings:
+        """Return the settings for X with only the features at these positions."""
+        place = {j: i for i, j in enumerate(used.tolist())}
+        categorical = [place[j] for j in self.categorical if j in place]
+        periods = {place[j]: p for j, p in self.periods.items() if j in place}
+        return replace(self, categorical=categorical, periods=periods)
 
 
 def _window(settings: Settings, X: Any, weights: Array) -> Window:
@@ -96,14 +104,20 @@ class Training:
         weights: Array,
         settings: Settings,
         heaviest: float | None = None,
+        like: Array | None = None,
     ) -> None:
-        """Take the rows; for a shard, ``heaviest`` is the largest weight in any."""
+        """Take the rows.
+
+        Shards must weigh alike. So they give the ``heaviest`` weight in any of them,
+        and describe their features by the same rows ``like``.
+        """
         self.settings, self.n_features = settings, X.shape[1]
-        self.window = _window(settings, X, weights)
+        described = (X, weights) if like is None else (like, np.ones(len(like)))
+        self.window = _window(settings, *described)
         self.metric = self.window.metric
         # A power of two keeps sums and squares in range and changes no ratio.
         scale = np.ldexp(1.0, 1 - np.frexp(heaviest or weights.max())[1])
-        self._given_weights, self._scale = weights, scale
+        self._rows, self._scale = (X, values, weights), scale
         self.points = self.metric.key_points(X, weights > 0)
         self.weights = weights * scale
         self.keys, self.key_of_row = self._merge(values)
@@ -131,19 +145,30 @@ class Training:
 
     def row_exclusion(self) -> Exclusion:
         """Return what each of the caller's rows leaves out in ``loo_predict``."""
-        return Exclusion(self.key_of_row, 1.0 - self.share_of_key)
+        return LeaveSelfOut(self.key_of_row, 1.0 - self.share_of_key)
 
     @cached_property
     def validation(self) -> ValidationSet:
-        whole = (self._given_weights == np.floor(self._given_weights)).all()
+        whole = (self._rows[2] % 1 == 0).all()
         unit = self._scale if whole else 0.0
         classes = self.settings.classes
-        exclusion = Exclusion.of_keys(self_weight_fractions(self.keys, unit, classes))
+        spread = self.spread * (self.metric.has_slopes or not self.metric.is_distance)
+        exclusion = copies_exclusion(self.keys, spread, unit, classes)
         return ValidationSet.of(self.keys, self.metric, exclusion, classes)
 
     @cached_property
     def spread(self) -> Array:
         return robust_spread(self.keys.points, self.settings.kinds)
+
+    def without(self, ignored: Array) -> tuple[Training, Array]:
+        """Drop features, so that they cannot even tell copies apart; say which stay."""
+        if ignored.all() or not ignored.any():
+            return self, np.arange(self.n_features)
+        X, values, weights = self._rows
+        used = np.flatnonzero(~ignored)
+        return Training(
+            X.take(used, axis=1), values, weights, self.settings.of_features(used)
+        ), used
 
     def choose(
         self, bandwidth: Any, alpha: float | None, workers: Workers
@@ -161,16 +186,28 @@ class Training:
             return Hyperparameters(
                 widths * self.window.kernel.width_factor(self.n_features), alpha or 0.0
             )
-        search = self.search(alpha, workers)
-        with serial_blas:
-            if bandwidth == "loo" and self.metric.per_feature:
-                return search.per_feature()
-            return search.shared()
+        with serial_blas():
+            if bandwidth != "loo" or not self.metric.per_feature:
+                return self.search(alpha, workers).shared()
+            training, used = self.without(self.spread == 0)
+            found = training.search(alpha, workers).per_feature()
+        widths, importances = (
+            np.full(self.n_features, np.inf),
+            np.zeros(self.n_features),
+        )
+        widths[used], importances[used] = found.bandwidth, found.importances
+        return Hyperparameters(widths, found.alpha, importances)
 
     def search(self, alpha: float | None, workers: Workers) -> Search:
         on_empty, degree = self.settings.on_empty, self.settings.degree
         return Search(
-            self.validation, self.window, self.spread, on_empty, workers, degree, alpha
+            self.validation.without_strays(degree),
+            self.window,
+            self.spread,
+            on_empty,
+            workers,
+            degree,
+            alpha,
         )
 
     def _check_degree(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,7 @@ class Uncertainty:
     training: Training
     smoother: Smoother
     noise: Noise
+    queries: Callable[[Any], Queries]
 
     def _weight_norms(
         self, smoother: Smoother, queries: Queries, workers: Workers
@@ -43,8 +44,8 @@ class Uncertainty:
         return smoother.per_query(queries, norm, (), workers)[:, None]
 
     def standard_error(self, X: Any, workers: Workers) -> Array:
-        norms = self._weight_norms(self.smoother, Queries(X), workers)
-        return norms * self.noise.deviation(Queries(X), workers)
+        norms = self._weight_norms(self.smoother, self.queries(X), workers)
+        return norms * self.noise.deviation(self.queries(X), workers)
 
     def _leverage(self, queries: Queries, workers: Workers) -> Array:
         """Return how much a polynomial that extrapolates magnifies the noise, or 1."""
@@ -53,7 +54,7 @@ class Uncertainty:
         return np.maximum(self._weight_norms(self.smoother, queries, workers), 1.0)
 
     def prediction_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
-        queries = Queries(X)
+        queries = self.queries(X)
         centre = self.smoother.predict(queries, workers)
         half = self.noise.half_width(queries, coverage, workers)
         half *= self._leverage(queries, workers)
@@ -64,7 +65,7 @@ class Uncertainty:
 
         This is robust bias correction (Calonico, Cattaneo and Farrell, 2018).
         """
-        queries = Queries(X)
+        queries = self.queries(X)
         estimate = self.smoother.predict(queries, workers)
         centre, norms = np.empty_like(estimate), np.full((len(queries), 1), np.inf)
         for reference in self._less_biased():
@@ -91,7 +92,7 @@ class Uncertainty:
         yield replace(smoother, window=window.widened(_UNDERSMOOTHING))
 
     def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array:
-        queries = Queries(X)
+        queries = self.queries(X)
         centre = self.smoother.predict(queries, workers)[:, :, None]
         offsets = self.noise.quantiles(queries, levels, workers)
         if self.training.settings.degree:

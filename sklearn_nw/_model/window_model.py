@@ -13,27 +13,54 @@ from .._smoothers.gradient import gradient
 from .._smoothers.mean import Attention, Smoother
 from .._utils.arrays import Array
 from .._utils.threads import Workers, serial_blas
+from .._utils.validation import check_fits_in_memory
 from .._weights.keys import Queries
-from .noise import learn_noise
+from .noise import Noise, calibrate
 from .protocol import FittedModel
 from .training import Training
 from .uncertainty import Uncertainty
 
 
 class WindowModel(FittedModel):
-    def __init__(self, training: Training, choice: Hyperparameters) -> None:
-        self.training, self.choice = training, choice
-        self.smoother = training.smoother(choice)
+    def __init__(
+        self,
+        training: Training,
+        choice: Hyperparameters,
+        calibration: dict[str, Any] | None = None,
+    ) -> None:
+        self._n_features = training.n_features
+        self.training, self._used = training.without(
+            np.isinf(np.atleast_1d(choice.bandwidth))
+        )
+        if self.training is not training:
+            choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self._used])
+        self.choice, self.smoother = choice, self.training.smoother(choice)
+        self.calibration = calibration
         self._uncertainty: Uncertainty | None = None
 
+    def queries(self, X: Any) -> Queries:
+        whole = len(self._used) == self._n_features
+        return Queries(X if whole else X.take(self._used, axis=1))
+
+    def engine_name(self, X: Any) -> str:
+        n_columns = 1 + self.smoother.keys.values.shape[1]
+        return self.smoother.engines.choose(self.queries(X), n_columns).name
+
     def predict(self, X: Any, workers: Workers) -> Array:
-        return self.smoother.predict(Queries(X), workers)
+        return self.smoother.predict(self.queries(X), workers)
 
     def gradient(self, X: Any, workers: Workers) -> Array:
-        return gradient(self.smoother, Queries(X), workers)
+        slopes = gradient(self.smoother, self.queries(X), workers)
+        result = np.zeros((*slopes.shape[:2], self._n_features))
+        result[..., self._used] = slopes
+        return result
 
     def attention_weights(self, X: Any, workers: Workers) -> Array:
         training = self.training
+        size = X.shape[0], len(training.weights)
+        check_fits_in_memory(
+            "attention_weights", size, 1, "Ask for a few queries at a time."
+        )
 
         def spread_over_rows(smoother: Smoother, attention: Attention) -> Array:
             weights = np.zeros((len(attention.queries), len(smoother.keys)))
@@ -41,7 +68,9 @@ class WindowModel(FittedModel):
             return weights[:, training.key_of_row] * training.share_of_key
 
         shape = training.weights.shape
-        return self.smoother.per_query(Queries(X), spread_over_rows, shape, workers)
+        return self.smoother.per_query(
+            self.queries(X), spread_over_rows, shape, workers
+        )
 
     def loo_predict(self, workers: Workers) -> Array:
         smoother, training = self.smoother, self.training
@@ -59,8 +88,7 @@ class WindowModel(FittedModel):
         result[~used] = smoother.predict(Queries(points[~used]), workers)
         return result
 
-    def _validation(self) -> ValidationSet:
-        validation = self.training.validation
+    def _validation(self, validation: ValidationSet) -> ValidationSet:
         if every_row_is_cheap(validation, self.smoother.window):
             return validation
         return validation.holding_out(SUBSET)
@@ -68,7 +96,7 @@ class WindowModel(FittedModel):
     def error_curve(self, factors: Array, workers: Workers) -> Array:
         settings = self.training.settings
         error = WidthError(
-            self._validation(),
+            self._validation(self.training.validation.without_strays(settings.degree)),
             self.smoother.window,
             settings.on_empty,
             workers,
@@ -79,9 +107,16 @@ class WindowModel(FittedModel):
 
     def uncertainty(self, workers: Workers) -> Uncertainty:
         if self._uncertainty is None:
-            with serial_blas:
-                noise = learn_noise(
-                    self.training, self.smoother, self._validation(), workers
-                )
-            self._uncertainty = Uncertainty(self.training, self.smoother, noise)
+            if self.calibration is None:
+                with serial_blas():
+                    self.calibration = calibrate(
+                        self.training,
+                        self.smoother,
+                        self._validation(self.training.validation),
+                        workers,
+                    )
+            noise = Noise(self.smoother, **self.calibration)
+            self._uncertainty = Uncertainty(
+                self.training, self.smoother, noise, self.queries
+            )
         return self._uncertainty

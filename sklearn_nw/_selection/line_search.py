@@ -9,6 +9,9 @@ from scipy.optimize import minimize_scalar
 
 from .._utils.arrays import Array
 
+GRID_STEP = 0.6
+"""The spacing of a grid, in log width. A smooth error has no dip that is narrower."""
+
 LogError = Callable[[float], float]
 """The leave-one-out error as a function of the factor's logarithm."""
 

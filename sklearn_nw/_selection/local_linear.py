@@ -46,6 +46,7 @@ class LinearError:
         )
         self.columns = self.products.columns_about(centre, slice(None))
         self.z = terms.offsets(terms.keys, centre)
+        self.observed = terms.observed(validation.queries.points)
         self.right = np.column_stack([np.ones(len(keys)), self.z, keys.values])
         self.chain_rule = BandwidthChainRule(validation, start)
 
@@ -55,20 +56,21 @@ class LinearError:
         shrink = np.exp(-logs[self.features])
         size, query_z = len(shrink), self.z[validation.held_out]
 
+        extent = self.products.terms.extent * shrink
+
         def visit(block: Block, tile: Tile) -> tuple[float, Array, Array]:
             totals = tile.weights @ self.columns
             a = tile.weights
             a *= weights
             a *= ratio(np.ones(1), totals[:, :1])
             means = self.products.unpack(ratio(totals, totals[:, :1]))
-            about = Moments.of_products(
-                Sums(0.0, totals), means, np.einsum("qk,qk->q", a, a)
-            )
-            moments = about._replace(
-                z=(about.z - query_z[block.rows]) * shrink,
-                zz=about.zz * np.outer(shrink, shrink),
-                zy=about.zy * shrink[:, None],
-            )
+            squares = np.einsum("qk,qk->q", a, a)
+            about = Moments.of_products(Sums(0.0, totals), means, squares, extent)
+            moments = about.moved(
+                (about.z - query_z[block.rows]) * shrink,
+                about.zz * np.outer(shrink, shrink),
+                about.zy * shrink[:, None],
+            ).only(None if self.observed is None else self.observed[block.rows])
             inverse, _ = moments.inverse(alpha)
             fitted = moments.estimate(inverse)
             residual_gradient = validation.residual_gradient(fitted, block.rows)

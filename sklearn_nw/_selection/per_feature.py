@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._engines.brute import Block
-from .._utils.arrays import Array
+from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers
 from .descent import descend, error_and_gradient
 from .validation_set import ValidationSet
@@ -14,6 +14,10 @@ _PENALTY = 4.0
 """The strength of the penalty on unequal relevance, in rows' worth of evidence. Less
 lets small tables overfit their widths; more keeps useless features in the distance. It
 was chosen on the benchmark's small tables."""
+
+
+_FEW_ROWS = 10.0
+"""The rows that a value needs before they can stand without the others."""
 
 
 def equal_relevance_penalty(relevance: Array, n_rows: int) -> tuple[float, Array]:
@@ -37,19 +41,24 @@ class BandwidthChainRule:
 
     def __init__(self, validation: ValidationSet, widths: Array) -> None:
         metric, self.points = validation.metric, validation.keys.points
-        filled = metric.filled(self.points)
-        self.scaled = (filled - np.median(filled, axis=0)) / widths
-        self.squared = self.scaled**2 + metric.gap_variances(self.points, widths)
-        self.query_z, self.queries = (
-            self.scaled[validation.held_out],
-            validation.queries,
+        filled, self.queries = metric.filled(self.points), validation.queries
+        # The cap keeps a fill value's square finite. Such a key has no weight.
+        self.scaled = ((filled - np.median(filled, axis=0)) / widths).clip(-1e60, 1e60)
+        self.squared = self.scaled**2 + metric.gap_variances(self.points, widths).clip(
+            max=1e120
         )
+        self.observed = ~np.isnan(self.queries.points)
+        self.query_z = self.scaled[validation.held_out] * self.observed
         self.non_euclidean, self.widths = metric.non_euclidean, widths
 
     def __call__(self, block: Block, slopes: Array) -> Array:
         # The queries' own squares drop out, since each row of slopes sums to zero.
         crossed = (self.query_z[block.rows] * (slopes @ self.scaled)).sum(axis=0)
-        total = slopes.sum(axis=0) @ self.squared - 2 * crossed
+        observed = self.observed[block.rows]
+        if observed.all():
+            total = slopes.sum(axis=0) @ self.squared - 2 * crossed
+        else:
+            total = (observed * (slopes @ self.squared)).sum(axis=0) - 2 * crossed
         for j, feature in self.non_euclidean.items():
             squares = feature.squared_differences(
                 self.queries.points[block.rows, j], self.points[:, j]
@@ -58,15 +67,31 @@ class BandwidthChainRule:
         return total
 
 
-def _steps(validation: ValidationSet) -> Array:
-    """Return the usual difference between neighbouring values of each feature."""
-    steps = np.zeros(validation.keys.points.shape[1])
+def _steps(validation: ValidationSet) -> tuple[Array, Array]:
+    """Return each feature's usual step between values, and its rows off the mode."""
+    steps, unusual = np.zeros((2, validation.keys.points.shape[1]))
     for j, column in enumerate(validation.keys.points.T):
-        values = np.unique(column[~np.isnan(column)])
-        steps[j] = np.median(np.diff(values)) if len(values) > 1 else 0.0
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        if len(values) > 1:
+            steps[j], unusual[j] = (
+                np.median(np.diff(values)),
+                counts.sum() - counts.max(),
+            )
     for j, feature in validation.metric.non_euclidean.items():
         steps[j] = min(steps[j], feature.largest)
-    return steps
+    return steps, unusual
+
+
+def widened_for_rare_values(validation: ValidationSet, widths: Array) -> Array:
+    """Start a rare flag wide, although its spread is tiny.
+
+    A narrow width answers a flagged query from the few flagged rows alone, and those
+    are too few for the leave-one-out error to show the harm.
+    """
+    steps, unusual = _steps(validation)
+    return np.maximum(
+        widths, steps * np.minimum(ratio(np.array(_FEW_ROWS), unusual), 1.0)
+    )
 
 
 def learn_per_feature(
@@ -88,6 +113,6 @@ def learn_per_feature(
 
     # Far below a discrete feature's step the error is flat, so that the feature would
     # stay narrow even if it is useless.
-    first = np.log(np.maximum(0.7 * _steps(validation) / start, 1.0))
+    first = np.log(np.maximum(0.7 * _steps(validation)[0] / start, 1.0))
     logs, _ = descend(objective, first, 40, 3e-4, reach=10.0)
     return start * np.exp(logs)

@@ -5,8 +5,6 @@ This is metric learning for kernel regression (Weinberger and Tesauro, 2007).
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._engines.brute import Block
@@ -66,18 +64,18 @@ def _descend(
     anchor: Array,
     workers: Workers,
 ) -> tuple[Array, float]:
+    held_out = points[validation.held_out]
+
     def objective(flat: Array) -> tuple[float, Array]:
         matrix = flat.reshape(start.shape)
-        mapped = replace(
-            validation, keys=replace(validation.keys, points=points @ matrix.T)
-        )
+        mapped = validation.with_points(points @ matrix.T)
 
         def chain_rule(block: Block, slopes: Array) -> Array:
             # log K = -|A (q - x)|² / 2, so d log K / dA = -A (q - x) (q - x)ᵀ.
             # The term in q qᵀ drops out, since each row of slopes sums to zero.
-            keys, queries = mapped.keys.points, mapped.keys.points[block.rows]
+            keys, queries = mapped.keys.points, mapped.queries.points[block.rows]
             toward_keys = slopes.T @ queries - slopes.sum(axis=0)[:, None] * keys
-            return toward_keys.T @ points + (slopes @ keys).T @ points[block.rows]
+            return toward_keys.T @ points + (slopes @ keys).T @ held_out[block.rows]
 
         error, gradient = error_and_gradient(
             mapped, np.ones(len(matrix)), chain_rule, workers

@@ -14,21 +14,20 @@ from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT, GAUSSIAN, KERNELS
 from .._weights.window import Window
 from .line_search import (
+    GRID_STEP,
     grid_search,
     refine_minimum,
     rescale_to_full_data,
     zoom_grid_search,
 )
 from .local_linear import learn_linear
-from .per_feature import learn_per_feature
+from .starts import Descent, Starts
 from .validation_set import ValidationSet
 from .width_error import WidthError, factor_range
 
 SUBSET = 4000
 """The most keys on which every pair is weighed: one pass takes some 50 ms."""
 
-_STEP = 0.6
-"""The spacing of a grid, in log width. A smooth error has no dip that is narrower."""
 
 _CHEAP_ROW = 20_000
 """Nanoseconds a row, up to which every row is held out. It keeps the cost linear."""
@@ -87,19 +86,12 @@ class Search:
         pilot = replace(
             self.validation.subset(SUBSET), metric=metric.euclidean() or metric
         )
-        gaussian = Window(pilot.metric, GAUSSIAN, widths)
-        bounds = factor_range(pilot, gaussian)
-        if bounds is None:
+        descent = Starts(pilot, self.on_empty, self.workers).best_descent(
+            self.validation, self.spread
+        )
+        if descent is None:
             return Hyperparameters(widths), False
-        error = WidthError(
-            pilot.holding_out(500), gaussian, self.on_empty, self.workers
-        )
-        # Where the weights are flat the gradient is too, so start short of there.
-        start = widths * np.exp(min(grid_search(error, *bounds, _STEP), 0.7))
-        choice, degree = (
-            Hyperparameters(learn_per_feature(pilot, start, self.workers)),
-            0,
-        )
+        choice, degree = Hyperparameters(descent.widths), 0
         if self.degree and self.alpha is None:
             terms = self._terms(widths, 1)
             # The descent sums terms² columns, which is too slow beyond 40 terms.
@@ -107,23 +99,22 @@ class Search:
                 terms.size < min(40, len(pilot.keys))
                 and not terms.local_coordinates.wraps
             ):
-                choice = self._linear_ratios(pilot, np.asarray(choice.bandwidth))
-                degree = 1
+                choice, degree = self._linear_ratios(descent), 1
         model = (metric, self.window.kernel, self.degree)
         same = model == (pilot.metric, GAUSSIAN, degree) and not self.window.ranked
         return choice, same
 
-    def _linear_ratios(self, pilot: ValidationSet, widths: Array) -> Hyperparameters:
-        gaussian = Window(pilot.metric, GAUSSIAN, widths)
+    def _linear_ratios(self, descent: Descent) -> Hyperparameters:
+        pilot = descent.validation
+        gaussian = Window(pilot.metric, GAUSSIAN, descent.widths)
         error = WidthError(
             pilot.holding_out(400), gaussian, self.on_empty, self.workers, 1, None
         )
-        log = grid_search(error, 0.3, 1.5, _STEP)
-        start, alpha = widths * np.exp(log), error.best_alpha(log)
+        log = grid_search(error, 0.3, 1.5, GRID_STEP)
+        start, alpha = descent.widths * np.exp(log), error.best_alpha(log)
+        spread = np.where(self.spread > 0, descent.start, 0.0)
         return Hyperparameters(
-            *learn_linear(
-                pilot.holding_out(1000), start, alpha, self.spread, self.workers
-            )
+            *learn_linear(pilot.holding_out(1000), start, alpha, spread, self.workers)
         )
 
     def _terms(self, bandwidth: Bandwidth, degree: int) -> Terms:
@@ -178,7 +169,7 @@ class Search:
         if every_row_is_cheap(validation, error.window.widened(np.exp(log))):
             error = self._width_error(validation, choice.bandwidth)
         return self._choice(
-            error, refine_minimum(error, log, _STEP / 2, precision=_STEP)
+            error, refine_minimum(error, log, GRID_STEP / 2, precision=GRID_STEP)
         )
 
     def full_data_factor(self, error: WidthError, n_rows: int) -> float | None:
@@ -198,10 +189,10 @@ class Search:
             # A polynomial wants a wider window than the Gaussian mean that it is given.
             low = np.log(window.kernel.width_factor(self._n_features)) + 0.01
             return refine_minimum(
-                error, grid_search(error, low, low + 2.3, _STEP), _STEP, 0.1
+                error, grid_search(error, low, low + 2.3, GRID_STEP), GRID_STEP, 0.1
             )
         if window.kernel.decay:
-            step = 0.25 if n_keys <= 300 else _STEP
+            step = 0.25 if n_keys <= 300 else GRID_STEP
             rough = error
             if n_keys > 1000:
                 rough = self._width_error(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -49,3 +49,31 @@ def rule_of_thumb(rule: str, points: Array, kinds: Kinds) -> Array:
     spread = _spreads(points, kinds, _deviation if rule == "scott" else _silverman)
     size = n_rows if rule == "scott" else n_rows * (n_features + 2) / 4
     return np.where(spread > 0, spread, np.inf) * size ** (-1 / (n_features + 4))
+
+
+def closed_gaps(
+    points: Array, spread: Array, fixed: Collection[int]
+) -> tuple[Array, Array] | None:
+    """Return the points with distant clusters drawn in, and the spreads within those.
+
+    The spread of a whole column measures the distance between its clusters, and says
+    nothing of the detail in them. None means that no column, outside ``fixed``, has
+    any.
+    """
+    points, within = points.copy(), spread.copy()
+    for j in set(np.flatnonzero(spread).tolist()) - set(fixed):
+        seen = ~np.isnan(points[:, j])
+        values, place = np.unique(points[seen, j], return_inverse=True)
+        steps = np.diff(values)
+        if len(steps) < 4:
+            continue
+        # Even the tails of a normal sample are rarely a tenth of its extent apart.
+        usual = np.quantile(steps, 0.75, method="lower") * max(len(steps) / 10, 2)
+        closed = np.append(0, np.minimum(steps, usual).cumsum())[place]
+        inner = _robust(closed)
+        if inner < spread[j] / 4:
+            within[j] = inner
+            points[seen, j] = np.append(0, np.minimum(steps, 1e3 * inner).cumsum())[
+                place
+            ]
+    return None if (within == spread).all() else (points, within)

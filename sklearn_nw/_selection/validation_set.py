@@ -8,13 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from .._metrics.base import Metric
+from .._metrics.features import varies
 from .._utils.arrays import Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
-from .._weights.keys import Keys, Queries, differs_from_previous
+from .._weights.keys import Keys, Queries
 from .loss import SquaredError
 
-_FEW_VALUES = 20
-"""A column with at most this many values is discrete, like a rating or a count."""
+_STRAY_FOR_MEAN, _STRAY_FOR_POLYNOMIAL = 1e5, 30.0
+"""How many usual deviations from the median make a cell a stray. A mean copes until the
+gradient loses its digits; a polynomial's error grows with the distance."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class ValidationSet:
     loss: SquaredError = field(default_factory=SquaredError)
     held_out: Index = field(default_factory=lambda: slice(None))
     """The keys that are predicted."""
+    strays: Array | None = None
+    """Which keys lie so far out, as a fill value does, that they are never held out."""
 
     @classmethod
     def of(
@@ -38,10 +42,30 @@ class ValidationSet:
     ) -> ValidationSet:
         """Standardise the keys, and hold out each in turn."""
         weights = keys.weights / keys.weights.mean()
-        values = _standardised(keys.values, weights, together=classes)
+        values = _standardised(
+            keys.values, capped(weights, exclusion), together=classes
+        )
         y_scale = ratio(np.ptp(values, axis=0), np.ptp(keys.values, axis=0))
         posed = Keys(keys.points, values, weights, np.ones_like(keys.counts))
         return cls(posed, metric, exclusion, y_scale, classes)
+
+    def without_strays(self, degree: int = 0) -> ValidationSet:
+        """Stop scoring the keys outside the data, whose errors would swamp the rest."""
+        limit = _STRAY_FOR_POLYNOMIAL if degree else _STRAY_FOR_MEAN
+        points, strays = self.keys.points, np.zeros(len(self.keys), dtype=bool)
+        for j, few in enumerate(
+            points[sample(len(points), 1000)].T if self.metric.has_slopes else []
+        ):
+            few = few[~np.isnan(few)]
+            if j not in self.metric.non_euclidean and varies(few):
+                centre = np.quantile(few, 0.5, method="lower")
+                usual = np.quantile(
+                    np.abs(few[few != centre] - centre), 0.5, method="lower"
+                )
+                strays |= np.abs(points[:, j] - centre) > limit * usual
+        if not 0 < strays.mean() < 0.5:
+            return self
+        return replace(self, strays=strays).holding_out(len(strays))
 
     def subset(self, size: int) -> ValidationSet:
         """Keep at most ``size`` keys, and hold out each."""
@@ -49,13 +73,26 @@ class ValidationSet:
             return self
         chosen = sample(len(self.keys), size)
         keys, exclusion = self.keys.take(chosen), self.exclusion.among(chosen)
-        return replace(self, keys=keys, exclusion=exclusion, held_out=slice(None))
+        strays = None if self.strays is None else self.strays[chosen]
+        return replace(self, keys=keys, exclusion=exclusion, strays=strays).holding_out(
+            size
+        )
 
     def holding_out(self, size: int) -> ValidationSet:
         """Keep every key, and hold out at most ``size`` of them."""
-        if len(self.keys) <= size:
-            return replace(self, held_out=slice(None))
-        return replace(self, held_out=sample(len(self.keys), size))
+        if self.strays is not None:
+            scored = np.flatnonzero(~self.strays)
+            return replace(self, held_out=scored[sample(len(scored), size)])
+        everything = len(self.keys) <= size
+        return replace(
+            self, held_out=slice(None) if everything else sample(len(self.keys), size)
+        )
+
+    def with_points(self, points: Array) -> ValidationSet:
+        keys = replace(self.keys, points=points)
+        return replace(
+            self, keys=keys, metric=self.metric.described_by(points, keys.weights)
+        )
 
     @cached_property
     def queries(self) -> Queries:
@@ -69,7 +106,9 @@ class ValidationSet:
     @cached_property
     def shares(self) -> Array:
         """Each held-out key's share of the error."""
-        weights = self.keys.weights[self.held_out]
+        weights = capped(
+            self.keys.weights[self.held_out], self.exclusion.take(self.held_out)
+        )
         return weights / weights.sum()
 
     @property
@@ -92,33 +131,25 @@ class ValidationSet:
         return self.shares[rows, None] * slopes
 
 
+def capped(weights: Array, exclusion: Exclusion) -> Array:
+    """Limit each key's say in an error to 1%, or that of five usual keys if it is more.
+
+    However heavy a row is, its error is one draw of the noise. That is not so for a key
+    whose rows leave singly, since they are many draws.
+    """
+    share = max(0.01, 5 / len(weights))
+    if weights.max() <= share * weights.sum():
+        return weights
+    single, result = exclusion.self_weight_fraction == 0, weights
+    for _ in range(100):  # each cut lowers the total, and so the limit
+        result = np.where(single, np.minimum(weights, share * result.sum()), weights)
+    return result
+
+
 def _standardised(values: Array, weights: Array, together: bool) -> Array:
     """Centre the columns and scale them, together or each, to a total variance of 1."""
     values = ratio(values - values[0], np.ptp(values, axis=0))
-    values -= weights @ values / len(weights)
-    variance = weights @ values**2 / len(weights)
+    values -= weights @ values / weights.sum()
+    variance = weights @ values**2 / weights.sum()
     share = variance.sum() if together else variance * np.count_nonzero(variance)
     return ratio(values, np.sqrt(share))
-
-
-def self_weight_fractions(keys: Keys, unit: float, classes: bool) -> Array:
-    """Decide whether the copies of a row are left out with it.
-
-    Copied rows would predict each other and collapse the bandwidth, so they leave
-    together. In discrete data rows coincide by nature, and that would flatten the
-    fit. So they leave singly if the target takes few values, and either the point
-    has several outcomes or every feature takes few values.
-
-    ``unit`` is the weight of one copy, or 0 if the weights are not whole numbers.
-    """
-    singly = 1.0 - (unit / keys.weights if unit else 1.0 / keys.counts)
-    if not singly.any() or not (classes or _few_values(keys.values)):
-        return np.zeros(len(keys))
-    if _few_values(keys.points):
-        return singly
-    same_point = ~differs_from_previous(keys.points)
-    return singly * (np.append(same_point, False) | np.append(False, same_point))
-
-
-def _few_values(columns: Array) -> bool:
-    return all(len(np.unique(column)) <= _FEW_VALUES for column in columns.T)

@@ -83,12 +83,14 @@ class Smoother:
 
     def predict(self, queries: Queries, workers: Workers) -> Array:
         """Return the estimate of each value column."""
+        return self.with_fallback(
+            queries, lambda smoother, part: smoother.estimate(part, workers)
+        )
 
-        def means(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
-            sums = smoother.sums(part, self.columns, workers)
-            return sums.means(), sums.empty
-
-        return self.with_fallback(queries, means) + self.y_offset
+    def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+        """Return this window's own estimates, and where it is empty."""
+        sums = self.sums(queries, self.columns, workers)
+        return sums.means() + self.y_offset, sums.empty
 
     def sums(
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
@@ -158,15 +160,15 @@ class Smoother:
         compute: Callable[[Smoother, Queries], tuple[Array, Array]],
     ) -> Array:
         """Compute a result and its empty rows, then fill those as ``on_empty`` says."""
-        plain = self.window.metric.plain_power is not None
-        if plain and np.isnan(queries.points).any():
-            gapped = np.isnan(queries.points).any(axis=1)
-            some = self._for_gaps.with_fallback(queries.take(gapped), compute)
-            result = np.empty((len(queries), *some.shape[1:]))
-            result[gapped] = some
-            if not gapped.all():
-                result[~gapped] = self.with_fallback(queries.take(~gapped), compute)
-            return result
+        if self.window.metric.per_feature and np.isnan(queries.points).any():
+            parts = self._split_by_gaps(np.isnan(queries.points))
+            if parts:
+                results = [
+                    smoother.with_fallback(_filled(queries.take(rows), unused), compute)
+                    for smoother, rows, unused in parts
+                ]
+                order = np.concatenate([rows for _, rows, _ in parts])
+                return np.concatenate(results)[np.argsort(order)]
         result, empty = compute(self, queries)
         if not empty.any():
             return result
@@ -180,6 +182,33 @@ class Smoother:
     def free_algorithm(self) -> str:
         """The algorithm for other windows, which a chosen shortcut may not serve."""
         return "brute" if self.algorithm == "brute" else "auto"
+
+    @property
+    def masks_gaps(self) -> bool:
+        """Whether it can take a different set of features out of each query."""
+        return self.window.metric.plain_power is None
+
+    def _split_by_gaps(self, gaps: Array) -> list[tuple[Smoother, Array, Array]]:
+        """Return smoothers with their queries and unused features, if any is needed."""
+        if self.masks_gaps:
+            return []
+        gapped, none = gaps.any(axis=1), np.zeros(gaps.shape[1], dtype=bool)
+        parts = [] if gapped.all() else [(self, np.flatnonzero(~gapped), none)]
+        if self._for_gaps.masks_gaps:
+            return [*parts, (self._for_gaps, np.flatnonzero(gapped), none)]
+        for unused in np.unique(gaps[gapped], axis=0):
+            window = replace(
+                self.window, bandwidth=np.where(unused, np.inf, self.window.bandwidth)
+            )
+            rows = np.flatnonzero((gaps == unused).all(axis=1))
+            parts.append(
+                (
+                    replace(self, window=window, algorithm=self.free_algorithm),
+                    rows,
+                    unused,
+                )
+            )
+        return parts
 
     @cached_property
     def _for_gaps(self) -> Smoother:
@@ -202,3 +231,7 @@ class Smoother:
             everything = replace(nearest, metric=Coincident(), n_neighbors=None)
             return Smoother(self.keys, everything, "nan", algorithm)
         return None
+
+
+def _filled(queries: Queries, unused: Array) -> Queries:
+    return replace(queries, points=np.where(unused, 0.0, queries.points))

@@ -13,10 +13,16 @@ import numpy as np
 
 from .._utils.arrays import Array, ratio
 from .._utils.sums import Sums
+from .inverse import determined_inverse
 
-RANK_TOLERANCE = 1e-11
-"""A direction is undetermined if its variance is below this share of the terms'
-mean squares about the query. That is well above the rounding in the moments."""
+RANK_TOLERANCE = 1e-7
+"""A direction is undetermined if its variance is below this, in squared bandwidths plus
+the terms' mean squares about the query. Rounding, and keys too light to count in the
+mean, are 1e-16 of that. So they move a determined fit by 1e-9 at most."""
+
+MOST_MAGNIFIED = 30.0
+"""How many times one row's noise an estimate may carry, near the data. On real tables
+this touches under 1% of narrow windows, which hold all of the absurd answers."""
 
 
 class Moments(NamedTuple):
@@ -33,69 +39,130 @@ class Moments(NamedTuple):
     """The covariances: (queries, terms, terms) and (queries, terms, values)."""
     squares: Array
     """The sum of squared attention weights: one over the effective number of keys."""
+    extent: Array
+    """How far each term ranges over all the keys, of shape (queries, terms)."""
+    noise_z: Array
+    noise_zz: Array
+    """The mean and covariance of z under the squared weights. Engines do not sum these,
+    and their moments hold ``z`` and ``zz`` here."""
 
     @classmethod
-    def of_products(cls, sums: Sums, products: Array, squares: Array) -> Moments:
+    def of_products(
+        cls, sums: Sums, products: Array, squares: Array, extent: Array
+    ) -> Moments:
         """Centre the weighted means of ``(1, z) (1, z, y)ᵀ``."""
         size = products.shape[1] - 1
         means = products[:, 0, 1:]
         spread = products[:, 1:, 1:] - means[:, :size, None] * means[:, None, :]
-        zz, zy = spread[..., :size], spread[..., size:]
-        return cls(
-            sums.log_scale,
-            sums.totals[:, 0],
+        z, y, zz, zy = (
             means[:, :size],
             means[:, size:],
-            zz,
-            zy,
-            squares,
+            spread[..., :size],
+            spread[..., size:],
         )
+        extent = np.broadcast_to(extent, z.shape)
+        return cls(
+            sums.log_scale, sums.totals[:, 0], z, y, zz, zy, squares, extent, z, zz
+        )
+
+    def moved(self, z: Array, zz: Array, zy: Array) -> Moments:
+        """Return an engine's moments for other terms."""
+        return self._replace(z=z, zz=zz, zy=zy, noise_z=z, noise_zz=zz)
+
+    def only(self, observed: Array | None) -> Moments:
+        """Leave each query the terms that it has values for; the rest get no slope."""
+        if observed is None:
+            return self
+        pairs = observed[:, :, None] & observed[:, None, :]
+        return self._replace(
+            z=self.z * observed,
+            zz=np.where(pairs, self.zz, np.eye(observed.shape[1])),
+            zy=self.zy * observed[:, :, None],
+        )
+
+    def take(self, rows: Array) -> Moments:
+        return Moments(0.0, *(part[rows] for part in self[1:]))
 
     @property
     def empty(self) -> Array:
         return self.mass == 0
 
     def merge(self, other: Moments) -> Moments:
-        """Pool the moments of two disjoint sets of keys, without cancelling.
-
-        With shares a and b: cov = a cov₁ + b cov₂ + a b Δz Δyᵀ (Chan, Golub and
-        LeVeque).
-        """
+        """Pool the moments of two disjoint sets of keys."""
         mine = Sums(self.log_scale, np.outer(self.mass, [1, 1, 0]))
         both = mine.merge(Sums(other.log_scale, np.outer(other.mass, [1, 0, 1])))
         a, b = np.hsplit(both.means(), 2)
-        dz, dy = self.z - other.z, self.y - other.y
-        between, left, right = (a * b * dz)[:, :, None], a[:, :, None], b[:, :, None]
+        dz, dy, apart = self.z - other.z, self.y - other.y, self.noise_z - other.noise_z
+        first, second = a**2 * self.squares[:, None], b**2 * other.squares[:, None]
+        c, d = ratio(first, first + second), ratio(second, first + second)
         return Moments(
             both.log_scale,
             both.totals[:, 0],
             a * self.z + b * other.z,
             a * self.y + b * other.y,
-            left * self.zz + right * other.zz + between * dz[:, None],
-            left * self.zy + right * other.zy + between * dy[:, None],
-            a[:, 0] ** 2 * self.squares + b[:, 0] ** 2 * other.squares,
+            _pooled(a, self.zz, b, other.zz, dz, dz),
+            _pooled(a, self.zy, b, other.zy, dz, dy),
+            (first + second)[:, 0],
+            np.maximum(self.extent, other.extent),
+            c * self.noise_z + d * other.noise_z,
+            _pooled(c, self.noise_zz, d, other.noise_zz, apart, apart),
         )
 
     def inverse(self, alpha: float, n_linear: int | None = None) -> tuple[Array, Array]:
-        """Invert the ridged covariance; also return which ones were singular.
+        """Invert the ridged covariance; also return which ones lost a direction.
 
-        The terms after the first ``n_linear`` are quadratic.
+        The terms after the first ``n_linear`` are quadratic. Where the fit would
+        magnify the noise too much, the weakest directions are dropped until it does
+        not.
         """
-        size = self.z.shape[1]
-        ridge = alpha * self.squares
+        n_linear = n_linear or self.z.shape[1]
+        inverse, singular = self._inverse(alpha, n_linear, RANK_TOLERANCE)
+        rows = np.flatnonzero(self._is_wild(inverse, n_linear))
+        singular[rows], tolerance = True, RANK_TOLERANCE
+        while len(rows):
+            some, tolerance = self.take(rows), 10 * tolerance
+            inverse[rows] = some._inverse(alpha, n_linear, tolerance)[0]
+            rows = rows[some._is_wild(inverse[rows], n_linear)]
+        return inverse, singular
+
+    def _inverse(
+        self, alpha: float, n_linear: int, tolerance: float
+    ) -> tuple[Array, Array]:
+        size, ridge = self.z.shape[1], alpha * self.squares
         matrix = self.zz + ridge[:, None, None] * np.eye(size)
-        scale = np.abs(np.einsum("qii->qi", matrix)) + self.z**2
+        # A window that is far wider than the data is judged by the data's extent.
+        unit = np.where(self.extent > 0, self.extent.clip(1e-140, 1.0), 1.0)
+        scale = unit**2 + np.abs(np.einsum("qii->qi", matrix)) + self.z**2
         if size == 1:
-            singular = ~(matrix[:, 0, 0] > RANK_TOLERANCE * scale[:, 0] + 1e-280)
+            singular = ~(matrix[:, 0, 0] > tolerance * scale[:, 0])
             return 1 / np.where(singular[:, None, None], np.inf, matrix), singular
-        safe = ridge > 1e3 * RANK_TOLERANCE * scale.max(axis=1, initial=0.0)
+        safe = ridge > tolerance * scale.max(axis=1, initial=0.0)
         inverse, singular = np.empty_like(matrix), np.zeros(len(matrix), dtype=bool)
         inverse[safe] = np.linalg.inv(matrix[safe])
         if size and not safe.all():
-            inverse[~safe], singular[~safe] = _pseudo_inverse(
-                matrix[~safe], scale[~safe], n_linear or size
+            inverse[~safe], singular[~safe] = determined_inverse(
+                matrix[~safe], scale[~safe], n_linear, tolerance
             )
         return inverse, singular
+
+    def _is_wild(self, inverse: Array, n_linear: int) -> Array:
+        """Whether the norm of the keys' weights is beyond what the distance explains.
+
+        Extrapolating from well-spread keys magnifies noise too, and is meant to. So the
+        limit grows with the query's distance, in bandwidths or in extents of the data.
+        """
+        lever = self.lever(inverse)
+        shift = 1 + np.einsum("qi,qi->q", lever, self.noise_z - self.z)
+        squared_norm = self.squares * (shift**2 + quadratic_form(self.noise_zz, lever))
+        wild = squared_norm > MOST_MAGNIFIED**2
+        z, extent = self.z[wild], self.extent[wild]
+        with np.errstate(over="ignore"):
+            far = np.maximum(
+                (z[:, :n_linear] ** 2).sum(axis=1),
+                (ratio(2 * z, extent) ** 2).sum(axis=1),
+            )
+            wild[wild] = squared_norm[wild] > 16 * far
+        return wild
 
     def lever(self, inverse: Array) -> Array:
         """Return ``g``, for which key j's weight is ``a_j (1 + g·(z_j - z))``."""
@@ -106,20 +173,16 @@ class Moments(NamedTuple):
         return self.y + np.einsum("qi,qic->qc", self.lever(inverse), self.zy)
 
 
-def _pseudo_inverse(matrix: Array, scale: Array, n_linear: int) -> tuple[Array, Array]:
-    """Invert on the determined directions, which are judged free of units."""
-    unit = 1 / np.sqrt(np.where(scale > 1e-280, scale, 1.0))
-    sizes, vectors = np.linalg.eigh(matrix * unit[:, :, None] * unit[:, None, :])
-    vectors *= unit[:, :, None]
-    lost = sizes <= RANK_TOLERANCE
-    singular = lost[:, 0]
-    if singular.any():
-        # Slope 0 along the lost directions, which come first, in bandwidth units.
-        # Curvature costs far more, so a window that determines only a line gets one.
-        cost = np.where(np.arange(len(sizes.T)) < n_linear, 1.0, 1e6)[:, None]
-        some = cost * vectors[singular]
-        axes = np.linalg.qr(some)[0] * lost[singular, None, :]
-        vectors[singular] = (some - axes @ (axes.swapaxes(1, 2) @ some)) / cost
-    return ratio(vectors, (sizes * ~lost)[:, None, :]) @ vectors.swapaxes(
-        1, 2
-    ), singular
+def quadratic_form(matrix: Array, vector: Array) -> Array:
+    return np.einsum("qi,qi->q", np.einsum("qij,qj->qi", matrix, vector), vector)
+
+
+def _pooled(
+    a: Array, first: Array, b: Array, second: Array, left: Array, right: Array
+) -> Array:
+    """Pool covariances with shares a and b, whose means differ by left and right.
+
+    This is the update of Chan, Golub and LeVeque, in which nothing cancels.
+    """
+    between = (a * b * left)[:, :, None] * right[:, None]
+    return a[:, :, None] * first + b[:, :, None] * second + between

@@ -13,7 +13,7 @@ from .._utils.arrays import Array, Index, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .mean import Attention, Smoother
-from .moments import Moments
+from .moments import MOST_MAGNIFIED, Moments, quadratic_form
 
 # Beyond this many terms, one set of columns for many queries is too large to pay.
 _MOST_SHARED_TERMS = 100
@@ -74,19 +74,19 @@ class LocalPolynomial(Smoother):
         """The most queries whose moments are held at once."""
         return max(2**21 // (self.depth * (self.depth + self.keys.values.shape[1])), 1)
 
-    def predict(self, queries: Queries, workers: Workers) -> Array:
-        def fit(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
-            if smoother is not self:
-                return smoother.predict(part, workers), np.zeros(len(part), dtype=bool)
-            result = np.empty((len(part), len(self.y_offset)))
-            empty = np.empty(len(part), dtype=bool)
-            for rows in even_slices(len(part), self.batch_size):
-                moments, inverse = self.solve(part.take(rows), workers)
-                result[rows] = moments.estimate(inverse) + self.y_offset
-                empty[rows] = moments.empty
-            return result, empty
+    def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+        result = np.empty((len(queries), len(self.y_offset)))
+        empty = np.empty(len(queries), dtype=bool)
+        for rows in even_slices(len(queries), self.batch_size):
+            moments, inverse = self.solve(queries.take(rows), workers)
+            result[rows] = moments.estimate(inverse) + self.y_offset
+            empty[rows] = moments.empty
+        return result, empty
 
-        return self.with_fallback(queries, fit)
+    @property
+    def masks_gaps(self) -> bool:
+        # In the span of the keys, an axis mixes all the features.
+        return super().masks_gaps and self.terms.basis is None
 
     def invert(self, moments: Moments) -> tuple[Array, Array]:
         return moments.inverse(self.alpha, self.terms.n_axes)
@@ -108,14 +108,25 @@ class LocalPolynomial(Smoother):
             moments = self._centred_moments(queries, workers)
             return moments, self.invert(moments)[0]
         moments, noise = self._summed_moments(queries, workers)
+        observed = terms.observed(queries.points)
+        moments, noise = (
+            moments.only(observed),
+            noise if observed is None else noise * observed,
+        )
         inverse, singular = self.invert(moments)
         # An error in a variance reaches the estimate through the inverse, and grows
         # with the query's distance from the window's mean.
-        leverage = np.abs(np.einsum("qi,qi->q", moments.lever(inverse), moments.z))
+        lever = moments.lever(inverse)
+        leverage = np.abs(np.einsum("qi,qi->q", lever, moments.z))
         error = np.einsum("qi,qii->q", noise, np.abs(inverse)) * np.sqrt(1 + leverage)
-        doubtful = (singular | (error > tolerance)) & ~moments.empty
+        # The squared norm of the keys' weights is at most max(a) (1 + gᵀ zz g).
+        heaviest = np.sqrt(moments.squares) if self.alpha else 1.0
+        norms = heaviest * (1 + quadratic_form(moments.zz, lever))
+        doubtful = singular | (error > tolerance) | (norms > MOST_MAGNIFIED**2)
+        doubtful &= ~moments.empty
         if doubtful.any():
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())
+            moments = Moments(*(np.array(part) for part in moments))  # some are views
             for whole, part in zip(moments, exact):
                 whole[doubtful] = part
             inverse[doubtful] = self.invert(exact)[0]
@@ -127,31 +138,33 @@ class LocalPolynomial(Smoother):
         """Return moments from sums, and the error in each term's variance."""
         terms, products = self.terms, self._products
         sums, error, origins = self.engines.sums(queries, products, workers)
-        mass = sums.totals[:, 0]
+        mass, extent = sums.totals[:, 0], terms.expand(terms.extent)
         means = products.unpack(ratio(sums.totals, mass[:, None]))
         noise = error[:, None] * (
-            np.einsum("qii->qi", means[:, 1:, 1 : self.depth]) + terms.typical**2
+            np.einsum("qii->qi", means[:, 1:, 1 : self.depth])
+            + np.minimum(extent, 1.0) ** 2
         )
         squares = np.zeros_like(mass)
         if sums.squares is not None:
             squares = ratio(ratio(sums.squares, mass), mass)
-        moments = Moments.of_products(sums, means, squares)
+        moments = Moments.of_products(sums, means, squares, extent)
         # The sums were taken about an origin that many queries share.
         shift = terms.offsets(
             origins, terms.local_coordinates.coordinates(queries.points)
         )
         if self.degree == 1:
-            return moments._replace(z=moments.z + shift), noise
+            return moments.moved(moments.z + shift, moments.zz, moments.zy), noise
         # terms(z + shift) = move @ terms(z) + terms(shift), for each query.
         move = np.eye(terms.size) + np.tensordot(shift, terms.derivatives, 1)
         z = np.einsum("qij,qj->qi", move, moments.z) + terms.expand(shift)
         zz = move @ moments.zz @ move.swapaxes(1, 2)
         noise = np.einsum("qij,qj->qi", move**2, noise)
-        return moments._replace(z=z, zz=zz, zy=move @ moments.zy), noise
+        return moments.moved(z, zz, move @ moments.zy), noise
 
     def _centred_moments(self, queries: Queries, workers: Workers) -> Moments:
         size, n_values = self.terms.size, len(self.y_offset)
         shapes = [(), (), (size,), (n_values,), (size, size), (size, n_values), ()]
+        shapes += [(size,), (size,), (size, size)]
         moments = Moments(*(np.empty((len(queries), *shape)) for shape in shapes))
 
         def store(attention: Attention) -> None:
@@ -168,8 +181,10 @@ class LocalPolynomial(Smoother):
         weights = attention.weights[:, columns]
         origins = terms.local_coordinates.coordinates(attention.queries.points)[:, None]
         z = terms.offsets(terms.keys[attention.keys][columns], origins)
+        extent = np.broadcast_to(terms.extent, (len(z), terms.n_axes))
         if attention.radius is not None:
             z = ratio(z, attention.radius[:, None, None])
+            extent = ratio(extent, attention.radius[:, None])
         centred = terms.expand(z)
         mean = weights[:, None] @ centred
         centred -= mean
@@ -180,9 +195,23 @@ class LocalPolynomial(Smoother):
         zy = weighted @ values - weighted.sum(axis=2)[:, :, None] * y[:, None]
         squares = np.einsum("qk,qk->q", weights, weights)
         zz = weighted @ centred
+        shift = ratio((weighted @ weights[:, :, None])[..., 0], squares[:, None])
+        noise_zz = ratio(weighted @ weighted.swapaxes(1, 2), squares[:, None, None])
+        noise_zz -= shift[:, :, None] * shift[:, None, :]
+        z, extent = mean[:, 0], terms.expand(extent)
         moments = Moments(
-            attention.log_scale, attention.mass, mean[:, 0], y, zz, zy, squares
+            attention.log_scale,
+            attention.mass,
+            z,
+            y,
+            zz,
+            zy,
+            squares,
+            extent,
+            z + shift,
+            noise_zz,
         )
+        moments = moments.only(terms.observed(attention.queries.points))
         return Neighbourhood(columns, weights, centred, values, moments)
 
     def key_weights(self, attention: Attention) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import re
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,18 +11,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.arrays import Array
-
-_DIGITS = r"(\d[\d,.'’\s]*|[.,]\d+)(e[+-]?\d+)?"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DISGUISES = {
-    "dates": re.compile(
-        r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([\st].*)?"
-        r"|\d{4}[-/]\d\d|\d\d?:\d\d(:[\d.]+)?\s*([ap]m)?"
-        rf"|([a-z]+,?\s)?(\d\d?[a-z]{{0,2}}[\s-])?{_MONTH}[\s,-]+\d.*"
-    ),
-    "numbers": re.compile(rf"[(+\-−$€£¥\s]*{_DIGITS}[)%$€£¥\s]*"),
-}
-_PLACEHOLDERS = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
 class Column(NamedTuple):
@@ -34,6 +21,7 @@ class Column(NamedTuple):
     missing: Array
     declared: bool = False
     """Whether its type says that it holds categories."""
+    zone: str | None = None
 
 
 def is_frame(data: Any) -> bool:
@@ -51,6 +39,8 @@ def read_column(source: Any, label: str) -> Column:
     if str(getattr(source, "dtype", "")).startswith("period"):  # pandas alone has them
         source = source.dt.to_timestamp()
     series = nw.from_native(source, series_only=True)
+    if series.dtype.is_nested():
+        raise _nested_error(label)
     cells, dtype = series.to_numpy(), series.dtype
     declared = dtype in (nw.Categorical, nw.Enum)
     if dtype.is_integer() and cells.dtype.kind == "f" and (abs(cells) >= 2**53).any():
@@ -61,7 +51,9 @@ def read_column(source: Any, label: str) -> Column:
         cells = np.where(series.is_null().to_numpy(), np.array(None), cells)
     column = _read_cells(cells, label)._replace(declared=declared)
     if column.kind == "date" and getattr(dtype, "time_zone", None):
-        return column._replace(kind="zoned date")
+        return column._replace(
+            kind="zoned date", zone=getattr(dtype, "time_zone", None)
+        )
     return column
 
 
@@ -75,11 +67,33 @@ def _read_cells(cells: Array, label: str) -> Column:
     return Column(kind, cells, missing)
 
 
+def _nested_error(label: str) -> ValueError:
+    return ValueError(
+        f"{label} holds lists, arrays or records. Give each of their parts a column."
+    )
+
+
+def unmasked(data: Any) -> Array:
+    """Return an array with gaps in place of a mask."""
+    array = np.asarray(data)
+    if not (np.ma.isMA(data) and np.ma.is_masked(data)):
+        return array
+    kind = array.dtype.kind
+    gap = (
+        np.array("NaT", array.dtype)
+        if kind in "mM"
+        else np.array(np.nan if kind in "fiub" else None)
+    )
+    return np.where(data.mask, gap, array.astype(object) if kind in "US" else array)
+
+
 def _kind_of(cell: Any) -> str:
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return "empty"
     if isinstance(cell, str | bytes):
         return "text"
+    if isinstance(cell, list | set | np.ndarray):
+        return "nested"
     if isinstance(cell, bool | np.bool_):
         return "boolean"
     if isinstance(cell, dt.date | np.datetime64):
@@ -97,6 +111,8 @@ def _read_objects(cells: Array, label: str) -> Column:
     kinds = [_kind_of(cell) for cell in cells]
     missing = np.array([kind == "empty" for kind in kinds], dtype=bool)
     found = set(kinds) - {"empty"}
+    if "nested" in found:
+        raise _nested_error(label)
     timed = found & {"date", "zoned date", "duration"}
     if timed and len(found) > 1:
         raise ValueError(
@@ -123,11 +139,19 @@ def _numpy_time(cell: Any) -> Any:
     return np.datetime64(cell)
 
 
-def seconds_of(cells: Array, origin: int = 0) -> Array:
-    """Return dates as seconds after ``origin``, or durations as seconds."""
+def seconds_of(cells: Array, origin: int = 0, ticks: int = 1) -> Array:
+    """Return dates after ``origin``, or durations, in ``ticks`` to the second."""
     whole = cells.astype(f"{cells.dtype.kind}8[s]")
-    rest = (cells - whole) / np.timedelta64(1, "s")
-    return (whole.view(np.int64) - origin) + rest
+    rest = (cells - whole) / np.timedelta64(10**9 // ticks, "ns")
+    return (whole.view(np.int64) - origin) * float(ticks) + rest
+
+
+def ticks_of(cells: Array) -> int:
+    """Return the fewest ticks to the second in which all these times are whole."""
+    rest = (cells - cells.astype(f"{cells.dtype.kind}8[s]")).astype("m8[ns]")
+    return next(
+        10**k for k in (0, 3, 6, 9) if not (rest.view(np.int64) % 10 ** (9 - k)).any()
+    )
 
 
 def duration_in_seconds(value: Any) -> float | None:
@@ -136,15 +160,4 @@ def duration_in_seconds(value: Any) -> float | None:
         raise ValueError(f"{value!r} has no fixed length. Give a timedelta in days.")
     if isinstance(value, dt.timedelta | np.timedelta64):
         return float(seconds_of(np.array([_numpy_time(value)]))[0])
-    return None
-
-
-def disguise_of(levels: list[Any]) -> tuple[str, Any] | None:
-    """Say whether text is mostly "numbers" or "dates", with an example."""
-    texts = {str(level).strip().lower(): level for level in levels}
-    telling = [text for text in texts if text not in _PLACEHOLDERS]
-    for name, pattern in _DISGUISES.items():
-        matches = [text for text in telling if pattern.fullmatch(text)]
-        if matches and 2 * len(matches) >= len(telling):
-            return name, texts[matches[0]]
     return None

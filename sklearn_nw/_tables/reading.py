@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._utils.arrays import Array
-from .._utils.validation import check_magnitude
-from .columns import Column, is_frame, read_column
+from .._utils.validation import check_magnitude, is_named
+from .columns import Column, is_frame, read_column, unmasked
 from .schema import Schema, describe_column, encode_column, labels_of, listed_categories
 
 
@@ -29,9 +29,7 @@ def as_table(X: Any) -> Any:
     """Return a frame, a sparse matrix or a 2-D array that keeps each cell's type."""
     if sparse.issparse(X) or (is_frame(X) and all(X.shape)):
         return X
-    array = np.asarray(X)
-    if np.ma.isMA(X):
-        array = np.where(np.ma.getmaskarray(X), np.nan, array)
+    array = unmasked(X)
     if array.dtype.kind in "US":
         array = np.asarray(X, dtype=object)
     if array.ndim != 2 or not array.size:
@@ -41,6 +39,8 @@ def as_table(X: Any) -> Any:
 
 
 def is_numeric(X: Any) -> bool:
+    if nw.dependencies.is_pandas_dataframe(X):  # far faster on thousands of columns
+        return all(dtype.kind in "iuf" for dtype in X.dtypes)
     if is_frame(X):
         return all(
             t.is_integer() or t.is_float() for t in nw.from_native(X).schema.dtypes()
@@ -49,6 +49,8 @@ def is_numeric(X: Any) -> bool:
 
 
 def series_of(X: Any) -> list[Any]:
+    if nw.dependencies.is_pandas_dataframe(X):  # narwhals refuses repeated names
+        return [series for _, series in X.items()]
     if is_frame(X):
         return [series.to_native() for series in nw.from_native(X).iter_columns()]
     return list((X.toarray() if sparse.issparse(X) else X).T)
@@ -59,11 +61,12 @@ def columns_of(X: Any, labels: list[str]) -> list[Column]:
 
 
 def read_training(
-    estimator: Any, X: Any, booleans: bool = True
+    estimator: Any, X: Any, per_feature: bool = True
 ) -> tuple[Any, Schema | None]:
     """Return a numeric copy of X, and its schema unless it is plain numbers.
 
-    ``booleans`` says whether "auto" takes a frame's boolean columns as categories.
+    Only a metric with a width ``per_feature`` takes booleans as categories, and lets
+    each time have its own unit.
     """
     X = as_table(X)
     validate_data(estimator, X, skip_check_array=True)
@@ -74,11 +77,15 @@ def read_training(
     labels = labels_of(names, n_features)
     columns, schema = columns_of(X, labels), []
     guess = listed is None and is_frame(X)
+    shared = getattr(estimator, "bandwidth", None)
+    in_ticks = per_feature and (n_features == 1 or not is_named(shared, "loo_shared"))
     for j, (column, label) in enumerate(zip(columns, labels)):
-        natural = column.kind == "text" or (booleans and column.kind == "boolean")
+        natural = column.kind == "text" or (per_feature and column.kind == "boolean")
         category = (column.declared or natural) if guess else j in (listed or ())
         schema.append(
-            describe_column(column, label, category, guess and not column.declared)
+            describe_column(
+                column, label, category, guess and not column.declared, in_ticks
+            )
         )
     return _encoded(estimator, X, columns, schema), schema
 

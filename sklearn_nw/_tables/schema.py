@@ -1,7 +1,11 @@
 """From a table's columns to one matrix of numbers, the same way in every call.
 
 A schema is a list with one plain dict per column, and is part of the pickle format:
-``label``, ``kind``, and ``levels`` for a category or ``origin`` for a date.
+``label``, ``kind``, and ``levels`` for a category or ``origin`` and ``zone`` for a
+date.
+
+Times are held in ``ticks`` to the second, in which they are whole numbers. As seconds,
+0.7 - 0.4 would be below 0.3, and a key on a window's edge would fall inside it.
 """
 
 from __future__ import annotations
@@ -10,11 +14,13 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._utils.arrays import Array
-from .._utils.validation import is_whole, name_column
-from .columns import Column, disguise_of, duration_in_seconds, seconds_of
+from .._utils.arrays import Array, Bandwidth
+from .._utils.validation import check_bandwidth, is_named, is_whole, name_column
+from .columns import Column, duration_in_seconds, seconds_of, ticks_of
+from .labels import check_guessed_labels, warn_of_near_matches
 
 Schema = list[dict[str, Any]]
 
@@ -38,14 +44,32 @@ def position(name: str, feature: Any, names: list[Any] | None, n_features: int) 
     )
 
 
+def by_position(
+    name: str, argument: Any, names: list[Any] | None, n_features: int
+) -> dict[int, Any] | None:
+    """Return a mapping or a labelled Series by position, and None for anything else.
+
+    Where X has no names, the labels of a Series mean nothing.
+    """
+    if isinstance(argument, Mapping) or (
+        names and nw.dependencies.is_pandas_series(argument)
+    ):
+        return {position(name, f, names, n_features): v for f, v in argument.items()}
+    return None
+
+
 def listed_categories(
     argument: Any, names: list[Any] | None, n_features: int
 ) -> set[int] | None:
     """Return the positions that ``categorical_features`` lists, or None for "auto"."""
-    if isinstance(argument, str) and argument == "auto":
+    if is_named(argument, "auto"):
         return None
     if argument is None:
         return set()
+    if np.asarray(argument).dtype == bool and (
+        labelled := by_position("categorical_features", argument, names, n_features)
+    ):
+        return {j for j, flag in labelled.items() if flag}
     if np.ndim(argument) != 1:
         raise ValueError(
             "categorical_features must be 'auto', None, or a list of indices, names or "
@@ -64,26 +88,31 @@ def listed_categories(
 
 
 def describe_column(
-    column: Column, label: str, category: bool, guessed: bool
+    column: Column, label: str, category: bool, guessed: bool, in_ticks: bool
 ) -> dict[str, Any]:
     """Return a column's entry in the schema; ``guessed`` says nobody asked for it."""
     entry: dict[str, Any] = {"label": label, "kind": column.kind}
     cells = column.cells[~column.missing]
     if category and column.kind != "empty":
-        levels = [_plain(level) for level in dict.fromkeys(_hashable(cells))]
-        disguise = guessed and column.kind == "text" and disguise_of(levels)
-        if disguise:
+        try:
+            levels = [_plain(level) for level in dict.fromkeys(_hashable(cells))]
+        except TypeError as error:
             raise ValueError(
-                f"{label} holds {disguise[0]} stored as text, such as {disguise[1]!r}. "
-                f"Convert it to {disguise[0]}; or, if they are labels, give it a "
-                "category type or list it in categorical_features."
-            )
+                f"{label} holds cells that cannot be labels: {error}. Encode it."
+            ) from error
+        if guessed and column.kind == "text":
+            check_guessed_labels(levels, len(cells), label)
+        warn_of_near_matches(levels, levels, label)
         entry.update(kind="category", of=column.kind, levels=sorted(levels, key=repr))
     elif column.kind in ("date", "zoned date"):
         # Counting from the first date keeps fractions of a second exact.
         entry["origin"] = int(cells.min().astype("M8[s]").astype(np.int64))
     elif column.kind in ("boolean", "text"):
         entry["kind"] = "number"
+    if in_ticks and entry["kind"] in TIMES:
+        entry["ticks"] = ticks_of(cells)
+    if column.zone:
+        entry["zone"] = column.zone
     return entry
 
 
@@ -119,9 +148,13 @@ def encode_column(column: Column, entry: dict[str, Any], parse_text: bool) -> Ar
         )
     if kind == "category":
         codes = {level: code for code, level in enumerate(entry["levels"])}
-        cells = np.array([codes.get(cell, -1) for cell in _hashable(cells)])
+        labels = _hashable(cells)
+        cells = np.array([codes.get(cell, -1) for cell in labels])
+        if (cells < 0).any():
+            unseen = [level for level in dict.fromkeys(labels) if level not in codes]
+            warn_of_near_matches(unseen, entry["levels"], label)
     elif kind in TIMES:
-        cells = seconds_of(cells, entry.get("origin", 0))
+        cells = seconds_of(cells, entry.get("origin", 0), entry.get("ticks", 1))
     numbers[~column.missing] = cells
     return numbers
 
@@ -157,12 +190,34 @@ def in_seconds(name: str, value: Any, entries: Schema) -> Any:
     return seconds
 
 
-def read_bandwidth(bandwidth: Any, schema: Schema) -> Any:
-    """Return the ``bandwidth`` argument with its timedeltas in seconds."""
+def ticks_in(schema: Schema) -> Array:
+    return np.array([entry.get("ticks", 1) for entry in schema], dtype=float)
+
+
+def _in_ticks(seconds: Any, ticks: Any) -> Array:
+    """Convert a length; 0.07 s is 70 ms exactly, although 0.07 × 1000 is not 70."""
+    lengths = seconds * ticks
+    whole = np.round(lengths)
+    return np.where((ticks > 1) & np.isclose(lengths, whole, 1e-14, 0), whole, lengths)
+
+
+def read_bandwidth(bandwidth: Any, schema: Schema, names: list[Any] | None) -> Any:
+    """Return the ``bandwidth`` argument by position, with its timedeltas in seconds."""
+    labelled = by_position("bandwidth", bandwidth, names, len(schema))
+    if labelled is not None:
+        bandwidth = [labelled[j] for j in sorted(labelled)]
     if isinstance(bandwidth, list | tuple) or np.ndim(bandwidth) == 1:
         pairs = enumerate(bandwidth)
         return [in_seconds("bandwidth", width, schema[j : j + 1]) for j, width in pairs]
     return in_seconds("bandwidth", bandwidth, schema)
+
+
+def bandwidth_in_ticks(bandwidth: Any, schema: Schema) -> Any:
+    """Turn widths in seconds into the units of the coded columns; pass on a rule."""
+    ticks = ticks_in(schema)
+    if isinstance(bandwidth, str) or (ticks == 1).all():
+        return bandwidth
+    return _in_ticks(check_bandwidth(bandwidth, len(schema), per_feature=True), ticks)
 
 
 def read_periods(
@@ -187,9 +242,19 @@ def read_periods(
                 f"period needs numbers, and {schema[j]['label']} is a category. "
                 "Convert it."
             )
-        periods[j] = float(length)
+        periods[j] = float(_in_ticks(float(length), ticks_in(schema)[j]))
     return periods
 
 
 def categories_in(schema: Schema) -> list[int]:
     return [j for j, entry in enumerate(schema) if entry["kind"] == "category"]
+
+
+def bandwidth_in_seconds(bandwidth: Bandwidth, given: Any, schema: Schema) -> Bandwidth:
+    """Undo ``bandwidth_in_ticks`` on the widths that came of the argument ``given``."""
+    ticks = ticks_in(schema)
+    if (ticks == 1).all():
+        return bandwidth
+    if isinstance(given, Real):
+        return float(given)
+    return bandwidth / (ticks if np.ndim(bandwidth) else float(ticks[0]))

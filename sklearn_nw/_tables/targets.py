@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._utils.arrays import Array
+from .._utils.validation import refuse_masked
+from .columns import is_frame, is_series, read_column
+from .reading import is_numeric, series_of
+from .schema import TIMES
 
 
 def require_target(estimator: Any, y: Any) -> None:
@@ -22,18 +27,23 @@ def require_target(estimator: Any, y: Any) -> None:
 
 def refuse_times(y: Any) -> None:
     """Dates would turn into counts of whatever unit they happen to be stored in."""
-    if not sparse.issparse(y) and (
-        getattr(getattr(y, "dtype", None), "kind", "") == "M"
-        or np.asarray(y).dtype.kind in "mM"
-    ):
-        raise ValueError(
-            "y holds dates or durations. Convert it to numbers, such as seconds."
-        )
+    if sparse.issparse(y) or (is_frame(y) and is_numeric(y)):
+        return
+    columns = (
+        series_of(y) if is_frame(y) else [y if is_series(y) else np.asarray(y).ravel()]
+    )
+    for column in columns:
+        plain = isinstance(column, np.ndarray) and column.dtype.kind not in "mMO"
+        if not plain and read_column(column, "y").kind in TIMES:
+            raise ValueError(
+                "y holds dates or durations. Convert it to numbers, such as seconds."
+            )
 
 
 def read_numbers(y: Any) -> Array:
     """Return a finite float copy of y, with one or two axes."""
     refuse_times(y)
+    refuse_masked("y", y)
     y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
     assert_all_finite(y, input_name="y")
     return y
@@ -41,9 +51,13 @@ def read_numbers(y: Any) -> Array:
 
 def read_classes(y: Any) -> tuple[Array, Array]:
     """Return the sorted classes and one indicator column for each."""
-    y = column_or_1d(y, warn=True)
-    if y.dtype == object and any(label is None for label in y):
-        raise ValueError("y contains None. Drop the rows that have no label.")
+    refuse_masked("y", y)
+    gaps = is_series(y) and nw.from_native(y, series_only=True).null_count()
+    y = column_or_1d(y, warn=True) if not gaps else y
+    if gaps or (y.dtype == object and read_column(y, "y").missing.any()):
+        raise ValueError(
+            "y contains None, NA or NaN. Drop the rows that have no label."
+        )
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)

@@ -26,7 +26,12 @@ def filled_column(source: Any, entry: dict[str, Any], numbers: Array) -> Any:
         return numbers
     cells = column.cells.astype(object)
     if holds in TIMES:
-        cells = _with_times(column, entry.get("origin", 0), np.array(fills), holds)
+        cells = _with_times(
+            column,
+            entry.get("origin", 0),
+            np.array(fills) / entry.get("ticks", 1),
+            holds,
+        )
     else:
         cells[column.missing] = fills
     if isinstance(source, np.ndarray):
@@ -37,7 +42,11 @@ def filled_column(source: Any, entry: dict[str, Any], numbers: Array) -> Any:
         zoned = holds == "zoned date"
         fills = [_time_like(example, time, zoned) for time in cells[column.missing]]
     if column.kind == "empty" and not column.declared:  # it has no type to keep
-        return nw.new_series("", fills, backend=series.implementation).to_native()
+        new = nw.new_series("", fills, backend=series.implementation)
+        zone = getattr(series.dtype, "time_zone", None) or entry.get("zone")
+        return (
+            new.dt.convert_time_zone(zone) if zone and holds == "zoned date" else new
+        ).to_native()
     if series.implementation.is_pandas_like():
         return _filled_pandas(source, column.missing, fills)
     if holds in TIMES:

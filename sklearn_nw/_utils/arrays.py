@@ -69,3 +69,10 @@ def sample(length: int, size: int) -> Array:
 def ratio(top: Array, bottom: Array) -> Array:
     """Divide, giving 0 where ``bottom`` is 0."""
     return top / np.where(bottom == 0, np.inf, bottom)
+
+
+def runs(first: Array, stop: Array) -> tuple[Array, Array]:
+    """Join the ranges from ``first`` to ``stop``; also give each number's range."""
+    lengths = stop - first
+    owner = np.repeat(np.arange(len(first)), lengths)
+    return owner, np.arange(len(owner)) + (stop - lengths.cumsum())[owner]

@@ -3,46 +3,44 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any caller is inside.
+_limiting = threading.Lock()
+_n_cores = cache(cpu_count)
 
-    Tiles are too small for BLAS threads to pay. The limit is process-wide, so
-    callers are counted, and the last one out restores it.
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, since tiles are too small for its threads to pay.
+
+    The limit is process-wide, and only the thread that set it can restore it. So the
+    first caller in owns it, and callers that overlap leave it alone.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-        self._controller: ThreadpoolController | None = None
-        self._limit: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._callers:
-                self._controller = self._controller or ThreadpoolController()
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-            self._callers += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limit.restore_original_limits()
-
-
-serial_blas = _SerialBlas()
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,12 @@ class Workers:
 
     n_jobs: int | None = None
     verbose: int = 0
+
+    @property
+    def n_threads(self) -> int:
+        """Threads of this process, whatever back end joblib has been given."""
+        n_jobs = self.n_jobs or 1
+        return n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1)
 
     def quiet(self) -> Workers:
         return Workers(self.n_jobs)
@@ -65,8 +69,8 @@ class Workers:
         """Do each task and return the results in order. One task starts no thread."""
         if len(tasks) <= 1:
             return self._collect(map(work, tasks), len(tasks))
-        threads = min(effective_n_jobs(self.n_jobs), len(tasks))
-        with serial_blas:
+        threads = min(self.n_threads, len(tasks))
+        with serial_blas():
             if threads == 1:
                 return self._collect(map(work, tasks), len(tasks))
             pool = ThreadPoolExecutor(threads)

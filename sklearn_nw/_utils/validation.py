@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
+import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -20,6 +23,11 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not isinstance(value, str | Integral) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def is_named(argument: Any, *names: str) -> bool:
+    """Compare an argument that may be an array with some names."""
+    return isinstance(argument, str) and argument in names
 
 
 def is_whole(value: Any) -> bool:
@@ -80,6 +88,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int, whole: bool = True) -> 
     """Return the weights as a new float array; a mere part of them may be all 0."""
     if sample_weight is None:
         return np.ones(n_rows)
+    refuse_masked("sample_weight", sample_weight)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
@@ -121,7 +130,7 @@ def check_magnitude(X: Any, names: list[str] | None) -> None:
 
 def check_alpha(alpha: Any) -> float | None:
     """Return the ridge, or None if it is left to the search."""
-    if isinstance(alpha, str) and alpha == "auto":
+    if is_named(alpha, "auto"):
         return None
     if not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf):
         raise ValueError(
@@ -170,3 +179,41 @@ def checked_weights(result: Any, shape: tuple[int, ...]) -> Array:
             "more."
         )
     return weights
+
+
+class ReliabilityWarning(UserWarning):
+    """A result is probably not what was meant. The text names the way out."""
+
+
+def warn_unreliable(message: str) -> None:
+    """Warn from the first caller outside this package."""
+    package = __name__.partition(".")[0] + "."
+    frames = enumerate(traceback.walk_stack(inspect.currentframe()), 1)
+    outside = (
+        i
+        for i, (f, _) in frames
+        if not f.f_globals.get("__name__", "").startswith(package)
+    )
+    warnings.warn(message, ReliabilityWarning, stacklevel=next(outside, 1))
+
+
+def refuse_masked(name: str, data: Any) -> None:
+    """NumPy would drop the mask, and read the fill values behind it as data."""
+    if np.ma.isMA(data) and np.ma.is_masked(data):
+        raise ValueError(
+            f"{name} contains masked cells, which count as NaN. Drop or fill them."
+        )
+
+
+def check_fits_in_memory(
+    what: str, shape: tuple[int, int], copies: int, way_out: str
+) -> None:
+    """Ask the system for the memory, untouched, before any work is done."""
+    try:
+        np.empty((copies, *shape))
+    except MemoryError:
+        gigabytes = 8e-9 * shape[0] * shape[1]
+        raise MemoryError(
+            f"{what} of {shape[0]:,} by {shape[1]:,} needs {gigabytes:,.1f} GB, "
+            f"too much for this machine. {way_out}"
+        ) from None

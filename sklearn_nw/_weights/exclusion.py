@@ -6,12 +6,13 @@ of its weight; leaving out all of them hides it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array, Index
+from .._utils.arrays import Array, Index, runs
 
 
 class Cells(NamedTuple):
@@ -21,6 +22,8 @@ class Cells(NamedTuple):
     columns: Array
     fraction: Array
     """The share of the key's weight that stays."""
+    n_rows: Array | int
+    """How many of the key's rows leave."""
 
     def hide(self, tile: Array, fill: float) -> None:
         """Overwrite the cells of which nothing stays.
@@ -38,21 +41,50 @@ class Cells(NamedTuple):
         """Return the rows that each cell of a (queries, keys) tile still counts for."""
         if self.fraction.any():
             counts, at = counts.copy(), (self.rows, self.columns)
-            counts[at] = np.maximum(counts[at] - 1, 1)
+            counts[at] = np.maximum(counts[at] - self.n_rows, 1)
         return counts
 
 
+class Exclusion(ABC):
+    """What each of some queries leaves out."""
+
+    n_rows: Any = 1
+    """The rows that are left out: one number, or one for each query."""
+    most_keys = 1
+    """The most keys that any query hides."""
+    self_weight_fraction: Array
+    """The share of each query's own key that stays."""
+
+    @abstractmethod
+    def take(self, rows: Index) -> Exclusion:
+        """Keep some of the queries."""
+
+    @abstractmethod
+    def among(self, chosen: Index) -> Exclusion:
+        """Keep some of the keys, where the queries are the keys themselves."""
+
+    @abstractmethod
+    def cells(self, chosen: Index) -> Cells:
+        """Find what is left out among some keys, which are in rising order."""
+
+
+def _located(keys: Array, chosen: Index) -> tuple[Array, Array]:
+    """Return which keys are among the chosen, and their positions there."""
+    if isinstance(chosen, slice):
+        found = (keys >= chosen.start) & (keys < chosen.stop)
+        return found, keys[found] - chosen.start
+    columns = np.searchsorted(chosen, keys)
+    found = np.append(chosen, -2)[columns] == keys
+    return found, columns[found]
+
+
 @dataclass(frozen=True)
-class Exclusion:
-    """Each query leaves out its own row, alone or with its copies."""
+class LeaveSelfOut(Exclusion):
+    """Each query leaves out its own row, alone or with its exact copies."""
 
     self_index: Array
     """The key that each query came from, or -1."""
     self_weight_fraction: Array
-    """The share of that key's weight that stays, because the row has copies."""
-
-    n_rows = most_keys = 1
-    """The rows that each query leaves out, and the most keys that any hides."""
 
     @classmethod
     def of_keys(cls, self_weight_fraction: Array) -> Exclusion:
@@ -60,22 +92,78 @@ class Exclusion:
         return cls(np.arange(len(self_weight_fraction)), self_weight_fraction)
 
     def take(self, rows: Index) -> Exclusion:
-        """Keep some of the queries."""
-        return Exclusion(self.self_index[rows], self.self_weight_fraction[rows])
+        return LeaveSelfOut(self.self_index[rows], self.self_weight_fraction[rows])
 
     def among(self, chosen: Index) -> Exclusion:
-        """Keep some of the keys, where the queries are the keys themselves."""
-        return Exclusion.of_keys(self.self_weight_fraction[chosen])
+        return self.of_keys(self.self_weight_fraction[chosen])
 
     def cells(self, chosen: Index) -> Cells:
-        """Find what is left out among some keys, which are in rising order."""
-        own = self.self_index
-        if isinstance(chosen, slice):
-            columns = own - chosen.start
-            found = (columns >= 0) & (own < chosen.stop)
-        else:
-            columns = np.searchsorted(chosen, own)
-            found = np.append(chosen, -2)[columns] == own
+        found, columns = _located(self.self_index, chosen)
         return Cells(
-            np.flatnonzero(found), columns[found], self.self_weight_fraction[found]
+            np.flatnonzero(found), columns, self.self_weight_fraction[found], 1
         )
+
+
+@dataclass(frozen=True)
+class LeaveGroupOut(Exclusion):
+    """Each query leaves out every row of its group."""
+
+    groups: Array
+    """Each query's group, as a number from 0."""
+    n_keys: int
+    members: Array
+    """``group * n_keys + key`` for each key with rows of a group, in rising order."""
+    fraction: Array
+    counts: Array
+    """For each member, the share of the key that stays, and the rows that leave."""
+    sizes: Array
+    """The rows in each group."""
+
+    @classmethod
+    def of_rows(cls, groups: Array, key_of_row: Array, weights: Array) -> LeaveGroupOut:
+        """Return the exclusion for queries that are the rows behind the keys."""
+        used, n_keys = key_of_row >= 0, int(key_of_row.max()) + 1
+        keys, weights = key_of_row[used], weights[used]
+        members, member, counts = np.unique(
+            groups[used] * n_keys + keys, return_inverse=True, return_counts=True
+        )
+        key = members % n_keys
+        share = np.bincount(member, weights) / np.bincount(keys, weights)[key]
+        fraction = np.where(counts == np.bincount(keys)[key], 0.0, 1 - share)
+        sizes = np.bincount(groups[used], minlength=groups.max() + 1)
+        return cls(groups, n_keys, members, fraction, counts, sizes)
+
+    @classmethod
+    def of_keys(cls, groups: Array) -> Exclusion:
+        return cls.of_rows(groups, np.arange(len(groups)), np.ones(len(groups)))
+
+    @property
+    def n_rows(self) -> Array:
+        return self.sizes[self.groups]
+
+    @property
+    def most_keys(self) -> int:  # type: ignore[override]
+        return int(self.n_rows.max(initial=0))
+
+    @property
+    def self_weight_fraction(self) -> Array:  # type: ignore[override]
+        return np.zeros(len(self.groups))
+
+    def take(self, rows: Index) -> Exclusion:
+        return replace(self, groups=self.groups[rows])
+
+    def among(self, chosen: Index) -> Exclusion:
+        return self.of_keys(self.groups[chosen])
+
+    def cells(self, chosen: Index) -> Cells:
+        ends = (
+            (chosen.start, chosen.stop)
+            if isinstance(chosen, slice)
+            else (chosen[0], chosen[-1] + 1)
+        )
+        base = self.groups * self.n_keys
+        first, stop = (np.searchsorted(self.members, base + end) for end in ends)
+        rows, members = runs(first, stop)
+        found, columns = _located(self.members[members] - base[rows], chosen)
+        members = members[found]
+        return Cells(rows[found], columns, self.fraction[members], self.counts[members])

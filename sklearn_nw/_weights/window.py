@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,10 +39,13 @@ class Window:
         kernel = GAUSSIAN if self.metric.is_distance else self.kernel
         return Window(self.metric, kernel, self.bandwidth)
 
-    def span_count(self, n_rows: int) -> int:
-        """Return the rank of the key at the window's edge, or 0 without ``span``."""
+    def span_count(self, n_rows: Any) -> Any:
+        """Return the rank of the key at the window's edge, or 0 without ``span``.
+
+        ``n_rows``, and so the result, may be an array with an entry for each query.
+        """
         if isinstance(self.span, float):
-            return max(2, int(self.span * n_rows + 1e-9))
+            return np.maximum(2, np.int64(self.span * n_rows + 1e-9))
         return self.span or 0
 
     def distances(self, queries: Queries, keys: Keys, chosen: Index) -> Array:
@@ -71,7 +75,7 @@ class Window:
             left_out.thin(tile.weights)
         return tile
 
-    def _weigh_ranked(self, u: Array, counts: Array, n_rows: int) -> Tile:
+    def _weigh_ranked(self, u: Array, counts: Array, n_rows: Any) -> Tile:
         radius = None
         if self.span is not None:
             radius = kth_smallest(u, counts, self.span_count(n_rows))
@@ -86,21 +90,24 @@ class Window:
         return Tile(log_scale, weights, radius)
 
 
-def kth_smallest(u: Array, counts: Array, k: int) -> Array:
+def kth_smallest(u: Array, counts: Array, k: Any) -> Array:
     """Return each row's k-th smallest entry, each counted ``counts`` times.
 
     A row with fewer than k finite entries gives its largest, or 0 if it has none.
     """
-    last = min(k, u.shape[1]) - 1
-    if k == 1:
+    most = int(np.max(k))
+    last = min(most, u.shape[1]) - 1
+    if most == 1:
         edge = u.min(axis=1)
-    elif counts.max() == 1:
+    elif counts.max() == 1 and np.min(k) == most:
         edge = np.partition(u, last, axis=1)[:, last]
     else:
         rows = np.arange(len(u))[:, None]
         near = np.argpartition(u, last, axis=1)[:, : last + 1]
         near = near[rows, np.argsort(u[rows, near], axis=1)]
-        rank = (np.cumsum(counts[rows, near], axis=1) < k).sum(axis=1, keepdims=True)
+        rank = (np.cumsum(counts[rows, near], axis=1) < np.reshape(k, (-1, 1))).sum(
+            axis=1, keepdims=True
+        )
         edge = u[rows, near[rows, np.minimum(rank, last)]][:, 0]
     short = np.flatnonzero(edge == np.inf)
     largest = u[short].max(axis=1, where=u[short] < np.inf, initial=-np.inf)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from .._utils.validation import check_count
+from .._utils.validation import check_count, refuse_masked
 from ._performer import orthogonal_features, performer
 from ._softmax import Heads, exact_attention
 
@@ -108,9 +108,24 @@ def performer_attention(
     )
 
 
+_NAMES = ("query", "key", "value")
+
+
+def _plain_array(name: str, data: ArrayLike) -> NDArray[Any]:
+    refuse_masked(name, data)
+    # PyTorch's causal biases are tensors whose cells were never set.
+    kind = type(data).__name__
+    if hasattr(data, "__torch_function__") and kind not in ("Tensor", "Parameter"):
+        raise ValueError(
+            f"{name} is a {kind}, whose cells may not be what it stands for. Give a "
+            "plain array, such as np.tri(L, S, S - L, dtype=bool) for a causal mask."
+        )
+    return np.asarray(data)
+
+
 def _read_heads(*given: ArrayLike) -> Heads:
-    query, key, value = arrays = [np.asarray(array) for array in given]
-    for name, array in zip(("query", "key", "value"), arrays):
+    query, key, value = arrays = [_plain_array(*pair) for pair in zip(_NAMES, given)]
+    for name, array in zip(_NAMES, arrays):
         if array.ndim < 2 or array.dtype.kind not in "biuf":
             raise ValueError(
                 f"{name} must hold real numbers, with shape (..., length, size); got "
@@ -145,7 +160,10 @@ def _read_heads(*given: ArrayLike) -> Heads:
 
 
 def _read_mask(attn_mask: ArrayLike, heads: Heads) -> NDArray[Any]:
-    mask, shape = np.asarray(attn_mask), (*heads.query.shape[:-1], heads.key.shape[-2])
+    mask, shape = (
+        _plain_array("attn_mask", attn_mask),
+        (*heads.query.shape[:-1], heads.key.shape[-2]),
+    )
     if mask.dtype.kind not in "bf" or not mask.max(initial=0) < np.inf:
         raise ValueError(
             "attn_mask must hold booleans, or floats other than NaN and +inf. For a "

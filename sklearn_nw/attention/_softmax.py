@@ -95,7 +95,8 @@ def exact_attention(
             if mask is not None and mask.dtype == bool:
                 np.copyto(logits, -np.inf, where=~mask[(*batch, rows, columns)])
             elif mask is not None:
-                logits += mask[(*batch, rows, columns)]
+                # Not in place: in float32, a float64 mask's lowest number is -inf.
+                logits = logits + mask[(*batch, rows, columns)]
             if causal:
                 hide_future(logits, rows, columns)
             return attend(logits, heads.value[(*batch, columns)], top_k)

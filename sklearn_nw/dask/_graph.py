@@ -7,39 +7,12 @@ from typing import Any
 
 import dask
 import dask.array as da
-import numpy as np
-from scipy import sparse
 
 from .._utils.arrays import Array, even_slices
 from ._shards import Recipe, Shard, joined, split_by_hash
 
 _FAN_IN = 8
 """Results merged in one task: few enough to hold, and the tree stays shallow."""
-_LOCAL_ROWS = 20_000
-"""Rows in a partition of local data, so that a task's work outweighs scheduling."""
-
-
-def as_array(name: str, data: Any, sized: bool = True) -> da.Array:
-    """Return a Dask array; with ``sized``, one that knows its chunks' lengths."""
-    if sparse.issparse(data):
-        raise ValueError(f"The Dask regressor takes no sparse {name}. Use toarray().")
-    if hasattr(data, "dtypes") and len(data.shape) == 2:
-        for column, dtype in zip(data.columns, data.dtypes):
-            if getattr(dtype, "kind", "f") not in "biuf":
-                raise ValueError(
-                    f"Column {column!r} of {name} is of type {dtype}, and the Dask "
-                    "regressor serves no categorical_features or dates. Encode it."
-                )
-    if hasattr(data, "to_dask_array"):
-        return data.astype(float).to_dask_array(lengths=True if sized else None)
-    if not isinstance(data, da.Array):
-        array = np.array(data, dtype=float, ndmin=1)
-        return da.from_array(array, chunks=(_LOCAL_ROWS, *array.shape[1:]))
-    return (
-        data.copy().compute_chunk_sizes()
-        if sized and np.isnan(data.shape).any()
-        else data
-    )
 
 
 def blocks(array: da.Array, lengths: tuple[int, ...] | None = None) -> list[Any]:

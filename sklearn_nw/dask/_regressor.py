@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,22 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._estimators.persistence import all_or_nothing
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._metrics.resolve import metric_name, needs_rows
 from .._model.training import Settings, Training
+from .._model.window_model import WindowModel
 from .._selection.line_search import step_downhill
 from .._selection.search import SUBSET, Hyperparameters
+from .._tables.columns import is_frame
 from .._tables.reading import full_schema, names_of
+from .._tables.schema import read_bandwidth
 from .._tables.targets import require_target
-from .._utils.validation import LEARNED, RULES
-from ._graph import as_array, blocks, regrouped, tree_merged
+from .._utils.validation import LEARNED, RULES, is_named
+from ._graph import blocks, regrouped, tree_merged
 from ._model import ShardedModel, ShardedWidthError
-from ._shards import Recipe, Shard, Summary, read_shard
+from ._reading import as_array, boolean_columns, header_of, read_rows
+from ._shards import Recipe, Shard, Summary, blanked, read_shard
 
 
 class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
@@ -54,6 +59,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         tags.input_tags.allow_nan = tags.input_tags.sparse = False
         return tags
 
+    @all_or_nothing
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None
     ) -> DaskNadarayaWatsonRegressor:
@@ -72,14 +78,17 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         -------
         self : DaskNadarayaWatsonRegressor
         """
-        self._forget()
         require_target(self, y)
         degree, alpha = self._polynomial()
         self._refuse_unserved()
-        points, y = self._as_points(X, reset=True), as_array("y", y)
+        points, y, weights = read_rows(X, y, sample_weight)
+        self._check_columns(X, points, reset=True)
         params = dict(self.metric_params or {})
-        settings = self._settings(params, full_schema(self, None), False, degree)
-        shards = self._shards(points, y, sample_weight, settings)
+        schema = full_schema(self, None)
+        settings = self._settings(params, schema, False, degree)
+        if self.categorical_features and self._power() is not None:
+            settings = replace(settings, categorical=boolean_columns("X", X))
+        shards = self._shards(points, y, weights, settings)
         summary = tree_merged(
             [dask.delayed(Summary.of)(shard) for shard in shards]
         ).compute()
@@ -87,7 +96,9 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             raise ValueError("sample_weight is zero for all rows; make one positive.")
         sample: Shard = summary.sample
         pilot = Training(sample.X, sample.values, sample.weights, settings)
-        choice = pilot.choose(self.bandwidth, alpha, self._workers)
+        choice = pilot.choose(
+            read_bandwidth(self.bandwidth, schema, names_of(self)), alpha, self._workers
+        )
         state = {
             "settings": dict(vars(settings)),
             "bandwidth": choice.bandwidth,
@@ -96,7 +107,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "level": np.clip(0.0, summary.low, summary.high),
             "flat": y.ndim == 1,
         }
-        learned = isinstance(self.bandwidth, str) and self.bandwidth in LEARNED
+        learned = is_named(self.bandwidth, *LEARNED)
         if learned and len(pilot.keys) == SUBSET < summary.n_rows:
             error = ShardedWidthError(
                 self._sharded(state, shards), pilot, self._workers
@@ -109,10 +120,14 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
                 log = step_downhill(error, log, 0.3, gain=2e-3)
                 state["bandwidth"] = choice.bandwidth * float(np.exp(log))
         # The ridge counts identical rows as one, so they have to meet.
-        shards = regrouped(shards) if degree and choice.alpha else shards
+        if degree and choice.alpha:
+            shards = regrouped(
+                [dask.delayed(blanked)(s, choice.bandwidth) for s in shards]
+            )
         self._model = self._sharded(state, shards)
         self._keep(choice._replace(bandwidth=state["bandwidth"]))
-        self.alpha_, self.algorithm_, self._state = choice.alpha, self.algorithm, state
+        self.alpha_, self._state = choice.alpha, state
+        self.algorithm_ = WindowModel(pilot, choice).engine_name(sample.X)
         return self
 
     def _refuse_unserved(self) -> None:
@@ -122,11 +137,9 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "degree": self.degree == 2,
             "n_neighbors": self.n_neighbors is not None,
             "span": self.span is not None,
-            "bandwidth": isinstance(self.bandwidth, str) and self.bandwidth in RULES,
+            "bandwidth": is_named(self.bandwidth, *RULES),
             "metric": from_data or metric in ("precomputed", "nan_euclidean"),
-            "categorical_features": not (
-                listed is None or (isinstance(listed, str) and listed == "auto")
-            ),
+            "categorical_features": not (listed is None or is_named(listed, "auto")),
         }
         for name, refused in unserved.items():
             if refused:
@@ -135,38 +148,19 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
                     ". Use its default, or NadarayaWatsonRegressor on one machine."
                 )
 
-    def _as_points(self, X: Any, reset: bool) -> da.Array:
-        points = as_array("X", X, sized=reset)
+    def _check_columns(self, X: Any, points: da.Array, reset: bool) -> None:
         if points.ndim != 2 or not points.shape[1]:
             raise ValueError(
                 f"X has shape {points.shape}. Reshape it to (rows, features)."
             )
-        header = np.empty((1, points.shape[1]))
-        if hasattr(X, "columns"):
-            header = (
-                sys.modules["pandas"].DataFrame(header, columns=X.columns)
-                if hasattr(X, "to_dask_array")
-                else X
-            )
+        header = header_of(X)
+        header = header if is_frame(header) else np.empty((1, points.shape[1]))
         validate_data(self, header, reset=reset, skip_check_array=True)
-        return points
 
     def _shards(
-        self, points: da.Array, y: da.Array, sample_weight: Any, settings: Settings
+        self, points: da.Array, y: da.Array, weights: da.Array, settings: Settings
     ) -> list[Any]:
         lengths = tuple(length for length in points.chunks[0] if length)
-        if sample_weight is None:
-            sample_weight = da.ones(len(points), chunks=(points.chunks[0],))
-        weights = as_array("sample_weight", sample_weight)
-        if (
-            not (lengths and len(points) == len(y) == len(weights))
-            or y.ndim > 2
-            or weights.ndim > 1
-        ):
-            raise ValueError(
-                "X, y and sample_weight need the same, positive number of rows; "
-                f"got shapes {points.shape}, {y.shape} and {weights.shape}."
-            )
         parts = zip(*(blocks(array, lengths) for array in (points, y, weights)))
         read = dask.delayed(
             partial(read_shard, settings=settings, names=names_of(self))
@@ -201,12 +195,18 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R². The predictions and y are brought to this machine."""
-        y, predictions, weights = dask.compute(y, self.predict(X), sample_weight)
+        check_is_fitted(self)
+        points, y, weights = read_rows(X, y, sample_weight)
+        self._check_columns(X, points, reset=False)
+        lazy = self._model.predict(points, self._workers)
+        y, predictions, weights = dask.compute(y, lazy, weights, optimize_graph=False)
         return float(r2_score(y, predictions, sample_weight=weights))
 
     def _queries(self, X: Any) -> da.Array:
         check_is_fitted(self)
-        return self._as_points(X, reset=False)
+        points = as_array("X", X, sized=False)
+        self._check_columns(X, points, reset=False)
+        return points
 
     def __getstate__(self) -> dict[str, Any]:
         """Gather the rows, so that the pickle outlives the cluster."""

@@ -11,11 +11,12 @@ from .._metrics.resolve import check_points
 from .._model.training import Settings, Training
 from .._selection.search import SUBSET, Hyperparameters
 from .._smoothers.mean import leave_unanswered
+from .._tables.columns import unmasked
 from .._tables.targets import read_numbers
-from .._utils.arrays import Array
+from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
 from .._utils.validation import check_magnitude, check_sample_weight, name_column
-from .._weights.exclusion import Exclusion
+from .._weights.exclusion import LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows
 from ._partial_sums import PartialSums, shard_sums
 
@@ -55,6 +56,11 @@ class Shard(NamedTuple):
         return Shard.of(keys)
 
 
+def blanked(shard: Shard, bandwidth: Bandwidth) -> Shard:
+    """Make ignored features constant, so that they do not tell copies apart."""
+    return shard._replace(X=np.where(np.isinf(bandwidth), 0.0, shard.X))
+
+
 def joined(*shards: Shard) -> Shard:
     return Shard(*(np.concatenate(arrays) for arrays in zip(*shards)))
 
@@ -65,7 +71,7 @@ def split_by_hash(shard: Shard, count: int) -> list[Shard]:
 
 
 def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
-    X = np.ascontiguousarray(X, dtype=float)
+    X = np.ascontiguousarray(unmasked(X), dtype=float)
     check_magnitude(X, names)
     if np.isnan(X).any():
         column = name_column(np.isnan(X).any(axis=0).argmax(), names)
@@ -142,14 +148,20 @@ class Recipe:
         """Sum a shard for some queries, which may be rows that leave themselves out."""
         if not (len(shard.X) and len(points)):
             return None
-        training = Training(*shard, self.settings, self.heaviest)
+        # Only booleans are categories here, and a shard may lack one of their levels.
+        like = (
+            np.outer([0.0, 1.0], np.ones(shard.X.shape[1]))
+            if self.settings.categorical
+            else None
+        )
+        training = Training(*shard, self.settings, self.heaviest, like)
         queries, keys = Queries(points), training.keys
         if left_out is not None and fraction is not None:
             hashes, wanted = Shard.of(keys).hashes(), left_out.hashes()
             order = np.argsort(hashes)
             own = order.take(np.searchsorted(hashes, wanted, sorter=order), mode="clip")
             queries = Queries(
-                points, Exclusion(np.where(hashes[own] == wanted, own, -1), fraction)
+                points, LeaveSelfOut(np.where(hashes[own] == wanted, own, -1), fraction)
             )
         smoother = training.smoother(self.choice)
         return shard_sums(smoother, queries, self.y_offset, Workers(self.n_jobs))

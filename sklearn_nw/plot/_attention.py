@@ -8,7 +8,7 @@ import numpy as np
 
 from .._tables.reading import column_names
 from .._utils.arrays import Array
-from ._common import new_axes, transformed, unwrap
+from ._common import new_axes, plain, transformed, unwrap
 
 
 class AttentionDisplay:
@@ -91,7 +91,7 @@ class AttentionDisplay:
         self.figure_.colorbar(
             self.image_, ax=ax, label="attention weight", extend="max"
         )
-        ax.set(xlabel="key (training row)", ylabel=self.query_label)
+        ax.set(xlabel="key (training row)", ylabel=plain(self.query_label))
         ax.locator_params(integer=True)
         if self.query_values is not None:
             rows = np.unique(np.linspace(0, len(weights) - 1, 6).round().astype(int))
@@ -99,6 +99,6 @@ class AttentionDisplay:
             if values.dtype.kind == "M":
                 values = np.datetime_as_string(values, unit="auto")
             ax.set_yticks(
-                rows, [f"{v:.3g}" if isinstance(v, float) else str(v) for v in values]
+                rows, [f"{v:.3g}" if isinstance(v, float) else plain(v) for v in values]
             )
         return self

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array
-from ._common import new_axes, unwrap
+from ._common import new_axes, plain, unwrap
 
 # More bars than this leave their labels unreadable.
 _MOST_BARS = 20
@@ -94,14 +94,19 @@ class BandwidthDisplay:
         (self.marker_,) = ax.plot(
             self.chosen, error, "o", label=f"chosen: {self.chosen:.3g}"
         )
-        ax.set(xlabel=self.width_label, ylabel="leave-one-out error\n/ variance of y")
+        ax.set(
+            xlabel=plain(self.width_label),
+            ylabel="leave-one-out error\n/ variance of y",
+        )
         ax.xaxis.set_major_formatter("{x:g}")
         ax.legend()
         self.relevance_ax_ = self.bars_ = None
         if self.relevance and len(axes) > 1:
             self.relevance_ax_ = ax = axes[1]
             ranked = sorted(self.relevance.items(), key=lambda item: item[1])
-            self.bars_ = ax.barh(*zip(*ranked[-_MOST_BARS:]))
+            self.bars_ = ax.barh(
+                *zip(*[(plain(n), v) for n, v in ranked[-_MOST_BARS:]])
+            )
             ax.set_xlabel("relevance: spread / bandwidth, as a share")
         return self
 

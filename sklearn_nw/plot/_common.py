@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,7 +13,10 @@ from .._estimators.base import KernelEstimator
 
 def unwrap(estimator: Any) -> tuple[list[Any], KernelEstimator]:
     """Return the transformers before the kernel estimator, and that estimator."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, FrozenEstimator):
+        return unwrap(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return unwrap(estimator.best_estimator_)
     if isinstance(estimator, Pipeline):
         inner, final = unwrap(estimator[-1])
         steps = [
@@ -34,6 +38,11 @@ def transformed(steps: list[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X)
     return X
+
+
+def plain(text: Any) -> str:
+    """Keep matplotlib from reading what lies between dollar signs as a formula."""
+    return str(text).replace("$", r"\$")
 
 
 def new_axes(n_columns: int = 1) -> Any:

@@ -13,7 +13,7 @@ from .._tables.reading import as_table, column_names, columns_of
 from .._tables.writing import assemble
 from .._utils.arrays import Array
 from .._utils.validation import check_count
-from ._common import new_axes, transformed, unwrap
+from ._common import new_axes, plain, transformed, unwrap
 
 
 class SmoothDisplay:
@@ -157,7 +157,7 @@ class SmoothDisplay:
         self.ax_ = ax = new_axes() if ax is None else ax
         self.figure_ = ax.figure
         self.line_ = self.band_ = self.surface_ = None
-        ax.set(xlabel=self.labels[0], ylabel=self.labels[1])
+        ax.set(xlabel=plain(self.labels[0]), ylabel=plain(self.labels[1]))
         if len(self.grid) == 1:
             self._draw_curve(ax)
         else:
@@ -189,7 +189,7 @@ class SmoothDisplay:
         self.scatter_ = ax.scatter(
             *self.points, s=14, edgecolors="white", lw=0.4, **colours
         )
-        self.figure_.colorbar(surface, ax=ax, label=self.labels[2])
+        self.figure_.colorbar(surface, ax=ax, label=plain(self.labels[2]))
 
 
 def _along(column: Column, name: str, size: int) -> Array:

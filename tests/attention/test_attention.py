@@ -102,3 +102,21 @@ def test_bad_input_is_named(changes, message):
     arrays = dict.fromkeys(["query", "key", "value"], np.ones((2, 3, 4)))
     with pytest.raises(ValueError, match=message):
         exact(**{**arrays, **changes})
+
+
+def test_float32_takes_a_float64_mask_as_float64_does(rng):
+    arrays = rng.normal(size=(3, 4, 5))
+    mask = np.zeros((4, 4))
+    mask[0], mask[1] = np.finfo(float).min, -1e9
+    single = exact(*arrays.astype("f4"), attn_mask=mask)
+    assert single.dtype == "f4"
+    assert_allclose(single, exact(*arrays, attn_mask=mask), atol=1e-5)
+
+
+def test_a_mask_that_only_poses_as_an_array_is_refused(rng):
+    class CausalBias(np.ndarray):
+        __torch_function__ = None
+
+    for mask in (np.zeros((4, 4)).view(CausalBias), np.ma.masked_equal(np.eye(4), 1)):
+        with pytest.raises(ValueError, match="attn_mask"):
+            exact(*rng.normal(size=(3, 2, 4, 5)), attn_mask=mask)

@@ -62,12 +62,27 @@ def test_bad_settings_are_named_in_fit(estimator, settings, message):
         ((X, y, [1, 1]), "sample_weight has shape"),
     ],
 )
-def test_bad_data_is_named_and_leaves_no_half_fit(estimator, arguments, message):
+def test_bad_data_is_named_and_leaves_the_earlier_fit(estimator, arguments, message):
     model = estimator().fit(X, y)
-    with pytest.raises(ValueError, match=message):
-        model.fit(*arguments)
+    before, unfitted = dict(vars(model)), estimator()
+    for each in (model, unfitted):
+        with pytest.raises(ValueError, match=message):
+            each.fit(*arguments)
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is before[name] for name in before)
     with pytest.raises(NotFittedError):
-        model.predict(X)
+        unfitted.predict(X)
+
+
+def test_an_interrupted_refit_leaves_the_earlier_model():
+    def interrupt(u):
+        raise KeyboardInterrupt
+
+    model = Regressor(bandwidth=1).fit(X, y)
+    before = model.predict(X)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(kernel=interrupt).fit(np.c_[X, X], y)
+    assert (model.predict(X) == before).all()
 
 
 def test_other_refusals():

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_iris
 from sklearn.impute import KNNImputer
 
 from sklearn_nw import NadarayaWatsonImputer as Imputer
@@ -124,3 +125,30 @@ def test_every_kind_of_time_comes_back_as_it_went_in(cells, listed):
 def test_days_are_rounded_not_floored():
     frame = pl.DataFrame({"a": DAYS, "b": [0.0, 2, 2.1]})
     assert Imputer(bandwidth=1).fit_transform(frame)["a"][1] == DAYS[2]
+
+
+def test_a_second_gap_does_not_act_as_the_mean():
+    X = np.tile(np.arange(21.0), (3, 1)).T
+    assert_allclose(Imputer().fit(X).transform([[np.nan, np.nan, 18]]), 18, atol=0.5)
+
+
+@pytest.mark.parametrize("seen_in_fit", [True, False])
+def test_columns_that_go_missing_together_are_told_by_the_rest(seen_in_fit):
+    X = load_iris().data
+    gapped = X.copy()
+    gapped[::5, 2:] = np.nan
+    rows = gapped if seen_in_fit else np.delete(X, np.s_[::5], axis=0)
+    ours, knn = (
+        np.sqrt(np.mean((m.fit(rows).transform(gapped) - X)[::5, 2:] ** 2))
+        for m in (Imputer(), KNNImputer())
+    )
+    assert ours < knn + 0.03
+
+
+def test_types_and_zones_survive_a_change_of_library_and_an_empty_column():
+    days = pl.Series(DAYS).cast(pl.Datetime).dt.replace_time_zone("Asia/Tokyo")
+    frame = pl.DataFrame({"day": days, "town": ["a", "b", None], "x": [0.0, 2, 2.1]})
+    imputer = Imputer().set_output(transform="pandas").fit(frame)
+    for rows in (frame, frame.with_columns(day=None), frame.to_pandas()[1:2]):
+        filled = imputer.transform(rows)
+        assert (str(filled.day.dt.tz), filled.x.dtype) == ("Asia/Tokyo", float)

@@ -52,3 +52,16 @@ class Subclass(Regressor):
 
 def test_a_users_subclass_keeps_its_type(data):
     assert type(pickle.loads(pickle.dumps(Subclass().fit(*data[:2])))) is Subclass
+
+
+def test_calibration_is_stored_once_it_is_computed(data, capsys):
+    X, y, w, Q = data
+    model = Regressor(degree=1, verbose=1).fit(X, y, w)
+    before = model.predict_interval(Q), model.predict_quantiles(Q, [0.2, 0.7])
+    payload = pickle.dumps(model)
+    assert_only_public_names(payload)
+    assert "leave-one-out error" in capsys.readouterr().out
+    loaded = pickle.loads(payload)
+    assert_array_equal(loaded.predict_interval(Q), before[0])
+    assert_array_equal(loaded.predict_quantiles(Q, [0.2, 0.7]), before[1])
+    assert "leave-one-out error" not in capsys.readouterr().out

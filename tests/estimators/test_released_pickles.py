@@ -53,13 +53,26 @@ CASES = {
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize(
+    "version", [int(p.stem[7:]) for p in sorted(FOLDER.glob("*.pkl"))]
+)
 def test_released_pickles_load_and_answer_as_they_did(version):
     payload = (FOLDER / f"format_{version}.pkl").read_bytes()
     assert_only_public_names(payload)
     for name, (model, expected) in pickle.loads(payload).items():
         fresh, rows, method = CASES[name]
-        assert_allclose(getattr(model, method)(rows), expected, atol=1e-9)
+        # Format 1 was released with a wrong rule for queries that have gaps.
+        n_gaps = (
+            pd.isna(rows).sum(axis=1) if name in ("table", "imputer") else np.zeros(12)
+        )
+        right = (n_gaps <= (name == "imputer")) | (version > 1)
+        assert_allclose(getattr(model, method)(rows)[right], expected[right], atol=1e-9)
+        if name == "plain":
+            assert_allclose(
+                model.predict_interval(rows),
+                clone(model).fit(rows, Y).predict_interval(rows),
+                rtol=0.2,
+            )
         assert clone(model).get_params() == fresh.get_params()
 
 

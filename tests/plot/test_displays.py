@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -90,3 +91,17 @@ def test_durations_are_drawn_in_seconds(frame):
     X = pd.DataFrame({"wait": pd.to_timedelta(np.arange(60), "min")})
     display = SmoothDisplay.from_estimator(Regressor().fit(X, frame[1]), X, frame[1])
     assert (display.ax_.get_xlabel(), display.grid[0][-1]) == ("wait (seconds)", 3540)
+
+
+def test_frozen_models_and_dollar_signs_are_drawn(data):
+    X = pd.DataFrame(data[0][:, :2], columns=["price_$_per_$", "b"])
+    y = pd.Series(data[1], name="$^$")
+    for rows in (X, X.iloc[:, :1]):
+        model = FrozenEstimator(Regressor().fit(rows, y))
+        for display in (
+            SmoothDisplay.from_estimator(model, rows, y),
+            AttentionDisplay.from_estimator(model, rows),
+            BandwidthDisplay.from_estimator(model),
+        ):
+            display.figure_.canvas.draw()
+    assert display.ax_.get_xlabel() == r"bandwidth of price_\$_per_\$"

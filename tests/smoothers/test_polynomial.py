@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests.formula import (
@@ -114,3 +115,29 @@ def test_learned_polynomial_beats_the_mean_and_reproduces(degree, settings, rng)
         Regressor(degree=degree, **learned).fit(X, y).predict(Q), model.predict(Q)
     )
     assert Regressor(degree=degree, alpha=0, **settings).fit(X, y).alpha_ == 0
+
+
+def test_a_key_with_next_to_no_weight_sets_no_slope():
+    X = [[0, 0, 0], [1, 1, 0], [2, 0, 20]]
+    model = Regressor(bandwidth=1, degree=1).fit(X, [1, 2, 3])
+    assert_allclose(model.predict([[0.3, 0.6, 0]]), 1.45)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("h", [0.1, 0.3, 1])
+def test_sparse_windows_of_a_real_table_stay_near_the_targets(h, degree):
+    X, y = load_diabetes(return_X_y=True)
+    X = X[:, :8] / X[:, :8].std(axis=0)
+    model = Regressor(bandwidth=h, degree=degree).fit(X[::2], y[::2])
+    assert np.abs(model.predict(X[1::2]) - y.mean()).max() < 10 * np.ptp(y)
+
+
+def test_two_near_copies_set_no_slope_but_spread_keys_extrapolate():
+    model = Regressor(bandwidth=1, degree=1)
+    assert_allclose(
+        model.fit(column(0, 0.002, 50), [0, 1, 1]).predict([[1]]), 0.5, atol=0.01
+    )
+    model.set_params(bandwidth=1e4)
+    assert_allclose(model.fit(column(0, 1, 2), [0, 1, 2]).predict([[500]]), 500)
+    x = np.linspace(0, 1, 30)
+    assert_allclose(model.set_params(degree=2).fit(x[:, None], x**2).predict([[6]]), 36)

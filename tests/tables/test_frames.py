@@ -57,7 +57,9 @@ def test_a_cycle_equals_repeated_turns(degree, rng):
 @pytest.mark.parametrize("algorithm", ["brute", "matmul"])
 @pytest.mark.parametrize("h", [0.9, np.array([0.7, 0.6, 3.0])])
 @pytest.mark.parametrize("gaps_in_fit", [0, 0.2])
-def test_a_gap_adds_its_expected_squared_difference(gaps_in_fit, h, algorithm, rng):
+def test_a_gap_in_a_key_adds_its_expected_squared_difference(
+    gaps_in_fit, h, algorithm, rng
+):
     def rows(n, share):
         X = np.c_[rng.normal(size=n), rng.integers(0, 3, n), rng.uniform(0, 24, n)]
         return np.where(rng.random(X.shape) < share, np.nan, X)
@@ -72,6 +74,8 @@ def test_a_gap_adds_its_expected_squared_difference(gaps_in_fit, h, algorithm, r
     squares = [lambda d: d**2, lambda d: d != 0, lambda d: ((d + 12) % 24 - 12) ** 2]
 
     def term(a, b, j):
+        if np.isnan(a):
+            return 0
         seen = ~np.isnan(X[:, j])
         (a, p), (b, q) = (
             (X[seen, j], w[seen] / w[seen].sum())

@@ -1,5 +1,7 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -36,3 +38,35 @@ def test_verbose_reports_progress_and_the_default_is_silent(data, capsys):
     assert "leave-one-out error" in capsys.readouterr().out
     model.predict(Q)
     assert "100%" in capsys.readouterr().out
+
+
+def test_calls_that_overlap_leave_the_limit_as_it_was():
+    entered, released = threading.Event(), threading.Event()
+
+    def first_in_first_out():
+        Workers().map(lambda _: (entered.set(), released.wait(5)), range(2))
+
+    before, first = blas_threads(), threading.Thread(target=first_in_first_out)
+    first.start()
+    entered.wait(5)
+    Workers().map(lambda _: (released.set(), first.join()), range(2))
+    assert blas_threads() == before
+
+
+def test_another_thread_can_set_a_limit_after_a_fit(data):
+    def limited():
+        with threadpool_limits(1):
+            return blas_threads()
+
+    Regressor().fit(*data[:2])
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() <= {1}
+
+
+def test_n_jobs_counts_threads_whatever_the_back_end():
+    with joblib.parallel_config("sequential", n_jobs=5):
+        assert [Workers(n).n_threads for n in (None, 3, -1)] == [
+            1,
+            3,
+            joblib.cpu_count(),
+        ]

@@ -1,0 +1,128 @@
+"""Reading Dask collections and local data as Dask arrays, with their rows paired."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import dask.array as da
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._tables.columns import is_frame, is_series, read_column, unmasked
+from .._tables.reading import column_names, series_of
+from .._tables.schema import TIMES
+
+_LOCAL_ROWS = 20_000
+"""Rows in a partition of local data, so that a task's work outweighs scheduling."""
+
+
+def _is_dask_frame(data: Any) -> bool:
+    return hasattr(data, "to_dask_array")
+
+
+def header_of(data: Any) -> Any:
+    """Return local data, or an empty stand-in with a collection's names and types."""
+    if _is_dask_frame(data):
+        return data._meta
+    if isinstance(data, da.Array):
+        return np.empty((0, *data.shape[1:]), data.dtype)
+    return data if is_frame(data) or is_series(data) else unmasked(data)
+
+
+def boolean_columns(name: str, data: Any) -> list[int]:
+    """Refuse whatever is not numbers, and return a frame's boolean columns."""
+    if sparse.issparse(data):
+        raise ValueError(f"The Dask regressor takes no sparse {name}. Use toarray().")
+    header, booleans = header_of(data), []
+    for j, column in enumerate(series_of(header) if is_frame(header) else [header]):
+        if is_series(column):
+            dtype = nw.from_native(column, series_only=True).dtype
+            booleans += [j] * (dtype == nw.Boolean)
+            numeric = dtype.is_numeric() or dtype == nw.Boolean
+        else:
+            dtype = column.dtype
+            numeric = dtype.kind in "biuf" or (
+                dtype.kind == "O"
+                and read_column(column.ravel(), name).kind not in TIMES
+            )
+        if not numeric:
+            names = column_names(header)
+            where = f"Column {names[j]!r} of " if names else ""
+            raise ValueError(
+                f"{where}{name} is of type {dtype}, and the Dask regressor serves no "
+                "categorical_features or dates. Encode it."
+            )
+    return booleans
+
+
+def as_array(name: str, data: Any, sized: bool = True) -> da.Array:
+    """Return a Dask array; with ``sized``, one that knows its chunks' lengths."""
+    boolean_columns(name, data)
+    if _is_dask_frame(data):
+        # Optimising can fuse partitions, so it must come before they are counted.
+        data = data.astype(float).optimize().to_dask_array()
+    if not isinstance(data, da.Array):
+        array = np.array(unmasked(data), dtype=float, ndmin=1)
+        return da.from_array(array, chunks=(_LOCAL_ROWS, *array.shape[1:]))
+    unsized = sized and np.isnan(data.shape).any()
+    return data.copy().compute_chunk_sizes() if unsized else data
+
+
+def _side_by_side(*parts: Any) -> Any:
+    """Join one partition of each frame; if their lengths differ, return no rows."""
+    arrays = [part.astype(float).to_numpy() for part in parts]
+    if len(set(map(len, arrays))) > 1:
+        arrays = [array[:0] for array in arrays]
+    return sys.modules["pandas"].DataFrame(np.column_stack(arrays))
+
+
+def _paired(**named: Any) -> list[da.Array]:
+    """Return X and what goes with it as arrays whose rows correspond.
+
+    A shuffle orders its rows anew each time that it runs. Frames that are turned into
+    arrays one by one each run their own, so they are joined into one frame first.
+    """
+    frames = {name: data for name, data in named.items() if _is_dask_frame(data)}
+    arrays = {}
+    if len(frames) > 1 and len({data.npartitions for data in frames.values()}) == 1:
+        import dask.dataframe as dd
+
+        for name, data in frames.items():
+            boolean_columns(name, data)
+        meta = _side_by_side(*map(header_of, frames.values()))
+        joined = dd.map_partitions(
+            _side_by_side, *frames.values(), meta=meta, align_dataframes=False
+        )
+        whole, start = as_array("X", joined), 0
+        for name, data in (
+            frames.items() if all(len(d) == len(whole) for d in frames.values()) else ()
+        ):
+            stop = start + (len(data.columns) if data.ndim == 2 else 1)
+            arrays[name] = whole[:, start:stop] if data.ndim == 2 else whole[:, start]
+            start = stop
+    return [
+        arrays[name] if name in arrays else as_array(name, data)
+        for name, data in named.items()
+    ]
+
+
+def read_rows(X: Any, y: Any, sample_weight: Any) -> list[da.Array]:
+    """Return X, y and the weights as arrays of the same rows."""
+    if sample_weight is None or np.isscalar(sample_weight):
+        points, values = _paired(X=X, y=y)
+        weight = 1.0 if sample_weight is None else sample_weight
+        weights = da.full(len(points), weight, chunks=(points.chunks[0],), dtype=float)
+    else:
+        points, values, weights = _paired(X=X, y=y, sample_weight=sample_weight)
+    if (
+        not 0 < len(points) == len(values) == len(weights)
+        or values.ndim > 2
+        or weights.ndim > 1
+    ):
+        raise ValueError(
+            "X, y and sample_weight need the same, positive number of rows; "
+            f"got shapes {points.shape}, {values.shape} and {weights.shape}."
+        )
+    return [points, values, weights]

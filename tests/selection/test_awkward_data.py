@@ -1,0 +1,89 @@
+"""Changes to the base problem that must not mislead the search or the intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from tests.awkward import base_problem
+from tests.formula import inside
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn_nw.ReliabilityWarning")
+DEGREES = pytest.mark.parametrize("degree", [0, 1])
+
+
+@pytest.fixture(params=range(3))
+def base(request):
+    return base_problem(request.param)
+
+
+@DEGREES
+@pytest.mark.parametrize(("shift", "count"), [(100, 2), (1000, 2), (1e9, 2), (500, 4)])
+def test_a_feature_in_distant_clusters(shift, count, degree, base):
+    X, y, Q, t = base
+    for rows in (X, Q):
+        rows[:, 0] += shift * (np.arange(500) % count)
+    # The other feature's unit rules out a shared width.
+    model = Regressor(degree=degree).fit(X * [1, 50], y)
+    assert model.score(Q * [1, 50], t) > (0.8 if count == 2 else 0.72)
+
+
+@DEGREES
+@pytest.mark.parametrize("listed", [None, [2]])
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_a_rare_flag(count, listed, degree, base):
+    X, y, Q, t = base
+    model = Regressor(degree=degree, categorical_features=listed)
+    model.fit(np.c_[X, np.arange(500) < count], y)
+    assert model.score(np.c_[Q, np.ones(500)], t) > 0.7
+
+
+@DEGREES
+@pytest.mark.parametrize(
+    ("fill", "count"), [(1e20, 1), (-9999, 1), (999, 5), (1e37, 40)]
+)
+def test_a_fill_value(fill, count, degree, base):
+    X, y, Q, t = base
+    without = Regressor(degree=degree).fit(X[count:], y[count:]).score(Q, t)
+    X[:count, 0] = fill
+    model = Regressor(degree=degree).fit(X, y)
+    assert model.score(Q, t) > without - 0.03
+    assert inside(t, model.predict_interval(Q)).mean() > 0.84
+
+
+def copied(X, y, Q, how):
+    if how in ("float32", "five digits"):
+        again = [a.astype("f4") if how == "float32" else a.round(5) for a in (X, y)]
+        return np.r_[X, again[0]], np.r_[y, again[1]], Q
+    frame = pd.DataFrame(np.r_[X, X, Q], columns=["a", "b"])
+    frame.insert(0, "id", [f"row{i}" if how == "label" else i for i in range(1500)])
+    return frame[:1000], np.r_[y, y], frame[1000:]
+
+
+@DEGREES
+@pytest.mark.parametrize("how", ["label", "counter", "float32", "five digits"])
+def test_copies_in_disguise(how, degree, base):
+    X, y, Q, t = base
+    plain = Regressor(degree=degree).fit(X, y).score(Q, t)
+    X, y, Q = copied(X, y, Q, how)
+    model = Regressor(degree=degree).fit(X, y)
+    assert model.score(Q, t) > plain - (0.05 if how == "counter" else 0.01)
+    assert inside(t, model.predict_interval(Q)).mean() > 0.84
+
+
+@pytest.mark.parametrize("how", ["label", "counter", "float32"])
+def test_copies_in_disguise_among_classes(how, base):
+    X, y, Q, _ = base
+    plain = Classifier().fit(X, y > 0.7).bandwidth_
+    X, y, Q = copied(X, y, Q, how)
+    assert (Classifier().fit(X, y > 0.7).bandwidth_[-2:] > 0.6 * plain).all()
+
+
+@DEGREES
+@pytest.mark.parametrize(("weight", "count"), [(1e4, 1), (1e9 + 0.5, 3)])
+def test_heavy_weights_leave_the_intervals_honest(weight, count, degree, base):
+    X, y, Q, t = base
+    weights = np.where(np.arange(500) < count, weight, 1)
+    model = Regressor(degree=degree).fit(X, y, weights)
+    assert inside(t, model.predict_interval(Q)).mean() >= 0.86 - 0.01 * count
