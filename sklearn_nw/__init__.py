@@ -6,7 +6,7 @@ from ._estimators.imputer import NadarayaWatsonImputer
 from ._estimators.persistence import blank_estimator as blank_estimator
 from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
-from ._smooth import smooth
+from ._smooth import lowess, smooth
 from ._utils.validation import ReliabilityWarning
 
 __version__ = "0.1.0"
@@ -20,6 +20,7 @@ __all__ = [
     "attention",
     "datasets",
     "kernels",
+    "lowess",
     "plot",
     "smooth",
 ]

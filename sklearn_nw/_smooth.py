@@ -14,6 +14,13 @@ from ._tables.columns import Column, is_series, read_column, unmasked
 from ._tables.targets import refuse_times
 from ._tables.writing import like_container
 from ._utils.arrays import Array, evenly_spaced
+from ._utils.validation import (
+    LEARNED,
+    RULES,
+    check_positive,
+    check_sample_weight,
+    is_named,
+)
 
 # Where observed points hold less than this share of a window's weight, dividing by
 # it would magnify errors.
@@ -25,7 +32,13 @@ class _CausalRegressor(NadarayaWatsonRegressor):
 
 
 def smooth(
-    x: Any, y: Any, at: Any = None, *, causal: bool = False, **params: Any
+    x: Any,
+    y: Any,
+    at: Any = None,
+    *,
+    sample_weight: Any = None,
+    causal: bool = False,
+    **params: Any,
 ) -> Any:
     """Smooth one curve, or many that share their x.
 
@@ -37,12 +50,16 @@ def smooth(
         The values. Gaps are skipped in each column, and filled in the result.
     at : scalar or array-like of shape (n_queries,), default=None
         Where to evaluate the curves. None means at x.
+    sample_weight : array-like of shape (n_points,), default=None
+        Non-negative weights, which all the curves share.
     causal : bool, default=False
         Use only the points at or before each query. This needs a given bandwidth,
         since learning one would look ahead. Before a column's first value there is
         nothing to use, and the result is NaN.
     **params
         Arguments of :class:`NadarayaWatsonRegressor`. The curves share one bandwidth.
+        Unless given, it is ``"correlated"``, or ``"loo"`` with settings that rule that
+        out. With ``robust_steps``, each curve has its own weights.
 
     Returns
     -------
@@ -56,11 +73,14 @@ def smooth(
     [1.0, 1.0, 4.0, 6.0]
     """
     model = (_CausalRegressor if causal else NadarayaWatsonRegressor)(**params)
-    learns = isinstance(model.bandwidth, str) or isinstance(model.span, float)
+    if "bandwidth" not in params and _is_plain(model):
+        model.set_params(bandwidth="correlated")
+    learns = _learns(model) or isinstance(model.span, float) or model.robust_steps
     if causal and (learns or needs_rows(metric_name(model.metric))):
         raise ValueError(
-            "causal=True needs a given bandwidth, a span given as a count, and a "
-            "metric that ignores the data: anything else would look ahead."
+            "causal=True needs a given bandwidth, a span given as a count, no "
+            "robust_steps, and a metric that ignores the data: anything else would "
+            "look ahead."
         )
     points, values = _column(x, "x"), _values(y)
     targets = points if at is None else _column(at, "at")
@@ -74,12 +94,76 @@ def smooth(
         raise ValueError(
             f"x has {len(keys)} points and y has {len(values)}; they must match."
         )
-    curves = _smooth_columns(model, keys, values.reshape(len(keys), -1), queries)
+    weights = check_sample_weight(sample_weight, len(keys))
+    curves = _smooth_columns(
+        model, keys, values.reshape(len(keys), -1), weights, queries
+    )
     curves = curves.reshape(len(queries), *values.shape[1:])
     return (
         curves[0]
         if at is not None and np.ndim(at) == 0
         else like_container(y, curves, at)
+    )
+
+
+def lowess(
+    x: Any, y: Any, span: float = 2 / 3, robust_steps: int = 3, at: Any = None
+) -> Any:
+    """Cleveland's robust locally weighted regression, exact at every point.
+
+    It is :func:`smooth` with a tricube kernel, local lines and no ridge, and equals
+    the ``lowess`` of R and of statsmodels with ``delta=0``.
+
+    Parameters
+    ----------
+    x, y, at
+        As in :func:`smooth`.
+    span : float, default=2/3
+        The share of the points in each window. From 1 on it is all of them.
+    robust_steps : int, default=3
+        How many times outliers are weighed down. R calls this ``iter``.
+
+    Returns
+    -------
+    smoothed : the same kind of container as y
+        In the order of x, or of ``at``; it is not sorted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_nw import lowess
+    >>> x = np.arange(1.0, 21)
+    >>> y = np.where(x == 10, 100, x + np.sin(x))
+    >>> lowess(x, y, span=0.5, at=[10]).round(2)
+    array([10.26])
+    """
+    share = min(check_positive("span", span), 1.0)
+    return smooth(
+        x,
+        y,
+        at,
+        kernel="tricube",
+        bandwidth=1.0,
+        degree=1,
+        span=share,
+        robust_steps=robust_steps,
+    )
+
+
+def _is_plain(model: NadarayaWatsonRegressor) -> bool:
+    """Whether the window is a fixed stretch of a line."""
+    ranked = model.n_neighbors is not None or model.span is not None
+    listed = (
+        not is_named(model.categorical_features, "auto")
+        and model.categorical_features is not None
+    )
+    return not (ranked or listed or model.period) and model._power() is not None
+
+
+def _learns(model: NadarayaWatsonRegressor) -> bool:
+    return any(
+        is_named(value, *LEARNED, *RULES)
+        for value in (model.bandwidth, model.alpha, model.span)
     )
 
 
@@ -118,33 +202,43 @@ def _values(y: Any) -> Array:
 
 
 def _smooth_columns(
-    model: NadarayaWatsonRegressor, keys: Array, values: Array, queries: Array
+    model: NadarayaWatsonRegressor,
+    keys: Array,
+    values: Array,
+    weights: Array,
+    queries: Array,
 ) -> Array:
-    seen = ~np.isnan(values)
-    if seen.all():
-        return model.fit(keys, values).predict(queries)
+    seen = ~np.isnan(values) & (weights > 0)[:, None]
     if not seen.any(axis=0).all():
         raise ValueError(
             f"Column {seen.any(axis=0).argmin()} of y has no values. Drop it."
         )
+    if seen.all() and not model.robust_steps:
+        return model.fit(keys, values, weights).predict(queries)
 
     def fitted(columns: Array) -> NadarayaWatsonRegressor:
         rows = seen[:, columns[0]]
-        return clone(model).fit(keys[rows], values[rows][:, columns])
+        return clone(model).fit(keys[rows], values[rows][:, columns], weights[rows])
 
-    groups = _same_gaps(seen, np.arange(seen.shape[1]))
+    def together(columns: Array) -> list[Array]:
+        return (
+            list(columns[:, None]) if model.robust_steps else _same_gaps(seen, columns)
+        )
+
+    groups = together(np.arange(seen.shape[1]))
     if len(groups) == 1:
         return fitted(groups[0]).predict(queries)
-    if isinstance(model.bandwidth, str):
+    if _learns(model):
         trials = [fitted(group) for group in groups[evenly_spaced(len(groups), 15)]]
-        middle = sorted(trials, key=lambda trial: np.max(trial.bandwidth_))[
-            len(trials) // 2
-        ]
-        model.set_params(bandwidth=middle.bandwidth_, alpha=middle.alpha_)
+        trials.sort(key=lambda trial: (trial.span_ or 0, np.max(trial.bandwidth_)))
+        middle = trials[len(trials) // 2]
+        model.set_params(
+            bandwidth=middle.bandwidth_, alpha=middle.alpha_, span=middle.span_
+        )
     result = np.full((len(queries), seen.shape[1]), np.nan)
-    if model.degree == 0 and model.n_neighbors is None and model.span is None:
-        result = _mean_of_observed(model, keys, values, queries)
-    for group in _same_gaps(seen, np.flatnonzero(np.isnan(result).any(axis=0))):
+    if not (model.degree or model.n_neighbors or model.span or model.robust_steps):
+        result = _mean_of_observed(model, keys, values, weights, queries)
+    for group in together(np.flatnonzero(np.isnan(result).any(axis=0))):
         result[:, group] = fitted(group).predict(queries)
     return result
 
@@ -158,13 +252,22 @@ def _same_gaps(seen: Array, columns: Array) -> list[Array]:
 
 
 def _mean_of_observed(
-    model: NadarayaWatsonRegressor, keys: Array, values: Array, queries: Array
+    model: NadarayaWatsonRegressor,
+    keys: Array,
+    values: Array,
+    weights: Array,
+    queries: Array,
 ) -> Array:
     """Smooth every column in one pass; NaN marks what needs a fit of its own."""
     seen = ~np.isnan(values)
     # The point of the range that is nearest to 0 costs no value any digits.
     y_offset = np.clip(0.0, np.nanmin(values, axis=0), np.nanmax(values, axis=0))
     columns = np.hstack([np.where(seen, values - y_offset, 0.0), seen])
-    both = clone(model).set_params(on_empty="nan").fit(keys, columns).predict(queries)
+    both = (
+        clone(model)
+        .set_params(on_empty="nan")
+        .fit(keys, columns, weights)
+        .predict(queries)
+    )
     totals, shares = np.hsplit(both, 2)
     return y_offset + totals / np.where(shares >= _LEAST_OBSERVED, shares, np.nan)

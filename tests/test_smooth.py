@@ -17,7 +17,9 @@ def curves(rng):
 
 def test_the_like_comes_out(curves):
     x, Y = curves
-    expected = Regressor().fit(x[:, None], Y[:, 0]).predict(x[:, None])
+    expected = (
+        Regressor(bandwidth="correlated").fit(x[:, None], Y[:, 0]).predict(x[:, None])
+    )
     for kind in (list, np.array, pd.Series, pl.Series):
         result = smooth(kind(x), kind(Y[:, 0]))
         assert type(result) is type(kind(x))

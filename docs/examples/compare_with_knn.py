@@ -14,10 +14,10 @@ tables = {
     "diabetes": load_diabetes(return_X_y=True),
     "Friedman #1": make_friedman1(1000, noise=1, random_state=0),
 }
-kernel_grid = {
-    "kernel": ["gaussian", "epanechnikov", "exponential"],
-    "bandwidth": [0.25, 0.5, 1, 2, 3, 4],
-}
+kernel_grid = [
+    {"kernel": ["gaussian", "exponential"], "adjust": [0.8, 1, 1.25]},
+    {"kernel": ["gaussian", "epanechnikov"], "bandwidth": [0.5, 1, 2, 4]},
+]
 knn_grid = {
     "n_neighbors": [1, 2, 3, 5, 8, 12, 20, 30, 50],
     "weights": ["uniform", "distance"],
@@ -25,7 +25,7 @@ knn_grid = {
 models = {
     "Nadaraya-Watson, default": NadarayaWatsonRegressor(),
     "Nadaraya-Watson, grid search": make_pipeline(
-        StandardScaler(), GridSearchCV(NadarayaWatsonRegressor(), kernel_grid)
+        StandardScaler(), GridSearchCV(NadarayaWatsonRegressor(), kernel_grid, cv=3)
     ),
     "KNN, grid search": make_pipeline(
         StandardScaler(), GridSearchCV(KNeighborsRegressor(), knn_grid)

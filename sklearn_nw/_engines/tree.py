@@ -52,7 +52,11 @@ class Tree(Brute):
     def _depth(self) -> float:
         """The fall in log weight beyond which all keys together are negligible."""
         weights = self.keys.weights
-        return float(np.log(weights.sum()) - np.log(weights.min()) - np.log(_DROPPED))
+        return float(
+            np.log(weights.sum())
+            - np.log(weights[weights > 0].min())
+            - np.log(_DROPPED)
+        )
 
     @cached_property
     def _rank(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from copy import copy
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +22,10 @@ from .._metrics.resolve import (
     minkowski_power,
 )
 from .._metrics.similarity import is_similarity
+from .._model.choosing import Request, choose
 from .._model.protocol import FittedModel
-from .._model.training import Settings, Training
+from .._model.settings import Settings
+from .._model.training import Training
 from .._model.window_model import WindowModel
 from .._selection.search import Hyperparameters
 from .._smoothers.mean import ON_EMPTY
@@ -36,11 +38,13 @@ from .._tables.schema import (
     read_bandwidth,
     read_periods,
 )
+from .._tables.targets import read_groups
 from .._utils.arrays import Array
 from .._utils.validation import (
     check_choice,
     check_count,
     check_fits_in_memory,
+    check_positive,
     check_sample_weight,
     check_span,
     is_named,
@@ -60,7 +64,8 @@ class KernelEstimator(Persistent):
     kernel: Any
     bandwidth: Any
     n_neighbors: int | None
-    span: int | float | None
+    adjust: float
+    span: int | float | str | None
     metric: Any
     metric_params: Any
     categorical_features: Any
@@ -69,6 +74,8 @@ class KernelEstimator(Persistent):
     algorithm: str
     _model: FittedModel
     _causal = False
+    # Unless asked for, groups that are meant for a splitter alone are not an error.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -89,13 +96,14 @@ class KernelEstimator(Persistent):
         X: Any,
         values: Array,
         sample_weight: Any,
-        classes: bool,
-        degree: int = 0,
-        alpha: float | None = 0.0,
+        groups: Any,
+        alpha: float | str = 0.0,
+        **shape: Any,
     ) -> None:
+        """Fit; ``shape`` holds the settings that only some estimators have."""
         metric = metric_name(self.metric)
         X, schema = read_training(self, X, per_feature=self._power() is not None)
-        thin = not degree and self._stays_sparse(X, metric)
+        thin = not shape.get("degree") and self._stays_sparse(X, metric)
         X = self._in_layout(X, self.kernel, metric, self.metric_params, thin)
         entries = [] if sparse.issparse(X) else full_schema(self, schema)
         if X.shape[0] != len(values):
@@ -105,32 +113,46 @@ class KernelEstimator(Persistent):
             )
         weights = check_sample_weight(sample_weight, len(values))
         params = freeze_params(metric, self.metric_params, X, weights)
-        settings = self._settings(params, entries, classes, degree)
-        training = Training(X, values, weights, settings)
+        settings = self._settings(params, entries, **shape)
+        training = Training(X, values, weights, settings, read_groups(groups, weights))
         given = read_bandwidth(self.bandwidth, entries, names_of(self))
-        choice = training.choose(
-            bandwidth_in_ticks(given, entries), alpha, self._workers
-        )
-        self._model = model = WindowModel(training, choice)
+        request = self._request(bandwidth_in_ticks(given, entries), alpha)
+        choice = choose(training, request, self._workers)
+        model = WindowModel(training, choice)
+        if settings.robust_steps:
+            robustness = model.robustness_weights(settings.robust_steps, self._workers)
+            choice = choice._replace(robustness=robustness)
+            model = WindowModel(training, choice)
+        if (
+            entries
+            and (request.learns_width or request.learns_span)
+            and not is_named(given, "correlated")
+        ):
+            model.warn_if_dependent(
+                [entry["label"] for entry in entries], self._workers
+            )
+        self._model, self.algorithm_ = model, model.engine_name(X)
         self._keep(
             choice._replace(
                 bandwidth=bandwidth_in_seconds(choice.bandwidth, given, entries)
             )
         )
-        self.algorithm_ = model.engine_name(X)
         self._state = {
             "X": X,
             "schema": schema,
             "values": values,
             "weights": weights,
+            "groups": training.groups,
             "settings": dict(vars(settings)),
-            "bandwidth": choice.bandwidth,
-            "alpha": choice.alpha,
-            "calibration": None,
+            **choice._asdict(),
         }
 
+    def _request(self, bandwidth: Any, alpha: float | str) -> Request:
+        adjust = check_positive("adjust", self.adjust)
+        return Request(bandwidth, alpha, adjust, is_named(self.span, "loo"))
+
     def _settings(
-        self, params: dict[str, Any], schema: Schema, classes: bool, degree: int
+        self, params: dict[str, Any], schema: Schema, **shape: Any
     ) -> Settings:
         """Check the arguments that shape the model."""
         check_choice("on_empty", self.on_empty, ON_EMPTY)
@@ -143,17 +165,16 @@ class KernelEstimator(Persistent):
             metric_params=params,
             on_empty=self.on_empty,
             algorithm=self.algorithm,
-            classes=classes,
-            degree=degree,
             n_neighbors=self.n_neighbors,
-            span=check_span(self.span),
+            span=0.5 if is_named(self.span, "loo") else check_span(self.span),
             causal=self._causal,
             categorical=categories_in(schema),
             periods=read_periods(self.period, schema, names_of(self)),
+            **shape,
         )
 
     def _keep(self, choice: Hyperparameters) -> None:
-        self.bandwidth_ = copy(choice.bandwidth)
+        self.bandwidth_, self.span_ = copy(choice.bandwidth), choice.span or self.span
         if choice.importances is not None:
             self.feature_importances_ = choice.importances
 
@@ -163,14 +184,25 @@ class KernelEstimator(Persistent):
             state["_state"] = {**self._state, "calibration": self._model.calibration}
         return state
 
+    def _migrate_from_format_1(self) -> None:
+        super()._migrate_from_format_1()
+        if hasattr(self, "_state"):
+            self._state = {
+                **Hyperparameters._field_defaults,
+                "groups": None,
+                **self._state,
+            }
+            self.span_ = self._state["settings"]["span"]
+
     def _rebuild(self) -> FittedModel:
         state = self._state
-        settings = Settings(**state["settings"])
-        training = Training(state["X"], state["values"], state["weights"], settings)
+        rows, settings = (
+            (state["X"], state["values"], state["weights"]),
+            Settings(**state["settings"]),
+        )
+        choice = Hyperparameters(*(state[name] for name in Hyperparameters._fields))
         return WindowModel(
-            training,
-            Hyperparameters(state["bandwidth"], state["alpha"]),
-            state["calibration"],
+            Training(*rows, settings, state["groups"]), choice, state["calibration"]
         )
 
     def _in_layout(

@@ -27,11 +27,13 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
     ----------
     kernel : str or callable, default="gaussian"
         How weight falls with distance.
-    bandwidth : float, array-like or str, default="loo"
+    bandwidth : float, array-like, mapping or str, default="loo"
         The window's width. Learned ones minimise the leave-one-out Brier score.
+    adjust : float, default=1.0
+        A factor on the widths that were learned or came from a rule.
     n_neighbors : int, default=None
         Only this many nearest keys get weight.
-    span : int or float, default=None
+    span : int, float or "loo", default=None
         The count or share of rows that each window reaches.
     metric : str or callable, default="euclidean"
         The distance.
@@ -56,6 +58,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         The labels, sorted.
     bandwidth_ : float or ndarray of shape (n_features,)
         The bandwidth in use.
+    span_ : int, float or None
+        The span in use.
     algorithm_ : str
         The engine for a batch of queries like the training rows.
     feature_importances_ : ndarray of shape (n_features,)
@@ -78,8 +82,9 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         kernel: Any = "gaussian",
         bandwidth: Any = "loo",
         *,
+        adjust: float = 1.0,
         n_neighbors: int | None = None,
-        span: int | float | None = None,
+        span: int | float | str | None = None,
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "auto",
@@ -91,6 +96,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
     ) -> None:
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.adjust = adjust
         self.n_neighbors = n_neighbors
         self.span = span
         self.metric = metric
@@ -104,7 +110,11 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
 
     @all_or_nothing
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> NadarayaWatsonClassifier:
         """Store a copy of the rows and settle the bandwidth.
 
@@ -116,6 +126,9 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights. A whole number counts as that many copies.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's subject, such as a patient. Rows with the same label are left out
+            together, so that widths, ``loo_predict`` and intervals suit new subjects.
 
         Returns
         -------
@@ -127,7 +140,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
         self.classes_, indicators = read_classes(y)
-        self._fit(X, indicators, sample_weight, classes=True)
+        self._fit(X, indicators, sample_weight, groups, classes=True)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -161,7 +174,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         return self._labels(self.predict_proba(X))
 
     def loo_predict(self) -> Array:
-        """Classify each training row from all the others, at ``bandwidth_``.
+        """Classify each training row without itself or its group, at ``bandwidth_``.
 
         Returns
         -------

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._model.imputation import ColumnImputer
-from .._model.training import Settings
+from .._model.settings import Settings
 from .._tables.columns import is_frame
 from .._tables.reading import (
     as_table,

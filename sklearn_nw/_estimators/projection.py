@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._model.training import Settings, Training
+from .._model.choosing import Request, choose
+from .._model.settings import Settings
+from .._model.training import Training
 from .._selection.projection import learn_map
 from .._tables.columns import is_frame
 from .._tables.reading import column_names, columns_of, is_numeric, names_of
@@ -18,6 +20,7 @@ from .._tables.schema import labels_of
 from .._tables.targets import (
     looks_like_classes,
     read_classes,
+    read_groups,
     read_numbers,
     require_target,
 )
@@ -77,6 +80,8 @@ class NadarayaWatsonProjection(
     (150, 2)
     """
 
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -97,7 +102,11 @@ class NadarayaWatsonProjection(
 
     @all_or_nothing
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> NadarayaWatsonProjection:
         """Learn the map.
 
@@ -109,6 +118,8 @@ class NadarayaWatsonProjection(
             Targets or class labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's subject. Rows with the same label are left out together.
 
         Returns
         -------
@@ -122,8 +133,14 @@ class NadarayaWatsonProjection(
         values, classes = self._read_target(y)
         check_consistent_length(points, values)
         weights = check_sample_weight(sample_weight, len(points))
-        training = Training(points, values, weights, Settings(classes=classes))
-        bandwidth = np.asarray(training.choose("loo", 0.0, self._workers).bandwidth)
+        training = Training(
+            points,
+            values,
+            weights,
+            Settings(classes=classes),
+            read_groups(groups, weights),
+        )
+        bandwidth = np.asarray(choose(training, Request(), self._workers).bandwidth)
         with serial_blas():
             self.components_ = learn_map(
                 training.validation.without_strays(),

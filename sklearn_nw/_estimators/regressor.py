@@ -13,7 +13,7 @@ from .._tables.reading import full_schema
 from .._tables.schema import ticks_in
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_alpha, check_choice, check_levels
+from .._utils.validation import check_alpha, check_choice, check_count, check_levels
 from .base import KernelEstimator
 from .persistence import all_or_nothing
 
@@ -36,23 +36,34 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         array of scaled distances to non-negative weights. ``"dot_product"`` and
         :class:`~sklearn_nw.kernels.Similarity` weigh by similarity instead, with the
         squared bandwidth as the temperature.
-    bandwidth : float, array-like or str, default="loo"
+    bandwidth : float, array-like, mapping or str, default="loo"
         A width in the units of X, or one per feature, where ``inf`` ignores a
         feature. ``"loo"`` learns one per feature by leave-one-out error, and
         ``"loo_shared"`` one for all. ``"scott"`` and ``"silverman"`` are rules of
         thumb. Metrics outside the Minkowski family take one number. For dates and
-        durations give a ``timedelta``, or a number of seconds.
+        durations give a ``timedelta``, text such as ``"30D"``, or a number of seconds.
+        A mapping gives widths by name or index, and the others are learned.
+        ``"correlated"`` learns the width of one feature along which the noise is
+        correlated, as in a time series.
+    adjust : float, default=1.0
+        A factor on the widths that were learned or came from a rule; a given width is
+        never altered. This is what a grid search should vary.
     degree : {0, 1, 2}, default=0
         Fit a local constant, line or parabola. Degree 2 serves up to 12 features.
-    alpha : float or "auto", default="auto"
+    alpha : float, "auto" or "loo", default="auto"
         The ridge on the local slopes; 0 is the textbook local polynomial. ``"auto"``
-        is learned along with a learned bandwidth, and is 0 otherwise.
+        is learned along with a learned bandwidth, and is 0 otherwise. ``"loo"`` always
+        learns it.
+    robust_steps : int, default=0
+        Weigh rows down by their residuals and refit, this many times, as LOWESS does.
+        A learned width then resists outliers too.
     n_neighbors : int, default=None
         Only this many nearest keys get weight. Ties share the places left.
-    span : int or float, default=None
+    span : int, float or "loo", default=None
         Let the window follow the density: ``u = 1`` at the k-th nearest key, where k
         is this count or this share of the rows. The bandwidth then sets only the
-        features' relative scales.
+        features' relative scales. A float above 1 takes all rows and widens the radius
+        by its root. ``"loo"`` learns a share.
     metric : str or callable, default="euclidean"
         Anything that :func:`scipy.spatial.distance.cdist` takes, ``"haversine"``
         (in radians), ``"nan_euclidean"`` or ``"precomputed"``. Gaps in X need
@@ -80,6 +91,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         ``alpha``, gives the same model.
     alpha_ : float
         The ridge in use.
+    robustness_weights_ : ndarray of shape (n_samples,)
+        With ``robust_steps``, each row's weight from 0 (an outlier) to 1. Several
+        targets share the least of theirs.
+    span_ : int, float or None
+        The span in use.
     algorithm_ : str
         The engine for a batch of queries like the training rows. ``"auto"`` chooses
         again for each call.
@@ -104,10 +120,12 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         kernel: Any = "gaussian",
         bandwidth: Any = "loo",
         *,
+        adjust: float = 1.0,
         degree: int = 0,
         alpha: float | str = "auto",
+        robust_steps: int = 0,
         n_neighbors: int | None = None,
-        span: int | float | None = None,
+        span: int | float | str | None = None,
         metric: Any = "euclidean",
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "auto",
@@ -119,8 +137,10 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     ) -> None:
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.adjust = adjust
         self.degree = degree
         self.alpha = alpha
+        self.robust_steps = robust_steps
         self.n_neighbors = n_neighbors
         self.span = span
         self.metric = metric
@@ -139,7 +159,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
 
     @all_or_nothing
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> NadarayaWatsonRegressor:
         """Store a copy of the rows and settle the bandwidth.
 
@@ -151,6 +175,9 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             The values. All targets share the bandwidth.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights. A whole number counts as that many copies.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's subject, such as a patient. Rows with the same label are left out
+            together, so that widths, ``loo_predict`` and intervals suit new subjects.
 
         Returns
         -------
@@ -158,14 +185,24 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         require_target(self, y)
         y = read_numbers(y)
-        self._fit(X, y.reshape(len(y), -1), sample_weight, False, *self._polynomial())
+        self._fit(
+            X,
+            y.reshape(len(y), -1),
+            sample_weight,
+            groups,
+            check_alpha(self.alpha),
+            **self._shape(),
+        )
         self.alpha_ = self._state["alpha"]
+        if self.robust_steps:
+            self.robustness_weights_ = self._state["robustness"].copy()
         self._state["flat"] = y.ndim == 1
         return self
 
-    def _polynomial(self) -> tuple[int, float | None]:
+    def _shape(self) -> dict[str, Any]:
         check_choice("degree", self.degree, (0, 1, 2))
-        return int(self.degree), check_alpha(self.alpha)
+        steps = check_count("robust_steps", self.robust_steps, 0)
+        return {"degree": int(self.degree), "robust_steps": steps}
 
     def _like_y(self, result: Array) -> Array:
         """Drop the target axis, which is the second, if y had none."""
@@ -271,7 +308,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         )
 
     def loo_predict(self) -> Array:
-        """Predict each training row from all the others, at ``bandwidth_``.
+        """Predict each training row without itself or its group, at ``bandwidth_``.
 
         Returns
         -------

@@ -10,7 +10,9 @@ from .._smoothers.mean import Attention, Smoother
 from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .training import Settings, Training
+from .choosing import Request, choose
+from .settings import Settings
+from .training import Training
 from .window_model import WindowModel
 
 # A category's bandwidths are learned on its commonest levels only, since each level
@@ -58,7 +60,7 @@ class ColumnImputer:
             codes, counts = np.unique(self.cells, return_counts=True)
             common = codes[np.argsort(-counts, kind="stable")[:_LEVELS_SCORED]]
             values = (values == common).astype(float)
-        return self._training(values).choose(bandwidth, 0.0, workers).bandwidth
+        return choose(self._training(values), Request(bandwidth), workers).bandwidth
 
     def fill(
         self, rows: Array, bandwidth: Bandwidth, learned: bool, workers: Workers

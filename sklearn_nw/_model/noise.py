@@ -14,6 +14,7 @@ from .._selection.search import Search
 from .._selection.validation_set import ValidationSet, capped
 from .._selection.width_error import scored_fallback
 from .._smoothers.mean import Attention, Smoother
+from .._smoothers.robust import CUT_OFF, weighted_median
 from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
@@ -35,28 +36,31 @@ def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
 
 
 class Noise:
-    """A smoother whose values are leave-one-out residuals."""
+    """A smoother whose values are the sizes of leave-one-out residuals."""
 
     def __init__(
         self,
         model: Smoother,
         points: Array,
-        residuals: Array,
+        sizes: Array,
         weights: Array,
         bandwidth: Bandwidth,
         n_scores: int,
         scores: Array,
+        shape: Array,
     ) -> None:
         """Take a calibration. Its names are part of the pickle format."""
-        keys = Keys(points, residuals, weights, np.ones(len(weights), dtype=np.intp))
+        keys = Keys(points, sizes, weights, np.ones(len(weights), dtype=np.intp))
         window = replace(model.window.gaussian(), bandwidth=bandwidth)
         self.smoother = Smoother(keys, window, "mean", model.free_algorithm)
-        self._unit = np.abs(residuals).max(axis=0)
-        sizes = ratio(np.abs(residuals), self._unit)
+        self._unit = sizes.max(axis=0)
+        sizes = ratio(sizes, self._unit)
         self._columns = WeightedColumns(
             weights, np.hstack([sizes, sizes**2]), squares=True
         )
         self._mean_size = np.average(sizes, axis=0, weights=weights)
+        self._shape = shape
+        """The mean square of a size over its local mean."""
         self._n_scores, self.scores = n_scores, scores
         """Each residual over the scale that the other rows give it."""
 
@@ -83,7 +87,7 @@ class Noise:
     def deviation(self, queries: Queries, workers: Workers) -> Array:
         """Return the root mean square residual near each query."""
         sizes, squares, trust = self._local(queries, workers)
-        shape = np.average(self.scores**2, axis=0, weights=self.smoother.keys.weights)
+        shape = self._shape
         return self._unit * np.sqrt(trust * squares + (1 - trust) * shape * sizes**2)
 
     def half_width(self, queries: Queries, coverage: float, workers: Workers) -> Array:
@@ -147,12 +151,22 @@ def calibrate(
     on_empty = scored_fallback(smoother.on_empty)
     if on_empty != smoother.on_empty:  # a copy would build its engines again
         smoother = replace(smoother, on_empty=on_empty)
-    keys = training.keys.take(validation.held_out)
+    keys, source, _ = training.validation_keys
+    if keys is not training.keys:
+        robustness = (smoother.keys.weights / training.keys.weights)[source]
+        smoother = replace(
+            smoother, keys=replace(keys, weights=keys.weights * robustness)
+        )
+    keys = keys.take(validation.held_out)
     residuals = keys.values - smoother.predict(validation.queries, workers)
     exclusion = validation.exclusion.among(validation.held_out)
-    keys = replace(
-        keys, values=np.abs(residuals), weights=capped(keys.weights, exclusion)
-    )
+    # Outliers keep their scores, so intervals cover them, but must not set the scale.
+    cap = np.full(residuals.shape[1], np.inf)
+    if training.settings.robust_steps:
+        usual = weighted_median(np.abs(residuals), keys.weights)
+        cap[usual > 0] = CUT_OFF * usual[usual > 0]
+    clipped = np.minimum(np.abs(residuals), cap)
+    keys = replace(keys, values=clipped, weights=capped(keys.weights, exclusion))
     sizes, window = (
         ValidationSet.of(keys, training.metric, exclusion),
         smoother.window.gaussian(),
@@ -162,18 +176,21 @@ def calibrate(
     n_scores = int(np.where(exclusion.self_weight_fraction > 0, keys.counts, 1).sum())
     calibration: dict[str, Any] = {
         "points": keys.points,
-        "residuals": residuals,
+        "sizes": clipped,
         "weights": keys.weights,
         "bandwidth": choice.bandwidth,
         "n_scores": n_scores,
         "scores": residuals,
+        "shape": None,
     }
     # The bandwidths were tuned on these rows, so new rows miss by more: by the root of
     # Akaike's final prediction error, (n + p) / (n - p).
     n_tuned = np.isfinite(window.bandwidth).sum() + np.isfinite(choice.bandwidth).sum()
-    tuned = min(n_tuned / n_scores, 0.5)
+    n_draws = n_scores if training.groups is None else len(np.unique(training.groups))
+    tuned = min(n_tuned / n_draws, 0.5)
     scale = Noise(smoother, **calibration).scale(sizes.queries, workers)
-    return {
-        **calibration,
-        "scores": np.sqrt((1 + tuned) / (1 - tuned)) * ratio(residuals, scale),
-    }
+    optimism = np.sqrt((1 + tuned) / (1 - tuned))
+    shape = np.average(
+        (optimism * ratio(clipped, scale)) ** 2, axis=0, weights=keys.weights
+    )
+    return {**calibration, "scores": optimism * ratio(residuals, scale), "shape": shape}

@@ -1,97 +1,24 @@
-"""From checked rows and settings to a model."""
+"""Checked rows as keys: to predict from, and to validate on."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._engines.dispatch import Dispatcher
-from .._engines.polynomial_columns import QUADRATIC_LIMIT
-from .._metrics.base import Metric
-from .._metrics.features import Category, Cycle, Kinds
-from .._metrics.resolve import make_metric
-from .._metrics.similarity import SimilarityMetric, is_similarity
 from .._selection.copies import copies_exclusion
 from .._selection.search import Hyperparameters, Search
-from .._selection.spread import robust_spread, rule_of_thumb
+from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Array, Bandwidth, evenly_spaced
-from .._utils.threads import Workers, serial_blas
-from .._utils.validation import RULES, check_bandwidth
-from .._weights.exclusion import Exclusion, LeaveSelfOut
-from .._weights.kernel_records import KERNELS, resolve_kernel
-from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
-from .._weights.window import Window
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The arguments that shape a model. These names are part of the pickle format."""
-
-    kernel: Any = "gaussian"
-    metric: Any = "euclidean"
-    metric_params: dict[str, Any] = field(default_factory=dict)
-    on_empty: str = "nearest"
-    algorithm: str = "auto"
-    classes: bool = False
-    degree: int = 0
-    n_neighbors: int | None = None
-    span: int | float | None = None
-    causal: bool = False
-    categorical: list[int] = field(default_factory=list)
-    periods: dict[int, float] = field(default_factory=dict)
-
-    @property
-    def kinds(self) -> Kinds:
-        cycles = {j: partial(Cycle, period=p) for j, p in self.periods.items()}
-        return {**dict.fromkeys(self.categorical, Category), **cycles}
-
-    def of_features(self, used: Array) -> Settings:
-        """Return the settings for X with only the features at these positions."""
-        place = {j: i for i, j in enumerate(used.tolist())}
-        categorical = [place[j] for j in self.categorical if j in place]
-        periods = {place[j]: p for j, p in self.periods.items() if j in place}
-        return replace(self, categorical=categorical, periods=periods)
-
-
-def _window(settings: Settings, X: Any, weights: Array) -> Window:
-    metric: Metric
-    if is_similarity(settings.kernel):
-        _check_similarity(settings)
-        metric, kernel = (
-            SimilarityMetric(getattr(settings.kernel, "function", None)),
-            KERNELS["exponential"],
-        )
-    else:
-        kernel = resolve_kernel(settings.kernel)
-        metric = make_metric(
-            settings.metric, settings.metric_params, X, weights, settings.kinds
-        )
-    return Window(
-        metric, kernel, 1.0, settings.n_neighbors, settings.span, settings.causal
-    )
-
-
-def _check_similarity(settings: Settings) -> None:
-    in_use = {
-        "metric": settings.metric != "euclidean",
-        "metric_params": settings.metric_params,
-        "span": settings.span,
-        "degree": settings.degree,
-        "period": settings.periods,
-        "categorical_features": settings.categorical,
-    }
-    for name, used in in_use.items():
-        if used:
-            raise ValueError(
-                f"{name} needs a distance, and kernel={settings.kernel!r} is a "
-                "similarity. Leave it out, or use a distance kernel."
-            )
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
+from .._weights.keys import Keys, merge_rows, with_canonical_codes
+from .settings import Settings, make_window
 
 
 class Training:
@@ -103,6 +30,7 @@ class Training:
         values: Array,
         weights: Array,
         settings: Settings,
+        groups: Array | None = None,
         heaviest: float | None = None,
         like: Array | None = None,
     ) -> None:
@@ -111,9 +39,9 @@ class Training:
         Shards must weigh alike. So they give the ``heaviest`` weight in any of them,
         and describe their features by the same rows ``like``.
         """
-        self.settings, self.n_features = settings, X.shape[1]
+        self.settings, self.n_features, self.groups = settings, X.shape[1], groups
         described = (X, weights) if like is None else (like, np.ones(len(like)))
-        self.window = _window(settings, *described)
+        self.window = make_window(settings, *described)
         self.metric = self.window.metric
         # A power of two keeps sums and squares in range and changes no ratio.
         scale = np.ldexp(1.0, 1 - np.frexp(heaviest or weights.max())[1])
@@ -145,16 +73,57 @@ class Training:
 
     def row_exclusion(self) -> Exclusion:
         """Return what each of the caller's rows leaves out in ``loo_predict``."""
+        if self.groups is not None:
+            return LeaveGroupOut.of_rows(self.groups, self.key_of_row, self.weights)
         return LeaveSelfOut(self.key_of_row, 1.0 - self.share_of_key)
 
     @cached_property
+    def validation_keys(self) -> tuple[Keys, Array | slice, Exclusion]:
+        """The keys to validate on, the model's key behind each, and their exclusion."""
+        if self.groups is None:
+            unit = self._scale if (self._rows[2] % 1 == 0).all() else 0.0
+            spread = self.spread * (
+                self.metric.has_slopes or not self.metric.is_distance
+            )
+            return (
+                self.keys,
+                slice(None),
+                copies_exclusion(self.keys, spread, unit, self.settings.classes),
+            )
+        # A key that several groups share is split, so that each part has one group.
+        used, n_groups = self.key_of_row >= 0, self.groups.max() + 1
+        pairs, part, counts = np.unique(
+            self.key_of_row[used] * n_groups + self.groups[used],
+            return_inverse=True,
+            return_counts=True,
+        )
+        source, groups = np.divmod(pairs, n_groups)
+        keys = replace(
+            self.keys.take(source),
+            weights=np.bincount(part, self.weights[used]),
+            counts=counts,
+        )
+        return keys, source, LeaveGroupOut.of_keys(groups)
+
+    @cached_property
     def validation(self) -> ValidationSet:
-        whole = (self._rows[2] % 1 == 0).all()
-        unit = self._scale if whole else 0.0
-        classes = self.settings.classes
-        spread = self.spread * (self.metric.has_slopes or not self.metric.is_distance)
-        exclusion = copies_exclusion(self.keys, spread, unit, classes)
-        return ValidationSet.of(self.keys, self.metric, exclusion, classes)
+        keys, _, exclusion = self.validation_keys
+        return ValidationSet.of(keys, self.metric, exclusion, self.settings.classes)
+
+    def changed(self, values: Array | None = None, factors: Any = 1.0) -> Training:
+        """Return the same rows with other values, or with factors on their weights."""
+        X, own, weights = self._rows
+        return Training(
+            X,
+            own if values is None else values,
+            weights * factors,
+            self.settings,
+            self.groups,
+        )
+
+    @property
+    def values(self) -> Array:
+        return self._rows[1]
 
     @cached_property
     def spread(self) -> Array:
@@ -167,36 +136,12 @@ class Training:
         X, values, weights = self._rows
         used = np.flatnonzero(~ignored)
         return Training(
-            X.take(used, axis=1), values, weights, self.settings.of_features(used)
+            X.take(used, axis=1),
+            values,
+            weights,
+            self.settings.of_features(used),
+            self.groups,
         ), used
-
-    def choose(
-        self, bandwidth: Any, alpha: float | None, workers: Workers
-    ) -> Hyperparameters:
-        """Settle the ``bandwidth`` argument, and the ridge if it is None."""
-        bandwidth = check_bandwidth(bandwidth, self.n_features, self.metric.per_feature)
-        self._check_degree()
-        self._try_out(1.0 if isinstance(bandwidth, str) else bandwidth)
-        if not isinstance(bandwidth, str):
-            return Hyperparameters(bandwidth, alpha or 0.0)
-        if bandwidth in RULES:
-            widths = rule_of_thumb(
-                bandwidth, self.points[self.weights > 0], self.settings.kinds
-            )
-            return Hyperparameters(
-                widths * self.window.kernel.width_factor(self.n_features), alpha or 0.0
-            )
-        with serial_blas():
-            if bandwidth != "loo" or not self.metric.per_feature:
-                return self.search(alpha, workers).shared()
-            training, used = self.without(self.spread == 0)
-            found = training.search(alpha, workers).per_feature()
-        widths, importances = (
-            np.full(self.n_features, np.inf),
-            np.zeros(self.n_features),
-        )
-        widths[used], importances[used] = found.bandwidth, found.importances
-        return Hyperparameters(widths, found.alpha, importances)
 
     def search(self, alpha: float | None, workers: Workers) -> Search:
         on_empty, degree = self.settings.on_empty, self.settings.degree
@@ -210,30 +155,11 @@ class Training:
             alpha,
         )
 
-    def _check_degree(self) -> None:
-        degree = self.settings.degree
-        if degree and not self.metric.has_slopes:
-            raise ValueError(
-                f"degree={degree} fits slopes along features, and metric='precomputed' "
-                "gives none. Use degree=0."
-            )
-        if degree == 2 and self.n_features > QUADRATIC_LIMIT:
-            raise ValueError(
-                f"degree=2 serves at most {QUADRATIC_LIMIT} features, and X has "
-                f"{self.n_features}. Use degree=1, or fewer features."
-            )
-
-    def _try_out(self, bandwidth: Bandwidth) -> None:
-        """Let an unfit algorithm, kernel or metric fail now, before a long search."""
-        window = replace(self.window, bandwidth=bandwidth)
-        Dispatcher(self.keys, window, self.settings.algorithm)
-        few = self.keys.take(evenly_spaced(len(self.keys), 32))
-        queries = Queries(self.metric.as_queries(few.points))
-        window.weigh(queries, few, slice(0, len(few)))
-
     def smoother(self, choice: Hyperparameters) -> Smoother:
         settings = self.settings
-        window = replace(self.window, bandwidth=choice.bandwidth)
+        window = replace(
+            self.window, bandwidth=choice.bandwidth, span=choice.span or settings.span
+        )
         parts = self.keys, window, settings.on_empty, settings.algorithm
         if settings.degree:
             return LocalPolynomial(*parts, settings.degree, choice.alpha)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from .._selection.correlated import correlated_norms
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Array
@@ -31,6 +32,7 @@ class Uncertainty:
     smoother: Smoother
     noise: Noise
     queries: Callable[[Any], Queries]
+    correlation: tuple[float, Array] | None
 
     def _weight_norms(
         self, smoother: Smoother, queries: Queries, workers: Workers
@@ -39,13 +41,23 @@ class Uncertainty:
         shares = self.training.squared_shares
 
         def norm(source: Smoother, attention: Attention) -> Array:
-            return np.sqrt(source.key_weights(attention) ** 2 @ shares[attention.keys])
+            weights = source.key_weights(attention)
+            if self.correlation:
+                x = source.keys.points[attention.keys, 0]
+                return correlated_norms(x, weights, self.correlation[0])
+            return np.sqrt(weights**2 @ shares[attention.keys])
 
         return smoother.per_query(queries, norm, (), workers)[:, None]
 
     def standard_error(self, X: Any, workers: Workers) -> Array:
         norms = self._weight_norms(self.smoother, self.queries(X), workers)
-        return norms * self.noise.deviation(self.queries(X), workers)
+        return norms * self._deviation(self.queries(X), workers)
+
+    def _deviation(self, queries: Queries, workers: Workers) -> Array:
+        # Residuals lack the slow part of correlated noise, which the fit has absorbed.
+        if self.correlation:
+            return np.sqrt(self.correlation[1])
+        return self.noise.deviation(queries, workers)
 
     def _leverage(self, queries: Queries, workers: Workers) -> Array:
         """Return how much a polynomial that extrapolates magnifies the noise, or 1."""
@@ -74,7 +86,7 @@ class Uncertainty:
             if len(rest):
                 centre[rest] = reference.predict(queries.take(rest), workers)
                 norms[rest] = self._weight_norms(reference, queries.take(rest), workers)
-        deviation = self.noise.deviation(queries, workers)
+        deviation = self._deviation(queries, workers)
         half = ndtri((1 + coverage) / 2) * norms * deviation
         ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
         return np.stack(ends, axis=-1)

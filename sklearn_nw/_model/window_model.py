@@ -11,12 +11,14 @@ from .._selection.validation_set import ValidationSet
 from .._selection.width_error import WidthError
 from .._smoothers.gradient import gradient
 from .._smoothers.mean import Attention, Smoother
+from .._smoothers.robust import reweighted, robustness_weights
 from .._utils.arrays import Array
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import check_fits_in_memory
 from .._weights.keys import Queries
 from .noise import Noise, calibrate
 from .protocol import FittedModel
+from .reliability import warn_if_dependent
 from .training import Training
 from .uncertainty import Uncertainty
 
@@ -35,6 +37,13 @@ class WindowModel(FittedModel):
         if self.training is not training:
             choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self._used])
         self.choice, self.smoother = choice, self.training.smoother(choice)
+        if choice.robustness is not None:
+            robustness, rows = (
+                np.empty(len(self.training.keys)),
+                self.training.weights > 0,
+            )
+            robustness[self.training.key_of_row[rows]] = choice.robustness[rows]
+            self.smoother = reweighted(self.smoother, robustness)
         self.calibration = calibration
         self._uncertainty: Uncertainty | None = None
 
@@ -45,6 +54,20 @@ class WindowModel(FittedModel):
     def engine_name(self, X: Any) -> str:
         n_columns = 1 + self.smoother.keys.values.shape[1]
         return self.smoother.engines.choose(self.queries(X), n_columns).name
+
+    def robustness_weights(self, n_steps: int, workers: Workers) -> Array:
+        """Return a weight for each of the caller's rows; 0 for those without any."""
+        weights = robustness_weights(self.smoother, n_steps, workers)
+        return np.append(weights, 0.0)[self.training.key_of_row]
+
+    def warn_if_dependent(self, labels: list[str], workers: Workers) -> None:
+        training, robustness = self.training, self.choice.robustness
+        if robustness is not None:
+            training = training.changed(factors=robustness > 0)
+        with serial_blas():
+            warn_if_dependent(
+                training, self.choice, [labels[j] for j in self._used], workers
+            )
 
     def predict(self, X: Any, workers: Workers) -> Array:
         return self.smoother.predict(self.queries(X), workers)
@@ -81,7 +104,7 @@ class WindowModel(FittedModel):
         points = training.metric.as_queries(training.points)
         queries = Queries(points, training.row_exclusion())
         used = training.key_of_row >= 0
-        if used.all():
+        if used.all() or training.groups is not None:
             return smoother.predict(queries, workers)
         result = np.empty((len(used), smoother.keys.values.shape[1]))
         result[used] = smoother.predict(queries.take(used), workers)
@@ -117,6 +140,10 @@ class WindowModel(FittedModel):
                     )
             noise = Noise(self.smoother, **self.calibration)
             self._uncertainty = Uncertainty(
-                self.training, self.smoother, noise, self.queries
+                self.training,
+                self.smoother,
+                noise,
+                self.queries,
+                self.choice.correlation,
             )
         return self._uncertainty

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .._engines.brute import Block
@@ -95,17 +97,17 @@ def widened_for_rare_values(validation: ValidationSet, widths: Array) -> Array:
 
 
 def learn_per_feature(
-    validation: ValidationSet, start: Array, workers: Workers
+    validation: ValidationSet, start: Array, workers: Workers, free: Any = True
 ) -> Array:
-    """Improve on bandwidths that share one factor; infinite ones stay so."""
-    chain_rule, used = BandwidthChainRule(validation, start), np.isfinite(start)
+    """Improve on bandwidths that share one factor; only finite, free ones move."""
+    chain_rule, used = BandwidthChainRule(validation, start), np.isfinite(start) & free
 
     def objective(logs: Array) -> tuple[float, Array]:
         error, gradient = error_and_gradient(
             validation, start * np.exp(logs), chain_rule, workers
         )
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
-        gradient *= np.exp(-2 * logs) / (error + validation.floor)
+        gradient *= free * np.exp(-2 * logs) / (error + validation.floor)
         cost, by_penalty = equal_relevance_penalty(
             used / np.exp(logs), len(validation.queries)
         )
@@ -114,5 +116,5 @@ def learn_per_feature(
     # Far below a discrete feature's step the error is flat, so that the feature would
     # stay narrow even if it is useless.
     first = np.log(np.maximum(0.7 * _steps(validation)[0] / start, 1.0))
-    logs, _ = descend(objective, first, 40, 3e-4, reach=10.0)
+    logs, _ = descend(objective, first * free, 40, 3e-4, reach=10.0)
     return start * np.exp(logs)

@@ -21,9 +21,10 @@ from .line_search import (
     zoom_grid_search,
 )
 from .local_linear import learn_linear
+from .per_feature import learn_per_feature, widened_for_rare_values
 from .starts import Descent, Starts
 from .validation_set import ValidationSet
-from .width_error import WidthError, factor_range
+from .width_error import SpanError, WidthError, factor_range
 
 SUBSET = 4000
 """The most keys on which every pair is weighed: one pass takes some 50 ms."""
@@ -44,6 +45,11 @@ class Hyperparameters(NamedTuple):
     bandwidth: Bandwidth
     alpha: float = 0.0
     importances: Array | None = None
+    span: int | float | None = None
+    correlation: tuple[float, Array] | None = None
+    """The noise's correlation between neighbours, and its variance in each target."""
+    robustness: Array | None = None
+    """The robustness weight of each of the caller's rows."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,62 @@ class Search:
         if not settled:
             choice = self._own_width(choice.bandwidth)
         choice = self._against_all_rows(choice)
+        return self._with_importances(choice)
+
+    def beside_given(self, given: dict[int, float]) -> Hyperparameters:
+        """Learn the widths of the features that have none, in the same two stages."""
+        widths, free = np.where(self.spread > 0, self.spread, np.inf), self.spread > 0
+        fixed, metric = list(given), self.window.metric
+        widths[fixed], free[fixed] = list(given.values()), False
+        if free.sum() > 1:
+            pilot = replace(
+                self.validation.subset(SUBSET), metric=metric.euclidean() or metric
+            )
+            factors = np.where(
+                free, 1.0, self.window.kernel.width_factor(self._n_features)
+            )
+            gaussian = Window(pilot.metric, GAUSSIAN, widths / factors)
+            error = WidthError(
+                pilot.holding_out(500), gaussian, self.on_empty, self.workers
+            )
+            error.free = free
+            start = np.asarray(
+                error.window_at(grid_search(error, -6.0, 0.7, GRID_STEP)).bandwidth
+            )
+            start = np.where(
+                free, widened_for_rare_values(self.validation, start), start
+            )
+            widths[free] = learn_per_feature(pilot, start, self.workers, free)[free]
+        error = self._width_error(self._few_held_out(), widths)
+        error.free = free
+        log = grid_search(error, -3.0 if free.sum() > 1 else -7.0, 3.0, GRID_STEP)
+        return self._with_importances(
+            self._choice(error, refine_minimum(error, log, GRID_STEP, 0.05))
+        )
+
+    def _few_held_out(self) -> ValidationSet:
+        """Keep every key, and hold out as many as make a pass take a moment."""
+        return self.validation.holding_out(
+            int(np.clip(4e6 // len(self.validation.keys), 300, 1000))
+        )
+
+    def ridge(self, bandwidth: Bandwidth) -> float:
+        """Learn the ridge alone."""
+        return self._width_error(
+            self.validation.holding_out(SUBSET // 2), bandwidth
+        ).best_alpha(0.0)
+
+    def span(self, bandwidth: Bandwidth) -> Hyperparameters:
+        """Learn the span, and the ridge with it."""
+        error = self._width_error(self._few_held_out(), bandwidth, SpanError)
+        # The key on the edge has no weight, and the others must outnumber the terms.
+        n_terms = self._terms(bandwidth, self.degree).size if self.degree else 0
+        low = min(np.log((n_terms + 3) / len(self.validation.keys)), 0.0)
+        log = grid_search(error, low + GRID_STEP, 2 * GRID_STEP, GRID_STEP)
+        log = max(refine_minimum(error, log, GRID_STEP / 2, GRID_STEP), low)
+        return self._choice(error, log)._replace(span=error.window_at(log).span)
+
+    def _with_importances(self, choice: Hyperparameters) -> Hyperparameters:
         relevance = self.spread / choice.bandwidth
         if not relevance.any():
             relevance = np.ones_like(relevance)
@@ -122,7 +184,10 @@ class Search:
         return Terms(points, self.window.metric, bandwidth, degree)
 
     def _width_error(
-        self, validation: ValidationSet, bandwidth: Bandwidth
+        self,
+        validation: ValidationSet,
+        bandwidth: Bandwidth,
+        kind: type[WidthError] = WidthError,
     ) -> WidthError:
         if self.degree:  # each query's moments are held while the ridge is chosen
             most = 2**21 // (1 + self._terms(bandwidth, self.degree).size) ** 2
@@ -130,7 +195,7 @@ class Search:
                 min(len(validation.queries), max(most, 16))
             )
         window = replace(self.window, bandwidth=bandwidth)
-        return WidthError(
+        return kind(
             validation, window, self.on_empty, self.workers, self.degree, self.alpha
         )
 
@@ -154,7 +219,7 @@ class Search:
 
     def _choice(self, error: WidthError, log: float) -> Hyperparameters:
         alpha = error.best_alpha(log) if self.alpha is None else self.alpha
-        return Hyperparameters(error.window.bandwidth * np.exp(log), alpha)
+        return Hyperparameters(error.window_at(log).bandwidth, alpha)
 
     def _against_all_rows(self, choice: Hyperparameters) -> Hyperparameters:
         """Narrow a width from the subset, with every row as a key."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +57,9 @@ class WidthError:
     With ``alpha=None`` each factor gets its best ridge.
     """
 
+    free: Any = True
+    """Which features the factor applies to."""
+
     def __init__(
         self,
         validation: ValidationSet,
@@ -73,13 +78,16 @@ class WidthError:
 
     def __call__(self, log: float) -> float:
         if log not in self._errors:
-            window = self.window.widened(np.exp(log))
+            window = self.window_at(log)
             self._errors[log], self._alphas[log] = self._score(window)
             self.workers.say(
                 f"width x {np.exp(log):.4g}: "
                 f"leave-one-out error {self._errors[log]:.5f}"
             )
         return self._errors[log]
+
+    def window_at(self, log: float) -> Window:
+        return self.window.widened(np.exp(log * self.free))
 
     def best_alpha(self, log: float) -> float:
         if not self.degree:
@@ -115,3 +123,10 @@ class WidthError:
         best = step_downhill(error, self._log_alpha, 1.0, gain=1e-4)
         self._log_alpha = float(np.clip(best, -8.0, 4.0))
         return error(best), float(np.exp(np.clip(best, *LOG_ALPHA_RANGE)))
+
+
+class SpanError(WidthError):
+    """Maps the logarithm of the span, as a share of the rows, to the error there."""
+
+    def window_at(self, log: float) -> Window:
+        return replace(self.window, span=float(np.exp(log)))

@@ -226,7 +226,10 @@ class Smoother:
             # Such a window is never empty: its distances overflowed.
             return Smoother(self.keys, nearest.widened(1e150), "mean", algorithm)
         if rule == "nearest":
-            return Smoother(self.keys, nearest, "mean", algorithm)
+            # A row that robustness steps rejected is still the nearest, as in R's
+            # lowess.
+            keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-300))
+            return Smoother(keys, nearest, "mean", algorithm)
         if rule == "mean":
             everything = replace(nearest, metric=Coincident(), n_neighbors=None)
             return Smoother(self.keys, everything, "nan", algorithm)

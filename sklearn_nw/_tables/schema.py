@@ -10,7 +10,9 @@ Times are held in ``ticks`` to the second, in which they are whole numbers. As s
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -176,8 +178,21 @@ def _parsed(cells: Array, label: str, allowed: bool) -> Array:
     return numbers
 
 
+def _parsed_duration(name: str, text: str) -> Any:
+    try:
+        return import_module("pandas").Timedelta(text)
+    except (ImportError, ValueError) as error:
+        raise ValueError(
+            f"{name} has {text!r}, which pandas did not read as a duration ({error}). "
+            "Give a timedelta."
+        ) from error
+
+
 def in_seconds(name: str, value: Any, entries: Schema) -> Any:
     """Turn a timedelta that applies to these columns into seconds; pass on the rest."""
+    timed = entries and all(entry["kind"] in TIMES for entry in entries)
+    if isinstance(value, str) and timed and re.search(r"\d.*[a-zA-Z:]", value):
+        value = _parsed_duration(name, value)
     seconds = duration_in_seconds(value)
     if seconds is None:
         return value
@@ -202,14 +217,28 @@ def _in_ticks(seconds: Any, ticks: Any) -> Array:
 
 
 def read_bandwidth(bandwidth: Any, schema: Schema, names: list[Any] | None) -> Any:
-    """Return the ``bandwidth`` argument by position, with its timedeltas in seconds."""
-    labelled = by_position("bandwidth", bandwidth, names, len(schema))
-    if labelled is not None:
-        bandwidth = [labelled[j] for j in sorted(labelled)]
-    if isinstance(bandwidth, list | tuple) or np.ndim(bandwidth) == 1:
-        pairs = enumerate(bandwidth)
-        return [in_seconds("bandwidth", width, schema[j : j + 1]) for j, width in pairs]
-    return in_seconds("bandwidth", bandwidth, schema)
+    """Return the ``bandwidth`` argument by position, with its durations in seconds.
+
+    It stays a dict if it leaves some features out.
+    """
+    widths = by_position("bandwidth", bandwidth, names, len(schema))
+    if widths is None:
+        if not (isinstance(bandwidth, list | tuple) or np.ndim(bandwidth) == 1):
+            return in_seconds("bandwidth", bandwidth, schema)
+        return [
+            in_seconds("bandwidth", h, schema[j : j + 1])
+            for j, h in enumerate(bandwidth)
+        ]
+    widths = {
+        j: in_seconds("bandwidth", widths[j], [schema[j]]) for j in sorted(widths)
+    }
+    for j, width in widths.items():
+        if not (isinstance(width, Real) and float(width) > 0):
+            raise ValueError(
+                f"The bandwidth of {schema[j]['label']} must be a positive number, "
+                f"or for times a duration; got {width!r}. Omit it to learn it."
+            )
+    return list(widths.values()) if len(widths) == len(schema) else widths or "loo"
 
 
 def bandwidth_in_ticks(bandwidth: Any, schema: Schema) -> Any:
@@ -217,6 +246,8 @@ def bandwidth_in_ticks(bandwidth: Any, schema: Schema) -> Any:
     ticks = ticks_in(schema)
     if isinstance(bandwidth, str) or (ticks == 1).all():
         return bandwidth
+    if isinstance(bandwidth, dict):
+        return {j: float(_in_ticks(width, ticks[j])) for j, width in bandwidth.items()}
     return _in_ticks(check_bandwidth(bandwidth, len(schema), per_feature=True), ticks)
 
 

@@ -1,4 +1,4 @@
-"""Reading y into value columns."""
+"""Reading what comes with each row: y as value columns, and its group."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._utils.arrays import Array
 from .._utils.validation import refuse_masked
-from .columns import is_frame, is_series, read_column
+from .columns import is_frame, is_series, read_column, unmasked
+from .labels import warn_of_near_matches
 from .reading import is_numeric, series_of
 from .schema import TIMES
 
@@ -72,3 +73,36 @@ def looks_like_classes(y: Any) -> bool:
     if y.dtype == object:
         return any(isinstance(label, str | bool) for label in y)
     return y.dtype.kind in "bUS" or (y.dtype.kind in "iu" and len(np.unique(y)) <= 20)
+
+
+def read_groups(groups: Any, weights: Array) -> Array | None:
+    """Return each row's group as a number from 0."""
+    if groups is None:
+        return None
+    if is_frame(groups) and groups.shape[1] == 1:
+        groups = series_of(groups)[0]
+    if not is_series(groups):
+        groups = unmasked(
+            np.array(groups, dtype=object) if isinstance(groups, list) else groups
+        )
+        groups = groups[:, 0] if groups.shape[1:] == (1,) else groups
+    shape = (len(groups),) if is_series(groups) else groups.shape
+    if shape != weights.shape:
+        raise ValueError(
+            f"groups has shape {shape}; give one label for each of "
+            f"the {len(weights)} rows."
+        )
+    column = read_column(groups, "groups")
+    if column.missing.any():
+        raise ValueError("groups has gaps. Give each such row a label of its own.")
+    numbers: dict[Any, int] = {}
+    codes = np.array(
+        [numbers.setdefault(g, len(numbers)) for g in column.cells.tolist()]
+    )
+    warn_of_near_matches(list(numbers), list(numbers), "groups")
+    if np.ptp(codes[weights > 0]) == 0:
+        raise ValueError(
+            "groups has a single label, so no row could be predicted from another "
+            "group. Give two or more, or leave groups out."
+        )
+    return codes

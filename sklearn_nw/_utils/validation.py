@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 
 from .arrays import Array, Bandwidth
 
-LEARNED = ("loo", "loo_shared")
+LEARNED = ("loo", "loo_shared", "correlated")
 RULES = ("scott", "silverman")
 
 
@@ -128,15 +128,22 @@ def check_magnitude(X: Any, names: list[str] | None) -> None:
         )
 
 
-def check_alpha(alpha: Any) -> float | None:
-    """Return the ridge, or None if it is left to the search."""
-    if is_named(alpha, "auto"):
-        return None
+def check_alpha(alpha: Any) -> float | str:
+    if is_named(alpha, "auto", "loo"):
+        return str(alpha)
     if not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf):
         raise ValueError(
-            f"alpha must be 'auto' or a finite number, 0 or more; got {alpha!r}."
+            f"alpha must be 'auto', 'loo' or a finite number, 0 or more; got {alpha!r}."
         )
     return float(alpha)
+
+
+def check_positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not (
+        isinstance(value, Real) and 0 < float(value) < np.inf
+    ):
+        raise ValueError(f"{name} must be a positive, finite number; got {value!r}.")
+    return float(value)
 
 
 def check_span(span: Any) -> int | float | None:
@@ -144,11 +151,11 @@ def check_span(span: Any) -> int | float | None:
         return None
     if is_whole(span) and span >= 2:
         return int(span)
-    if isinstance(span, float | np.floating) and 0 < span <= 1:
+    if isinstance(span, float | np.floating) and 0 < span < np.inf:
         return float(span)
     raise ValueError(
-        "span must be None, a count of rows (an integer, 2 or more) or a share of "
-        f"them (a float in (0, 1]); got {span!r}."
+        "span must be None, 'loo', a count of rows (an integer, 2 or more) or a share "
+        f"of them (a positive float); got {span!r}."
     )
 
 

@@ -31,7 +31,7 @@ class Window:
         """Whether a weight depends on the other keys, so that rows cannot be cut."""
         return self.n_neighbors is not None or self.span is not None
 
-    def widened(self, factor: float) -> Window:
+    def widened(self, factor: Bandwidth) -> Window:
         return replace(self, bandwidth=self.bandwidth * factor)
 
     def gaussian(self) -> Window:
@@ -45,8 +45,13 @@ class Window:
         ``n_rows``, and so the result, may be an array with an entry for each query.
         """
         if isinstance(self.span, float):
-            return np.maximum(2, np.int64(self.span * n_rows + 1e-9))
+            return np.maximum(2, np.int64(min(self.span, 1.0) * n_rows + 1e-9))
         return self.span or 0
+
+    @property
+    def span_stretch(self) -> float:
+        """The factor by which a share above 1 widens the radius, as in R's loess."""
+        return max(self.span, 1.0) ** 0.5 if isinstance(self.span, float) else 1.0
 
     def distances(self, queries: Queries, keys: Keys, chosen: Index) -> Array:
         """Return the scaled distances, infinite for keys that are left out."""
@@ -78,7 +83,9 @@ class Window:
     def _weigh_ranked(self, u: Array, counts: Array, n_rows: Any) -> Tile:
         radius = None
         if self.span is not None:
-            radius = kth_smallest(u, counts, self.span_count(n_rows))
+            radius = (
+                kth_smallest(u, counts, self.span_count(n_rows)) * self.span_stretch
+            )
         if self.n_neighbors is not None:
             tied, share = keep_nearest(u, counts, self.n_neighbors)
         if radius is not None:

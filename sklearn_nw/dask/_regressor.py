@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._estimators.persistence import all_or_nothing
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._metrics.resolve import metric_name, needs_rows
-from .._model.training import Settings, Training
+from .._model.choosing import choose
+from .._model.settings import Settings
+from .._model.training import Training
 from .._model.window_model import WindowModel
 from .._selection.line_search import step_downhill
 from .._selection.search import SUBSET, Hyperparameters
@@ -24,7 +26,7 @@ from .._tables.columns import is_frame
 from .._tables.reading import full_schema, names_of
 from .._tables.schema import read_bandwidth
 from .._tables.targets import require_target
-from .._utils.validation import LEARNED, RULES, is_named
+from .._utils.validation import RULES, check_alpha, is_named
 from ._graph import blocks, regrouped, tree_merged
 from ._model import ShardedModel, ShardedWidthError
 from ._reading import as_array, boolean_columns, header_of, read_rows
@@ -61,7 +63,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
 
     @all_or_nothing
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
     ) -> DaskNadarayaWatsonRegressor:
         """Check the rows and settle the bandwidth.
 
@@ -73,19 +75,21 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             The values, in the same row order.
         sample_weight : Dask or local array of shape (n_samples,), default=None
             Non-negative weights.
+        groups : None
+            Not served here.
 
         Returns
         -------
         self : DaskNadarayaWatsonRegressor
         """
         require_target(self, y)
-        degree, alpha = self._polynomial()
-        self._refuse_unserved()
+        shape, alpha = self._shape(), check_alpha(self.alpha)
+        self._refuse_unserved(groups)
         points, y, weights = read_rows(X, y, sample_weight)
         self._check_columns(X, points, reset=True)
         params = dict(self.metric_params or {})
         schema = full_schema(self, None)
-        settings = self._settings(params, schema, False, degree)
+        settings = self._settings(params, schema, **shape)
         if self.categorical_features and self._power() is not None:
             settings = replace(settings, categorical=boolean_columns("X", X))
         shards = self._shards(points, y, weights, settings)
@@ -96,9 +100,10 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             raise ValueError("sample_weight is zero for all rows; make one positive.")
         sample: Shard = summary.sample
         pilot = Training(sample.X, sample.values, sample.weights, settings)
-        choice = pilot.choose(
-            read_bandwidth(self.bandwidth, schema, names_of(self)), alpha, self._workers
+        request = self._request(
+            read_bandwidth(self.bandwidth, schema, names_of(self)), alpha
         )
+        choice = choose(pilot, request, self._workers)
         state = {
             "settings": dict(vars(settings)),
             "bandwidth": choice.bandwidth,
@@ -107,20 +112,23 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "level": np.clip(0.0, summary.low, summary.high),
             "flat": y.ndim == 1,
         }
-        learned = is_named(self.bandwidth, *LEARNED)
-        if learned and len(pilot.keys) == SUBSET < summary.n_rows:
+        if request.learns_width and len(pilot.keys) == SUBSET < summary.n_rows:
             error = ShardedWidthError(
                 self._sharded(state, shards), pilot, self._workers
             )
-            log = pilot.search(alpha, self._workers).full_data_factor(
+            if isinstance(request.bandwidth, dict):
+                error.free = ~np.isin(np.arange(len(schema)), list(request.bandwidth))
+            # The search runs on the widths as they were before ``adjust``.
+            error.window = error.window_at(-np.log(request.adjust))
+            log = pilot.search(choice.alpha, self._workers).full_data_factor(
                 error, summary.n_rows
             )
             if log is not None:
                 # Each trial is a pass over the cluster, so follow only clear gains.
                 log = step_downhill(error, log, 0.3, gain=2e-3)
-                state["bandwidth"] = choice.bandwidth * float(np.exp(log))
+                state["bandwidth"] = choice.bandwidth * np.exp(log * error.free)
         # The ridge counts identical rows as one, so they have to meet.
-        if degree and choice.alpha:
+        if settings.degree and choice.alpha:
             shards = regrouped(
                 [dask.delayed(blanked)(s, choice.bandwidth) for s in shards]
             )
@@ -130,17 +138,22 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         self.algorithm_ = WindowModel(pilot, choice).engine_name(sample.X)
         return self
 
-    def _refuse_unserved(self) -> None:
+    def _refuse_unserved(self, groups: Any) -> None:
         metric, listed = metric_name(self.metric), self.categorical_features
         from_data = needs_rows(metric, self.metric_params)
         unserved = {
             "degree": self.degree == 2,
             "n_neighbors": self.n_neighbors is not None,
             "span": self.span is not None,
-            "bandwidth": is_named(self.bandwidth, *RULES),
+            "bandwidth": is_named(self.bandwidth, *RULES, "correlated"),
+            "robust_steps": self.robust_steps,
             "metric": from_data or metric in ("precomputed", "nan_euclidean"),
             "categorical_features": not (listed is None or is_named(listed, "auto")),
         }
+        if groups is not None:
+            raise ValueError(
+                "The Dask regressor does not serve groups. Use NadarayaWatsonRegressor."
+            )
         for name, refused in unserved.items():
             if refused:
                 raise ValueError(

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._metrics.resolve import check_points
-from .._model.training import Settings, Training
+from .._model.settings import Settings
+from .._model.training import Training
 from .._selection.search import SUBSET, Hyperparameters
 from .._smoothers.mean import leave_unanswered
 from .._tables.columns import unmasked
@@ -154,7 +155,7 @@ class Recipe:
             if self.settings.categorical
             else None
         )
-        training = Training(*shard, self.settings, self.heaviest, like)
+        training = Training(*shard, self.settings, None, self.heaviest, like)
         queries, keys = Queries(points), training.keys
         if left_out is not None and fraction is not None:
             hashes, wanted = Shard.of(keys).hashes(), left_out.hashes()

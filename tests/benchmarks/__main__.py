@@ -7,6 +7,7 @@ SECTIONS = [
     "accuracy",
     "tables",
     "intervals",
+    "dependent",
     "dense",
     "scale",
     "auto",

@@ -34,7 +34,7 @@ X, y = np.array([[0.0, 0], [1, 2], [3, 1]]), np.array([0.0, 1, 1])
         ({"algorithm": "matmul", "kernel": "boxcar"}, "matmul.*Gaussian"),
         ({"algorithm": "matmul", "metric": "cityblock"}, "matmul.*Euclidean"),
         *[({"n_neighbors": k}, "n_neighbors") for k in (0, 1.5, True)],
-        *[({"span": span}, "span") for span in (1, 0.0, 1.5, "all")],
+        *[({"span": span}, "span") for span in (1, 0.0, np.inf, "all")],
         ({"algorithm": "matmul", "span": 2}, "matmul.*span"),
         ({"algorithm": "series"}, "series.*one plain numeric feature"),
         ({"algorithm": "tree", "kernel": "constant"}, "tree.*compact"),

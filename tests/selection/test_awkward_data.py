@@ -86,4 +86,4 @@ def test_heavy_weights_leave_the_intervals_honest(weight, count, degree, base):
     X, y, Q, t = base
     weights = np.where(np.arange(500) < count, weight, 1)
     model = Regressor(degree=degree).fit(X, y, weights)
-    assert inside(t, model.predict_interval(Q)).mean() >= 0.86 - 0.01 * count
+    assert inside(t, model.predict_interval(Q)).mean() >= (0.85 if count == 1 else 0.82)

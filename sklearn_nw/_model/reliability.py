@@ -1,0 +1,139 @@
+"""Signs that leave-one-out was misled by rows that are not independent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from .._selection.search import Hyperparameters
+from .._selection.width_error import WidthError
+from .._utils.arrays import sample
+from .._utils.threads import Workers
+from .._utils.validation import warn_unreliable
+from .._weights.exclusion import LeaveGroupOut
+from .._weights.keys import Queries
+from .training import Training
+
+_FEWEST_SUBJECTS = 10
+
+_SUSPECTS = 3
+"""How many of the most relevant features that repeat are tried as identifiers."""
+
+_LOST_SCORE = 0.25
+"""The fall in R², from new rows to new subjects, that is worth a warning."""
+
+_FEWEST_POINTS = 30
+
+
+def warn_if_dependent(
+    training: Training, choice: Hyperparameters, labels: list[str], workers: Workers
+) -> None:
+    """Check a fit whose widths were learned by leaving out single rows."""
+    if (
+        not training.metric.has_slopes
+        or training.groups is not None
+        or choice.correlation
+    ):
+        return
+    subject = _subject_identifier(training, choice, workers)
+    if subject:
+        j, single, grouped = subject
+        warn_unreliable(
+            f"{labels[j]} seems to identify a subject: the fit explains "
+            f"{1 - single:.0%} of the variance with the rows that share its value, and "
+            f"{max(1 - grouped, 0):.0%} without them. To predict new subjects, pass "
+            "each row's subject to fit as groups."
+        )
+    elif (
+        training.n_features == 1
+        and not training.settings.classes
+        and _echoes_noise(training, choice, workers)
+    ):
+        warn_unreliable(
+            f"The width learned along {labels[0]} is so narrow that noisy values "
+            "come back almost unchanged, as happens when the noise is correlated. "
+            "Use bandwidth='correlated', or give a bandwidth or span."
+        )
+
+
+def _subject_identifier(
+    training: Training, choice: Hyperparameters, workers: Workers
+) -> tuple[int, float, float] | None:
+    """Find a feature, with the error from leaving out one row and all that share it."""
+    points, settings = training.keys.points, training.settings
+    suspects: list[int] = []
+    for j in np.argsort(-training.spread / choice.bandwidth).tolist():
+        if len(suspects) == _SUSPECTS or not training.spread[j]:
+            break
+        cells = np.sort(points[~np.isnan(points[:, j]), j])
+        n_values, fifth = 1 + np.count_nonzero(np.diff(cells)), len(cells) // 5 + 1
+        # A category with few, large levels is more likely a place or a kind.
+        fewest = max(
+            _FEWEST_SUBJECTS, np.sqrt(len(points)) * (j in settings.categorical)
+        )
+        # No subject has a fifth of the rows.
+        if (
+            fewest <= n_values <= 0.7 * len(cells)
+            and (cells[fifth:] > cells[:-fifth]).all()
+        ):
+            suspects.append(j)
+    if not suspects:
+        return None
+    validation = training.validation.without_strays(settings.degree).holding_out(300)
+    window = training.smoother(choice).window
+
+    @cache
+    def error(j: int | None, ignored: bool = False) -> float:
+        posed, widths = validation, window.bandwidth
+        if ignored and training.metric.per_feature:
+            widths = np.where(np.arange(training.n_features) == j, np.inf, widths)
+        if j is not None:
+            cells = points[:, j]
+            values = np.unique(cells, return_inverse=True)[1]
+            values[np.isnan(cells)] += np.arange(np.isnan(cells).sum())
+            posed = replace(validation, exclusion=LeaveGroupOut.of_keys(values))
+        return WidthError(
+            posed,
+            replace(window, bandwidth=widths),
+            settings.on_empty,
+            workers.quiet(),
+            settings.degree,
+            choice.alpha,
+        )(0.0)
+
+    j = max(suspects, key=error)
+    single, grouped = error(None), error(j)
+    if grouped < max(single + _LOST_SCORE, 1.5 * single):
+        return None
+    # An honest feature with big steps loses that much too, but other features make up
+    # for it. Those cannot replace what only a subject's own rows know.
+    misled = grouped > 0.9 or error(j, ignored=True) > single + _LOST_SCORE
+    return (j, single, grouped) if misled else None
+
+
+def _echoes_noise(
+    training: Training, choice: Hyperparameters, workers: Workers
+) -> bool:
+    """Whether a row mostly predicts itself, although the series is jagged."""
+    x, y = training.keys.points[:, 0], training.validation.keys.values
+    if len(x) < _FEWEST_POINTS or not (np.diff(x) > 0).all():
+        return False
+    # On a smooth curve, a point is far closer to its neighbours' chord than to either.
+    i = 1 + sample(len(x) - 2, 1000)
+    share = ((x[i] - x[i - 1]) / (x[i + 1] - x[i - 1]))[:, None]
+    off_chord = y[i] - (1 - share) * y[i - 1] - share * y[i + 1]
+    if np.median(off_chord**2) <= 0.2 * np.median((y[i] - y[i - 1]) ** 2) + 1e-20:
+        return False
+    smoother = replace(training.smoother(choice), on_empty="nearest")
+    queries = training.validation.holding_out(200)
+    targets = training.keys.values[queries.held_out]
+    fitted, left_out = (
+        np.sum(
+            ((smoother.predict(q, workers.quiet()) - targets) * queries.y_scale) ** 2
+        )
+        for q in (Queries(queries.queries.points), queries.queries)
+    )
+    # The ratio of the two residuals is 1 less the row's own weight.
+    return bool(fitted < 0.55**2 * left_out)

@@ -1,0 +1,108 @@
+"""The width of a curve whose noise is correlated along x.
+
+Leave-one-out takes such noise for signal, since neighbours predict each other. Instead
+the noise is modelled as autoregressive, with covariance C_ij = σ² ρ^|i - j| between the
+i-th and j-th distinct x, and the width minimises Mallows' estimate of the error:
+
+    Σ (y - S y)² + 2 tr(S C),        where S is the smoother matrix.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.signal import lfilter
+
+from .._metrics.minkowski import Minkowski
+from .._smoothers.mean import Smoother
+from .._smoothers.polynomial import LocalPolynomial
+from .._utils.arrays import Array, ratio, sample
+from .._utils.threads import Workers
+from .._weights.kernel_records import GAUSSIAN
+from .._weights.keys import Keys, Queries
+from .._weights.window import Window
+from .autoregression import noise_model
+from .line_search import GRID_STEP, grid_search, refine_minimum
+from .search import Hyperparameters
+
+_FEWEST_POINTS = 12
+"""Below this many distinct x, the correlation cannot be told from the curve."""
+
+_MOST_CURVES = 32
+"""The curves that choose the shared width. More would hardly change it."""
+
+
+def learn_correlated(
+    keys: Keys, degree: int, workers: Workers
+) -> Hyperparameters | None:
+    """Return a Gaussian's width with the noise's model, or None for few points."""
+    series = _mean_at_each_x(keys)
+    x, n = series.points[:, 0], len(series)
+    sizes = np.ptp(series.values, axis=0) if n else np.zeros(1)
+    if n < _FEWEST_POINTS or not sizes.any():
+        return None
+    y = ratio(series.values - series.values[0], sizes)
+    spreads = y.std(axis=0)
+    y = ratio(y, spreads)
+    used = np.flatnonzero(sizes)
+    curves = y[:, used[sample(len(used), _MOST_CURVES)]]
+    rho, variance = noise_model(x, curves)
+    workers.say(f"noise: correlation {rho:.2f} between neighbours")
+    # For e drawn with covariance C, the mean of eᵀ S e is tr(S C). So the trace costs a
+    # few more columns in the same sums.
+    white = np.random.default_rng(0).normal(
+        size=(n + 100, int(np.clip(1e5 // n, 4, 64)))
+    )
+    probes = lfilter([np.sqrt(1 - rho**2)], [1, -rho], white, axis=0)[100:]
+    both, shares = (
+        replace(series, values=np.hstack([curves, probes])),
+        series.weights / series.weights.sum(),
+    )
+
+    @cache
+    def error(log: float) -> float:
+        window = Window(Minkowski(), GAUSSIAN, float(np.exp(log)))
+        smoother = (
+            LocalPolynomial(both, window, degree=degree)
+            if degree
+            else Smoother(both, window)
+        )
+        fits, echoes = np.hsplit(
+            smoother.predict(Queries(series.points), workers.quiet()), [curves.shape[1]]
+        )
+        trace = (shares @ (probes * echoes)).sum() / (shares @ probes**2).sum()
+        return float((shares @ (curves - fits) ** 2).mean() + 2 * variance * trace)
+
+    low, high = np.log(0.3 * np.quantile(np.diff(x), 0.3)), np.log(2 * (x[-1] - x[0]))
+    log = refine_minimum(
+        error, grid_search(error, low, high, GRID_STEP), GRID_STEP / 2, GRID_STEP
+    )
+    # Each target's share of the noise follows its own differences between neighbours.
+    roughness = np.mean(np.diff(y, axis=0) ** 2, axis=0) / np.mean(
+        np.diff(curves, axis=0) ** 2
+    )
+    variances = variance * roughness * (sizes * spreads) ** 2
+    return Hyperparameters(np.exp([log]), correlation=(rho, variances))
+
+
+def _mean_at_each_x(keys: Keys) -> Keys:
+    """Average tied rows, which have no order."""
+    keys = keys.take(~np.isnan(keys.points[:, 0]))
+    first = np.flatnonzero(np.diff(keys.points[:, 0], prepend=-np.inf))
+    weights = np.add.reduceat(keys.weights, first)
+    values = (
+        np.add.reduceat(keys.values * keys.weights[:, None], first) / weights[:, None]
+    )
+    return Keys(keys.points[first], values, weights, np.ones_like(first))
+
+
+def correlated_norms(x: Array, weights: Array, rho: float) -> Array:
+    """Return ``√(aᵀ C a) / σ`` for each row a of weights on keys at the sorted x."""
+    weights = np.add.reduceat(
+        weights, np.flatnonzero(np.diff(x, prepend=-np.inf)), axis=1
+    )
+    # The filter gives Σ_{j ≤ i} ρ^(i - j) a_j: half of C a, with the whole diagonal.
+    earlier = lfilter([1.0], [1, -rho], weights, axis=1)
+    return np.sqrt(np.einsum("qk,qk->q", weights, 2 * earlier - weights).clip(0))
