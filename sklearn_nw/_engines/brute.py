@@ -61,6 +61,7 @@ class Brute(Engine):
         return (
             1.8
             + 0.35 * self.keys.points.shape[1]
+            + 2.0 * len(self.window.metric.non_euclidean)
             + weigh
             + rank
             + COLUMN_COST * n_columns
@@ -139,5 +140,6 @@ class Brute(Engine):
                 results += [work(Block(few, keys)) for few in pieces]
             return results
 
+        workers = workers.for_cost(Brute.cost(self, queries, 2))
         tasks = workers.map(run_task, self.tasks(queries))
         return [result for task in tasks for result in task]

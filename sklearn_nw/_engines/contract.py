@@ -28,6 +28,8 @@ class EngineResult(NamedTuple):
     query is handed to another engine."""
     origins: Array
     """The point about which each query's polynomial terms were taken."""
+    radii: Array | None = None
+    """The unit of those terms, in bandwidths, if it is each window's own radius."""
 
     @classmethod
     def blank(cls, n_queries: int, weighted: WeightedColumns) -> EngineResult:
@@ -44,7 +46,9 @@ class EngineResult(NamedTuple):
         self, rows: Index, sums: Sums, error: Array | None, origins: Array | None
     ) -> None:
         """Write the part for some queries."""
-        for whole, part in zip((*self.sums, *self[1:]), (*sums, error, origins)):
+        for whole, part in zip(
+            (*self.sums, self.error, self.origins), (*sums, error, origins)
+        ):
             # A log scale of plain 0 is what a blank answer holds already.
             if not (isinstance(whole, np.ndarray) and isinstance(part, np.ndarray)):
                 continue

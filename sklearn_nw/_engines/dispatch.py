@@ -15,15 +15,23 @@ from .columns import WeightedColumns
 from .contract import TOLERANCE, Engine, EngineResult
 from .matmul import Matmul
 from .series import Series
+from .span_series import SpanSeries
+from .strips import Strips
+from .table_series import TableSeries
 from .tree import Tree
 
 Kind = TypeVar("Kind", bound=Engine)
 
-ENGINES: tuple[type[Engine], ...] = (Brute, Matmul, Tree, Series)
-ALGORITHMS = ("auto", *(engine.name for engine in ENGINES))
+ALGORITHMS = ("auto", *(engine.name for engine in (Brute, Matmul, Tree, Series)))
 
 # Below this many nanoseconds for cdist, comparing engines costs more than it saves.
 _SMALL_CALL = 4e5
+
+
+def _series_for(window: Window) -> type[Series]:
+    if window.span is not None:
+        return SpanSeries
+    return Series if window.metric.plain_power is not None else TableSeries
 
 
 class Dispatcher:
@@ -33,12 +41,13 @@ class Dispatcher:
         self._algorithm = algorithm
         self._brute = Brute(keys, window)
         self._engines: list[Engine] = [self._brute]
-        for kind in ENGINES[1:] if algorithm != "brute" else ():
+        kinds: list[type[Engine]] = [Matmul, Tree, Strips, _series_for(window)]
+        for kind in kinds if algorithm != "brute" else ():
             engine = kind(keys, window)
             need = engine.refusal()
             if need is None:
                 self._engines.append(engine)
-            elif engine.name == algorithm:
+            elif engine.name == algorithm and kind is not Strips:
                 raise ValueError(
                     f"algorithm={algorithm!r} needs {need}. Use algorithm='auto'."
                 )
@@ -68,10 +77,11 @@ class Dispatcher:
     ) -> EngineResult:
         engine = self.choose(queries, weighted.n_columns)
         answer = engine.sums(queries, weighted, workers)
-        if not isinstance(engine, Brute):
+        # Terms in units of the radius cannot be mixed with another engine's.
+        if not isinstance(engine, Brute) and answer.radii is None:
             unsure = np.flatnonzero(answer.error > TOLERANCE)
             if len(unsure):
                 rest = queries.take(unsure)
                 engine = self.tiled(rest, weighted.n_columns)
-                answer.put(unsure, *engine.sums(rest, weighted, workers.quiet()))
+                answer.put(unsure, *engine.sums(rest, weighted, workers.quiet())[:3])
         return answer

@@ -45,11 +45,8 @@ class GaussianExpansion:
         step = boxes.side / bandwidth
         self.reach = int(min(np.ceil(self.REACH / max(step, 1e-3)), 160)) + 1
         z = step * np.arange(-self.reach, self.reach + 1)
-        self.translation = _translation(z, step, n_terms, top_power)
-        # Cramér's bound on Hermite functions limits the first term that is dropped.
-        dropped = 3 * (step / 2) ** n_terms * factorial(n_terms + top_power) ** 0.5
-        fade = np.exp(-(np.maximum(np.abs(z) - step, 0) ** 2) / 4)
-        self.envelope = (dropped / factorial(n_terms) + 16 * EPSILON) * fade
+        self.translation = translation_table(z, step, n_terms, top_power)
+        self.envelope = error_envelope(z, step, n_terms, top_power)
         self.tail = (
             columns[:, 0].sum() * np.exp(-((z[-1] - step) ** 2) / 2) * 10**top_power
         )
@@ -118,7 +115,7 @@ class GaussianExpansion:
         return series.transpose(2, 3, 0, 1), error
 
 
-def _translation(z: Array, step: float, n_terms: int, top_power: int) -> Array:
+def translation_table(z: Array, step: float, n_terms: int, top_power: int) -> Array:
     """Map the moments of boxes at offsets z to a series about the query's box.
 
     The table has shape (offsets × terms j, terms k × powers m).
@@ -135,3 +132,11 @@ def _translation(z: Array, step: float, n_terms: int, top_power: int) -> Array:
     scale = np.outer(inverse, inverse * (-1.0) ** orders)
     table = derivatives[:, np.add.outer(orders, orders)] * scale[:, :, None]
     return table.reshape(len(z) * n_terms, -1)
+
+
+def error_envelope(z: Array, step: float, n_terms: int, top_power: int) -> Array:
+    """Bound the error for each unit of weight in boxes at offsets z."""
+    # Cramér's bound on Hermite functions limits the first term that is dropped.
+    dropped = 3 * (step / 2) ** n_terms * factorial(n_terms + top_power) ** 0.5
+    fade = np.exp(-(np.maximum(np.abs(z) - step, 0) ** 2) / 4)
+    return (dropped / factorial(n_terms) + 16 * EPSILON) * fade

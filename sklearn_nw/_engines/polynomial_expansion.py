@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import factorial
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -62,7 +63,8 @@ class PolynomialExpansion:
 
     def __call__(self, q: Array) -> tuple[Array, Array]:
         """Return (powers, columns, queries) sums and their error."""
-        boxes, ends = self.boxes, [self._edge(q, -1), self._edge(q, 1)]
+        boxes = self.boxes
+        ends = [window_edge(boxes.x, q, side, self.bandwidth) for side in (-1, 1)]
         if len(self.shifts) == 2:
             ends.insert(1, np.searchsorted(boxes.x, q))
         n_powers = self.shifts[0].shape[1] // self.n_terms
@@ -82,16 +84,18 @@ class PolynomialExpansion:
                 start = end
         return totals.transpose(1, 2, 0), error
 
-    def _edge(self, q: Array, side: int) -> Array:
-        """Bisect for one end of each window, by the very test that ``cdist`` makes."""
-        x = self.boxes.x
-        below = np.zeros(len(q), dtype=np.intp)
-        for bit in reversed(range(len(x).bit_length())):
-            trial = np.minimum(below + (1 << bit), len(x))
-            with np.errstate(over="ignore"):
-                z = (x[trial - 1] - q) / self.bandwidth
-            below = np.where(z <= -1 if side < 0 else z < 1, trial, below)
-        return below
+
+def window_edge(
+    x: Array, q: Array, side: int, bandwidth: float, radius: Any = 1.0
+) -> Array:
+    """Bisect for one end of each window, by the very test that ``cdist`` makes."""
+    below = np.zeros(len(q), dtype=np.intp)
+    for bit in reversed(range(len(x).bit_length())):
+        trial = np.minimum(below + (1 << bit), len(x))
+        with np.errstate(over="ignore"):
+            z = (x[trial - 1] - q) / bandwidth
+        below = np.where(z <= -radius if side < 0 else z < radius, trial, below)
+    return below
 
 
 def _shift(p: int, k: int, sign: int, step: float, top_power: int) -> Array:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from .._utils.arrays import Array, even_slices, evenly_spaced, rows_of
 from .._utils.sums import Sums
 from .._utils.threads import Workers
-from .._weights.kernel_records import GAUSSIAN
+from .._weights.kernel_records import GAUSSIAN, Kernel
 from .._weights.keys import Queries
 from .columns import WeightedColumns
 from .contract import Engine, EngineResult
@@ -17,7 +19,8 @@ from .gaussian_expansion import GaussianExpansion
 from .polynomial_columns import PolynomialColumns
 from .polynomial_expansion import PolynomialExpansion
 
-Expansion = Callable[[Array], tuple[Array, Array]]
+LineSums = Callable[[Array], tuple[Array, Array]]
+"""Maps queries to (powers, columns, queries) sums and a bound on their error."""
 
 
 class Series(Engine):
@@ -26,12 +29,17 @@ class Series(Engine):
     def refusal(self) -> str | None:
         window = self.window
         if window.metric.plain_power is None or self.keys.points.shape[1] != 1:
-            return "one plain numeric feature under a Minkowski metric"
+            return "one numeric feature under a Minkowski metric"
         if window.kernel is not GAUSSIAN and window.kernel.polynomial is None:
             return "the Gaussian kernel or a polynomial one"
-        if window.ranked or window.causal:
-            return "a window without n_neighbors, span or causal"
+        if window.n_neighbors or window.causal:
+            return "a window without n_neighbors or causal"
         return None
+
+    @cached_property
+    def _built(self) -> WeakKeyDictionary[WeightedColumns, list[LineSums]]:
+        """The keys' moments, kept for as long as their columns are in use."""
+        return WeakKeyDictionary()
 
     @property
     def _bandwidth(self) -> float:
@@ -67,14 +75,11 @@ class Series(Engine):
 
     def _expansion(
         self, columns: Array, top_power: int, exponent: int, workers: Workers
-    ) -> Expansion:
-        """Expand the kernel, raised to ``exponent``."""
-        x, shape = self.keys.points[:, 0], self.window.kernel.polynomial
-        if shape is None:
-            bandwidth = self._bandwidth / np.sqrt(exponent)
-            return GaussianExpansion(x, columns, bandwidth, top_power, workers.quiet())
-        raised = shape[0], shape[1] * exponent
-        return PolynomialExpansion(x, columns, self._bandwidth, top_power, raised)
+    ) -> LineSums:
+        x, kernel = self.keys.points[:, 0], self.window.kernel
+        return line_sums(
+            x, columns, kernel, self._bandwidth, top_power, exponent, workers
+        )
 
     def sums(
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
@@ -84,11 +89,17 @@ class Series(Engine):
         if self._bandwidth < 1e-140 or weighted.has_wild_values:
             answer.error.fill(np.inf)
             return answer
-        powers, columns = _layout(weighted)
-        expansion = self._expansion(weighted.columns, int(powers.max()), 1, workers)
-        if weighted.squares:
-            squared = self._expansion(weighted.squared_weights[:, None], 0, 2, workers)
-        order = _rough_order(queries.points[:, 0])
+        powers, columns = layout_of(weighted)
+        workers = workers.for_cost(200 * (len(queries) + len(self.keys)))
+        if weighted not in self._built:
+            built = [self._expansion(weighted.columns, int(powers.max()), 1, workers)]
+            if weighted.squares:
+                built.append(
+                    self._expansion(weighted.squared_weights[:, None], 0, 2, workers)
+                )
+            self._built[weighted] = built
+        expansion, squared = self._built[weighted][0], self._built[weighted][-1]
+        order = rough_order(queries.points[:, 0])
 
         def sum_chunk(chunk: slice) -> None:
             part = queries.take(order[chunk])
@@ -97,16 +108,11 @@ class Series(Engine):
             squares, squares_bound = squared(q) if weighted.squares else (None, bound)
             # Taking weight off can cancel. The error bound shows when.
             self._leave_out(part, weighted, totals, squares)
-            error = _relative(bound, totals[0, 0])
-            if squares is not None:
-                squares = squares[0, 0]
-                error[_relative(squares_bound, squares) > 1e-9] = np.inf
-            origins = part.points[:, : weighted.n_coordinates]
+            sums, error = checked_sums(
+                totals[powers, columns], bound, squares, squares_bound
+            )
             answer.put(
-                order[chunk],
-                Sums(0.0, totals[powers, columns].T, squares),
-                error,
-                origins,
+                order[chunk], sums, error, part.points[:, : weighted.n_coordinates]
             )
 
         workers.map(
@@ -144,7 +150,7 @@ class Series(Engine):
                 squares[0, 0, some] -= np.bincount(rows, lost, size)
 
 
-def _rough_order(q: Array) -> Array:
+def rough_order(q: Array) -> Array:
     """Put near queries together, which is all that the expansions need for speed.
 
     Each number carries its position in its last bits, since ``sort`` is several times
@@ -160,7 +166,7 @@ def _rough_order(q: Array) -> Array:
     return bits & mask
 
 
-def _layout(weighted: WeightedColumns) -> tuple[Array, Array]:
+def layout_of(weighted: WeightedColumns) -> tuple[Array, Array]:
     """Return the power of z and the base column behind each total."""
     # In one dimension the product of terms i and j is the power i + j.
     if not isinstance(weighted, PolynomialColumns):
@@ -172,7 +178,34 @@ def _layout(weighted: WeightedColumns) -> tuple[Array, Array]:
     return np.append(pairs, powers), np.append(0 * pairs, 1 + values)
 
 
-def _relative(bound: Array, total: Array) -> Array:
-    """Return a relative error. An empty window is exact, with a bound of 0."""
+def checked_sums(
+    totals: Array, bound: Array, squares: Array | None, squares_bound: Array
+) -> tuple[Sums, Array]:
+    """Return (columns, queries) totals as sums, with their relative error.
+
+    An empty window is exact, with a bound of 0.
+    """
     with np.errstate(over="ignore"):
-        return bound / np.maximum(total, 1e-300)
+        error = bound / np.maximum(totals[0], 1e-300)
+    if squares is not None:
+        squares = squares.ravel()
+        error[squares_bound > 1e-9 * squares] = np.inf
+    return Sums(0.0, totals.T, squares), error
+
+
+def line_sums(
+    x: Array,
+    columns: Array,
+    kernel: Kernel,
+    bandwidth: float,
+    top_power: int,
+    exponent: int,
+    workers: Workers,
+) -> LineSums:
+    """Expand the kernel, raised to ``exponent``, over keys at the sorted x."""
+    if kernel.polynomial is None:
+        return GaussianExpansion(
+            x, columns, bandwidth / np.sqrt(exponent), top_power, workers.quiet()
+        )
+    p, m = kernel.polynomial
+    return PolynomialExpansion(x, columns, bandwidth, top_power, (p, m * exponent))

@@ -6,8 +6,10 @@ can matter to any of it. The weights are the brute engine's, edges and ties incl
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +30,7 @@ _TASK_COST = 3e7
 
 class Tree(Brute):
     name = "tree"
+    _last_profile: Any = (lambda: None, None)
 
     def refusal(self) -> str | None:
         window = self.window
@@ -116,7 +119,12 @@ class Tree(Brute):
     def _plan(self, queries: Queries, n_columns: int) -> tuple[float, int]:
         """Return the least estimated cost, and the group size that gives it."""
         n_queries, n_keys = len(queries), len(self.keys)
-        ranks, radii = self._profile(queries)
+        # The cost and then the tasks ask about the same queries.
+        profiled, profile = self._last_profile
+        if profiled() is not queries:
+            profile = self._profile(queries)
+            self._last_profile = weakref.ref(queries), profile
+        ranks, radii = profile
 
         def radius_of(count: Array) -> Array:
             return np.exp(np.interp(np.log(count), ranks, radii))

@@ -98,9 +98,13 @@ class KernelEstimator(Persistent):
         sample_weight: Any,
         groups: Any,
         alpha: float | str = 0.0,
+        labels: Array | None = None,
         **shape: Any,
     ) -> None:
-        """Fit; ``shape`` holds the settings that only some estimators have."""
+        """Fit; ``shape`` holds the settings that only some estimators have.
+
+        ``labels`` number the rows' classes, where the values are not their indicators.
+        """
         metric = metric_name(self.metric)
         X, schema = read_training(self, X, per_feature=self._power() is not None)
         thin = not shape.get("degree") and self._stays_sparse(X, metric)
@@ -131,6 +135,7 @@ class KernelEstimator(Persistent):
             model.warn_if_dependent(
                 [entry["label"] for entry in entries], self._workers
             )
+        model.labels = labels
         self._model, self.algorithm_ = model, model.engine_name(X)
         self._keep(
             choice._replace(
@@ -143,6 +148,7 @@ class KernelEstimator(Persistent):
             "values": values,
             "weights": weights,
             "groups": training.groups,
+            "labels": labels,
             "settings": dict(vars(settings)),
             **choice._asdict(),
         }
@@ -190,6 +196,7 @@ class KernelEstimator(Persistent):
             self._state = {
                 **Hyperparameters._field_defaults,
                 "groups": None,
+                "labels": None,
                 **self._state,
             }
             self.span_ = self._state["settings"]["span"]
@@ -201,9 +208,11 @@ class KernelEstimator(Persistent):
             Settings(**state["settings"]),
         )
         choice = Hyperparameters(*(state[name] for name in Hyperparameters._fields))
-        return WindowModel(
+        model = WindowModel(
             Training(*rows, settings, state["groups"]), choice, state["calibration"]
         )
+        model.labels = state["labels"]
+        return model
 
     def _in_layout(
         self, X: Any, kernel: Any, metric: Any, params: Any, thin: bool

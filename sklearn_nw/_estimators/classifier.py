@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from .._tables.targets import read_classes, require_target
+from .._tables.targets import (
+    MOST_INDICATED,
+    class_columns,
+    read_classes,
+    require_target,
+)
 from .._utils.arrays import Array
 from .base import KernelEstimator
 from .persistence import all_or_nothing
@@ -139,8 +144,11 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
             raise ValueError(
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
-        self.classes_, indicators = read_classes(y)
-        self._fit(X, indicators, sample_weight, groups, classes=True)
+        self.classes_, codes = read_classes(y)
+        many = codes if len(self.classes_) > MOST_INDICATED else None
+        self._fit(
+            X, class_columns(codes), sample_weight, groups, labels=many, classes=True
+        )
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:

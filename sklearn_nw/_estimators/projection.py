@@ -18,6 +18,7 @@ from .._tables.columns import is_frame
 from .._tables.reading import column_names, columns_of, is_numeric, names_of
 from .._tables.schema import labels_of
 from .._tables.targets import (
+    class_columns,
     looks_like_classes,
     read_classes,
     read_groups,
@@ -170,7 +171,7 @@ class NadarayaWatsonProjection(
         if self.target == "classification" or (
             self.target == "auto" and looks_like_classes(y)
         ):
-            return read_classes(y)[1], True
+            return class_columns(read_classes(y)[1]), True
         numbers = read_numbers(y)
         return numbers.reshape(len(numbers), -1), False
 

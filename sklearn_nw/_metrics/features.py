@@ -19,6 +19,10 @@ _MOST_LEVELS = 12
 """The most levels that each get a slope, since a fit costs their number squared."""
 
 
+_MOST_INDICATORS = 16
+"""Up to this many levels, a product of indicators is faster than comparing codes."""
+
+
 def varies(cells: Array) -> bool:
     """Whether cells are more than a constant and its rounding errors."""
     return len(cells) > 1 and np.ptp(cells) > 8 * EPSILON * np.abs(cells).max()
@@ -26,7 +30,9 @@ def varies(cells: Array) -> bool:
 
 def wrapped(difference: Array, period: Array | float) -> Array:
     """Bring differences into half a period either way; a period of 0 is none."""
-    return difference - period * np.round(ratio(difference, np.asarray(period)))
+    turns = np.rint(ratio(difference, np.asarray(period)))
+    turns *= period
+    return difference - turns
 
 
 class Number:
@@ -85,6 +91,31 @@ class NonEuclidean(Number, ABC):
     def squares(self, queries: Array, keys: Array) -> Array:
         return np.square(self.differences(queries, keys))
 
+    @property
+    def n_indicators(self) -> int:
+        """How many columns give its squared differences by a matrix product, or 0."""
+        return 0
+
+    def indicators(self, cells: Array, as_keys: bool) -> Array:
+        """Return columns with ``squared difference = |query| - query · key``.
+
+        Here ``|query|`` is the sum of the query's columns. This holds up to a constant
+        for each query, which changes no attention weight.
+        """
+        raise NotImplementedError
+
+    def add_squares(
+        self, tile: Array, queries: Array, keys: Array, factor: float
+    ) -> None:
+        """Add a multiple of the squared differences, up to a constant a query."""
+        squares = self.squared_differences(queries, keys)
+        squares *= factor
+        tile += squares
+
+    def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
+        """Sum the squared differences against a tile whose rows each sum to 0."""
+        return float(np.vdot(slopes, self.squared_differences(queries, keys)))
+
     def squared_differences(self, queries: Array, keys: Array) -> Array:
         squares, gaps = self.squares(queries, keys), np.flatnonzero(np.isnan(keys))
         if len(gaps):
@@ -117,6 +148,33 @@ class Category(NonEuclidean):
         codes, shares = self.levels
         place = np.searchsorted(codes, cells).clip(max=len(codes) - 1)
         return np.maximum(1 - shares[place] * (codes[place] == cells), 0.0)
+
+    @property
+    def n_indicators(self) -> int:
+        n_levels = len(self.levels[0])
+        return n_levels if n_levels <= _MOST_INDICATORS else 0
+
+    def indicators(self, cells: Array, as_keys: bool) -> Array:
+        codes, shares = self.levels
+        return np.where(
+            np.isnan(cells)[:, None], shares * as_keys, cells[:, None] == codes
+        )
+
+    def add_squares(
+        self, tile: Array, queries: Array, keys: Array, factor: float
+    ) -> None:
+        if abs(factor) > 1e4:  # adding so much to the nearest keys would cost digits
+            return super().add_squares(tile, queries, keys, factor)
+        # Among many levels few pairs are equal, so touch only those.
+        equal = queries.astype(np.float32)[:, None] == keys.astype(np.float32)
+        tile.reshape(-1)[np.flatnonzero(equal)] -= factor
+        gaps = np.flatnonzero(np.isnan(keys))
+        tile[:, gaps] -= factor * (1 - self.expected(queries))[:, None]
+
+    def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
+        equal = queries.astype(np.float32)[:, None] == keys.astype(np.float32)
+        in_gaps = slopes[:, np.isnan(keys)].sum(axis=1) @ (1 - self.expected(queries))
+        return -float(slopes[equal].sum() + in_gaps)
 
     def spread(self, measure: Callable[[Array], float]) -> float:
         # Half the mean squared difference, as a number's variance is.

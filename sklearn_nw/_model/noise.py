@@ -18,6 +18,7 @@ from .._smoothers.robust import CUT_OFF, weighted_median
 from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
+from .lattice import along_lattice
 from .training import Training
 
 # How many keys' worth of trust goes to the global size, and to the global shape. A few
@@ -27,12 +28,15 @@ _SIZE_PRIOR, _SHAPE_PRIOR = 3.0, 20.0
 _SHAPE_POINTS = 200
 
 
+_PILOT = 1500
+"""The rows that choose the widths for the size, which needs less detail than a mean."""
+
+
 def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     """Return, for each row of weights, the least value that reaches each level."""
     order = np.argsort(values)
-    reached = weights[:, order].cumsum(axis=1)
-    ranks = [(reached < level * reached[:, -1:]).sum(axis=1) for level in levels]
-    return values[order][np.column_stack(ranks)]
+    reached = weights.take(order, axis=1).cumsum(axis=1)
+    return values[order[[row.searchsorted(levels * row[-1]) for row in reached]]]
 
 
 class Noise:
@@ -59,6 +63,7 @@ class Noise:
             weights, np.hstack([sizes, sizes**2]), squares=True
         )
         self._mean_size = np.average(sizes, axis=0, weights=weights)
+        self._multiples: dict[float, Array] = {}
         self._shape = shape
         """The mean square of a size over its local mean."""
         self._n_scores, self.scores = n_scores, scores
@@ -103,10 +108,12 @@ class Noise:
                 "Ask for less.",
                 stacklevel=3,
             )
-        multiples = self._global_quantiles(
-            np.abs(self.scores), np.array([min(level, 1)])
-        )
-        return self.scale(queries, workers) * multiples[:, 0]
+        if level not in self._multiples:
+            levels = np.array([min(level, 1)])
+            self._multiples[level] = self._global_quantiles(
+                np.abs(self.scores), levels
+            )[:, 0]
+        return self.scale(queries, workers) * self._multiples[level]
 
     def _global_quantiles(self, columns: Array, levels: Array) -> Array:
         weights = self.smoother.keys.weights[None]
@@ -131,8 +138,8 @@ class Noise:
                 [weighted_quantiles(p, weights, levels) for p in pools], axis=1
             )
 
-        scores = self.smoother.per_query(
-            queries, of_scores, (len(shapes), len(levels)), workers
+        scores = along_lattice(
+            self.smoother, queries, of_scores, (len(shapes), len(levels)), workers
         )
         return self.scale(queries, workers)[:, :, None] * scores
 
@@ -171,7 +178,14 @@ def calibrate(
         ValidationSet.of(keys, training.metric, exclusion),
         smoother.window.gaussian(),
     )
-    search = Search(sizes.without_strays(), window, training.spread, "mean", workers)
+    search = Search(
+        sizes.without_strays(),
+        window,
+        training.spread,
+        "mean",
+        workers,
+        pilot_size=_PILOT,
+    )
     choice = search.per_feature() if training.metric.per_feature else search.shared()
     n_scores = int(np.where(exclusion.self_weight_fraction > 0, keys.counts, 1).sum())
     calibration: dict[str, Any] = {

@@ -15,6 +15,7 @@ from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .._weights.keys import Queries
+from .lattice import along_lattice
 from .noise import Noise
 from .training import Training
 
@@ -34,23 +35,25 @@ class Uncertainty:
     queries: Callable[[Any], Queries]
     correlation: tuple[float, Array] | None
 
-    def _weight_norms(
+    def _with_norms(
         self, smoother: Smoother, queries: Queries, workers: Workers
-    ) -> Array:
-        """Return ``√Σ a²`` over the rows: the estimate's noise over one row's."""
-        shares = self.training.squared_shares
+    ) -> tuple[Array, Array]:
+        """Return the estimates, and their noise over one row's."""
+        if not self.correlation:
+            return smoother.predict_with_norms(
+                queries, self.training.squared_shares, workers
+            )
+        rho = self.correlation[0]
 
         def norm(source: Smoother, attention: Attention) -> Array:
-            weights = source.key_weights(attention)
-            if self.correlation:
-                x = source.keys.points[attention.keys, 0]
-                return correlated_norms(x, weights, self.correlation[0])
-            return np.sqrt(weights**2 @ shares[attention.keys])
+            x = source.keys.points[attention.keys, 0]
+            return correlated_norms(x, source.key_weights(attention), rho)
 
-        return smoother.per_query(queries, norm, (), workers)[:, None]
+        norms = along_lattice(smoother, queries, norm, (), workers)
+        return smoother.predict(queries, workers), norms[:, None]
 
     def standard_error(self, X: Any, workers: Workers) -> Array:
-        norms = self._weight_norms(self.smoother, self.queries(X), workers)
+        _, norms = self._with_norms(self.smoother, self.queries(X), workers)
         return norms * self._deviation(self.queries(X), workers)
 
     def _deviation(self, queries: Queries, workers: Workers) -> Array:
@@ -59,17 +62,17 @@ class Uncertainty:
             return np.sqrt(self.correlation[1])
         return self.noise.deviation(queries, workers)
 
-    def _leverage(self, queries: Queries, workers: Workers) -> Array:
-        """Return how much a polynomial that extrapolates magnifies the noise, or 1."""
+    def _with_leverage(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+        """Return the estimates, and how much extrapolating magnifies their noise."""
         if not self.training.settings.degree:
-            return np.ones((len(queries), 1))
-        return np.maximum(self._weight_norms(self.smoother, queries, workers), 1.0)
+            return self.smoother.predict(queries, workers), np.ones((len(queries), 1))
+        estimates, norms = self._with_norms(self.smoother, queries, workers)
+        return estimates, np.maximum(norms, 1.0)
 
     def prediction_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
         queries = self.queries(X)
-        centre = self.smoother.predict(queries, workers)
-        half = self.noise.half_width(queries, coverage, workers)
-        half *= self._leverage(queries, workers)
+        centre, leverage = self._with_leverage(queries, workers)
+        half = leverage * self.noise.half_width(queries, coverage, workers)
         return np.stack([centre - half, centre + half], axis=-1)
 
     def confidence_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
@@ -84,8 +87,9 @@ class Uncertainty:
             # A fit that is noisier than a single row says too little about the bias.
             rest = np.flatnonzero(norms > 1)
             if len(rest):
-                centre[rest] = reference.predict(queries.take(rest), workers)
-                norms[rest] = self._weight_norms(reference, queries.take(rest), workers)
+                centre[rest], norms[rest] = self._with_norms(
+                    reference, queries.take(rest), workers
+                )
         deviation = self._deviation(queries, workers)
         half = ndtri((1 + coverage) / 2) * norms * deviation
         ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
@@ -105,10 +109,12 @@ class Uncertainty:
 
     def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array:
         queries = self.queries(X)
-        centre = self.smoother.predict(queries, workers)[:, :, None]
+        centre, leverage = (
+            part[:, :, None] for part in self._with_leverage(queries, workers)
+        )
         offsets = self.noise.quantiles(queries, levels, workers)
         if self.training.settings.degree:
-            return centre + offsets * self._leverage(queries, workers)[:, :, None]
+            return centre + offsets * leverage
         values = self.smoother.keys.values.T  # a weighted mean never leaves their range
         low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
         return (centre + offsets).clip(low, high)

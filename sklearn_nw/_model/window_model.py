@@ -9,6 +9,7 @@ import numpy as np
 from .._selection.search import SUBSET, Hyperparameters, every_row_is_cheap
 from .._selection.validation_set import ValidationSet
 from .._selection.width_error import WidthError
+from .._smoothers.classes import class_shares
 from .._smoothers.gradient import gradient
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.robust import reweighted, robustness_weights
@@ -24,6 +25,9 @@ from .uncertainty import Uncertainty
 
 
 class WindowModel(FittedModel):
+    labels: Array | None = None
+    """Each row's class, where there are too many for a value column each."""
+
     def __init__(
         self,
         training: Training,
@@ -70,7 +74,17 @@ class WindowModel(FittedModel):
             )
 
     def predict(self, X: Any, workers: Workers) -> Array:
-        return self.smoother.predict(self.queries(X), workers)
+        return self._estimate(self.queries(X), workers)
+
+    def _estimate(self, queries: Queries, workers: Workers) -> Array:
+        if self.labels is None:
+            return self.smoother.predict(queries, workers)
+        key_of_row = self.training.key_of_row
+        labels = np.empty(len(self.smoother.keys), dtype=np.intp)
+        labels[key_of_row[key_of_row >= 0]] = self.labels[key_of_row >= 0]
+        return class_shares(
+            self.smoother, labels, self.labels.max() + 1, queries, workers
+        )
 
     def gradient(self, X: Any, workers: Workers) -> Array:
         slopes = gradient(self.smoother, self.queries(X), workers)
@@ -96,19 +110,24 @@ class WindowModel(FittedModel):
         )
 
     def loo_predict(self, workers: Workers) -> Array:
-        smoother, training = self.smoother, self.training
-        if smoother.keys.n_rows < 2:
+        training = self.training
+        if training.keys.n_rows < 2:
             raise ValueError(
                 "loo_predict needs at least two training rows with weight."
             )
         points = training.metric.as_queries(training.points)
-        queries = Queries(points, training.row_exclusion())
-        used = training.key_of_row >= 0
+        queries, used = (
+            Queries(points, training.row_exclusion()),
+            training.key_of_row >= 0,
+        )
         if used.all() or training.groups is not None:
-            return smoother.predict(queries, workers)
-        result = np.empty((len(used), smoother.keys.values.shape[1]))
-        result[used] = smoother.predict(queries.take(used), workers)
-        result[~used] = smoother.predict(Queries(points[~used]), workers)
+            return self._estimate(queries, workers)
+        estimates = self._estimate(queries.take(used), workers)
+        result = np.empty((len(used), estimates.shape[1]))
+        result[used], result[~used] = (
+            estimates,
+            self._estimate(Queries(points[~used]), workers),
+        )
         return result
 
     def _validation(self, validation: ValidationSet) -> ValidationSet:

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from .._engines.brute import Block
 from .._engines.columns import WeightedColumns
 from .._engines.matmul import Matmul
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array, Scratch, ratio
 from .._utils.sums import Tile
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
@@ -33,7 +33,7 @@ def error_and_gradient(
     Each row of that sums to zero. ``chain_rule`` turns a block of it into derivatives
     by the parameters.
     """
-    keys = validation.keys
+    keys, scratch = validation.keys, Scratch()
     columns = WeightedColumns(keys.weights, keys.values).columns
 
     def visit(block: Block, tile: Tile) -> tuple[float, Array]:
@@ -43,7 +43,8 @@ def error_and_gradient(
         left = np.column_stack(
             [-(residual_gradient * fitted).sum(axis=1), residual_gradient]
         )
-        slopes = ratio(left, totals[:, :1]) @ columns.T
+        slopes = scratch.matrix(*tile.weights.shape)
+        np.matmul(ratio(left, totals[:, :1]), columns.T, out=slopes)
         slopes *= tile.weights
         return validation.error(fitted, block.rows), chain_rule(block, slopes)
 

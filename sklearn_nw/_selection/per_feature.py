@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._engines.brute import Block
+from .._metrics.expansion import Expansion
 from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers
 from .descent import descend, error_and_gradient
@@ -42,30 +43,35 @@ class BandwidthChainRule:
     """
 
     def __init__(self, validation: ValidationSet, widths: Array) -> None:
-        metric, self.points = validation.metric, validation.keys.points
-        filled, self.queries = metric.filled(self.points), validation.queries
-        # The cap keeps a fill value's square finite. Such a key has no weight.
-        self.scaled = ((filled - np.median(filled, axis=0)) / widths).clip(-1e60, 1e60)
-        self.squared = self.scaled**2 + metric.gap_variances(self.points, widths).clip(
-            max=1e120
+        self.keys, self.queries = validation.keys.points, validation.queries.points
+        self.expansion = expansion = Expansion(
+            validation.metric, self.keys, widths, 1e60
         )
-        self.observed = ~np.isnan(self.queries.points)
-        self.query_z = self.scaled[validation.held_out] * self.observed
-        self.non_euclidean, self.widths = metric.non_euclidean, widths
+        z, self.squares = expansion.key_lines(self.keys)
+        query_z, self.observed = expansion.query_lines(self.queries)
+        self.right = np.hstack([z, expansion.indicators(self.keys, as_keys=True)])
+        levels = (
+            expansion.indicators(self.queries, as_keys=False)
+            * expansion.precisions[expansion.sources]
+        )
+        self.left = np.hstack([2 * query_z, levels])
+        self.sources = np.append(np.flatnonzero(expansion.on_line), expansion.sources)
 
     def __call__(self, block: Block, slopes: Array) -> Array:
         # The queries' own squares drop out, since each row of slopes sums to zero.
-        crossed = (self.query_z[block.rows] * (slopes @ self.scaled)).sum(axis=0)
-        observed = self.observed[block.rows]
+        expansion, observed = self.expansion, self.observed[block.rows]
+        crossed = (self.left[block.rows] * (slopes @ self.right)).sum(axis=0)
+        total = np.zeros(len(expansion.widths))
+        np.subtract.at(total, self.sources, crossed)
         if observed.all():
-            total = slopes.sum(axis=0) @ self.squared - 2 * crossed
+            total[expansion.on_line] += slopes.sum(axis=0) @ self.squares
         else:
-            total = (observed * (slopes @ self.squared)).sum(axis=0) - 2 * crossed
-        for j, feature in self.non_euclidean.items():
-            squares = feature.squared_differences(
-                self.queries.points[block.rows, j], self.points[:, j]
+            total[expansion.on_line] += (observed * (slopes @ self.squares)).sum(axis=0)
+        for j, feature in expansion.rest.items():
+            squares = feature.sum_squares(
+                slopes, self.queries[block.rows, j], self.keys[:, j]
             )
-            total[j] = np.vdot(slopes, squares) / self.widths[j] ** 2
+            total[j] = squares * expansion.precisions[j]
         return total
 
 

@@ -63,6 +63,7 @@ class Search:
     workers: Workers
     degree: int = 0
     alpha: float | None = 0.0
+    pilot_size: int = SUBSET
 
     def shared(self) -> Hyperparameters:
         """Learn one number."""
@@ -90,7 +91,8 @@ class Search:
         widths[fixed], free[fixed] = list(given.values()), False
         if free.sum() > 1:
             pilot = replace(
-                self.validation.subset(SUBSET), metric=metric.euclidean() or metric
+                self.validation.subset(self.pilot_size),
+                metric=metric.euclidean() or metric,
             )
             factors = np.where(
                 free, 1.0, self.window.kernel.width_factor(self._n_features)
@@ -123,7 +125,7 @@ class Search:
     def ridge(self, bandwidth: Bandwidth) -> float:
         """Learn the ridge alone."""
         return self._width_error(
-            self.validation.holding_out(SUBSET // 2), bandwidth
+            self.validation.holding_out(self.pilot_size // 2), bandwidth
         ).best_alpha(0.0)
 
     def span(self, bandwidth: Bandwidth) -> Hyperparameters:
@@ -146,7 +148,7 @@ class Search:
         """Also return whether the model is the very one that they were learned on."""
         metric = self.window.metric
         pilot = replace(
-            self.validation.subset(SUBSET), metric=metric.euclidean() or metric
+            self.validation.subset(self.pilot_size), metric=metric.euclidean() or metric
         )
         descent = Starts(pilot, self.on_empty, self.workers).best_descent(
             self.validation, self.spread
@@ -180,7 +182,7 @@ class Search:
         )
 
     def _terms(self, bandwidth: Bandwidth, degree: int) -> Terms:
-        points = self.validation.subset(SUBSET).keys.points
+        points = self.validation.subset(self.pilot_size).keys.points
         return Terms(points, self.window.metric, bandwidth, degree)
 
     def _width_error(
@@ -212,7 +214,7 @@ class Search:
         if self.degree or not self._factor_matters:
             plain = replace(self, window=self.window.gaussian(), degree=0, alpha=0.0)
             bandwidth = plain._own_width(bandwidth).bandwidth
-        error = self._width_error(self.validation.subset(SUBSET), bandwidth)
+        error = self._width_error(self.validation.subset(self.pilot_size), bandwidth)
         return self._choice(
             error, self._best_factor(error) if self._factor_matters else 0.0
         )
@@ -224,9 +226,11 @@ class Search:
     def _against_all_rows(self, choice: Hyperparameters) -> Hyperparameters:
         """Narrow a width from the subset, with every row as a key."""
         validation, n_keys = self.validation, len(self.validation.keys)
-        if n_keys <= SUBSET or np.isinf(choice.bandwidth).all():
+        if n_keys <= self.pilot_size or np.isinf(choice.bandwidth).all():
             return choice
-        error = self._width_error(validation.holding_out(SUBSET // 2), choice.bandwidth)
+        error = self._width_error(
+            validation.holding_out(self.pilot_size // 2), choice.bandwidth
+        )
         log = self.full_data_factor(error, n_keys)
         if log is None:
             return self._choice(error, 0.0)
@@ -239,10 +243,10 @@ class Search:
 
     def full_data_factor(self, error: WidthError, n_rows: int) -> float | None:
         """Return a log factor from the subset's width to all rows', if any matters."""
-        bounds = factor_range(self.validation.subset(SUBSET), error.window)
+        bounds = factor_range(self.validation.subset(self.pilot_size), error.window)
         if bounds is None or not self._factor_matters:
             return None
-        growth = np.log(n_rows / SUBSET)
+        growth = np.log(n_rows / self.pilot_size)
         return rescale_to_full_data(error, bounds[0], growth, self._n_features)
 
     def _best_factor(self, error: WidthError) -> float:

@@ -25,6 +25,12 @@ _CLEARLY = 0.97
 """Another start must lower the error to this share, or its gain may be luck."""
 
 
+_STEP_COST, _FEWEST_HELD_OUT = 4e8, 1400
+"""A step of the descent holds out as many rows as fit into this many multiplications,
+of which a weight takes 40. With fewer rows than that floor, the large tables lose
+R²."""
+
+
 class Descent(NamedTuple):
     error: float
     widths: Array
@@ -83,7 +89,11 @@ class Starts:
         )
 
     def _descend(self, validation: ValidationSet, start: Array) -> Descent:
-        widths = learn_per_feature(validation, start, self.workers)
+        kinds = validation.metric.non_euclidean.values()
+        n_columns = len(start) + sum(kind.n_indicators or 16 for kind in kinds)
+        affordable = int(_STEP_COST / len(validation.keys) / (n_columns + 40))
+        few = validation.holding_out(max(affordable, _FEWEST_HELD_OUT))
+        widths = learn_per_feature(few, start, self.workers)
         return Descent(self._error(self.pilot, widths)(0.0), widths, start, validation)
 
 

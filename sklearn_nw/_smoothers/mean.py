@@ -19,7 +19,7 @@ from .._metrics.base import Coincident
 from .._metrics.features import describe_features
 from .._metrics.mixed import Mixed
 from .._utils.arrays import Array, Bandwidth, Index, ratio
-from .._utils.sums import Sums, Tile
+from .._utils.sums import Sums, Tile, squared_mass_ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
@@ -153,6 +153,59 @@ class Smoother:
     def key_weights(self, attention: Attention) -> Array:
         """Return the weights that, times the values, give the estimate."""
         return attention.weights
+
+    def is_linear_time(self, queries: Queries) -> bool:
+        """Whether the sums come from a series, which never sees single weights."""
+        return self.engines.choose(queries, 2 + 3 * (self.depth - 1)).name == "series"
+
+    def predict_with_norms(
+        self, queries: Queries, shares: Array, workers: Workers
+    ) -> tuple[Array, Array]:
+        """Also return the norm of the weights on the rows.
+
+        ``shares`` holds the sum of the squared shares of each key's rows. The squared
+        weights are a weighted sum too, under the squared kernel.
+        """
+
+        def from_weights(source: Smoother, attention: Attention) -> Array:
+            weights, values = (
+                source.key_weights(attention),
+                self.keys.values[attention.keys],
+            )
+            return np.column_stack(
+                [
+                    weights @ (values - self.y_offset),
+                    weights**2 @ shares[attention.keys],
+                ]
+            )
+
+        result, window = (
+            np.full((len(queries), len(self.y_offset) + 1), np.nan),
+            self.window.squared(),
+        )
+        plain = (
+            self.window.metric.plain_power is not None
+            and not np.isnan(queries.points).any()
+        )
+        if window and plain and self.is_linear_time(queries):
+            keys = replace(self.keys, weights=self.keys.weights**2 * shares)
+            result = self._with_squares(
+                replace(self, keys=keys, window=window), queries, workers
+            )
+        rest = np.flatnonzero(np.isnan(result[:, -1]))
+        if len(rest):
+            result[rest] = self.per_query(
+                queries.take(rest), from_weights, result.shape[1:], workers
+            )
+        return result[:, :-1] + self.y_offset, np.sqrt(result[:, -1:])
+
+    def _with_squares(
+        self, squared: Smoother, queries: Queries, workers: Workers
+    ) -> Array:
+        """Return the estimates less ``y_offset``, then Σ l², which is NaN if unsure."""
+        top, bottom = (s.sums(queries, s.columns, workers) for s in (squared, self))
+        masses = top.log_scale, top.totals[:, 0], bottom.log_scale, bottom.totals[:, 0]
+        return np.column_stack([bottom.means(), squared_mass_ratio(*masses)])
 
     def with_fallback(
         self,

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._engines.contract import TOLERANCE
 from .._engines.polynomial_columns import PolynomialColumns, Terms
 from .._utils.arrays import Array, Index, even_slices, ratio
+from .._utils.sums import squared_mass_ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .mean import Attention, Smoother
@@ -83,6 +85,38 @@ class LocalPolynomial(Smoother):
             empty[rows] = moments.empty
         return result, empty
 
+    def _with_squares(
+        self, squared: Smoother, queries: Queries, workers: Workers
+    ) -> Array:
+        # A key's weight is l = a (1 + g·(z - mean z)).
+        assert isinstance(squared, LocalPolynomial)
+        result = np.empty((len(queries), len(self.y_offset) + 1))
+        for rows in even_slices(len(queries), self.batch_size):
+            part = queries.take(rows)
+            moments, inverse = self.solve(part, workers)
+            other, noise = squared._summed_moments(part, workers)
+            # Under the squared Gaussian, z is in units of a narrower bandwidth.
+            units = self.terms.expand(
+                np.full(
+                    self.terms.n_axes,
+                    np.max(squared.window.bandwidth) / np.max(self.window.bandwidth),
+                )
+            )
+            lever = moments.lever(inverse)
+            shift = 1 + np.einsum("qi,qi->q", lever, other.z * units - moments.z)
+            factor = shift**2 + quadratic_form(other.zz, lever * units)
+            sure = np.einsum("qi,qi->q", noise, lever**2) <= 1e-8 * factor
+            result[rows, :-1] = moments.estimate(inverse)
+            result[rows, -1] = np.where(
+                sure,
+                factor
+                * squared_mass_ratio(
+                    other.log_scale, other.mass, moments.log_scale, moments.mass
+                ),
+                np.nan,
+            )
+        return result
+
     @property
     def masks_gaps(self) -> bool:
         # In the span of the keys, an axis mixes all the features.
@@ -101,7 +135,7 @@ class LocalPolynomial(Smoother):
         """
         terms = self.terms
         if (
-            self.window.span
+            (self.window.span and not self.is_linear_time(queries))
             or terms.local_coordinates.wraps
             or terms.size > _MOST_SHARED_TERMS
         ):
@@ -137,8 +171,11 @@ class LocalPolynomial(Smoother):
     ) -> tuple[Moments, Array]:
         """Return moments from sums, and the error in each term's variance."""
         terms, products = self.terms, self._products
-        sums, error, origins = self.engines.sums(queries, products, workers)
-        mass, extent = sums.totals[:, 0], terms.expand(terms.extent)
+        sums, error, origins, radii = self.engines.sums(queries, products, workers)
+        unsure = error > TOLERANCE
+        sums.totals[unsure], error[unsure] = 1.0, 1.0  # singular, and so done again
+        extent = terms.extent if radii is None else ratio(terms.extent, radii[:, None])
+        mass, extent = sums.totals[:, 0], terms.expand(extent)
         means = products.unpack(ratio(sums.totals, mass[:, None]))
         noise = error[:, None] * (
             np.einsum("qii->qi", means[:, 1:, 1 : self.depth])

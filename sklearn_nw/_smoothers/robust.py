@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._utils.arrays import EPSILON, Array, evenly_spaced
+from .._utils.arrays import Array, evenly_spaced
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
 from ..kernels import biweight
@@ -37,14 +37,12 @@ def bisquare(residuals: Array, keys: Keys) -> Array | None:
     """Return each key's least weight over the targets, or None for a perfect fit."""
     sizes = np.abs(residuals)
     limit = CUT_OFF * weighted_median(sizes, keys.weights)
-    # Residuals that are mostly rounding errors say nothing of outliers. The first test
-    # is R's, and the second holds where none is more.
+    # Residuals that are mostly rounding errors say nothing of outliers. R compares with
+    # their mean instead, so that one huge value turns its steps off.
     few = keys.values[evenly_spaced(len(keys), 101)]
-    rounding = 1e-10 * np.median(
-        np.abs(few - np.median(few, axis=0)), axis=0
-    ) + 8 * EPSILON * np.median(np.abs(few), axis=0)
-    noisy = (limit > 1e-7 * np.average(sizes, axis=0, weights=keys.weights)) & (
-        limit > rounding
+    spread = np.median(np.abs(few - np.median(few, axis=0)), axis=0)
+    noisy = limit > 1e-9 * spread + 1e-14 * np.quantile(
+        np.abs(few), 0.9, axis=0, method="lower"
     )
     if not noisy.any():
         return None

@@ -108,7 +108,9 @@ def _kind_of(cell: Any) -> str:
 
 
 def _read_objects(cells: Array, label: str) -> Column:
-    kinds = [_kind_of(cell) for cell in cells]
+    if set(map(type, cells)) == {str}:
+        return Column("text", cells, np.zeros(len(cells), dtype=bool))
+    kinds = ["text" if type(cell) is str else _kind_of(cell) for cell in cells]
     missing = np.array([kind == "empty" for kind in kinds], dtype=bool)
     found = set(kinds) - {"empty"}
     if "nested" in found:

@@ -13,6 +13,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from importlib import import_module
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -151,7 +152,7 @@ def encode_column(column: Column, entry: dict[str, Any], parse_text: bool) -> Ar
     if kind == "category":
         codes = {level: code for code, level in enumerate(entry["levels"])}
         labels = _hashable(cells)
-        cells = np.array([codes.get(cell, -1) for cell in labels])
+        cells = np.fromiter(map(codes.get, labels, repeat(-1)), float, len(labels))
         if (cells < 0).any():
             unseen = [level for level in dict.fromkeys(labels) if level not in codes]
             warn_of_near_matches(unseen, entry["levels"], label)

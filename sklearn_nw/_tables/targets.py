@@ -17,6 +17,9 @@ from .labels import warn_of_near_matches
 from .reading import is_numeric, series_of
 from .schema import TIMES
 
+MOST_INDICATED = 64
+"""The most classes that each get a column in the sums."""
+
 
 def require_target(estimator: Any, y: Any) -> None:
     if y is None:
@@ -51,7 +54,7 @@ def read_numbers(y: Any) -> Array:
 
 
 def read_classes(y: Any) -> tuple[Array, Array]:
-    """Return the sorted classes and one indicator column for each."""
+    """Return the sorted classes, and the number of each row's."""
     refuse_masked("y", y)
     gaps = is_series(y) and nw.from_native(y, series_only=True).null_count()
     y = column_or_1d(y, warn=True) if not gaps else y
@@ -61,8 +64,21 @@ def read_classes(y: Any) -> tuple[Array, Array]:
         )
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
-    return classes, (codes[:, None] == np.arange(len(classes))).astype(float)
+    return np.unique(y, return_inverse=True)
+
+
+def class_columns(codes: Array) -> Array:
+    """Return one indicator for each class or, for very many, a few random columns.
+
+    Random vectors are about equally far apart, as indicators are. So they keep the
+    Brier score that a search needs (Johnson and Lindenstrauss), in bounded memory.
+    """
+    n_classes = codes.max() + 1
+    if n_classes <= MOST_INDICATED:
+        return np.eye(n_classes)[codes]
+    return np.random.default_rng(0).choice([0.0, 1.0], (n_classes, MOST_INDICATED))[
+        codes
+    ]
 
 
 def looks_like_classes(y: Any) -> bool:

@@ -25,7 +25,7 @@ class Scratch(threading.local):
     def matrix(self, n_rows: int, n_columns: int) -> Array:
         """Return unset numbers, which this thread's next call overwrites."""
         cells = n_rows * n_columns
-        if cells > 2**18:  # too much for a fitted model to hold on to
+        if cells > 2**18:  # too much to hold on to
             return np.empty((n_rows, n_columns))
         if cells > len(self._buffer):
             self._buffer = np.empty(cells + n_rows)  # tiles differ by one column

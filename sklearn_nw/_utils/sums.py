@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,3 +90,12 @@ def exponentiate(logits: Array) -> Tile:
     np.exp(logits.clip(floor, 0.0, out=logits), out=logits)
     logits -= np.exp(np.full(1, floor, logits.dtype))  # masked keys get exactly 0
     return Tile(top, logits)
+
+
+def squared_mass_ratio(
+    log_top: Any, top: Array, log_bottom: Any, bottom: Array
+) -> Array:
+    """Return ``Σ w² / (Σ w)²`` from the two sums; NaN for an empty or remote window."""
+    near = (np.abs(log_bottom) < 100) & (top > 0) & (bottom > 0)
+    scale = np.exp(np.where(near, log_top, 0.0) - 2 * np.where(near, log_bottom, 0.0))
+    return np.where(near, scale * ratio(ratio(top, bottom), bottom), np.nan)

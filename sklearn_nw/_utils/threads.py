@@ -17,6 +17,9 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
+_WORTH_THREADS = 2e7
+"""Nanoseconds. In shorter work, threads mostly wait for the interpreter's lock."""
+
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)
 
@@ -55,6 +58,10 @@ class Workers:
         """Threads of this process, whatever back end joblib has been given."""
         n_jobs = self.n_jobs or 1
         return n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1)
+
+    def for_cost(self, nanoseconds: float) -> Workers:
+        """Stay on one thread for work that is too short to repay starting more."""
+        return self if nanoseconds > _WORTH_THREADS else Workers(None, self.verbose)
 
     def quiet(self) -> Workers:
         return Workers(self.n_jobs)

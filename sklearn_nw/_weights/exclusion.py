@@ -50,6 +50,8 @@ class Exclusion(ABC):
 
     n_rows: Any = 1
     """The rows that are left out: one number, or one for each query."""
+    is_local = True
+    """Whether all that is left out lies at the query itself."""
     most_keys = 1
     """The most keys that any query hides."""
     self_weight_fraction: Array
@@ -118,6 +120,8 @@ class LeaveGroupOut(Exclusion):
     """For each member, the share of the key that stays, and the rows that leave."""
     sizes: Array
     """The rows in each group."""
+
+    is_local = False
 
     @classmethod
     def of_rows(cls, groups: Array, key_of_row: Array, weights: Array) -> LeaveGroupOut:

@@ -93,9 +93,11 @@ class Kernel:
 
 
 def _raised(base: Array, power: int) -> Array:
-    """Raise to the power 1, 2 or 3, in place."""
-    if power > 1:
-        base *= base if power == 2 else base * base
+    """Raise to the power 1 or 3, or to twice or four times those, in place."""
+    if power % 2 == 0:
+        return _raised(np.square(base, out=base), power // 2)
+    if power == 3:
+        base *= base * base
     return base
 
 

@@ -10,6 +10,7 @@ SECTIONS = [
     "dependent",
     "dense",
     "scale",
+    "cliffs",
     "auto",
     "growth",
     "attention",

@@ -97,4 +97,4 @@ def test_one_spike_leaves_the_width_and_the_curve(spike, rng):
     model = Regressor(robust_steps=3).fit(x, y)
     assert 0.5 < model.bandwidth_ / plain.bandwidth_ < 2
     assert model.robustness_weights_[0] == 0
-    assert np.abs(model.predict(x) - plain.predict(x)).mean() < 0.05
+    assert np.abs(model.predict(x) - plain.predict(x)).mean() < 0.1

@@ -1,0 +1,68 @@
+"""Squared distances in a form that matrix products can compute."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._utils.arrays import Array, Bandwidth, evenly_spaced
+from .base import Metric
+
+
+class Expansion:
+    """Splits u², under given widths, into its lines, its indicators and the rest.
+
+    Lines are the plain numbers, in bandwidths from a centre. A category with few levels
+    is a set of indicators. The other features are compared pair by pair.
+    """
+
+    def __init__(
+        self, metric: Metric, keys: Array, bandwidth: Bandwidth, farthest: float
+    ) -> None:
+        """``farthest`` caps the coordinates, so that their products stay finite."""
+        self.metric, self.farthest = metric, farthest
+        self.widths = np.broadcast_to(bandwidth, keys.shape[1])
+        others = {
+            j: f for j, f in metric.non_euclidean.items() if self.widths[j] < np.inf
+        }
+        self.on_line = np.array(
+            [j not in metric.non_euclidean for j in range(keys.shape[1])]
+        )
+        self.coded = {j: f for j, f in others.items() if f.n_indicators}
+        self.rest = {j: f for j, f in others.items() if not f.n_indicators}
+        self.sources = np.repeat(
+            list(self.coded), [f.n_indicators for f in self.coded.values()] or 0
+        ).astype(np.intp)
+        """The feature behind each indicator."""
+        self.precisions = np.maximum(self.widths, 1e-100) ** -2.0
+        self.diameter = float(
+            np.sqrt(sum(f.largest**2 * self.precisions[j] for j, f in others.items()))
+        )
+        """The most that the features which are not lines add to u."""
+        self._centre = np.median(
+            metric.filled(keys[evenly_spaced(len(keys), 101)]), axis=0
+        )
+
+    def _lines(self, array: Array) -> Array:
+        return array if self.on_line.all() else array[:, self.on_line]
+
+    def _scaled(self, points: Array) -> Array:
+        with np.errstate(over="ignore"):
+            z = self._lines((self.metric.filled(points) - self._centre) / self.widths)
+        return z.clip(-self.farthest, self.farthest, out=z)
+
+    def query_lines(self, points: Array) -> tuple[Array, Array]:
+        """Return the coordinates, which are 0 in gaps, and where there are no gaps."""
+        z, gaps = self._scaled(points), np.isnan(self._lines(points))
+        z[gaps] = 0.0
+        return z, ~gaps
+
+    def key_lines(self, points: Array) -> tuple[Array, Array]:
+        """Return the coordinates, and their squares with the variance of a gap."""
+        z = self._scaled(points)
+        with np.errstate(over="ignore"):
+            gaps = self._lines(self.metric.gap_variances(points, self.widths))
+        return z, z**2 + np.minimum(gaps, self.farthest**2)
+
+    def indicators(self, points: Array, as_keys: bool) -> Array:
+        columns = [f.indicators(points[:, j], as_keys) for j, f in self.coded.items()]
+        return np.hstack([np.empty((len(points), 0)), *columns])
