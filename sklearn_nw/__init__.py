@@ -1,6 +1,8 @@
 """Nadaraya-Watson kernel regression, or attention pooling, for scikit-learn."""
 
 from . import attention, datasets, kernels, plot
+from ._estimators.attention_classifier import AttentionClassifier
+from ._estimators.attention_regressor import AttentionRegressor
 from ._estimators.classifier import NadarayaWatsonClassifier
 from ._estimators.imputer import NadarayaWatsonImputer
 from ._estimators.persistence import blank_estimator as blank_estimator
@@ -12,6 +14,8 @@ from ._utils.validation import ReliabilityWarning
 __version__ = "0.1.0"
 
 __all__ = [
+    "AttentionClassifier",
+    "AttentionRegressor",
     "NadarayaWatsonClassifier",
     "NadarayaWatsonImputer",
     "NadarayaWatsonProjection",

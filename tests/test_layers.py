@@ -15,7 +15,7 @@ LAYERS = [
     {"_engines"},
     {"_smoothers"},
     {"_selection"},
-    {"_model"},
+    {"_model", "_heads"},
     {"_estimators"},
     {"datasets", "_smooth", "plot", "attention", "dask"},
     {"__init__"},

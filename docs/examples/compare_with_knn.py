@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_nw import NadarayaWatsonRegressor
+from sklearn_nw import AttentionRegressor, NadarayaWatsonRegressor
 
 tables = {
     "diabetes": load_diabetes(return_X_y=True),
@@ -23,6 +23,7 @@ knn_grid = {
     "weights": ["uniform", "distance"],
 }
 models = {
+    "AttentionRegressor": AttentionRegressor(),
     "Nadaraya-Watson, default": NadarayaWatsonRegressor(),
     "Nadaraya-Watson, grid search": make_pipeline(
         StandardScaler(), GridSearchCV(NadarayaWatsonRegressor(), kernel_grid, cv=3)

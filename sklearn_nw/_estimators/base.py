@@ -5,10 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from copy import copy
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
@@ -45,11 +44,12 @@ from .._utils.validation import (
     check_count,
     check_fits_in_memory,
     check_positive,
+    check_same_length,
     check_sample_weight,
     check_span,
     is_named,
 )
-from .persistence import Persistent
+from .explained import Explained
 
 # Sparse X with more columns than this stays sparse, where the settings allow. Below
 # it, dense cdist is faster and can give each feature its own width.
@@ -58,7 +58,7 @@ _WIDE = 1000
 _LARGE = 2**28
 
 
-class KernelEstimator(Persistent):
+class KernelEstimator(Explained):
     """A weighted mean of value columns: the targets, or one indicator per class."""
 
     kernel: Any
@@ -72,10 +72,7 @@ class KernelEstimator(Persistent):
     period: Any
     on_empty: str
     algorithm: str
-    _model: FittedModel
     _causal = False
-    # Unless asked for, groups that are meant for a splitter alone are not an error.
-    __metadata_request__fit: ClassVar = {"groups": False}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -110,11 +107,7 @@ class KernelEstimator(Persistent):
         thin = not shape.get("degree") and self._stays_sparse(X, metric)
         X = self._in_layout(X, self.kernel, metric, self.metric_params, thin)
         entries = [] if sparse.issparse(X) else full_schema(self, schema)
-        if X.shape[0] != len(values):
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {X.shape[0]} and "
-                f"{len(values)}."
-            )
+        check_same_length(X, values)
         weights = check_sample_weight(sample_weight, len(values))
         params = freeze_params(metric, self.metric_params, X, weights)
         settings = self._settings(params, entries, **shape)
@@ -183,12 +176,6 @@ class KernelEstimator(Persistent):
         self.bandwidth_, self.span_ = copy(choice.bandwidth), choice.span or self.span
         if choice.importances is not None:
             self.feature_importances_ = choice.importances
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_state" in state:
-            state["_state"] = {**self._state, "calibration": self._model.calibration}
-        return state
 
     def _migrate_from_format_1(self) -> None:
         super()._migrate_from_format_1()
@@ -263,24 +250,3 @@ class KernelEstimator(Persistent):
         return self._in_layout(
             X, settings["kernel"], settings["metric"], settings["metric_params"], thin
         )
-
-    def _loo_estimate(self) -> Array:
-        check_is_fitted(self)
-        return self._model.loo_predict(self._workers)
-
-    def attention_weights(self, X: ArrayLike) -> Array:
-        """Return the weight that each query gives to each training row.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        weights : ndarray of shape (n_queries, n_training_rows)
-            In the order of the rows given to ``fit``. Each row sums to 1, and
-            ``weights @ y`` is the prediction. Above degree 0 some can be negative.
-        """
-        queries = self._queries(X)
-        return self._model.attention_weights(queries, self._workers)

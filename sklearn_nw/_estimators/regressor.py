@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
@@ -209,7 +209,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         return result[:, 0] if self._state["flat"] else result
 
     def _uncertainty(self) -> Uncertainty:
-        return self._model.uncertainty(self._workers)
+        return cast(Uncertainty, self._model.uncertainty(self._workers))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.

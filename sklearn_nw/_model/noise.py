@@ -17,7 +17,9 @@ from .._smoothers.mean import Attention, Smoother
 from .._smoothers.robust import CUT_OFF, weighted_median
 from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers
+from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
+from .._weights.window import Window
 from .lattice import along_lattice
 from .training import Training
 
@@ -44,7 +46,8 @@ class Noise:
 
     def __init__(
         self,
-        model: Smoother,
+        window: Window,
+        algorithm: str,
         points: Array,
         sizes: Array,
         weights: Array,
@@ -55,8 +58,8 @@ class Noise:
     ) -> None:
         """Take a calibration. Its names are part of the pickle format."""
         keys = Keys(points, sizes, weights, np.ones(len(weights), dtype=np.intp))
-        window = replace(model.window.gaussian(), bandwidth=bandwidth)
-        self.smoother = Smoother(keys, window, "mean", model.free_algorithm)
+        window = replace(window.gaussian(), bandwidth=bandwidth)
+        self.smoother = Smoother(keys, window, "mean", algorithm)
         self._unit = sizes.max(axis=0)
         sizes = ratio(sizes, self._unit)
         self._columns = WeightedColumns(
@@ -100,20 +103,32 @@ class Noise:
 
         This is locally weighted conformal prediction (Lei et al., 2018).
         """
-        level = coverage * (1 + 1 / self._n_scores)
-        if level > 1 + 1e-12:
-            warnings.warn(
-                f"{self._n_scores} rows cannot calibrate coverage={coverage}, so the "
-                f"interval holds about {1 - 1 / (self._n_scores + 1):.3f}. "
-                "Ask for less.",
-                stacklevel=3,
-            )
+        level = self._conformal_level(coverage)
         if level not in self._multiples:
             levels = np.array([min(level, 1)])
             self._multiples[level] = self._global_quantiles(
                 np.abs(self.scores), levels
             )[:, 0]
         return self.scale(queries, workers) * self._multiples[level]
+
+    def ends(self, queries: Queries, coverage: float, workers: Workers) -> Array:
+        """Return (queries, targets, 2) offsets, with equal shares below and above."""
+        level = min(self._conformal_level(coverage), 1)
+        multiples = self._global_quantiles(
+            self.scores, np.array([1 - level, 1 + level]) / 2
+        )
+        return self.scale(queries, workers)[:, :, None] * multiples
+
+    def _conformal_level(self, coverage: float) -> float:
+        level = coverage * (1 + 1 / self._n_scores)
+        if level > 1 + 1e-12:
+            warnings.warn(
+                f"{self._n_scores} rows cannot calibrate coverage={coverage}, so the "
+                f"interval holds about {1 - 1 / (self._n_scores + 1):.3f}. "
+                "Ask for less.",
+                stacklevel=5,
+            )
+        return level
 
     def _global_quantiles(self, columns: Array, levels: Array) -> Array:
         weights = self.smoother.keys.weights[None]
@@ -173,20 +188,39 @@ def calibrate(
         usual = weighted_median(np.abs(residuals), keys.weights)
         cap[usual > 0] = CUT_OFF * usual[usual > 0]
     clipped = np.minimum(np.abs(residuals), cap)
-    keys = replace(keys, values=clipped, weights=capped(keys.weights, exclusion))
-    sizes, window = (
-        ValidationSet.of(keys, training.metric, exclusion),
-        smoother.window.gaussian(),
-    )
-    search = Search(
-        sizes.without_strays(),
-        window,
+    n_tuned = int(np.isfinite(smoother.window.bandwidth).sum())
+    n_subjects = None if training.groups is None else len(np.unique(training.groups))
+    keys = replace(keys, values=clipped)
+    return calibrate_sizes(
+        keys,
+        residuals,
+        exclusion,
+        smoother.window,
         training.spread,
-        "mean",
+        n_tuned,
+        n_subjects,
         workers,
-        pilot_size=_PILOT,
     )
-    choice = search.per_feature() if training.metric.per_feature else search.shared()
+
+
+def calibrate_sizes(
+    keys: Keys,
+    residuals: Array,
+    exclusion: Exclusion,
+    window: Window,
+    spread: Array,
+    n_tuned: int,
+    n_subjects: int | None,
+    workers: Workers,
+) -> dict[str, Any]:
+    """Smooth the residuals' sizes, which the keys hold, and score the residuals."""
+    clipped, window = keys.values, window.gaussian()
+    keys = replace(keys, weights=capped(keys.weights, exclusion))
+    sizes = ValidationSet.of(keys, window.metric, exclusion)
+    search = Search(
+        sizes.without_strays(), window, spread, "mean", workers, pilot_size=_PILOT
+    )
+    choice = search.per_feature() if window.metric.per_feature else search.shared()
     n_scores = int(np.where(exclusion.self_weight_fraction > 0, keys.counts, 1).sum())
     calibration: dict[str, Any] = {
         "points": keys.points,
@@ -199,10 +233,9 @@ def calibrate(
     }
     # The bandwidths were tuned on these rows, so new rows miss by more: by the root of
     # Akaike's final prediction error, (n + p) / (n - p).
-    n_tuned = np.isfinite(window.bandwidth).sum() + np.isfinite(choice.bandwidth).sum()
-    n_draws = n_scores if training.groups is None else len(np.unique(training.groups))
-    tuned = min(n_tuned / n_draws, 0.5)
-    scale = Noise(smoother, **calibration).scale(sizes.queries, workers)
+    n_tuned += int(np.isfinite(choice.bandwidth).sum())
+    tuned = min(n_tuned / (n_subjects or n_scores), 0.5)
+    scale = Noise(window, "auto", **calibration).scale(sizes.queries, workers)
     optimism = np.sqrt((1 + tuned) / (1 - tuned))
     shape = np.average(
         (optimism * ratio(clipped, scale)) ** 2, axis=0, weights=keys.weights

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol
 
 from .._utils.arrays import Array
 from .._utils.threads import Workers
-from .uncertainty import Uncertainty
+
+
+class Intervals(Protocol):
+    """Results have a target axis, the second."""
+
+    def prediction_interval(
+        self, X: Any, coverage: float, workers: Workers
+    ) -> Array: ...
+
+    def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array: ...
 
 
 class FittedModel(ABC):
@@ -43,6 +52,6 @@ class FittedModel(ABC):
         """Return the search's leave-one-out error at multiples of the bandwidth."""
         return self._refuse()
 
-    def uncertainty(self, workers: Workers) -> Uncertainty:
+    def uncertainty(self, workers: Workers) -> Intervals:
         """Return the source of intervals, calibrating it if this is the first call."""
         return self._refuse()

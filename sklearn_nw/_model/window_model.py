@@ -1,4 +1,4 @@
-"""The fitted model of one window, seen from the caller's rows in the caller's order."""
+"""The fitted model of one window."""
 
 from __future__ import annotations
 
@@ -15,16 +15,15 @@ from .._smoothers.mean import Attention, Smoother
 from .._smoothers.robust import reweighted, robustness_weights
 from .._utils.arrays import Array
 from .._utils.threads import Workers, serial_blas
-from .._utils.validation import check_fits_in_memory
 from .._weights.keys import Queries
 from .noise import Noise, calibrate
-from .protocol import FittedModel
 from .reliability import warn_if_dependent
+from .rows_model import RowsModel
 from .training import Training
 from .uncertainty import Uncertainty
 
 
-class WindowModel(FittedModel):
+class WindowModel(RowsModel):
     labels: Array | None = None
     """Each row's class, where there are too many for a value column each."""
 
@@ -34,10 +33,7 @@ class WindowModel(FittedModel):
         choice: Hyperparameters,
         calibration: dict[str, Any] | None = None,
     ) -> None:
-        self._n_features = training.n_features
-        self.training, self._used = training.without(
-            np.isinf(np.atleast_1d(choice.bandwidth))
-        )
+        super().__init__(training, np.isinf(np.atleast_1d(choice.bandwidth)))
         if self.training is not training:
             choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self._used])
         self.choice, self.smoother = choice, self.training.smoother(choice)
@@ -50,10 +46,6 @@ class WindowModel(FittedModel):
             self.smoother = reweighted(self.smoother, robustness)
         self.calibration = calibration
         self._uncertainty: Uncertainty | None = None
-
-    def queries(self, X: Any) -> Queries:
-        whole = len(self._used) == self._n_features
-        return Queries(X if whole else X.take(self._used, axis=1))
 
     def engine_name(self, X: Any) -> str:
         n_columns = 1 + self.smoother.keys.values.shape[1]
@@ -73,10 +65,7 @@ class WindowModel(FittedModel):
                 training, self.choice, [labels[j] for j in self._used], workers
             )
 
-    def predict(self, X: Any, workers: Workers) -> Array:
-        return self._estimate(self.queries(X), workers)
-
-    def _estimate(self, queries: Queries, workers: Workers) -> Array:
+    def estimate(self, queries: Queries, workers: Workers) -> Array:
         if self.labels is None:
             return self.smoother.predict(queries, workers)
         key_of_row = self.training.key_of_row
@@ -86,48 +75,26 @@ class WindowModel(FittedModel):
             self.smoother, labels, self.labels.max() + 1, queries, workers
         )
 
+    def key_weights(self, queries: Queries, workers: Workers) -> Array:
+        def on_all_keys(smoother: Smoother, attention: Attention) -> Array:
+            weights = np.zeros((len(attention.queries), len(smoother.keys)))
+            weights[:, attention.keys] = smoother.key_weights(attention)
+            return weights
+
+        return self.smoother.per_query(
+            queries, on_all_keys, (len(self.smoother.keys),), workers
+        )
+
+    def _misses(self, rows: Array, estimates: Array) -> Array:
+        if self.labels is None:
+            return super()._misses(rows, estimates)
+        estimates[np.arange(len(rows)), self.labels[rows]] -= 1
+        return (estimates**2).sum(axis=1)
+
     def gradient(self, X: Any, workers: Workers) -> Array:
         slopes = gradient(self.smoother, self.queries(X), workers)
         result = np.zeros((*slopes.shape[:2], self._n_features))
         result[..., self._used] = slopes
-        return result
-
-    def attention_weights(self, X: Any, workers: Workers) -> Array:
-        training = self.training
-        size = X.shape[0], len(training.weights)
-        check_fits_in_memory(
-            "attention_weights", size, 1, "Ask for a few queries at a time."
-        )
-
-        def spread_over_rows(smoother: Smoother, attention: Attention) -> Array:
-            weights = np.zeros((len(attention.queries), len(smoother.keys)))
-            weights[:, attention.keys] = smoother.key_weights(attention)
-            return weights[:, training.key_of_row] * training.share_of_key
-
-        shape = training.weights.shape
-        return self.smoother.per_query(
-            self.queries(X), spread_over_rows, shape, workers
-        )
-
-    def loo_predict(self, workers: Workers) -> Array:
-        training = self.training
-        if training.keys.n_rows < 2:
-            raise ValueError(
-                "loo_predict needs at least two training rows with weight."
-            )
-        points = training.metric.as_queries(training.points)
-        queries, used = (
-            Queries(points, training.row_exclusion()),
-            training.key_of_row >= 0,
-        )
-        if used.all() or training.groups is not None:
-            return self._estimate(queries, workers)
-        estimates = self._estimate(queries.take(used), workers)
-        result = np.empty((len(used), estimates.shape[1]))
-        result[used], result[~used] = (
-            estimates,
-            self._estimate(Queries(points[~used]), workers),
-        )
         return result
 
     def _validation(self, validation: ValidationSet) -> ValidationSet:
@@ -157,7 +124,9 @@ class WindowModel(FittedModel):
                         self._validation(self.training.validation),
                         workers,
                     )
-            noise = Noise(self.smoother, **self.calibration)
+            noise = Noise(
+                self.smoother.window, self.smoother.free_algorithm, **self.calibration
+            )
             self._uncertainty = Uncertainty(
                 self.training,
                 self.smoother,

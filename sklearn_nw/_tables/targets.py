@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._utils.arrays import Array
-from .._utils.validation import refuse_masked
+from .._utils.arrays import Array, ratio
+from .._utils.validation import check_sample_weight, is_named, refuse_masked
 from .columns import is_frame, is_series, read_column, unmasked
 from .labels import warn_of_near_matches
 from .reading import is_numeric, series_of
@@ -122,3 +125,29 @@ def read_groups(groups: Any, weights: Array) -> Array | None:
             "group. Give two or more, or leave groups out."
         )
     return codes
+
+
+def class_weighted(
+    class_weight: Any, classes: Array, codes: Array, sample_weight: Any
+) -> Array:
+    """Return the sample weights times their classes' weights."""
+    weights = check_sample_weight(sample_weight, len(codes))
+    if is_named(class_weight, "balanced"):
+        totals = np.bincount(codes, weights)
+        return weights * ratio(totals.sum() / np.count_nonzero(totals), totals)[codes]
+    if class_weight is None:
+        return weights
+    valid = isinstance(class_weight, Mapping) and all(
+        isinstance(w, Real) and 0 <= float(w) < np.inf for w in class_weight.values()
+    )
+    if not valid:
+        raise ValueError(
+            "class_weight must be None, 'balanced', or a dict from labels to weights "
+            f"of 0 or more; got {class_weight!r}."
+        )
+    return (
+        weights
+        * compute_class_weight(dict(class_weight), classes=classes, y=classes[codes])[
+            codes
+        ]
+    )

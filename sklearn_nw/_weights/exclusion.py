@@ -54,8 +54,15 @@ class Exclusion(ABC):
     """Whether all that is left out lies at the query itself."""
     most_keys = 1
     """The most keys that any query hides."""
+    own_keys: Array
+    """The key that each query came from, or -1."""
     self_weight_fraction: Array
     """The share of each query's own key that stays."""
+
+    @property
+    @abstractmethod
+    def units(self) -> Array:
+        """A number for each query, shared by those that are left out together."""
 
     @abstractmethod
     def take(self, rows: Index) -> Exclusion:
@@ -84,8 +91,7 @@ def _located(keys: Array, chosen: Index) -> tuple[Array, Array]:
 class LeaveSelfOut(Exclusion):
     """Each query leaves out its own row, alone or with its exact copies."""
 
-    self_index: Array
-    """The key that each query came from, or -1."""
+    own_keys: Array
     self_weight_fraction: Array
 
     @classmethod
@@ -93,14 +99,18 @@ class LeaveSelfOut(Exclusion):
         """Return the exclusion for queries that are the keys themselves, in order."""
         return cls(np.arange(len(self_weight_fraction)), self_weight_fraction)
 
+    @property
+    def units(self) -> Array:
+        return self.own_keys
+
     def take(self, rows: Index) -> Exclusion:
-        return LeaveSelfOut(self.self_index[rows], self.self_weight_fraction[rows])
+        return LeaveSelfOut(self.own_keys[rows], self.self_weight_fraction[rows])
 
     def among(self, chosen: Index) -> Exclusion:
         return self.of_keys(self.self_weight_fraction[chosen])
 
     def cells(self, chosen: Index) -> Cells:
-        found, columns = _located(self.self_index, chosen)
+        found, columns = _located(self.own_keys, chosen)
         return Cells(
             np.flatnonzero(found), columns, self.self_weight_fraction[found], 1
         )
@@ -112,6 +122,7 @@ class LeaveGroupOut(Exclusion):
 
     groups: Array
     """Each query's group, as a number from 0."""
+    own_keys: Array
     n_keys: int
     members: Array
     """``group * n_keys + key`` for each key with rows of a group, in rising order."""
@@ -135,7 +146,7 @@ class LeaveGroupOut(Exclusion):
         share = np.bincount(member, weights) / np.bincount(keys, weights)[key]
         fraction = np.where(counts == np.bincount(keys)[key], 0.0, 1 - share)
         sizes = np.bincount(groups[used], minlength=groups.max() + 1)
-        return cls(groups, n_keys, members, fraction, counts, sizes)
+        return cls(groups, key_of_row, n_keys, members, fraction, counts, sizes)
 
     @classmethod
     def of_keys(cls, groups: Array) -> Exclusion:
@@ -153,8 +164,12 @@ class LeaveGroupOut(Exclusion):
     def self_weight_fraction(self) -> Array:  # type: ignore[override]
         return np.zeros(len(self.groups))
 
+    @property
+    def units(self) -> Array:
+        return self.groups
+
     def take(self, rows: Index) -> Exclusion:
-        return replace(self, groups=self.groups[rows])
+        return replace(self, groups=self.groups[rows], own_keys=self.own_keys[rows])
 
     def among(self, chosen: Index) -> Exclusion:
         return self.of_keys(self.groups[chosen])

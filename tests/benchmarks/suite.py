@@ -41,6 +41,15 @@ CLASSIFICATION = {
     "OJ": ("ISLR", "Purchase", False, []),
     "mlc_churn": ("modeldata", "churn", False, ["state"]),
 }
+# No setting was chosen on these.
+FURTHER = {
+    "Credit": ("ISLR", "Balance", False, ["ID"]),
+    "HousePrices": ("AER", "price", True, []),
+    "CPS1985": ("AER", "wage", True, []),
+    "airquality": ("datasets", "Ozone", False, []),
+    "mpg": ("ggplot2", "hwy", False, ["cty"]),
+    "SaratogaHouses": ("mosaicData", "price", False, []),
+}
 # The same, but as raw frames with their gaps, and of up to 20,000 rows.
 LARGE = {
     "ames": ("modeldata", "Sale_Price", True, []),
@@ -57,7 +66,7 @@ FOLDS = KFold(5, shuffle=True, random_state=0)
 @cache
 def raw_table(name):
     """Return a table as a frame, with its text columns as they are, and its target."""
-    source = {**REGRESSION, **CLASSIFICATION}[name]
+    source = {**REGRESSION, **CLASSIFICATION, **FURTHER}[name]
     if name == "friedman1":
         X, y = datasets.make_friedman1(1000, 10, noise=1, random_state=0)
         return pd.DataFrame(X).add_prefix("x"), y

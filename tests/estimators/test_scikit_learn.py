@@ -15,13 +15,21 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
+from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests.formula import column, refits
 
-DEFAULTS = [Regressor(), Classifier(), Projection(), Imputer()]
+DEFAULTS = [
+    Regressor(),
+    Classifier(),
+    Projection(),
+    Imputer(),
+    AttentionRegressor(2, max_iter=20),
+    AttentionClassifier(2, max_iter=20),
+]
 VARIANTS = [
     Regressor("epanechnikov"),
     Regressor(degree=1),

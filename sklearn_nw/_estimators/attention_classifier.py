@@ -1,0 +1,185 @@
+"""The classifier with learned heads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+
+from .._heads.probabilities import ClassHeadsModel, learn_factors
+from .._model.training import Training
+from .._tables.targets import class_weighted, read_classes, require_target
+from .._utils.arrays import Array
+from .._utils.threads import serial_blas
+from .._utils.validation import check_fits_in_memory
+from .heads import HeadsEstimator
+from .persistence import all_or_nothing
+
+
+class AttentionClassifier(ClassifierMixin, HeadsEstimator):
+    """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
+
+    The trend, the attention on its residuals and the attention on each class's rows are
+    combined by the three factors that give the least leave-one-out log loss.
+
+    Parameters
+    ----------
+    n_heads : int, default=4
+        How many embeddings are learned, each from its own random start.
+    max_iter : int or "auto", default="auto"
+        The steps that each head takes. ``"auto"`` is 100, or 250 above 2,000 rows.
+    categorical_features : "auto", array-like or None, default="auto"
+        Indices, names or a mask of the categories. ``"auto"`` takes a frame's
+        category, string and boolean columns.
+    period : dict, default=None
+        Maps a feature's index or name to the period at which it repeats.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weights of each class's rows, as in scikit-learn.
+    random_state : int, RandomState or None, default=0
+        Seeds the starts, the batches and the folds. The model does not depend on
+        ``n_jobs``.
+    n_jobs : int, default=None
+        The number of threads. None is one, and -1 is all cores.
+    verbose : int, default=0
+        1 prints progress.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_iter_ : int
+        The steps that each head took.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_nw import AttentionClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> AttentionClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        n_heads: int = 4,
+        *,
+        max_iter: int | str = "auto",
+        categorical_features: Any = "auto",
+        period: dict[Any, Any] | None = None,
+        class_weight: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_heads = n_heads
+        self.max_iter = max_iter
+        self.categorical_features = categorical_features
+        self.period = period
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> AttentionClassifier:
+        """Store a copy of the rows, and learn the trend and the heads.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            Numbers, dates, categories and gaps, as they are.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. A whole number counts as that many copies.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's subject. Rows with the same label are left out together.
+
+        Returns
+        -------
+        self : AttentionClassifier
+        """
+        require_target(self, y)
+        self.classes_, codes = read_classes(y)
+        shape = len(codes), len(self.classes_)
+        check_fits_in_memory(
+            "A matrix of class indicators", shape, 12, "Use NadarayaWatsonClassifier."
+        )
+        weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
+        self._fit(X, np.eye(shape[1])[codes], weights, groups, classes=True)
+        return self
+
+    def _model_on(self, training: Training) -> ClassHeadsModel:
+        state = self._state
+        model = ClassHeadsModel(training, state["ignored"], state["fit"])
+        if "factors" not in state:
+            with serial_blas():
+                state["factors"] = learn_factors(model, self._workers)
+        model.factors = state["factors"]
+        return model
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate the probability of each class, in the order of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+        """
+        queries = self._queries(X)
+        return self._model.predict(queries, self._workers)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+        """
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def predict_trend(self, X: ArrayLike) -> Array:
+        """Return each class's additive trend. Rows sum to 1, but may leave [0, 1].
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        g : ndarray of shape (n_queries, n_classes)
+        """
+        return self._trend(X)
+
+    def loo_predict(self) -> Array:
+        """Classify each training row without itself or its group.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        probabilities = self._loo_estimate()
+        return self.classes_[probabilities.argmax(axis=1)]

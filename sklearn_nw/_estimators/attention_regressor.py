@@ -1,0 +1,199 @@
+"""The regressor with learned heads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+from sklearn.utils import column_or_1d
+
+from .._tables.targets import read_numbers, require_target
+from .._utils.arrays import Array
+from .._utils.validation import check_levels
+from .heads import HeadsEstimator
+from .persistence import all_or_nothing
+
+
+class AttentionRegressor(RegressorMixin, HeadsEstimator):
+    """An additive trend, plus multi-head attention over its training residuals.
+
+    ::
+
+        a(q) = mean over heads of softmax(-|e(q) - e(x_i)|)
+        f(q) = g(q) + sum_i a_i(q) (y_i - g(x_i))
+
+    The trend g and each head's embedding e are learned. It needs no tuning, scaling or
+    encoding, and every prediction points to the rows behind it.
+
+    Parameters
+    ----------
+    n_heads : int, default=4
+        How many embeddings are learned, each from its own random start.
+    max_iter : int or "auto", default="auto"
+        The steps that each head takes. ``"auto"`` is 100, or 250 above 2,000 rows.
+    categorical_features : "auto", array-like or None, default="auto"
+        Indices, names or a mask of the categories. ``"auto"`` takes a frame's
+        category, string and boolean columns.
+    period : dict, default=None
+        Maps a feature's index or name to the period at which it repeats.
+    random_state : int, RandomState or None, default=0
+        Seeds the starts, the batches and the folds. The model does not depend on
+        ``n_jobs``.
+    n_jobs : int, default=None
+        The number of threads. None is one, and -1 is all cores.
+    verbose : int, default=0
+        1 prints progress.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The steps that each head took.
+    n_features_in_ : int
+        The number of features seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sklearn_nw import AttentionRegressor
+    >>> X, y = make_friedman1(600, noise=1, random_state=0)
+    >>> AttentionRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        n_heads: int = 4,
+        *,
+        max_iter: int | str = "auto",
+        categorical_features: Any = "auto",
+        period: dict[Any, Any] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_heads = n_heads
+        self.max_iter = max_iter
+        self.categorical_features = categorical_features
+        self.period = period
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> AttentionRegressor:
+        """Store a copy of the rows, and learn the trend and the heads.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            Numbers, dates, categories and gaps, as they are.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights. A whole number counts as that many copies.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's subject. Rows with the same label are left out together.
+
+        Returns
+        -------
+        self : AttentionRegressor
+        """
+        require_target(self, y)
+        values = column_or_1d(read_numbers(y), warn=True)[:, None]
+        self._fit(X, values, sample_weight, groups, classes=False)
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Estimate the mean of y: the trend, plus attention on its residuals.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries,)
+        """
+        queries = self._queries(X)
+        return self._model.predict(queries, self._workers)[:, 0]
+
+    def predict_trend(self, X: ArrayLike) -> Array:
+        """Return the additive trend alone. It is flat beyond each feature's range.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        g : ndarray of shape (n_queries,)
+        """
+        return self._trend(X)[:, 0]
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
+        """Bound a new y. The interval follows the noise's size and its skew.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+        coverage : float, default=0.9
+            The share of cases that the interval should hold.
+
+        Returns
+        -------
+        interval : ndarray of shape (n_queries, 2)
+        """
+        level, queries = (
+            float(check_levels("coverage", coverage, most_axes=0)),
+            self._queries(X),
+        )
+        return self._model.uncertainty(self._workers).prediction_interval(
+            queries, level, self._workers
+        )[:, 0]
+
+    def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
+        """Estimate quantiles of y, which never cross.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Levels strictly between 0 and 1. A single number drops the last axis.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries, n_quantiles)
+        """
+        levels, queries = (
+            check_levels("quantiles", quantiles, most_axes=1),
+            self._queries(X),
+        )
+        result = self._model.uncertainty(self._workers).quantiles(
+            queries, levels.ravel(), self._workers
+        )
+        return result[:, 0] if levels.ndim else result[:, 0, 0]
+
+    def loo_predict(self) -> Array:
+        """Predict each training row without itself or its group.
+
+        The trend comes from the other nine tenths of the rows. The embeddings have seen
+        them all, so the errors are a little smaller than those on new rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+        """
+        return self._loo_estimate()[:, 0]

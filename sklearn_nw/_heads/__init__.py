@@ -1,0 +1,1 @@
+"""Multi-head attention over the training rows, with learned queries and keys."""

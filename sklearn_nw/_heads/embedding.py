@@ -1,0 +1,104 @@
+"""One head's map from the basis to its queries and keys: ``e(x) = basis(x) @ W``.
+
+    W = exp(head's scale + feature's scale + column's scale) × pattern,  beside  mixing
+
+In the pattern, a number's ramps all rise along one axis, which makes a monotone warp.
+Each level, wave and gap has a direction of its own. The mixing axes are free, so they
+can follow what lies across features.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .._utils.arrays import Array, ratio
+from .basis import Basis
+from .head import LEAST_LOG_SINK, Head
+
+# All were chosen on the benchmark's small and large tables, with one setting for all.
+_LEVEL_AXES = 6
+"""The most axes for one category. More separate its levels better, and cost time."""
+_FIRST_SCALE, _FIRST_LOG_SINK = 20.0, -8.0
+"""A head starts narrow and with a light sink. Otherwise the sink can take all the
+attention before the head has learned anything, and then it never does."""
+_JITTER = 0.8
+"""The deviation of the features' starting log scales, which makes the heads differ."""
+_PULL = (3.0, 15.0, 40.0)
+"""The pull to the start on a feature's scale, a column's and the mixing, in rows' worth
+of evidence. A weak one lets small tables overfit, and costs them 0.005 of R²."""
+_RATES = (0.1, 0.2, 0.1, 0.1, 0.03)
+"""Adam's step on the head's scale, the sink, and those three."""
+
+
+class Embedding:
+    """The parameters are one vector, in the order of ``_RATES``."""
+
+    def __init__(
+        self, basis: Basis, relevance: Array, n_mixed: int, rng: np.random.Generator
+    ) -> None:
+        """Start from each feature's ``relevance`` to the trend, at random."""
+        self.sources, n_features = basis.sources, len(basis.parts)
+        self.pattern = block_diag(
+            *(_pattern(part, rng) for part in basis.parts)
+        ).astype(np.float32)
+        self._mixing_units = np.linalg.norm(self.pattern, axis=1, keepdims=True)
+        n_columns = len(self.sources)
+        sizes = [1, 1, n_features, n_columns, n_columns * n_mixed]
+        self._cuts = np.cumsum(sizes[:-1])
+        # A feature that the trend has no use for can still matter through others.
+        by_feature = np.log(ratio(relevance, relevance.max()) + 0.1) / 2 + rng.normal(
+            0, _JITTER, n_features
+        )
+        by_feature -= np.log(np.sum(np.exp(2 * by_feature))) / 2
+        parts = (
+            [np.log(_FIRST_SCALE), _FIRST_LOG_SINK],
+            by_feature,
+            np.zeros(n_columns),
+            rng.normal(0, 0.05, sizes[-1]),
+        )
+        self.start = np.concatenate(parts).astype(np.float32)
+        self.pull, self.rates = np.repeat(
+            [[0, 0, *_PULL], _RATES], sizes, axis=1
+        ).astype(np.float32)
+
+    def head(self, parameters: Array) -> Head:
+        scale, log_sink, by_feature, by_column, mixing = np.split(
+            parameters, self._cuts
+        )
+        warp = np.exp(by_feature[self.sources] + by_column)[:, None] * self.pattern
+        mixing = mixing.reshape(len(warp), -1) * self._mixing_units
+        return Head(
+            np.exp(scale) * np.hstack([warp, mixing]),
+            max(float(log_sink[0]), LEAST_LOG_SINK),
+        )
+
+    def chain(
+        self, parameters: Array, matrix: Array, by_matrix: Array, by_sink: float
+    ) -> Array:
+        """Turn the derivatives by W and by the sink into those by the parameters."""
+        n_axes, by_logs = self.pattern.shape[1], by_matrix * matrix
+        by_column = by_logs[:, :n_axes].sum(axis=1)
+        by_feature = np.bincount(self.sources, by_column, self._cuts[2] - 2)
+        by_mixing = np.exp(parameters[0]) * by_matrix[:, n_axes:] * self._mixing_units
+        parts = [by_logs.sum(), by_sink], by_feature, by_column, by_mixing.ravel()
+        return np.concatenate(parts, dtype=parameters.dtype)
+
+
+def _pattern(part: dict[str, Any], rng: np.random.Generator) -> Array:
+    """Return one feature's (columns, axes) directions, of an extent near 1."""
+    n = len(part["means"])
+    if "knots" in part:
+        # Halfway between the feature's own scale and its ranks.
+        rises = np.diff(part["knots"])
+        rises = (rises / np.median(rises)).clip(0.1, 10) ** 0.5 if n else rises
+        block = ratio(rises, rises.sum())[:, None] * (0.7 if n == 1 else 1.0)
+    elif n <= _LEVEL_AXES:
+        block = 0.4 * np.eye(n)
+    else:
+        # Random directions are about equally far apart, on far fewer axes.
+        block = rng.normal(size=(n, _LEVEL_AXES))
+        block *= 0.4 / np.linalg.norm(block, axis=1, keepdims=True)
+    return block_diag(block, [[0.4]]) if part["has_gaps"] else block

@@ -1,0 +1,139 @@
+"""The learned heads and the default on raw frames, beside gradient boosting."""
+
+import time
+import warnings
+
+import numpy as np
+from catboost import CatBoostClassifier, CatBoostRegressor
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.metrics import log_loss, r2_score
+from sklearn.model_selection import StratifiedKFold
+
+import sklearn_nw as nw
+from tests.formula import inside
+
+from .measure import header, megabytes, row, seconds
+from .suite import (
+    CLASSIFICATION,
+    FOLDS,
+    FURTHER,
+    LARGE,
+    REGRESSION,
+    large_table,
+    raw_table,
+)
+
+REGRESSORS = {
+    "`AttentionRegressor`": nw.AttentionRegressor,
+    "default": nw.NadarayaWatsonRegressor,
+    "CatBoost": CatBoostRegressor,
+    "`HistGradientBoosting`": HistGradientBoostingRegressor,
+}
+CLASSIFIERS = {
+    "`AttentionClassifier`": nw.AttentionClassifier,
+    "default": nw.NadarayaWatsonClassifier,
+    "CatBoost": CatBoostClassifier,
+    "`HistGradientBoosting`": HistGradientBoostingClassifier,
+}
+
+
+def prepared(kind, X, Q):
+    """Return a model with its defaults, and the frames with text as it needs it."""
+    text = [name for name in X if X[name].dtype.kind not in "biuf"]
+    if kind in (CatBoostRegressor, CatBoostClassifier):
+        model = kind(cat_features=text, verbose=0, allow_writing_files=False)
+        return model, *(rows.fillna(dict.fromkeys(text, "missing")) for rows in (X, Q))
+    if kind.__module__.startswith("sklearn."):
+        return kind(random_state=0), *(
+            rows.astype(dict.fromkeys(text, "category")) for rows in (X, Q)
+        )
+    return kind(), X, Q
+
+
+def folds(name):
+    X, y = raw_table(name)
+    splitter = (
+        StratifiedKFold(5, shuffle=True, random_state=0)
+        if name in CLASSIFICATION
+        else FOLDS
+    )
+    return [(X.iloc[a], y[a], X.iloc[b], y[b]) for a, b in splitter.split(X, y)]
+
+
+def one_fold(kind, X, y, Q, t, intervals):
+    """Return the CPU seconds to fit and predict, then the scores."""
+    model, X, Q = prepared(kind, X, Q)
+    start = time.process_time()
+    model.fit(X, y)
+    answers = getattr(model, "predict_proba", model.predict)(Q)
+    spent = time.process_time() - start
+    if answers.ndim == 2:
+        hits = model.classes_[answers.argmax(axis=1)] == t
+        return spent, hits.mean(), log_loss(t, answers, labels=model.classes_), np.nan
+    if not (intervals and hasattr(model, "predict_interval")):
+        return spent, r2_score(t, answers), np.nan, np.nan
+    interval = model.predict_interval(Q)
+    return (
+        spent,
+        r2_score(t, answers),
+        inside(t, interval).mean(),
+        np.ptp(interval, axis=1).mean() / y.std(),
+    )
+
+
+def compare(title, names, kinds, split=folds, intervals=False):
+    header(title, *kinds)
+    results = []
+    for name in names:
+        results.append(
+            [
+                np.mean(
+                    [one_fold(kind, *fold, intervals) for fold in split(name)], axis=0
+                )
+                for kind in kinds.values()
+            ]
+        )
+        shown = "{1:.3f}, {2:.3f}" if kinds is CLASSIFIERS else "{1:.3f}"
+        shown += " ({0:.0f} s)" * (names is LARGE)
+        row(name, *(shown.format(*scores) for scores in results[-1]))
+    means = np.mean(results, axis=0)
+    row("**mean**", *(shown.format(*scores) for scores in means))
+    if names is not LARGE:
+        row("CPU seconds a fold", *means[:, 0])
+    if intervals:
+        row(
+            "90% interval: coverage, width / std",
+            *(f"{m[2]:.3f}, {m[3]:.3f}" for m in means[:2]),
+            "",
+            "",
+        )
+
+
+def growth():
+    X, y = make_friedman1(200_000, 10, noise=1, random_state=0)
+    model = nw.AttentionRegressor(n_jobs=-1)
+    few, many = (seconds(model.fit, X[:n], y[:n], repeat=1) for n in (20_000, 200_000))
+    header("200,000 rows by 10: time over that of 20,000", "Peak (MB)")
+    row(many / few, round(megabytes(model.fit, X, y)))
+
+
+def main():
+    warnings.simplefilter("ignore", nw.ReliabilityWarning)
+    compare("Small tables, R²", REGRESSION, REGRESSORS, intervals=True)
+    compare("Further tables, R²", FURTHER, REGRESSORS)
+    compare(
+        "Large tables, R² (CPU time)",
+        LARGE,
+        REGRESSORS,
+        lambda name: [large_table(name)],
+    )
+    compare(
+        "Accuracy, log loss",
+        [name for name in CLASSIFICATION if name != "digits"],
+        CLASSIFIERS,
+    )
+    growth()

@@ -1,0 +1,228 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
+
+from sklearn_nw import AttentionClassifier, AttentionRegressor
+from sklearn_nw._heads import learning, trend
+from sklearn_nw._heads.descent import error_and_slopes
+from sklearn_nw._heads.head import SMOOTHING
+from tests.awkward import awkward
+from tests.estimators.test_pickle import assert_only_public_names
+from tests.formula import assert_agrees, column, inside
+from tests.weights.test_groups import patients
+
+CYCLE = {"period": {"hour": 24}}
+
+
+def shop(rng, n):
+    frame = pd.DataFrame(
+        {
+            "size": rng.lognormal(size=n),
+            "town": rng.choice([f"t{i}" for i in range(12)], n),
+            "day": pd.Timestamp("2025") + pd.to_timedelta(rng.integers(0, 365, n), "D"),
+            "hour": rng.uniform(0, 24, n),
+            "open": rng.random(n) < 0.5,
+        }
+    )
+    y = np.log(frame["size"]) * (frame.town < "t3") + np.sin(frame.hour * np.pi / 12)
+    frame.loc[rng.random(n) < 0.05, ["size", "town"]] = None
+    return frame, y.to_numpy() + rng.normal(0, 0.1, n)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    rng = np.random.default_rng(0)
+    (X, y), w, (Q, t) = shop(rng, 500), rng.integers(0, 3, 500), shop(rng, 300)
+    return AttentionRegressor(**CYCLE).fit(X, y, w), X, y, w, Q, t
+
+
+def test_predictions_equal_the_formula_written_out(fitted):
+    model, X, y, w, Q, t = fitted
+    inner, attention = model._model, []
+    for matrix, log_sink in inner.heads:
+        queries, keys = (inner.basis(model._queries(rows)) @ matrix for rows in (Q, X))
+        kernel = np.exp(-np.hypot(cdist(queries, keys), SMOOTHING))
+        weights = w * (kernel + np.exp(log_sink) / np.count_nonzero(w))
+        attention.append(weights / weights.sum(axis=1, keepdims=True))
+    a = np.mean(attention, axis=0)
+    assert_allclose(model.attention_weights(Q), a, atol=1e-10)
+    expected = model.predict_trend(Q) + a @ (y - model.predict_trend(X))
+    assert_agrees(model.predict(Q), expected, y)
+    assert_agrees([model.predict(Q[i : i + 1])[0] for i in range(5)], expected[:5], y)
+    assert model.score(Q, t) > 0.8
+
+
+def test_the_trend_is_additive_and_far_queries_stay_near(fitted):
+    model, _, y, _, Q, _ = fitted
+    moved = [model.predict_trend(Q.assign(size=size)) for size in (0.5, 2)]
+    assert np.ptp(moved[1] - moved[0]) < 1e-12 < np.abs(moved[1] - moved[0]).min()
+    far = Q.assign(size=1e100, town="new", day=pd.Timestamp("2200"), open=None)
+    assert np.abs(model.predict(far)).max() < 1.5 * np.abs(y).max()
+    assert_allclose(model.predict(Q.assign(hour=Q.hour - 48)), model.predict(Q))
+
+
+def test_threads_library_labels_order_and_units_change_nothing(fitted):
+    model, X, y, w, Q, _ = fitted
+    assert_array_equal(
+        AttentionRegressor(n_jobs=2, **CYCLE).fit(X, y, w).predict(Q), model.predict(Q)
+    )
+
+    def recast(frame):
+        names = frame.town.map(lambda name: name[::-1].upper(), na_action="ignore")
+        return pl.from_pandas(frame.assign(town=names, size=4 * frame["size"]))
+
+    other = AttentionRegressor(**CYCLE).fit(recast(X[::-1]), 8 * y[::-1], w[::-1])
+    assert_allclose(other.predict(recast(Q)) / 8, model.predict(Q), atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [AttentionRegressor, AttentionClassifier])
+def test_gradient_equals_finite_differences(kind, rng, monkeypatch):
+    seen = []
+
+    def compare(rest, embedding, *_):
+        rest = rest._replace(
+            columns=rest.columns.astype(float), values=rest.values.astype(float)
+        )
+        point = embedding.start + rng.normal(0, 0.2, len(embedding.start))
+        point[:2] = 1, -1
+
+        def slopes(parameters):
+            head = embedding.head(parameters)
+            error, *by = error_and_slopes(
+                rest, head, np.arange(20), slice(0, 50), np.empty((3, 20, 50))
+            )
+            return error, embedding.chain(parameters, head.matrix, *by)
+
+        seen.append(
+            (slopes(point)[1], approx_fprime(point, lambda p: slopes(p)[0], 1e-7))
+        )
+        return embedding.head(embedding.start)
+
+    monkeypatch.setattr(learning, "learn_head", compare)
+    monkeypatch.setattr(learning, "_MIXED_AXES", (2, 2))
+    X, y = shop(rng, 50)
+    kind(1, **CYCLE).fit(X, y.round().clip(-1, 1), rng.random(50), np.arange(50) // 3)
+    assert np.abs(seen[0][1]).max() > 1e-3
+    assert_allclose(*seen[0], atol=1e-6)
+
+
+def test_the_ridge_and_its_folds_equal_literal_refits(data, monkeypatch):
+    X, y, w, _ = data
+    monkeypatch.setattr(trend, "_prior_variances", lambda *_: np.full(3, 0.5))
+    folds, peer = np.arange(60) % 4, Ridge(2, fit_intercept=False)
+    ridge = trend.fit_ridge(X, y[:, None], w, np.arange(3), folds)
+    assert_allclose(ridge.coefficients[:, 0], peer.fit(X, y, w).coef_)
+    rest = folds != 1
+    assert_allclose(
+        ridge.out_of_fold[~rest, 0],
+        peer.fit(X[rest], y[rest], w[rest]).predict(X[~rest]),
+    )
+
+
+@pytest.mark.parametrize(("n_rows", "pilot"), [(400, 20_000), (3000, 2100)])
+def test_it_beats_boosting_and_knows_its_error_and_features(n_rows, pilot, monkeypatch):
+    monkeypatch.setattr(learning, "_PILOT", pilot)
+    (X, y), (Q, t) = (
+        make_friedman1(n, 8, noise=1, random_state=n) for n in (n_rows, 1000)
+    )
+    model = AttentionRegressor(2).fit(X, y)
+    error = np.mean((model.predict(Q) - t) ** 2)
+    assert error < 0.85 * np.mean(
+        (HistGradientBoostingRegressor(random_state=0).fit(X, y).predict(Q) - t) ** 2
+    )
+    assert np.mean((model.loo_predict() - y) ** 2) == pytest.approx(error, rel=0.25)
+    assert (
+        model.feature_importances_[5:].sum()
+        < 0.01
+        < model.feature_importances_[:5].min()
+    )
+
+
+def test_intervals_follow_skewed_noise_of_growing_size(rng):
+    X = rng.random((4000, 2))
+    y = np.sin(6 * X[:, 0]) + rng.exponential(0.1 + X[:, 1])
+    model, Q, t = AttentionRegressor().fit(X[:1000], y[:1000]), X[1000:], y[1000:]
+    interval, mean = model.predict_interval(Q), model.predict(Q)
+    assert 0.86 < inside(t, interval).mean() < 0.93
+    for half in (Q[:, 1] < 0.5, Q[:, 1] > 0.5):
+        assert 0.79 < inside(t, interval)[half].mean() < 0.97
+    assert (interval[:, 1] - mean).mean() > 1.5 * (mean - interval[:, 0]).mean()
+    quantiles = model.predict_quantiles(Q, [0.1, 0.5, 0.9])
+    assert_allclose((t[:, None] < quantiles).mean(axis=0), [0.1, 0.5, 0.9], atol=0.05)
+    payload = pickle.dumps(model)
+    assert_only_public_names(payload)
+    assert_array_equal(pickle.loads(payload).predict_interval(Q), interval)
+
+
+def test_groups_give_errors_for_new_subjects(rng):
+    (X, y, groups), (Q, t, _) = patients(rng), patients(rng, 600)
+    X.iloc[0], y.iloc[0] = X.iloc[-1], y.iloc[-1]  # a key that two groups share
+    model = AttentionRegressor().fit(X, y, groups=groups)
+    assert model.score(Q, t) > 0.42
+    assert np.mean((model.loo_predict() - y) ** 2) > 0.7
+    assert 0.85 < inside(t, model.predict_interval(Q)).mean() < 0.95
+
+
+def test_probabilities_are_calibrated_and_a_rare_class_is_served(rng):
+    X = rng.normal(size=(3000, 4))
+    chance = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1] - X[:, 2]))
+    y = np.where(rng.random(3000) < chance, "yes", "no")
+    y[0] = "odd"
+    model = pickle.loads(pickle.dumps(AttentionClassifier().fit(X[:800], y[:800])))
+    probabilities = model.predict_proba(X[800:])
+    assert (
+        log_loss(y[800:], probabilities, labels=model.classes_)
+        < log_loss(y[800:], chance[800:]) + 0.05
+    )
+    assert_allclose(model.predict_trend(X).sum(axis=1), 1, atol=1e-5)
+    assert (
+        abs((model.loo_predict() == y[:800]).mean() - model.score(X[800:], y[800:]))
+        < 0.06
+    )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_awkward_data_gives_sane_answers(seed):
+    X, y, Q = awkward(seed)
+    model = AttentionRegressor(2, max_iter=30).fit(X, y)
+    assert np.abs(model.predict_interval(Q) - y.mean()).max() < 3 * np.ptp(y)
+    assert np.mean((model.loo_predict() - y) ** 2) < 1.2 * y.var()
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "expected"),
+    [
+        (column(1), [4], 4),
+        (column(1, 2, 3), [4, 4, 4], 4),
+        (column(2, 2, 2), [1, 2, 6], 3),
+        (column(np.nan, np.nan), [1, 3], 2),
+    ],
+)
+def test_nothing_to_learn_gives_the_mean(X, y, expected):
+    assert_allclose(
+        AttentionRegressor().fit(X, y).predict(column(0, 2, np.nan)), expected
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"n_heads": 0}, {"max_iter": "all"}, {"class_weight": "equal"}, {"period": 3}],
+)
+def test_bad_arguments_are_named(settings, data):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        AttentionClassifier(**settings).fit(data[0], data[1] > 0)
+
+
+def test_verbose_reports_each_head(data, capsys):
+    AttentionRegressor(2, verbose=1).fit(*data[:2])
+    assert "head 2 of 2" in capsys.readouterr().out
