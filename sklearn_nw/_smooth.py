@@ -112,7 +112,8 @@ def lowess(
     """Cleveland's robust locally weighted regression, exact at every point.
 
     It is :func:`smooth` with a tricube kernel, local lines and no ridge, and equals
-    the ``lowess`` of R and of statsmodels with ``delta=0``.
+    the ``lowess`` of R with ``delta=0``. So does statsmodels', except where a window
+    holds only ties or only rejected points.
 
     Parameters
     ----------

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from .._tables.targets import (
     MOST_INDICATED,
     class_columns,
+    class_weighted,
     read_classes,
     require_target,
 )
@@ -48,6 +49,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         The columns that hold categories.
     period : dict, default=None
         The period of each cyclic feature, by index or name.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weights of each class's rows, as in scikit-learn.
     on_empty : {"nearest", "mean", "raise"}, default="nearest"
         The answer when no key has weight.
     algorithm : {"auto", "brute", "matmul", "tree", "series"}, default="auto"
@@ -94,6 +97,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
+        class_weight: Any = None,
         on_empty: str = "nearest",
         algorithm: str = "auto",
         n_jobs: int | None = None,
@@ -108,6 +112,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         self.metric_params = metric_params
         self.categorical_features = categorical_features
         self.period = period
+        self.class_weight = class_weight
         self.on_empty = on_empty
         self.algorithm = algorithm
         self.n_jobs = n_jobs
@@ -145,10 +150,9 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
         self.classes_, codes = read_classes(y)
+        weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
-        self._fit(
-            X, class_columns(codes), sample_weight, groups, labels=many, classes=True
-        )
+        self._fit(X, class_columns(codes), weights, groups, labels=many, classes=True)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._model.uncertainty import Uncertainty
-from .._tables.reading import full_schema
+from .._model.gaps import WithGaps
 from .._tables.schema import ticks_in
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
@@ -47,7 +46,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         correlated, as in a time series.
     adjust : float, default=1.0
         A factor on the widths that were learned or came from a rule; a given width is
-        never altered. This is what a grid search should vary.
+        never altered. It scales a learned span too, but not a given one. This is what a
+        grid search should vary.
     degree : {0, 1, 2}, default=0
         Fit a local constant, line or parabola. Degree 2 serves up to 12 features.
     alpha : float, "auto" or "loo", default="auto"
@@ -101,7 +101,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         again for each call.
     feature_importances_ : ndarray of shape (n_features,)
         Spread over bandwidth, summing to 1. Only where bandwidths were learned per
-        feature.
+        feature. It tells how narrow a window is; ``summary`` tells what a feature adds.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -208,8 +208,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """Drop the target axis, which is the second, if y had none."""
         return result[:, 0] if self._state["flat"] else result
 
-    def _uncertainty(self) -> Uncertainty:
-        return cast(Uncertainty, self._model.uncertainty(self._workers))
+    def _uncertainty(self) -> WithGaps:
+        return cast(WithGaps, self._model.uncertainty(self._workers))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
@@ -288,8 +288,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     def predict_gradient(self, X: ArrayLike) -> Array:
         """Return the derivative of ``predict`` along each feature.
 
-        It needs a named kernel other than the boxcar, and numeric features under a
-        Minkowski metric, without ``n_neighbors`` or ``span``. Dates count in seconds.
+        It needs a named kernel other than the boxcar, and a Minkowski metric, without
+        ``n_neighbors``. Dates count in seconds, and a category's column is NaN.
 
         Parameters
         ----------
@@ -303,9 +303,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         queries = self._queries(X)
         slopes = self._model.gradient(queries, self._workers)
-        return self._like_y(
-            slopes * ticks_in(full_schema(self, self._state.get("schema")))
-        )
+        return self._like_y(slopes * ticks_in(self._schema))
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group, at ``bandwidth_``.

@@ -36,7 +36,9 @@ class Basis:
     @classmethod
     def of(cls, points: Array, settings: Settings) -> Basis:
         n_rows, n_features = points.shape
-        n_ramps = int(np.clip(_MOST_COLUMNS // n_features, 1, _RAMPS))
+        n_ramps = int(
+            np.clip(np.clip(4 * n_rows, 300, _MOST_COLUMNS) // n_features, 1, _RAMPS)
+        )
         n_levels = max(_MOST_COLUMNS // max(len(settings.categorical), 1), 150)
         parts = []
         for j, column in enumerate(points.T):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._engines.columns import WeightedColumns
+from .._model.gaps import WithGaps
 from .._model.protocol import Intervals
 from .._model.rows_model import RowsModel
 from .._model.training import Training
@@ -23,6 +24,8 @@ from .intervals import HeadsIntervals, calibrate_heads
 
 
 class HeadsModel(RowsModel):
+    refusal = "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
+
     def __init__(self, training: Training, ignored: Array, fit: dict[str, Any]) -> None:
         """Take what ``learn_heads`` returned for the features that are not ignored."""
         super().__init__(training, ignored)
@@ -87,6 +90,33 @@ class HeadsModel(RowsModel):
             total += weights / weights.sum(axis=1, keepdims=True)
         return total / len(self.heads)
 
+    def feature_curves(self, feature: int) -> tuple[Array, Array, Array]:
+        """A number's warp is the path's length, and a level's its distance from 0."""
+        if feature not in self._used:
+            raise ValueError(
+                f"Feature {feature} tells no rows apart, and is ignored. Leave it out."
+            )
+        j = self._used.tolist().index(feature)
+        part = self.basis.parts[j]
+        cells = (
+            np.linspace(0, part["period"], 49)
+            if "period" in part
+            else part.get("knots", part.get("levels"))
+        )
+        points = np.full((len(cells), len(self._used)), np.nan)
+        points[:, j] = cells
+        columns = self.basis(points) * (self.basis.sources == j)
+        warps = []
+        for head in self.heads:
+            embedded = columns @ head.matrix
+            steps = np.linalg.norm(
+                np.diff(embedded, axis=0, prepend=embedded[:1]), axis=1
+            )
+            warps.append(
+                np.linalg.norm(embedded, axis=1) if "levels" in part else steps.cumsum()
+            )
+        return cells, columns @ self.coefficients, np.array(warps)
+
     def held_out(self, size: int) -> tuple[Queries, Keys, Exclusion]:
         """Return some keys as queries, as keys, and their exclusion among those."""
         training = self.training
@@ -112,4 +142,4 @@ class HeadsModel(RowsModel):
 
     @cached_property
     def _intervals(self) -> Intervals:
-        return HeadsIntervals(self, **(self.calibration or {}))
+        return WithGaps(self, HeadsIntervals(self, **(self.calibration or {})))

@@ -37,9 +37,9 @@ class Mixed(Minkowski):
         )
 
     def gradient_obstacle(self) -> str | None:
-        for j, feature in self.non_euclidean.items():
-            if not feature.has_slope or feature.has_gaps:
-                return f"along column {j}: a category, or a cycle with gaps. Recode it."
+        for feature in self.non_euclidean.values():
+            if feature.has_slope and feature.has_gaps:
+                return "along a cycle with gaps in the training rows. Fill them."
         return super().gradient_obstacle()
 
     def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:

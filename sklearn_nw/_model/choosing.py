@@ -118,7 +118,9 @@ def _choose(training: Training, request: Request, workers: Workers) -> Hyperpara
     if request.alpha == "auto" and not request.learns_width:
         alpha = 0.0
     found = training.search(alpha, workers).span(widths)
-    return choice._replace(span=found.span, alpha=found.alpha)
+    return choice._replace(
+        span=float(found.span or 1) * request.adjust, alpha=found.alpha
+    )
 
 
 def _widths(

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .._utils.arrays import Array
 from .._utils.threads import Workers
+
+
+class Diagnostics(NamedTuple):
+    loo_score: float
+    degrees_of_freedom: float | None
+    effective_rows: float
+    importances: Array | None
+    n_rows: int
+    n_rows_used: int
 
 
 class Intervals(Protocol):
@@ -42,6 +51,21 @@ class FittedModel(ABC):
 
     def attention_weights(self, X: Any, workers: Workers) -> Array:
         """Return the (queries, training rows) weights behind the estimates."""
+        return self._refuse()
+
+    def top_rows(self, X: Any, n_rows: int, workers: Workers) -> tuple[Array, Array]:
+        """Return the largest of those weights, and their rows."""
+        return self._refuse()
+
+    def support(self, X: Any, workers: Workers) -> Array:
+        """Return the share of the rows that lie in a thinner part of the data."""
+        return self._refuse()
+
+    def diagnostics(self, workers: Workers) -> Diagnostics:
+        return self._refuse()
+
+    def feature_curves(self, feature: int) -> tuple[Array, Array, Array]:
+        """Return cells along a feature, the trend at each, and each head's warp."""
         return self._refuse()
 
     def gradient(self, X: Any, workers: Workers) -> Array:

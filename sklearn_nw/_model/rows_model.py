@@ -4,23 +4,33 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import r2_score
 
-from .._utils.arrays import Array, even_slices, sample
+from .._utils.arrays import Array, Bandwidth, even_slices
 from .._utils.threads import Workers
 from .._utils.validation import check_fits_in_memory
 from .._weights.keys import Queries
-from .protocol import FittedModel
+from .protocol import Diagnostics, FittedModel
+from .support import Support
 from .training import Training
 
 _PERMUTED = 2e7
 """The pairs that one feature's importance may weigh, which sets its sample."""
 
 
+_SUMMARISED = 4e7
+"""The pairs that a summary may weigh. It covers every row of a table up to 6,000."""
+
+
 class RowsModel(FittedModel):
     """Results are in the order of the caller's rows and features."""
+
+    bandwidth: Bandwidth | None = None
+    """The widths, if one window gives all the weights."""
 
     def __init__(self, training: Training, ignored: Array) -> None:
         self._n_features = training.n_features
@@ -34,6 +44,10 @@ class RowsModel(FittedModel):
     @abstractmethod
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         """Return the (queries, keys) weights."""
+
+    def answering(self) -> RowsModel:
+        """Return this model, or one like it that leaves no empty window unanswered."""
+        return self
 
     def queries(self, X: Any) -> Queries:
         whole = len(self._used) == self._n_features
@@ -63,6 +77,72 @@ class RowsModel(FittedModel):
         for rows, weights in self._key_weight_blocks(self.queries(X), workers):
             result[rows] = self._on_rows(weights)
         return result
+
+    def top_rows(self, X: Any, n_rows: int, workers: Workers) -> tuple[Array, Array]:
+        if n_rows > len(self.training.weights):
+            raise ValueError(
+                f"n_rows={n_rows} must be at most the "
+                f"{len(self.training.weights)} training rows."
+            )
+        top, indices = (
+            np.empty((X.shape[0], n_rows)),
+            np.empty((X.shape[0], n_rows), dtype=np.intp),
+        )
+        for rows, weights in self._key_weight_blocks(self.queries(X), workers):
+            weights = self._on_rows(weights)
+            best = np.sort(np.argpartition(-np.abs(weights), n_rows - 1)[:, :n_rows])
+            order = np.argsort(
+                -np.abs(np.take_along_axis(weights, best, 1)), kind="stable"
+            )
+            indices[rows] = np.take_along_axis(best, order, 1)
+            top[rows] = np.take_along_axis(weights, indices[rows], 1)
+        return top, indices
+
+    @cached_property
+    def _support(self) -> Support:
+        return Support(self.training, self.bandwidth)
+
+    def support(self, X: Any, workers: Workers) -> Array:
+        return self._support(self.queries(X), workers)
+
+    def diagnostics(self, workers: Workers) -> Diagnostics:
+        if (model := self.answering()) is not self:
+            return model.diagnostics(workers)
+        training, metric = self.training, self.training.metric
+        n_rows = training.keys.n_rows
+        if n_rows < 2:
+            raise ValueError("summary needs at least two training rows with weight.")
+        rows = training.some_rows(max(int(_SUMMARISED // n_rows), 1000))
+        points, weights = (
+            metric.as_queries(training.points[rows]),
+            training.weights[rows],
+        )
+        estimates = self.estimate(
+            Queries(points, training.row_exclusion().take(rows)), workers
+        )
+        if training.settings.classes:
+            score = np.average(
+                estimates.argmax(axis=1) == self._classes()[rows], weights=weights
+            )
+        else:
+            score = r2_score(training.values[rows], estimates, sample_weight=weights)
+        own, squares = np.empty((2, len(rows)))
+        for some, a in self._key_weight_blocks(Queries(points), workers):
+            own[some] = a[np.arange(len(a)), training.key_of_row[rows[some]]]
+            squares[some] = a**2 @ training.squared_shares
+        trace = float(n_rows * np.mean(own * training.share_of_key[rows]))
+        has_features = metric.has_slopes or not metric.is_distance
+        return Diagnostics(
+            float(score),
+            None if self.bandwidth is None else trace,
+            float(np.median(1 / squares)),
+            self.importances(workers) if has_features else None,
+            n_rows,
+            len(rows),
+        )
+
+    def _classes(self) -> Array:
+        return self.training.values.argmax(axis=1)
 
     def loo_predict(self, workers: Workers) -> Array:
         training = self.training
@@ -98,10 +178,7 @@ class RowsModel(FittedModel):
     def _permutation_importances(self, workers: Workers) -> Array:
         training = self.training
         n_rows = int(np.clip(_PERMUTED // len(training.keys), 200, 1000))
-        rows = np.flatnonzero(training.weights)
-        # Sorting by key makes the sample independent of the rows' order.
-        rows = rows[np.argsort(training.key_of_row[rows], kind="stable")]
-        rows = np.resize(rows[sample(len(rows), n_rows)], n_rows)
+        rows = np.resize(training.some_rows(n_rows), n_rows)
         points, exclusion = training.points[rows], training.row_exclusion().take(rows)
         order = np.random.default_rng(0).permutation(n_rows)
 

@@ -14,7 +14,7 @@ from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Array
+from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
 from .._weights.keys import Keys, merge_rows, with_canonical_codes
@@ -76,6 +76,13 @@ class Training:
         if self.groups is not None:
             return LeaveGroupOut.of_rows(self.groups, self.key_of_row, self.weights)
         return LeaveSelfOut(self.key_of_row, 1.0 - self.share_of_key)
+
+    def some_rows(self, size: int) -> Array:
+        """Pick at most ``size`` rows with weight, whatever order they came in."""
+        rows = np.flatnonzero(self.weights)
+        return rows[np.argsort(self.key_of_row[rows], kind="stable")][
+            sample(len(rows), size)
+        ]
 
     @cached_property
     def validation_keys(self) -> tuple[Keys, Array | slice, Exclusion]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._selection.search import SUBSET, Hyperparameters, every_row_is_cheap
 from .._selection.validation_set import ValidationSet
-from .._selection.width_error import WidthError
+from .._selection.width_error import WidthError, scored_fallback
 from .._smoothers.classes import class_shares
 from .._smoothers.gradient import gradient
 from .._smoothers.mean import Attention, Smoother
@@ -16,6 +18,7 @@ from .._smoothers.robust import reweighted, robustness_weights
 from .._utils.arrays import Array
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
+from .gaps import WithGaps
 from .noise import Noise, calibrate
 from .reliability import warn_if_dependent
 from .rows_model import RowsModel
@@ -24,6 +27,7 @@ from .uncertainty import Uncertainty
 
 
 class WindowModel(RowsModel):
+    refusal = "Only AttentionRegressor and AttentionClassifier have a trend and warps."
     labels: Array | None = None
     """Each row's class, where there are too many for a value column each."""
 
@@ -34,6 +38,7 @@ class WindowModel(RowsModel):
         calibration: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(training, np.isinf(np.atleast_1d(choice.bandwidth)))
+        self._categorical = training.settings.categorical
         if self.training is not training:
             choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self._used])
         self.choice, self.smoother = choice, self.training.smoother(choice)
@@ -44,8 +49,8 @@ class WindowModel(RowsModel):
             )
             robustness[self.training.key_of_row[rows]] = choice.robustness[rows]
             self.smoother = reweighted(self.smoother, robustness)
-        self.calibration = calibration
-        self._uncertainty: Uncertainty | None = None
+        self.bandwidth, self.calibration = choice.bandwidth, calibration
+        self._uncertainty: WithGaps | None = None
 
     def engine_name(self, X: Any) -> str:
         n_columns = 1 + self.smoother.keys.values.shape[1]
@@ -91,10 +96,22 @@ class WindowModel(RowsModel):
         estimates[np.arange(len(rows)), self.labels[rows]] -= 1
         return (estimates**2).sum(axis=1)
 
+    def _classes(self) -> Array:
+        return super()._classes() if self.labels is None else self.labels
+
+    def answering(self) -> RowsModel:
+        on_empty = scored_fallback(self.smoother.on_empty)
+        if on_empty == self.smoother.on_empty:
+            return self
+        model = copy(self)
+        model.smoother = replace(self.smoother, on_empty=on_empty)
+        return model
+
     def gradient(self, X: Any, workers: Workers) -> Array:
         slopes = gradient(self.smoother, self.queries(X), workers)
         result = np.zeros((*slopes.shape[:2], self._n_features))
         result[..., self._used] = slopes
+        result[..., self._categorical] = np.nan
         return result
 
     def _validation(self, validation: ValidationSet) -> ValidationSet:
@@ -114,7 +131,7 @@ class WindowModel(RowsModel):
         )
         return np.array([error(log) for log in np.log(factors)])
 
-    def uncertainty(self, workers: Workers) -> Uncertainty:
+    def uncertainty(self, workers: Workers) -> WithGaps:
         if self._uncertainty is None:
             if self.calibration is None:
                 with serial_blas():
@@ -127,11 +144,12 @@ class WindowModel(RowsModel):
             noise = Noise(
                 self.smoother.window, self.smoother.free_algorithm, **self.calibration
             )
-            self._uncertainty = Uncertainty(
+            inner = Uncertainty(
                 self.training,
                 self.smoother,
                 noise,
                 self.queries,
                 self.choice.correlation,
             )
+            self._uncertainty = WithGaps(self, inner)
         return self._uncertainty

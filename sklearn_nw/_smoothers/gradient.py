@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
@@ -32,10 +32,8 @@ def gradient(smoother: Smoother, queries: Queries, workers: Workers) -> Array:
 
 
 def _obstacle(window: Window, queries: Queries) -> str | None:
-    if window.ranked:
-        return (
-            "with n_neighbors or span, whose windows change in steps. Leave them out."
-        )
+    if window.n_neighbors:
+        return "with n_neighbors, whose window changes in steps. Use span."
     if window.kernel.log_slope is None:
         return "for the boxcar, which jumps, or a callable. Use kernel='gaussian'."
     reason = window.metric.gradient_obstacle()
@@ -57,24 +55,45 @@ def _of_block(smoother: Smoother, attention: Attention) -> Array:
         sensitivities = (a * (y - (a @ y)[:, None]) for y in values.T)
     for target, sensitivity in enumerate(sensitivities):
         if smoother.window.kernel is not CONSTANT:
-            for j, slopes in _log_weight_slopes(smoother, attention):
+            for j, slopes, _ in _distance_slopes(smoother, attention):
                 result[:, target, j] += np.einsum("qk,qk->q", sensitivity, slopes)
     return result
 
 
-def _log_weight_slopes(
+def _distance_slopes(
     smoother: Smoother, attention: Attention
-) -> Iterator[tuple[int, Array]]:
-    """Yield each feature j with ``d log K / dq_j = (log K)'(u) du/dq_j``."""
+) -> Iterator[tuple[int, Array, Array]]:
+    """Yield each feature j with ``d log K / dq_j``, and the slope of the log radius.
+
+    With ``span``, u = d / r, where r is the distance to the key at the window's edge:
+
+        du/dq = (dd/dq) / r - u (d log r / dq)
+    """
     window, queries = smoother.window, attention.queries
     assert window.kernel.log_slope is not None
-    u = window.distances(queries, smoother.keys, attention.keys)
-    u[attention.weights == 0] = 0.0
-    by_distance, keys = window.kernel.log_slope(u), smoother.keys.points[attention.keys]
+    d, used = (
+        window.distances(queries, smoother.keys, attention.keys),
+        attention.weights > 0,
+    )
+    radius, edge = np.ones((len(d), 1)), np.zeros_like(used)
+    if attention.radius is not None:
+        radius = attention.radius[:, None]
+        edge = d * window.span_stretch == radius
+    d[~(used | edge)] = 0.0
+    u, keys = ratio(d * used, radius), smoother.keys.points[attention.keys]
+    by_distance = window.kernel.log_slope(u)
     for j, slopes in window.metric.distance_slopes(
-        queries.points, keys, u, window.bandwidth
+        queries.points, keys, d, window.bandwidth
     ):
-        yield j, by_distance * slopes
+        # Where keys tie at the edge, the radius has a kink; take their mean slope.
+        log_radius_slope = ratio((edge * slopes).sum(axis=1), (edge * d).sum(axis=1))[
+            :, None
+        ]
+        yield (
+            j,
+            by_distance * (ratio(slopes, radius) - u * log_radius_slope),
+            log_radius_slope,
+        )
 
 
 def _polynomial_sensitivities(
@@ -97,6 +116,15 @@ def _polynomial_sensitivities(
         )
     if terms.basis is not None:
         along = terms.basis @ along
+    if attention.radius is not None:
+        along = ratio(along, attention.radius[:, None, None])
+        # The terms are in units of the radius r, so the ridge on a term of order k
+        # goes as r^2k.
+        orders = np.where(np.arange(terms.size) < terms.n_axes, 2.0, 4.0)
+        ridge = smoother.alpha * moments.squares[:, None] * orders
+        by_log_radius = -np.einsum("qi,qic->qc", ridge * lever, slopes)
+        for j, _, log_radius_slope in _distance_slopes(smoother, attention):
+            result[:, :, j] += by_log_radius * log_radius_slope
     result[:, :, terms.local_coordinates.features] += (
         along.swapaxes(1, 2) / terms.local_coordinates.widths
     )

@@ -278,9 +278,12 @@ class Smoother:
         if window.kernel.decay and window.metric.always_finite and not window.causal:
             # Such a window is never empty: its distances overflowed.
             return Smoother(self.keys, nearest.widened(1e150), "mean", algorithm)
+        if rule == "nearest" and not (window.ranked or self.keys.weights.all()):
+            # Robustness steps rejected the nearest rows, so look beyond them.
+            keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-100))
+            return Smoother(keys, window.gaussian().widened(0.5), "mean", algorithm)
         if rule == "nearest":
-            # A row that robustness steps rejected is still the nearest, as in R's
-            # lowess.
+            # Under a span, a rejected row is still the nearest, as in R's lowess.
             keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-300))
             return Smoother(keys, nearest, "mean", algorithm)
         if rule == "mean":

@@ -57,7 +57,10 @@ def by_position(
     if isinstance(argument, Mapping) or (
         names and nw.dependencies.is_pandas_series(argument)
     ):
-        return {position(name, f, names, n_features): v for f, v in argument.items()}
+        placed = {position(name, f, names, n_features): v for f, v in argument.items()}
+        if len(placed) < len(argument):
+            raise ValueError(f"{name} refers to a feature twice. Give each one entry.")
+        return placed
     return None
 
 
@@ -262,8 +265,8 @@ def read_periods(
             f"got {period!r}."
         )
     periods = {}
-    for feature, length in (period or {}).items():
-        j = position("period", feature, names, len(schema))
+    for j, length in (by_position("period", period, names, len(schema)) or {}).items():
+        feature = names[j] if names else j
         length = in_seconds("period", length, [schema[j]])
         if not (isinstance(length, Real) and 0 < float(length) < np.inf):
             raise ValueError(
@@ -290,3 +293,32 @@ def bandwidth_in_seconds(bandwidth: Bandwidth, given: Any, schema: Schema) -> Ba
     if isinstance(given, Real):
         return float(given)
     return bandwidth / (ticks if np.ndim(bandwidth) else float(ticks[0]))
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """Return the unit in which a duration reads best, and its length in seconds."""
+    units = {
+        "days": 86400.0,
+        "hours": 3600.0,
+        "minutes": 60.0,
+        "seconds": 1.0,
+        "milliseconds": 1e-3,
+        "microseconds": 1e-6,
+    }
+    if seconds > 1000 * units["days"]:
+        return "years", 365.25 * units["days"]
+    return next(
+        (unit for unit in units.items() if seconds >= unit[1]), ("nanoseconds", 1e-9)
+    )
+
+
+def decoded(cells: Array, entry: dict[str, Any]) -> Array:
+    """Undo ``encode_column``, for display: durations stay in seconds, dates in UTC."""
+    if entry["kind"] == "category":
+        return np.array([str(entry["levels"][int(code)]) for code in cells])
+    seconds = cells / entry.get("ticks", 1)
+    if "origin" in entry:
+        return np.datetime64(entry["origin"], "s") + np.round(seconds * 1e6).astype(
+            "m8[us]"
+        )
+    return seconds

@@ -131,12 +131,12 @@ def class_weighted(
     class_weight: Any, classes: Array, codes: Array, sample_weight: Any
 ) -> Array:
     """Return the sample weights times their classes' weights."""
+    if class_weight is None:
+        return sample_weight
     weights = check_sample_weight(sample_weight, len(codes))
     if is_named(class_weight, "balanced"):
         totals = np.bincount(codes, weights)
         return weights * ratio(totals.sum() / np.count_nonzero(totals), totals)[codes]
-    if class_weight is None:
-        return weights
     valid = isinstance(class_weight, Mapping) and all(
         isinstance(w, Real) and 0 <= float(w) < np.inf for w in class_weight.values()
     )

@@ -26,9 +26,9 @@ class ShardedModel(FittedModel):
     names: list[str] | None
 
     refusal = (
-        "The Dask regressor serves fit, predict and score. For return_std, "
-        "attention_weights, loo_predict, predict_interval, predict_quantiles, "
-        "predict_gradient or a plot, use NadarayaWatsonRegressor."
+        "The Dask regressor serves fit, predict and score. For summary, top_rows, "
+        "support, return_std, attention_weights, loo_predict, predict_interval, "
+        "predict_quantiles, predict_gradient or a plot, use NadarayaWatsonRegressor."
     )
 
     def predict(self, X: da.Array, workers: Workers) -> da.Array:

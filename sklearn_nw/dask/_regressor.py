@@ -30,7 +30,7 @@ from .._utils.validation import RULES, check_alpha, is_named
 from ._graph import blocks, regrouped, tree_merged
 from ._model import ShardedModel, ShardedWidthError
 from ._reading import as_array, boolean_columns, header_of, read_rows
-from ._shards import Recipe, Shard, Summary, blanked, read_shard
+from ._shards import Overview, Recipe, Shard, blanked, read_shard
 
 
 class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
@@ -93,12 +93,12 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         if self.categorical_features and self._power() is not None:
             settings = replace(settings, categorical=boolean_columns("X", X))
         shards = self._shards(points, y, weights, settings)
-        summary = tree_merged(
-            [dask.delayed(Summary.of)(shard) for shard in shards]
+        overview = tree_merged(
+            [dask.delayed(Overview.of)(shard) for shard in shards]
         ).compute()
-        if not summary.n_rows:
+        if not overview.n_rows:
             raise ValueError("sample_weight is zero for all rows; make one positive.")
-        sample: Shard = summary.sample
+        sample: Shard = overview.sample
         pilot = Training(sample.X, sample.values, sample.weights, settings)
         request = self._request(
             read_bandwidth(self.bandwidth, schema, names_of(self)), alpha
@@ -108,11 +108,11 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "settings": dict(vars(settings)),
             "bandwidth": choice.bandwidth,
             "alpha": choice.alpha,
-            "heaviest": float(summary.heaviest),
-            "level": np.clip(0.0, summary.low, summary.high),
+            "heaviest": float(overview.heaviest),
+            "level": np.clip(0.0, overview.low, overview.high),
             "flat": y.ndim == 1,
         }
-        if request.learns_width and len(pilot.keys) == SUBSET < summary.n_rows:
+        if request.learns_width and len(pilot.keys) == SUBSET < overview.n_rows:
             error = ShardedWidthError(
                 self._sharded(state, shards), pilot, self._workers
             )
@@ -121,7 +121,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             # The search runs on the widths as they were before ``adjust``.
             error.window = error.window_at(-np.log(request.adjust))
             log = pilot.search(choice.alpha, self._workers).full_data_factor(
-                error, summary.n_rows
+                error, overview.n_rows
             )
             if log is not None:
                 # Each trial is a pass over the cluster, so follow only clear gains.

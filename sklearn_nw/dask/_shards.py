@@ -95,7 +95,7 @@ def read_shard(
     return shard if weights.all() else shard.take(weights > 0)
 
 
-class Summary(NamedTuple):
+class Overview(NamedTuple):
     """What ``fit`` needs to know of all the rows."""
 
     sample: Shard
@@ -105,7 +105,7 @@ class Summary(NamedTuple):
     high: Array
 
     @classmethod
-    def of(cls, shard: Shard) -> Summary:
+    def of(cls, shard: Shard) -> Overview:
         _, values, weights = shard
         low, high = (
             values.min(axis=0, initial=np.inf),
@@ -119,8 +119,8 @@ class Summary(NamedTuple):
             high,
         )
 
-    def merge(self, other: Summary) -> Summary:
-        return Summary(
+    def merge(self, other: Overview) -> Overview:
+        return Overview(
             joined(self.sample, other.sample).sample(),
             self.n_rows + other.n_rows,
             max(self.heaviest, other.heaviest),

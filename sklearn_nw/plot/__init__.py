@@ -2,6 +2,7 @@
 
 from ._attention import AttentionDisplay
 from ._bandwidth import BandwidthDisplay
+from ._heads import HeadsDisplay
 from ._smooth import SmoothDisplay
 
-__all__ = ["AttentionDisplay", "BandwidthDisplay", "SmoothDisplay"]
+__all__ = ["AttentionDisplay", "BandwidthDisplay", "HeadsDisplay", "SmoothDisplay"]

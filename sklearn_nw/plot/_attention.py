@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._tables.reading import column_names
-from .._utils.arrays import Array
+from .._utils.arrays import Array, even_slices
 from ._common import new_axes, plain, transformed, unwrap
+
+_PIXELS = 2.5
+"""The least side of a cell. Smaller ones vanish when the image is drawn."""
 
 
 class AttentionDisplay:
@@ -73,24 +76,32 @@ class AttentionDisplay:
         """Draw on ``ax``, or on a new figure, and return the display."""
         self.ax_ = ax = new_axes() if ax is None else ax
         self.figure_ = ax.figure
+        from matplotlib.colors import CenteredNorm, PowerNorm
+
         weights = np.nan_to_num(self.weights)
-        # A few large weights would wash out all the others.
-        top = np.quantile(np.abs(weights), 0.99) or weights.max() or 1.0
-        signed = weights.min() < 0
-        colours = {
-            "cmap": "RdBu" if signed else "Blues",
-            "vmin": -top * signed,
-            "vmax": top,
-        }
+        top, (n_queries, n_keys) = np.abs(weights).max() or 1.0, weights.shape
+        # On a root scale, a few large weights do not wash out all the others.
+        cmap, norm = (
+            ("RdBu", CenteredNorm(0, top))
+            if weights.min() < 0
+            else ("Blues", PowerNorm(0.5, 0, top))
+        )
+        across, down = (int(pixels // _PIXELS) + 1 for pixels in ax.bbox.size)
+        shown = _pooled(_pooled(weights, down).T, across).T
         self.image_ = ax.imshow(
-            self.weights,
+            shown,
+            cmap,
+            norm,
             aspect="auto",
-            interpolation="nearest" if max(weights.shape) <= 500 else "antialiased",
-            **colours,
+            interpolation="nearest",
+            extent=(-0.5, n_keys - 0.5, n_queries - 0.5, -0.5),
         )
-        self.figure_.colorbar(
-            self.image_, ax=ax, label="attention weight", extend="max"
+        label = (
+            "largest weight in a cell"
+            if shown.size < weights.size
+            else "attention weight"
         )
+        self.figure_.colorbar(self.image_, ax=ax, label=label)
         ax.set(xlabel="key (training row)", ylabel=plain(self.query_label))
         ax.locator_params(integer=True)
         if self.query_values is not None:
@@ -102,3 +113,15 @@ class AttentionDisplay:
                 rows, [f"{v:.3g}" if isinstance(v, float) else plain(v) for v in values]
             )
         return self
+
+
+def _pooled(weights: Array, most: int) -> Array:
+    """Merge rows into cells that keep their largest weight, which a mean loses."""
+    starts = [
+        cell.start for cell in even_slices(len(weights), -(-len(weights) // most))
+    ]
+    high, low = (
+        np.maximum.reduceat(weights, starts),
+        np.minimum.reduceat(weights, starts),
+    )
+    return np.where(high >= -low, high, low)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._model.summary import width_with_unit
+from .._tables.schema import TIMES, time_unit
 from .._utils.arrays import Array
-from ._common import new_axes, plain, unwrap
+from ._common import feature_names, new_axes, plain, unwrap
 
 # More bars than this leave their labels unreadable.
 _MOST_BARS = 20
@@ -30,6 +32,8 @@ class BandwidthDisplay:
         The title of that axis.
     relevance : dict of str to float, default=None
         Each feature's importance, where several bandwidths were learned.
+    in_seconds : bool, default=False
+        Whether the widths are durations, to be drawn in a unit that suits them.
 
     Attributes
     ----------
@@ -47,9 +51,11 @@ class BandwidthDisplay:
         chosen: float,
         width_label: str,
         relevance: dict[str, float] | None = None,
+        in_seconds: bool = False,
     ) -> None:
         self.widths, self.errors, self.chosen = widths, errors, chosen
         self.width_label, self.relevance = width_label, relevance
+        self.in_seconds = in_seconds
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> BandwidthDisplay:
@@ -67,21 +73,23 @@ class BandwidthDisplay:
         display : BandwidthDisplay
         """
         steps, model = unwrap(estimator)
-        factors, names = 10 ** np.linspace(-1, 1, 25), _feature_names(steps, model)
-        chosen, label = 1.0, "multiple of the bandwidths"
+        factors, names = 10 ** np.linspace(-1, 1, 25), feature_names(steps, model)
+        errors = model._model.error_curve(factors, model._workers)
+        chosen, label, in_seconds = 1.0, "multiple of the bandwidths", False
         if np.size(model.bandwidth_) == 1 and np.isfinite(model.bandwidth_):
             chosen = float(np.max(model.bandwidth_))
+            in_seconds = all(entry["kind"] in TIMES for entry in model._schema)
             label = f"bandwidth of {names[0]}" if len(names) == 1 else "bandwidth"
         relevance = None
         if hasattr(model, "feature_importances_") and len(names) > 1:
             relevance = dict(zip(names, model.feature_importances_))
-        errors = model._model.error_curve(factors, model._workers)
         return cls(
             widths=chosen * factors,
             errors=errors,
             chosen=chosen,
             width_label=label,
             relevance=relevance,
+            in_seconds=in_seconds,
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> BandwidthDisplay:
@@ -89,13 +97,17 @@ class BandwidthDisplay:
         axes = np.ravel(new_axes(2 if self.relevance else 1) if ax is None else ax)
         self.ax_ = ax = axes[0]
         self.figure_ = ax.figure
-        (self.line_,) = ax.semilogx(self.widths, self.errors)
+        unit, length = time_unit(self.chosen) if self.in_seconds else ("", 1.0)
+        chosen = width_with_unit(
+            self.chosen, {"kind": "duration" if unit else "number"}
+        )
+        (self.line_,) = ax.semilogx(self.widths / length, self.errors)
         error = np.interp(self.chosen, self.widths, self.errors)
         (self.marker_,) = ax.plot(
-            self.chosen, error, "o", label=f"chosen: {self.chosen:.3g}"
+            self.chosen / length, error, "o", label=f"chosen: {chosen}"
         )
         ax.set(
-            xlabel=plain(self.width_label),
+            xlabel=plain(self.width_label) + f" ({unit})" * bool(unit),
             ylabel="leave-one-out error\n/ variance of y",
         )
         ax.xaxis.set_major_formatter("{x:g}")
@@ -109,16 +121,3 @@ class BandwidthDisplay:
             )
             ax.set_xlabel("relevance: spread / bandwidth, as a share")
         return self
-
-
-def _feature_names(steps: list[Any], model: Any) -> list[str]:
-    names = getattr(model, "feature_names_in_", None)
-    if names is None:
-        try:
-            for step in steps:
-                names = step.get_feature_names_out(names)
-        except AttributeError:  # a step does not name its output
-            names = None
-    return (
-        [f"x{j}" for j in range(model.n_features_in_)] if names is None else list(names)
-    )

@@ -8,11 +8,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.base import KernelEstimator
+from .._estimators.explained import Explained
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], KernelEstimator]:
-    """Return the transformers before the kernel estimator, and that estimator."""
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """Return the transformers before this package's estimator, and that estimator."""
     if isinstance(estimator, FrozenEstimator):
         return unwrap(estimator.estimator)
     if hasattr(estimator, "best_estimator_"):
@@ -25,9 +25,9 @@ def unwrap(estimator: Any) -> tuple[list[Any], KernelEstimator]:
             if step not in (None, "passthrough")
         ]
         return steps + inner, final
-    if not isinstance(estimator, KernelEstimator):
+    if not isinstance(estimator, Explained):
         raise ValueError(
-            "estimator must be a Nadaraya-Watson regressor or classifier, or a fitted "
+            "estimator must be a regressor or classifier of sklearn_nw, or a fitted "
             f"pipeline or search that ends in one; got {type(estimator).__name__}."
         )
     check_is_fitted(estimator)
@@ -45,12 +45,31 @@ def plain(text: Any) -> str:
     return str(text).replace("$", r"\$")
 
 
-def new_axes(n_columns: int = 1) -> Any:
+def new_axes(n_columns: int = 1, n_rows: int = 1) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError(
             "sklearn_nw.plot needs matplotlib: pip install matplotlib."
         ) from error
-    size = (6.4, 4.0) if n_columns == 1 else (9.0, 3.6)
-    return plt.subplots(1, n_columns, figsize=size, layout="constrained")[1]
+    size = (6.4, 4.0) if n_columns == 1 else (6.0 + 1.5 * n_columns, 2.2 + 1.4 * n_rows)
+    return plt.subplots(n_rows, n_columns, figsize=size, layout="constrained")[1]
+
+
+def feature_names(steps: list[Any], model: Any) -> list[str]:
+    names = getattr(model, "feature_names_in_", None)
+    if names is None:
+        try:
+            for step in steps:
+                names = step.get_feature_names_out(names)
+        except AttributeError:  # a step does not name its output
+            names = None
+    return (
+        [f"x{j}" for j in range(model.n_features_in_)] if names is None else list(names)
+    )
+
+
+def concise_dates(axis: Any) -> None:
+    from matplotlib.dates import ConciseDateFormatter
+
+    axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._estimators.regressor import NadarayaWatsonRegressor
-from .._tables.columns import Column, is_frame, seconds_of
+from .._tables.columns import seconds_of
 from .._tables.reading import as_table, column_names, columns_of
-from .._tables.writing import assemble
+from .._tables.schema import categories_in
 from .._utils.arrays import Array
 from .._utils.validation import check_count
-from ._common import new_axes, plain, transformed, unwrap
+from ._common import concise_dates, new_axes, plain, transformed, unwrap
+from ._grid import along, grid_like, levels_of
+
+_FULL_SUPPORT = 0.03
+"""From this support on a surface has its full colour, so nearly all rows lie on it."""
 
 
 class SmoothDisplay:
-    """The data with the fitted curve and a band; for two features, a surface.
+    """The data with the fitted curve and a band; for two numbers, a surface.
+
+    Beside a category there is a curve for each level, and for a classifier the curves
+    are probabilities. A surface fades where there is no data.
 
     Make one with :meth:`from_estimator`.
 
@@ -37,13 +42,22 @@ class SmoothDisplay:
         The band.
     band_label : str, default=None
         Its name in the legend.
+    curve_labels : list of str, default=None
+        For several curves, their names. They are then the second axis of
+        ``prediction`` and ``interval``.
+    curve_of_point : ndarray of int, default=None
+        The curve whose colour each point takes, or -1.
+    support : ndarray, default=None
+        The model's ``support`` on the grid of a surface.
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
         Where it was drawn.
-    scatter_, line_, band_, surface_ : matplotlib artists
+    scatter_, line_, band_, surface_, veil_ : matplotlib artists
         None for those that the picture lacks.
+    lines_ : list of matplotlib lines
+        Every curve; ``line_`` is the first.
 
     Examples
     --------
@@ -64,10 +78,15 @@ class SmoothDisplay:
         labels: list[str],
         interval: Array | None = None,
         band_label: str | None = None,
+        curve_labels: list[str] | None = None,
+        curve_of_point: Array | None = None,
+        support: Array | None = None,
     ) -> None:
         self.grid, self.prediction = grid, prediction
         self.points, self.y, self.labels = points, y, labels
         self.interval, self.band_label = interval, band_label
+        self.curve_labels, self.curve_of_point = curve_labels, curve_of_point
+        self.support = support
 
     @classmethod
     def from_estimator(
@@ -82,14 +101,14 @@ class SmoothDisplay:
         grid_resolution: int = 200,
         ax: Any = None,
     ) -> SmoothDisplay:
-        """Evaluate a fitted regressor over the range of X, and draw it.
+        """Evaluate a fitted model over the range of X, and draw it.
 
         Parameters
         ----------
-        estimator : regressor, or a pipeline or search that ends in one
+        estimator : regressor or classifier, or a pipeline or search that ends in one
             It must be fitted.
         X : array-like or data frame of shape (n_samples, 1) or (n_samples, 2)
-            The points to show: numbers or dates.
+            The points to show: numbers or dates, or one of those and a category.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Their targets.
         coverage : float or None, default=0.9
@@ -97,7 +116,8 @@ class SmoothDisplay:
         kind : {"prediction", "confidence"}, default="prediction"
             What the band bounds: new rows, or the mean.
         target : int, default=0
-            The column of y to show.
+            The column of y to show, or a class's position. Along a single feature, a
+            classifier shows every class.
         grid_resolution : int, default=200
             The number of values along each feature.
         ax : matplotlib Axes, default=None
@@ -108,109 +128,167 @@ class SmoothDisplay:
         display : SmoothDisplay
         """
         steps, model = unwrap(estimator)
-        X = as_table(X)
-        if not isinstance(model, NadarayaWatsonRegressor) or X.shape[1] > 2:
-            raise ValueError(
-                "SmoothDisplay draws a regressor of one or two features. Otherwise use "
-                "scikit-learn's PartialDependenceDisplay or DecisionBoundaryDisplay."
-            )
-        values = np.asarray(y, dtype=float).reshape(len(y), -1)
-        if check_count("target", target, 0) >= values.shape[1]:
-            raise ValueError(
-                f"target must be below {values.shape[1]}, the columns of y."
-            )
-        names = [str(name) for name in column_names(X) or ["x0", "x1"][: X.shape[1]]]
-        columns, size = (
-            columns_of(X, names),
-            check_count("grid_resolution", grid_resolution, 2),
-        )
-        grid = [_along(column, name, size) for column, name in zip(columns, names)]
-        queries = transformed(steps, _grid_like(X, grid, columns))
-        prediction = np.reshape(model.predict(queries), (*[size] * len(grid), -1))[
-            ..., target
+        X, size = as_table(X), check_count("grid_resolution", grid_resolution, 2)
+        names = [
+            str(name)
+            for name in column_names(X) or [f"x{j}" for j in range(X.shape[1])]
         ]
-        interval = band_label = None
-        if coverage is not None and len(grid) == 1:
-            interval = model.predict_interval(queries, coverage, kind).reshape(
-                size, -1, 2
-            )[:, target]
-            band_label = f"{100 * coverage:g}% {kind} interval"
-        y_name = (
-            (column_names(y) or [])[target] if is_frame(y) else getattr(y, "name", None)
-        )
-        points = [c.cells.astype(g.dtype) for c, g in zip(columns, grid)]
-        for j in (j for j, column in enumerate(columns) if column.kind == "duration"):
-            grid[j], points[j] = seconds_of(grid[j]), seconds_of(points[j])
-            names[j] += " (seconds)"
+        columns = columns_of(X, names)
+        listed = [] if steps else categories_in(model._schema)
+        swept = [
+            j
+            for j, c in enumerate(columns)
+            if not (c.declared or c.kind in ("text", "boolean", "empty") or j in listed)
+        ]
+        if len(columns) > 2 or not swept:
+            raise ValueError(
+                "SmoothDisplay draws one or two features, of which one needs numbers "
+                "or dates. Otherwise use scikit-learn's PartialDependenceDisplay."
+            )
+        values, y_names = _targets(model, y)
+        if check_count("target", target, 0) >= len(y_names):
+            raise ValueError(f"target must be below {len(y_names)}.")
+        category = None if len(swept) == len(columns) else 1 - swept[0]
+        grid = [along(columns[j], size) for j in swept]
+        more: dict[str, Any] = {}
+        axes = list(grid)
+        if category is not None:
+            rows, more["curve_of_point"] = levels_of(columns[category])
+            more["curve_labels"] = [
+                f"{names[category]}: {v}" for v in columns[category].cells[rows]
+            ]
+            axes.insert(category, rows)
+        queries = transformed(steps, grid_like(X, axes, columns, category))
+
+        def on_grid(result: Array, *last: int) -> Array:
+            """Give an axis to each feature, the category last, then to the targets."""
+            result = np.reshape(result, (*map(len, axes), -1, *last))
+            return result.swapaxes(0, 1) if category == 0 else result
+
+        prediction = on_grid(getattr(model, "predict_proba", model.predict)(queries))
+        if hasattr(model, "classes_") and len(columns) == 1:
+            more |= {
+                "curve_labels": [str(c) for c in model.classes_],
+                "curve_of_point": values.argmax(axis=1),
+            }
+            shown, y_name = np.ones(len(values)), "probability"
+        else:
+            prediction, shown, y_name = (
+                prediction[..., target],
+                values[:, target],
+                y_names[target],
+            )
+        if len(swept) == 2:
+            more["support"] = on_grid(model.support(queries))[..., 0]
+        elif coverage is not None and hasattr(model, "predict_interval"):
+            if kind != "prediction" and not hasattr(model, "bandwidth_"):
+                raise ValueError(
+                    f"Learned heads have no interval of kind={kind!r}. Use 'prediction'."
+                )
+            interval = model.predict_interval(
+                queries, coverage, *[kind] * (kind != "prediction")
+            )
+            more["interval"] = on_grid(interval, 2)[..., target, :]
+            more["band_label"] = f"{100 * coverage:g}% {kind} interval"
+        points, labels = [], [names[j] for j in swept]
+        for i, column in enumerate(columns[j] for j in swept):
+            cells = np.where(
+                column.missing, np.array(None).astype(grid[i].dtype), column.cells
+            )
+            points.append(cells.astype(grid[i].dtype))
+            if column.kind == "duration":
+                grid[i], points[i] = seconds_of(grid[i]), seconds_of(points[i])
+                labels[i] += " (seconds)"
         return cls(
             grid=grid,
             prediction=prediction,
             points=points,
-            y=values[:, target],
-            labels=[*names, str(y_name or "y")],
-            interval=interval,
-            band_label=band_label,
+            y=shown,
+            labels=[*labels, y_name],
+            **more,
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> SmoothDisplay:
         """Draw on ``ax``, or on a new figure, and return the display."""
         self.ax_ = ax = new_axes() if ax is None else ax
         self.figure_ = ax.figure
-        self.line_ = self.band_ = self.surface_ = None
+        self.line_ = self.band_ = self.surface_ = self.veil_ = None
+        self.lines_: list[Any] = []
         ax.set(xlabel=plain(self.labels[0]), ylabel=plain(self.labels[1]))
         if len(self.grid) == 1:
             self._draw_curve(ax)
         else:
             self._draw_surface(ax)
         if self.grid[0].dtype.kind == "M":
-            from matplotlib.dates import ConciseDateFormatter
-
-            ax.xaxis.set_major_formatter(
-                ConciseDateFormatter(ax.xaxis.get_major_locator())
-            )
+            concise_dates(ax.xaxis)
         return self
 
+    @property
+    def _dots(self) -> dict[str, float]:
+        """Markers shrink and fade as they multiply, so that they hide nothing."""
+        crowd = max(len(self.y) / 300, 1.0)
+        return {"s": max(9 / crowd**0.5, 1.5), "alpha": 0.6 / crowd**0.25, "lw": 0}
+
     def _draw_curve(self, ax: Any) -> None:
-        x = self.grid[0]
+        x, labels = self.grid[0], self.curve_labels or ["fit"]
+        for curve, label in zip(self.prediction.reshape(len(x), -1).T, labels):
+            self.lines_ += ax.plot(x, curve, linewidth=2, label=plain(label))
+        self.line_, colours = self.lines_[0], [line.get_color() for line in self.lines_]
+        if self.curve_of_point is None:
+            style: dict[str, Any] = {"c": "0.35", "label": "data"}
+        else:
+            style = {"c": [[*colours, "0.6"][curve] for curve in self.curve_of_point]}
+        heights = self.y
+        if (
+            self.curve_of_point is not None and (heights == 1).all()
+        ):  # a rug for each class
+            heights = 1.04 + 0.025 * self.curve_of_point
         self.scatter_ = ax.scatter(
-            *self.points, self.y, s=9, c="0.35", alpha=0.6, lw=0, label="data"
+            *self.points, heights, zorder=1, **style, **self._dots
         )
-        (self.line_,) = ax.plot(x, self.prediction, linewidth=2, label="fit")
         if self.interval is not None:
-            style = {"color": self.line_.get_color(), "alpha": 0.2, "linewidth": 0}
-            self.band_ = ax.fill_between(
-                x, *self.interval.T, label=self.band_label, **style
-            )
+            bands = [
+                ax.fill_between(
+                    x,
+                    *ends.T,
+                    color=colour,
+                    alpha=0.2 / len(colours) ** 0.5,
+                    linewidth=0,
+                )
+                for ends, colour in zip(
+                    self.interval.reshape(len(x), -1, 2).swapaxes(0, 1), colours
+                )
+            ]
+            self.band_ = bands[0]
+            self.band_.set_label(self.band_label)
         ax.legend()
 
     def _draw_surface(self, ax: Any) -> None:
         self.surface_ = surface = ax.contourf(*self.grid, self.prediction.T, levels=20)
-        colours = {"c": self.y, "cmap": surface.cmap, "norm": surface.norm}
-        self.scatter_ = ax.scatter(
-            *self.points, s=14, edgecolors="white", lw=0.4, **colours
-        )
+        if self.support is not None:
+            veil = np.ones((*self.support.T.shape, 4))
+            veil[..., 3] = 0.92 * (1 - self.support.T / _FULL_SUPPORT).clip(0)
+            x, y = (
+                axis.convert_units(g[[0, -1]])
+                for axis, g in zip((ax.xaxis, ax.yaxis), self.grid)
+            )
+            self.veil_ = ax.imshow(
+                veil,
+                extent=(*x, *y),
+                origin="lower",
+                aspect="auto",
+                interpolation="bilinear",
+                zorder=1.5,
+            )
+        self.scatter_ = ax.scatter(*self.points, c="black", zorder=2, **self._dots)
         self.figure_.colorbar(surface, ax=ax, label=plain(self.labels[2]))
 
 
-def _along(column: Column, name: str, size: int) -> Array:
-    cells = column.cells[~column.missing]
-    if column.declared or column.kind in ("text", "boolean", "empty"):
-        raise ValueError(
-            f"SmoothDisplay needs numbers or dates, and {name!r} holds none."
-        )
-    if column.kind == "number":
-        return np.linspace(float(cells.min()), float(cells.max()), size)
-    cells = cells.astype(np.result_type(cells.dtype, f"{cells.dtype.kind}8[us]"))
-    return cells.min() + (cells.max() - cells.min()) * np.linspace(0, 1, size)
-
-
-def _grid_like(X: Any, grid: list[Array], columns: list[Column]) -> Any:
-    """Return every point of the grid, as the kind of table that X is."""
-    axes = [axis.ravel() for axis in np.meshgrid(*grid, indexing="ij")]
-    names = column_names(X) or []
-    table = assemble(X, axes, names)
-    zoned = [name for name, c in zip(names, columns) if c.kind == "zoned date"]
-    if zoned:
-        in_utc = nw.col(zoned).dt.replace_time_zone("UTC")
-        return nw.from_native(table).with_columns(in_utc).to_native()
-    return table
+def _targets(model: Any, y: Any) -> tuple[Array, list[str]]:
+    """Return y as columns with their names; for a classifier, as indicators."""
+    if hasattr(model, "classes_"):
+        indicators = np.asarray(y).reshape(-1, 1) == model.classes_
+        return indicators.astype(float), [f"P({label})" for label in model.classes_]
+    values = np.asarray(y, dtype=float).reshape(len(y), -1)
+    names = column_names(y) or [getattr(y, "name", None) or "y"] * values.shape[1]
+    return values, [str(name) for name in names]

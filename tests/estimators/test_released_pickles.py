@@ -48,14 +48,25 @@ CASES = {
         np.where(X > 0.8, np.nan, X),
         "transform",
     ),
+    "heads": (nw.AttentionRegressor(2), TABLE, "predict_interval"),
+    "heads classifier": (nw.AttentionClassifier(2), TABLE, "predict_proba"),
+    "robust groups": (
+        nw.NadarayaWatsonRegressor("tricube", span="loo", robust_steps=2),
+        X,
+        "predict_interval",
+    ),
+    "correlated": (
+        nw.NadarayaWatsonRegressor(bandwidth="correlated"),
+        X[:, :1],
+        "predict_interval",
+    ),
+    "ticks": (nw.NadarayaWatsonRegressor(), (1000 * X).astype("m8[ms]"), "predict"),
     "dask": (DaskNadarayaWatsonRegressor(degree=1), X, "predict"),
 }
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize(
-    "version", [int(p.stem[7:]) for p in sorted(FOLDER.glob("*.pkl"))]
-)
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_released_pickles_load_and_answer_as_they_did(version):
     payload = (FOLDER / f"format_{version}.pkl").read_bytes()
     assert_only_public_names(payload)
@@ -79,7 +90,8 @@ def test_released_pickles_load_and_answer_as_they_did(version):
 if __name__ == "__main__":
     fitted = {}
     for name, (model, rows, method) in CASES.items():
-        model.fit(rows, Y > 0.5 if name == "classifier" else Y)
+        extra = {"groups": np.arange(12) // 2} if "groups" in name else {}
+        model.fit(rows, Y > 0.5 if "classifier" in name else Y, **extra)
         fitted[name] = model, getattr(model, method)(rows)
     with open(FOLDER / f"format_{FORMAT}.pkl", "xb") as file:
         pickle.dump(fitted, file, protocol=4)

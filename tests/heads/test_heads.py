@@ -153,9 +153,8 @@ def test_intervals_follow_skewed_noise_of_growing_size(rng):
     y = np.sin(6 * X[:, 0]) + rng.exponential(0.1 + X[:, 1])
     model, Q, t = AttentionRegressor().fit(X[:1000], y[:1000]), X[1000:], y[1000:]
     interval, mean = model.predict_interval(Q), model.predict(Q)
-    assert 0.86 < inside(t, interval).mean() < 0.93
     for half in (Q[:, 1] < 0.5, Q[:, 1] > 0.5):
-        assert 0.79 < inside(t, interval)[half].mean() < 0.97
+        assert 0.85 < inside(t, interval)[half].mean() < 0.95
     assert (interval[:, 1] - mean).mean() > 1.5 * (mean - interval[:, 0]).mean()
     quantiles = model.predict_quantiles(Q, [0.1, 0.5, 0.9])
     assert_allclose((t[:, None] < quantiles).mean(axis=0), [0.1, 0.5, 0.9], atol=0.05)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from sklearn_nw import AttentionRegressor
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from tests.formula import assert_agrees
+from tests.formula import assert_agrees, inside
 
 
 def test_a_gap_does_not_act_as_the_mean():
@@ -46,3 +47,18 @@ def test_the_same_with_more_features_than_rows(rng):
     answers = Regressor(bandwidth=9, degree=1).fit(X, y).predict(Q)
     fewer = Regressor(bandwidth=9, degree=1).fit(X[:, 50:], y)
     assert_agrees(answers[1:], fewer.predict(Q[1:, 50:]), y)
+
+
+@pytest.mark.parametrize(
+    "model", [Regressor(), Regressor(degree=1), AttentionRegressor(2)], ids=str
+)
+@pytest.mark.parametrize("gaps_in_fit", [0, 0.1])
+def test_intervals_allow_for_what_a_gap_hides(gaps_in_fit, model, rng):
+    X = rng.normal(size=(2000, 2))
+    y = 3 * X[:, 0] + X[:, 1] + 0.3 * rng.normal(size=2000)
+    X[rng.random(2000) < gaps_in_fit, 0], X[500:1500, 0] = np.nan, np.nan
+    hits = inside(y, model.fit(X[:500], y[:500]).predict_interval(X))
+    assert 0.86 < hits[500:1500].mean() < 0.94
+    assert hits[1500:].mean() > 0.85
+    below = y[500:1500, None] < model.predict_quantiles(X[500:1500], [0.1, 0.9])
+    assert_allclose(below.mean(axis=0), [0.1, 0.9], atol=0.05)

@@ -102,3 +102,11 @@ def test_smooth_takes_weights(rng):
 def test_bad_arguments_are_named(settings, data):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Regressor(**settings).fit(*data[:2])
+
+
+def test_adjust_scales_a_learned_span_and_a_feature_is_named_once(data):
+    X, y = pd.DataFrame(data[0], columns=list("abc")), data[1]
+    plain, wider = (Regressor(span="loo", adjust=a).fit(X, y).span_ for a in (1, 2))
+    assert wider == 2 * plain
+    with pytest.raises(ValueError, match="bandwidth refers to a feature twice"):
+        Regressor(bandwidth={"a": 1, 0: 2}).fit(X, y)

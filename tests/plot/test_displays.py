@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.frozen import FrozenEstimator
@@ -9,9 +10,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from sklearn_nw import AttentionRegressor
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw.plot import AttentionDisplay, BandwidthDisplay, SmoothDisplay
+from sklearn_nw.plot import (
+    AttentionDisplay,
+    BandwidthDisplay,
+    HeadsDisplay,
+    SmoothDisplay,
+)
 
 
 @pytest.fixture
@@ -105,3 +112,82 @@ def test_frozen_models_and_dollar_signs_are_drawn(data):
         ):
             display.figure_.canvas.draw()
     assert display.ax_.get_xlabel() == r"bandwidth of price_\$_per_\$"
+
+
+def test_attention_on_a_large_table_keeps_its_peaks_in_their_rows(rng):
+    X = rng.random((3000, 2))
+    model = Regressor(bandwidth=0.01).fit(X, X[:, 0])
+    display = AttentionDisplay.from_estimator(model, X[:3] + 0.005)
+    assert_allclose(display.image_.get_array().max(axis=1), display.weights.max(axis=1))
+    assert display.image_.get_clim() == (0, display.weights.max())
+    assert display.image_.get_interpolation() == "nearest"
+
+
+def test_a_surface_fades_where_there_is_no_data(rng):
+    X = rng.random(400)[:, None] + rng.normal(0, 0.05, (400, 2))
+    display = SmoothDisplay.from_estimator(
+        Regressor().fit(X, X[:, 0]), X, X[:, 0], grid_resolution=21
+    )
+    opacity = display.veil_.get_array()[..., 3]
+    assert opacity[10, 10] == 0 and opacity[0, -1] > 0.9
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
+def test_a_curve_for_each_level(kind, library, data):
+    X = library({"town": list("abc") * 20, "x": data[0][:, 0]})
+    model = kind().fit(X, data[1] + np.arange(60) % 3)
+    display = SmoothDisplay.from_estimator(model, X, data[1], grid_resolution=7)
+    along = library({"town": ["b"] * 7, "x": display.grid[0]})
+    assert display.lines_[1].get_label() == "town: b"
+    assert_allclose(display.lines_[1].get_ydata(), model.predict(along))
+    assert_allclose(display.interval[:, 1], model.predict_interval(along))
+
+
+def test_class_probabilities_as_curves_and_as_a_surface(data):
+    X, y = (
+        data[0],
+        np.array(["low", "middle", "top"])[np.digitize(data[1], [-0.5, 0.5])],
+    )
+    model = Classifier().fit(X[:, :1], y)
+    display = SmoothDisplay.from_estimator(model, X[:, :1], y)
+    assert_allclose(
+        display.lines_[2].get_ydata(),
+        model.predict_proba(display.grid[0][:, None])[:, 2],
+    )
+    display = SmoothDisplay.from_estimator(
+        model.fit(X[:, :2], y), X[:, :2], y, target=2, grid_resolution=5
+    )
+    assert_allclose(
+        display.prediction[0, 0], model.predict_proba([X[:, :2].min(axis=0)])[0, 2]
+    )
+
+
+def test_a_width_in_time_is_shown_with_its_unit(data):
+    X = pd.DataFrame({"day": pd.date_range("2025", periods=60)})
+    display = BandwidthDisplay.from_estimator(
+        Regressor(bandwidth="28D").fit(X, data[1])
+    )
+    assert display.marker_.get_label() == "chosen: 28 days"
+    assert (display.ax_.get_xlabel(), display.marker_.get_xdata()) == (
+        "bandwidth of day (days)",
+        28,
+    )
+
+
+def test_the_heads_trend_is_the_models_and_their_warps_rise(frame):
+    X = frame[0].assign(day=pd.date_range("2025", periods=60), town=list("abc") * 20)
+    model = AttentionRegressor(2).fit(X, frame[1])
+    display = HeadsDisplay.from_estimator(model, ["dose", "day", 4])
+    display.figure_.canvas.draw()
+    for name, (cells, trend, _) in display.curves.items():
+        assert (
+            np.ptp(
+                model.predict_trend(X.iloc[[0] * len(cells)].assign(**{name: cells}))
+                - trend
+            )
+            < 1e-9
+        )
+    assert (np.diff(display.curves["dose"][2]) > 0).all()
+    with pytest.raises(NotImplementedError, match="HeadsDisplay"):
+        BandwidthDisplay.from_estimator(model)

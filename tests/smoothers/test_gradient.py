@@ -53,9 +53,7 @@ def test_gradient_with_gaps_in_the_keys_and_more_features_than_rows(rng):
         ({"kernel": "boxcar"}, "boxcar"),
         ({"kernel": np.cosh}, "callable"),
         ({"n_neighbors": 3}, "n_neighbors"),
-        ({"span": 3}, "span"),
         ({"metric": "chebyshev"}, "metric"),
-        ({"categorical_features": [1]}, "column 1"),
         ({}, "gap"),
     ],
 )
@@ -71,3 +69,36 @@ def test_a_parabola_through_two_points_is_their_line():
     model = Regressor("tricube", 1, degree=2).fit(x, 2 * x[:, 0])
     assert_allclose(model.predict(Q), 2 * Q[:, 0])
     assert_allclose(model.predict_gradient(Q), 2)
+
+
+@pytest.mark.parametrize(("degree", "alpha"), [(0, 0), (1, 0), (1, 0.4), (2, 0.4)])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"span": 0.5},
+        {"kernel": "tricube", "span": 0.6},
+        {"kernel": "tricube", "span": 1.5},
+    ],
+)
+def test_numeric_slopes_beside_a_category_and_under_a_span(
+    settings, degree, alpha, data
+):
+    X, y, w, Q = data
+    X[:, 1], Q[:, 1] = X[:, 1].round(), Q[:, 1].round()
+    X[::9, 1] = np.nan
+    model = Regressor(
+        bandwidth=[0.9, 1.2, 2],
+        degree=degree,
+        alpha=alpha,
+        categorical_features=[1],
+        **settings,
+    )
+    slopes = model.fit(X, y, w).predict_gradient(Q)
+    assert np.isnan(slopes[:, 1]).all()
+    for j, step in zip((0, 2), 1e-6 * np.eye(3)[::2]):
+        assert_allclose(
+            slopes[:, j],
+            (model.predict(Q + step) - model.predict(Q - step)) / 2e-6,
+            atol=1e-6,
+        )

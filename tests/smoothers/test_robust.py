@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from statsmodels.nonparametric.smoothers_lowess import lowess as peer
+from statsmodels.nonparametric.smoothers_lowess import lowess
+from statsmodels.nonparametric.smoothers_lowess import smooth as peer
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw import lowess
+from sklearn_nw import lowess, smooth
 from tests.formula import assert_agrees, inside
 from tests.series import CURVES, with_outliers
 
@@ -98,3 +99,11 @@ def test_one_spike_leaves_the_width_and_the_curve(spike, rng):
     assert 0.5 < model.bandwidth_ / plain.bandwidth_ < 2
     assert model.robustness_weights_[0] == 0
     assert np.abs(model.predict(x) - plain.predict(x)).mean() < 0.1
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3])
+def test_a_compact_window_that_is_all_rejected_looks_further(steps, rng):
+    x = np.linspace(0, 10, 120)
+    y = np.where(np.arange(120) == 18, 1000, np.sin(x) + rng.normal(0, 0.2, 120))
+    fit = smooth(x, y, kernel="epanechnikov", bandwidth=0.55, robust_steps=steps)
+    assert np.abs(fit - np.sin(x)).max() < 0.6
