@@ -144,16 +144,12 @@ class SpanSeries(Series):
         kernel = polynomial.polypow([1.0] + [0.0] * (p - 1) + [-1.0], m * exponent)
         n_terms, keys = len(kernel) + top_power, slice(ends.min(), ends.max())
         centre, unit = q[0] + (q[-1] - q[0]) / 2, reach[0]
-        t, s, r = (
-            (self.keys.points[keys, 0] - centre) / unit,
-            (q - centre) / unit,
-            reach / unit,
-        )
+        t = (self.keys.points[keys, 0] - centre) / unit
+        s = (q - centre) / unit
+        r = reach / unit
         # Shape (powers of t, columns, keys + 1).
-        prefix, terms = (
-            np.zeros((n_terms, columns.shape[1], len(t) + 1)),
-            columns[keys].T.copy(),
-        )
+        prefix = np.zeros((n_terms, columns.shape[1], len(t) + 1))
+        terms = columns[keys].T.copy()
         for power in prefix:
             np.cumsum(terms, axis=1, out=power[:, 1:])
             terms *= t

@@ -103,17 +103,13 @@ class Strips(Engine):
             qx, qy = x[rows], y[rows]
             # A strip that is some way off holds a shorter stretch of the window.
             off = np.array([qx % 1, 0 * qx, 1 - qx % 1])
-            middle, half = (
-                places[rows] + steps * (self._box[1][1] + 6),
-                np.sqrt(1 - off**2) + 1e-6,
-            )
+            middle = places[rows] + steps * (self._box[1][1] + 6)
+            half = np.sqrt(1 - off**2) + 1e-6
             first, stop = (
                 key_places.searchsorted(middle + side * half).T for side in (-1, 1)
             )
-            counts, totals = (
-                (stop - first).sum(axis=1),
-                np.zeros((len(columns), len(rows))),
-            )
+            counts = (stop - first).sum(axis=1)
+            totals = np.zeros((len(columns), len(rows)))
             for some in even_slices(
                 len(rows), _PAIRS * len(rows) // (counts.sum() + 1)
             ):

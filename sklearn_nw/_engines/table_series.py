@@ -30,10 +30,8 @@ class TableSeries(Series):
     @cached_property
     def _axes(self) -> tuple[list[int], list[int]]:
         """The features that are numbers or cycles, and the categories."""
-        kinds, every = (
-            self.window.metric.non_euclidean,
-            range(self.keys.points.shape[1]),
-        )
+        kinds = self.window.metric.non_euclidean
+        every = range(self.keys.points.shape[1])
         levels = [j for j in every if j in kinds and not kinds[j].has_slope]
         return [j for j in every if j not in levels], levels
 
@@ -132,10 +130,8 @@ class TableSeries(Series):
         if not levels:
             sums = self._over_gaps(x, 0, q, 0, columns, exponent)
             return sums[:-1], sums[-1]
-        category, width = (
-            self.window.metric.non_euclidean[levels[0]],
-            self._width(levels[0]),
-        )
+        category = self.window.metric.non_euclidean[levels[0]]
+        width = self._width(levels[0])
         codes, asked = self.keys.points[:, levels[0]], points[:, levels[0]]
         known, decay = ~np.isnan(codes), 0.5 * exponent / max(width, 1e-100) ** 2
         across = np.where(np.isnan(asked), 1.0, np.exp(-decay))
@@ -169,10 +165,8 @@ class TableSeries(Series):
         exponent: int,
     ) -> Array:
         """Sum the keys in each query's own lane. The last row bounds the error."""
-        key_lanes, lanes = (
-            np.broadcast_to(key_lanes, x.shape),
-            np.broadcast_to(lanes, q.shape),
-        )
+        key_lanes = np.broadcast_to(key_lanes, x.shape)
+        lanes = np.broadcast_to(lanes, q.shape)
         seen, asked = ~np.isnan(x), ~np.isnan(q)
         sums = np.zeros((columns.shape[1] + 1, len(q)))
 
@@ -236,10 +230,8 @@ class TableSeries(Series):
                 period + max(np.abs(x).max(), np.abs(q).max()),
             )
             early, late = rows[x < reach], rows[x > period - reach]
-            rows, x = (
-                np.r_[late, rows, early],
-                np.r_[x[late] - period, x, x[early] + period],
-            )
+            rows = np.r_[late, rows, early]
+            x = np.r_[x[late] - period, x, x[early] + period]
         if key_lanes.any():
             # The lanes lie end to end, out of each other's reach.
             low, high = x.min() - 2 * reach, x.max() + 2 * reach

@@ -155,10 +155,8 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         -------
         interval : ndarray of shape (n_queries, 2)
         """
-        level, queries = (
-            float(check_levels("coverage", coverage, most_axes=0)),
-            self._queries(X),
-        )
+        level = float(check_levels("coverage", coverage, most_axes=0))
+        queries = self._queries(X)
         return self._model.uncertainty(self._workers).prediction_interval(
             queries, level, self._workers
         )[:, 0]
@@ -177,10 +175,8 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         -------
         y : ndarray of shape (n_queries, n_quantiles)
         """
-        levels, queries = (
-            check_levels("quantiles", quantiles, most_axes=1),
-            self._queries(X),
-        )
+        levels = check_levels("quantiles", quantiles, most_axes=1)
+        queries = self._queries(X)
         result = self._model.uncertainty(self._workers).quantiles(
             queries, levels.ravel(), self._workers
         )

@@ -28,15 +28,14 @@ from .._model.training import Training
 from .._model.window_model import WindowModel
 from .._selection.search import Hyperparameters
 from .._smoothers.mean import ON_EMPTY
-from .._tables.reading import full_schema, names_of, read_queries, read_training
-from .._tables.schema import (
-    Schema,
+from .._tables.arguments import (
     bandwidth_in_seconds,
     bandwidth_in_ticks,
-    categories_in,
     read_bandwidth,
     read_periods,
 )
+from .._tables.reading import full_schema, names_of, read_queries, read_training
+from .._tables.schema import Schema, categories_in
 from .._tables.targets import read_groups
 from .._utils.arrays import Array
 from .._utils.validation import (
@@ -190,10 +189,8 @@ class KernelEstimator(Explained):
 
     def _rebuild(self) -> FittedModel:
         state = self._state
-        rows, settings = (
-            (state["X"], state["values"], state["weights"]),
-            Settings(**state["settings"]),
-        )
+        rows = (state["X"], state["values"], state["weights"])
+        settings = Settings(**state["settings"])
         choice = Hyperparameters(*(state[name] for name in Hyperparameters._fields))
         model = WindowModel(
             Training(*rows, settings, state["groups"]), choice, state["calibration"]

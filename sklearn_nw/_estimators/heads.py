@@ -13,8 +13,9 @@ from .._heads.learning import learn_heads
 from .._heads.model import HeadsModel
 from .._model.settings import Settings
 from .._model.training import Training
+from .._tables.arguments import read_periods
 from .._tables.reading import full_schema, names_of, read_queries, read_training
-from .._tables.schema import categories_in, read_periods
+from .._tables.schema import categories_in
 from .._tables.targets import read_groups
 from .._utils.arrays import Array
 from .._utils.threads import serial_blas

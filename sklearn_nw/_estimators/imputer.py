@@ -15,6 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._model.imputation import ColumnImputer
 from .._model.settings import Settings
+from .._tables.arguments import (
+    bandwidth_in_seconds,
+    bandwidth_in_ticks,
+    read_bandwidth,
+    read_periods,
+)
 from .._tables.columns import is_frame
 from .._tables.reading import (
     as_table,
@@ -25,13 +31,7 @@ from .._tables.reading import (
     read_training,
     series_of,
 )
-from .._tables.schema import (
-    bandwidth_in_seconds,
-    bandwidth_in_ticks,
-    categories_in,
-    read_bandwidth,
-    read_periods,
-)
+from .._tables.schema import categories_in
 from .._tables.writing import assemble, filled_column
 from .._utils.arrays import Array
 from .._utils.validation import check_count, is_named
@@ -135,10 +135,8 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
             categorical=categories_in(entries),
             periods=read_periods(self.period, entries, names_of(self)),
         )
-        given, gaps = (
-            read_bandwidth(self.bandwidth, entries, names_of(self)),
-            np.isnan(points),
-        )
+        given = read_bandwidth(self.bandwidth, entries, names_of(self))
+        gaps = np.isnan(points)
         bandwidth = bandwidth_in_ticks(given, entries)
         widths = {
             j: ColumnImputer(points, j, settings).choose(bandwidth, self._workers)

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._model.gaps import WithGaps
-from .._tables.schema import ticks_in
+from .._tables.arguments import ticks_in
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_alpha, check_choice, check_count, check_levels
@@ -278,10 +278,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         y : ndarray of shape (n_queries, n_quantiles)
             With 2-D y the second axis is the target. Quantiles never cross.
         """
-        levels, queries = (
-            check_levels("quantiles", quantiles, most_axes=1),
-            self._queries(X),
-        )
+        levels = check_levels("quantiles", quantiles, most_axes=1)
+        queries = self._queries(X)
         result = self._uncertainty().quantiles(queries, levels.ravel(), self._workers)
         return self._like_y(result if levels.ndim else result[..., 0])
 

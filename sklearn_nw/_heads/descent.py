@@ -39,16 +39,12 @@ def error_and_slopes(
 
         dE/dd_qi = -a_qi g_q · (r_i - f_q),        dd_qi/de(q) = (e(q) - e(x_i)) / d_qi
     """
-    validation, query_columns, key_columns = (
-        rest.validation,
-        rest.columns[rows],
-        rest.columns[keys],
-    )
-    queries, embedded, values = (
-        query_columns @ head.matrix,
-        key_columns @ head.matrix,
-        rest.values[keys],
-    )
+    validation = rest.validation
+    query_columns = rest.columns[rows]
+    key_columns = rest.columns[keys]
+    queries = query_columns @ head.matrix
+    embedded = key_columns @ head.matrix
+    values = rest.values[keys]
     d, weights, slopes = scratch
     distances(queries, with_norms(embedded), d)
     np.exp(np.negative(d, out=weights), out=weights)
@@ -75,11 +71,9 @@ def learn_head(
     n_rows, parameters = len(rest.columns), embedding.start.copy()
     n_queries, n_keys = min(n_rows, _QUERIES), min(n_rows, SAMPLED_KEYS)
     scratch = np.empty((3, n_queries, n_keys), parameters.dtype)
-    mean, square, usual_error = (
-        np.zeros_like(parameters),
-        np.zeros_like(parameters),
-        0.0,
-    )
+    mean = np.zeros_like(parameters)
+    square = np.zeros_like(parameters)
+    usual_error = 0.0
     keys: Index = slice(0, n_rows)
     for step in range(1, n_steps + 1):
         rows = rng.choice(n_rows, n_queries, replace=False)
@@ -108,17 +102,13 @@ def rescaled(
     """Set the width and the sink again, with all the rows as keys and not a sample."""
     n_keys, table = len(embedded), with_norms(embedded)
     few = validation.holding_out(int(np.clip(1.5e7 // n_keys, 300, 1500)))
-    rows, factors = (
-        np.arange(n_keys)[few.held_out],
-        np.exp(0.2 * np.arange(-1, 5, dtype=np.float32)),
-    )
+    rows = np.arange(n_keys)[few.held_out]
+    factors = np.exp(0.2 * np.arange(-1, 5, dtype=np.float32))
     sums = np.empty((len(factors), len(rows), values.shape[1]))
     for some in even_slices(len(rows), max(2**18 // n_keys, 8)):
         d = distances(embedded[rows[some]], table)
-        left_out, weights = (
-            few.exclusion.take(rows[some]).cells(slice(0, n_keys)),
-            np.empty_like(d),
-        )
+        left_out = few.exclusion.take(rows[some]).cells(slice(0, n_keys))
+        weights = np.empty_like(d)
         for factor, totals in zip(factors, sums):
             np.multiply(d, -factor, out=weights)
             left_out.thin(np.exp(weights.clip(-60.0, 0.0, out=weights), out=weights))

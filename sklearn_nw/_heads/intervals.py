@@ -55,10 +55,8 @@ def calibrate_heads(model: HeadsModel, workers: Workers) -> dict[str, Any]:
         )
     design = Design.of(model.basis)
     signs = _signs(model, queries, np.zeros((len(design.matrix), 1)), workers)
-    residuals, weights = (
-        keys.values - signs[:, :1],
-        capped(keys.weights / keys.weights.mean(), exclusion),
-    )
+    residuals = keys.values - signs[:, :1]
+    weights = capped(keys.weights / keys.weights.mean(), exclusion)
     sizes = ratio(np.abs(residuals), np.abs(residuals).mean())
     ridge = fit_ridge(
         model.basis.times(keys.points, design.matrix),

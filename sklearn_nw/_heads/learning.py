@@ -42,15 +42,11 @@ def learn_heads(
 ) -> dict[str, Any]:
     """Return the fit as plain data. Its names are part of the pickle format."""
     validation = training.validation
-    basis, pilot = (
-        Basis.of(validation.keys.points, training.settings),
-        validation.subset(_PILOT),
-    )
-    y, weights, design = (
-        pilot.keys.values,
-        capped(pilot.keys.weights, pilot.exclusion),
-        Design.of(basis),
-    )
+    basis = Basis.of(validation.keys.points, training.settings)
+    pilot = validation.subset(_PILOT)
+    y = pilot.keys.values
+    weights = capped(pilot.keys.weights, pilot.exclusion)
+    design = Design.of(basis)
     many, folds = len(y) > _MANY_ROWS, random_folds(pilot.exclusion, seed)
     n_steps = n_steps or _STEPS[many]
     columns = basis(pilot.keys.points, np.float32)

@@ -46,11 +46,9 @@ def choose(training: Training, request: Request, workers: Workers) -> Hyperparam
 
 def _checked(training: Training, request: Request) -> Request:
     """Let unfit arguments fail now, before a long search."""
-    settings, metric, n_features = (
-        training.settings,
-        training.metric,
-        training.n_features,
-    )
+    settings = training.settings
+    metric = training.metric
+    n_features = training.n_features
     bandwidth = request.bandwidth
     if isinstance(bandwidth, dict):
         check_bandwidth(np.ones(n_features), n_features, metric.per_feature)

@@ -84,10 +84,8 @@ class RowsModel(FittedModel):
                 f"n_rows={n_rows} must be at most the "
                 f"{len(self.training.weights)} training rows."
             )
-        top, indices = (
-            np.empty((X.shape[0], n_rows)),
-            np.empty((X.shape[0], n_rows), dtype=np.intp),
-        )
+        top = np.empty((X.shape[0], n_rows))
+        indices = np.empty((X.shape[0], n_rows), dtype=np.intp)
         for rows, weights in self._key_weight_blocks(self.queries(X), workers):
             weights = self._on_rows(weights)
             best = np.sort(np.argpartition(-np.abs(weights), n_rows - 1)[:, :n_rows])
@@ -113,10 +111,8 @@ class RowsModel(FittedModel):
         if n_rows < 2:
             raise ValueError("summary needs at least two training rows with weight.")
         rows = training.some_rows(max(int(_SUMMARISED // n_rows), 1000))
-        points, weights = (
-            metric.as_queries(training.points[rows]),
-            training.weights[rows],
-        )
+        points = metric.as_queries(training.points[rows])
+        weights = training.weights[rows]
         estimates = self.estimate(
             Queries(points, training.row_exclusion().take(rows)), workers
         )
@@ -151,18 +147,14 @@ class RowsModel(FittedModel):
                 "loo_predict needs at least two training rows with weight."
             )
         points = training.metric.as_queries(training.points)
-        queries, used = (
-            Queries(points, training.row_exclusion()),
-            training.key_of_row >= 0,
-        )
+        queries = Queries(points, training.row_exclusion())
+        used = training.key_of_row >= 0
         if used.all() or training.groups is not None:
             return self.estimate(queries, workers)
         estimates = self.estimate(queries.take(used), workers)
         result = np.empty((len(used), estimates.shape[1]))
-        result[used], result[~used] = (
-            estimates,
-            self.estimate(Queries(points[~used]), workers),
-        )
+        result[used] = estimates
+        result[~used] = self.estimate(Queries(points[~used]), workers)
         return result
 
     def importances(self, workers: Workers) -> Array:

@@ -50,10 +50,8 @@ def make_window(settings: Settings, X: Any, weights: Array) -> Window:
     metric: Metric
     if is_similarity(settings.kernel):
         _check_similarity(settings)
-        metric, kernel = (
-            SimilarityMetric(getattr(settings.kernel, "function", None)),
-            KERNELS["exponential"],
-        )
+        metric = SimilarityMetric(getattr(settings.kernel, "function", None))
+        kernel = KERNELS["exponential"]
     else:
         kernel = resolve_kernel(settings.kernel)
         metric = make_metric(

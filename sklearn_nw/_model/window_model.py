@@ -43,10 +43,8 @@ class WindowModel(RowsModel):
             choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self._used])
         self.choice, self.smoother = choice, self.training.smoother(choice)
         if choice.robustness is not None:
-            robustness, rows = (
-                np.empty(len(self.training.keys)),
-                self.training.weights > 0,
-            )
+            robustness = np.empty(len(self.training.keys))
+            rows = self.training.weights > 0
             robustness[self.training.key_of_row[rows]] = choice.robustness[rows]
             self.smoother = reweighted(self.smoother, robustness)
         self.bandwidth, self.calibration = choice.bandwidth, calibration

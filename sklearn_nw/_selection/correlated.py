@@ -56,10 +56,8 @@ def learn_correlated(
         size=(n + 100, int(np.clip(1e5 // n, 4, 64)))
     )
     probes = lfilter([np.sqrt(1 - rho**2)], [1, -rho], white, axis=0)[100:]
-    both, shares = (
-        replace(series, values=np.hstack([curves, probes])),
-        series.weights / series.weights.sum(),
-    )
+    both = replace(series, values=np.hstack([curves, probes]))
+    shares = series.weights / series.weights.sum()
 
     @cache
     def error(log: float) -> float:

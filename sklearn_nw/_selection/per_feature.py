@@ -81,10 +81,8 @@ def _steps(validation: ValidationSet) -> tuple[Array, Array]:
     for j, column in enumerate(validation.keys.points.T):
         values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
         if len(values) > 1:
-            steps[j], unusual[j] = (
-                np.median(np.diff(values)),
-                counts.sum() - counts.max(),
-            )
+            steps[j] = np.median(np.diff(values))
+            unusual[j] = counts.sum() - counts.max()
     for j, feature in validation.metric.non_euclidean.items():
         steps[j] = min(steps[j], feature.largest)
     return steps, unusual

@@ -73,10 +73,8 @@ class Search:
 
     def per_feature(self) -> Hyperparameters:
         """Learn the ratios with a Euclidean Gaussian, then the window's own width."""
-        choice, settled = (
-            Hyperparameters(np.where(self.spread > 0, self.spread, np.inf)),
-            False,
-        )
+        choice = Hyperparameters(np.where(self.spread > 0, self.spread, np.inf))
+        settled = False
         if np.count_nonzero(self.spread) > 1:
             choice, settled = self._ratios(np.asarray(choice.bandwidth))
         if not settled:

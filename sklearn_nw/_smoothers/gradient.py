@@ -71,10 +71,8 @@ def _distance_slopes(
     """
     window, queries = smoother.window, attention.queries
     assert window.kernel.log_slope is not None
-    d, used = (
-        window.distances(queries, smoother.keys, attention.keys),
-        attention.weights > 0,
-    )
+    d = window.distances(queries, smoother.keys, attention.keys)
+    used = attention.weights > 0
     radius, edge = np.ones((len(d), 1)), np.zeros_like(used)
     if attention.radius is not None:
         radius = attention.radius[:, None]

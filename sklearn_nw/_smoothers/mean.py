@@ -168,10 +168,8 @@ class Smoother:
         """
 
         def from_weights(source: Smoother, attention: Attention) -> Array:
-            weights, values = (
-                source.key_weights(attention),
-                self.keys.values[attention.keys],
-            )
+            weights = source.key_weights(attention)
+            values = self.keys.values[attention.keys]
             return np.column_stack(
                 [
                     weights @ (values - self.y_offset),
@@ -179,10 +177,8 @@ class Smoother:
                 ]
             )
 
-        result, window = (
-            np.full((len(queries), len(self.y_offset) + 1), np.nan),
-            self.window.squared(),
-        )
+        result = np.full((len(queries), len(self.y_offset) + 1), np.nan)
+        window = self.window.squared()
         plain = (
             self.window.metric.plain_power is not None
             and not np.isnan(queries.points).any()

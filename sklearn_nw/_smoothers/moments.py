@@ -54,12 +54,10 @@ class Moments(NamedTuple):
         size = products.shape[1] - 1
         means = products[:, 0, 1:]
         spread = products[:, 1:, 1:] - means[:, :size, None] * means[:, None, :]
-        z, y, zz, zy = (
-            means[:, :size],
-            means[:, size:],
-            spread[..., :size],
-            spread[..., size:],
-        )
+        z = means[:, :size]
+        y = means[:, size:]
+        zz = spread[..., :size]
+        zy = spread[..., size:]
         extent = np.broadcast_to(extent, z.shape)
         return cls(
             sums.log_scale, sums.totals[:, 0], z, y, zz, zy, squares, extent, z, zz

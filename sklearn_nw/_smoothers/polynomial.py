@@ -143,10 +143,8 @@ class LocalPolynomial(Smoother):
             return moments, self.invert(moments)[0]
         moments, noise = self._summed_moments(queries, workers)
         observed = terms.observed(queries.points)
-        moments, noise = (
-            moments.only(observed),
-            noise if observed is None else noise * observed,
-        )
+        moments = moments.only(observed)
+        noise = noise if observed is None else noise * observed
         inverse, singular = self.invert(moments)
         # An error in a variance reaches the estimate through the inverse, and grows
         # with the query's distance from the window's mean.

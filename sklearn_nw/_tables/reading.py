@@ -12,8 +12,9 @@ from sklearn.utils.validation import validate_data
 
 from .._utils.arrays import Array
 from .._utils.validation import check_magnitude, is_named
+from .arguments import listed_categories
 from .columns import Column, is_frame, read_column, unmasked
-from .schema import Schema, describe_column, encode_column, labels_of, listed_categories
+from .schema import Schema, describe_column, encode_column, labels_of
 
 
 def names_of(estimator: Any) -> list[str] | None:

@@ -10,19 +10,15 @@ Times are held in ``ticks`` to the second, in which they are whole numbers. As s
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
-from importlib import import_module
 from itertools import repeat
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._utils.arrays import Array, Bandwidth
-from .._utils.validation import check_bandwidth, is_named, is_whole, name_column
-from .columns import Column, duration_in_seconds, seconds_of, ticks_of
+from .._utils.arrays import Array
+from .._utils.validation import name_column
+from .columns import Column, seconds_of, ticks_of
 from .labels import check_guessed_labels, warn_of_near_matches
 
 Schema = list[dict[str, Any]]
@@ -32,65 +28,6 @@ TIMES = ("date", "zoned date", "duration")
 
 def labels_of(names: list[Any] | None, n_features: int) -> list[str]:
     return [f"{name_column(j, names)} of X" for j in range(n_features)]
-
-
-def position(name: str, feature: Any, names: list[Any] | None, n_features: int) -> int:
-    """Find a feature that the argument ``name`` gives by index or by name."""
-    if is_whole(feature) and 0 <= feature < n_features:
-        return int(feature)
-    if isinstance(feature, str) and feature in (names or ()):
-        return list(names or ()).index(feature)
-    known = f", or one of {names}" if names else ""
-    raise ValueError(
-        f"{name} refers to {feature!r}, which X does not have. Use an index from 0 to "
-        f"{n_features - 1}{known}."
-    )
-
-
-def by_position(
-    name: str, argument: Any, names: list[Any] | None, n_features: int
-) -> dict[int, Any] | None:
-    """Return a mapping or a labelled Series by position, and None for anything else.
-
-    Where X has no names, the labels of a Series mean nothing.
-    """
-    if isinstance(argument, Mapping) or (
-        names and nw.dependencies.is_pandas_series(argument)
-    ):
-        placed = {position(name, f, names, n_features): v for f, v in argument.items()}
-        if len(placed) < len(argument):
-            raise ValueError(f"{name} refers to a feature twice. Give each one entry.")
-        return placed
-    return None
-
-
-def listed_categories(
-    argument: Any, names: list[Any] | None, n_features: int
-) -> set[int] | None:
-    """Return the positions that ``categorical_features`` lists, or None for "auto"."""
-    if is_named(argument, "auto"):
-        return None
-    if argument is None:
-        return set()
-    if np.asarray(argument).dtype == bool and (
-        labelled := by_position("categorical_features", argument, names, n_features)
-    ):
-        return {j for j, flag in labelled.items() if flag}
-    if np.ndim(argument) != 1:
-        raise ValueError(
-            "categorical_features must be 'auto', None, or a list of indices, names or "
-            f"booleans; got {argument!r}."
-        )
-    if np.asarray(argument).dtype != bool:
-        return {
-            position("categorical_features", f, names, n_features) for f in argument
-        }
-    if len(argument) != n_features:
-        raise ValueError(
-            f"categorical_features is a mask of {len(argument)} entries, but X has "
-            f"{n_features} features."
-        )
-    return set(np.flatnonzero(argument).tolist())
 
 
 def describe_column(
@@ -182,117 +119,8 @@ def _parsed(cells: Array, label: str, allowed: bool) -> Array:
     return numbers
 
 
-def _parsed_duration(name: str, text: str) -> Any:
-    try:
-        return import_module("pandas").Timedelta(text)
-    except (ImportError, ValueError) as error:
-        raise ValueError(
-            f"{name} has {text!r}, which pandas did not read as a duration ({error}). "
-            "Give a timedelta."
-        ) from error
-
-
-def in_seconds(name: str, value: Any, entries: Schema) -> Any:
-    """Turn a timedelta that applies to these columns into seconds; pass on the rest."""
-    timed = entries and all(entry["kind"] in TIMES for entry in entries)
-    if isinstance(value, str) and timed and re.search(r"\d.*[a-zA-Z:]", value):
-        value = _parsed_duration(name, value)
-    seconds = duration_in_seconds(value)
-    if seconds is None:
-        return value
-    for entry in entries:
-        if entry["kind"] not in TIMES:
-            raise ValueError(
-                f"{name} is a timedelta, but {entry['label']} holds no dates or "
-                "durations. Give a number for that feature."
-            )
-    return seconds
-
-
-def ticks_in(schema: Schema) -> Array:
-    return np.array([entry.get("ticks", 1) for entry in schema], dtype=float)
-
-
-def _in_ticks(seconds: Any, ticks: Any) -> Array:
-    """Convert a length; 0.07 s is 70 ms exactly, although 0.07 × 1000 is not 70."""
-    lengths = seconds * ticks
-    whole = np.round(lengths)
-    return np.where((ticks > 1) & np.isclose(lengths, whole, 1e-14, 0), whole, lengths)
-
-
-def read_bandwidth(bandwidth: Any, schema: Schema, names: list[Any] | None) -> Any:
-    """Return the ``bandwidth`` argument by position, with its durations in seconds.
-
-    It stays a dict if it leaves some features out.
-    """
-    widths = by_position("bandwidth", bandwidth, names, len(schema))
-    if widths is None:
-        if not (isinstance(bandwidth, list | tuple) or np.ndim(bandwidth) == 1):
-            return in_seconds("bandwidth", bandwidth, schema)
-        return [
-            in_seconds("bandwidth", h, schema[j : j + 1])
-            for j, h in enumerate(bandwidth)
-        ]
-    widths = {
-        j: in_seconds("bandwidth", widths[j], [schema[j]]) for j in sorted(widths)
-    }
-    for j, width in widths.items():
-        if not (isinstance(width, Real) and float(width) > 0):
-            raise ValueError(
-                f"The bandwidth of {schema[j]['label']} must be a positive number, "
-                f"or for times a duration; got {width!r}. Omit it to learn it."
-            )
-    return list(widths.values()) if len(widths) == len(schema) else widths or "loo"
-
-
-def bandwidth_in_ticks(bandwidth: Any, schema: Schema) -> Any:
-    """Turn widths in seconds into the units of the coded columns; pass on a rule."""
-    ticks = ticks_in(schema)
-    if isinstance(bandwidth, str) or (ticks == 1).all():
-        return bandwidth
-    if isinstance(bandwidth, dict):
-        return {j: float(_in_ticks(width, ticks[j])) for j, width in bandwidth.items()}
-    return _in_ticks(check_bandwidth(bandwidth, len(schema), per_feature=True), ticks)
-
-
-def read_periods(
-    period: Any, schema: Schema, names: list[Any] | None
-) -> dict[int, float]:
-    """Return the ``period`` argument as numbers by position."""
-    if period is not None and not isinstance(period, Mapping):
-        raise ValueError(
-            "period must map a feature's index or name to its period, as in {0: 24}; "
-            f"got {period!r}."
-        )
-    periods = {}
-    for j, length in (by_position("period", period, names, len(schema)) or {}).items():
-        feature = names[j] if names else j
-        length = in_seconds("period", length, [schema[j]])
-        if not (isinstance(length, Real) and 0 < float(length) < np.inf):
-            raise ValueError(
-                f"period[{feature!r}] must be positive and finite; got {length!r}."
-            )
-        if schema[j]["kind"] == "category":
-            raise ValueError(
-                f"period needs numbers, and {schema[j]['label']} is a category. "
-                "Convert it."
-            )
-        periods[j] = float(_in_ticks(float(length), ticks_in(schema)[j]))
-    return periods
-
-
 def categories_in(schema: Schema) -> list[int]:
     return [j for j, entry in enumerate(schema) if entry["kind"] == "category"]
-
-
-def bandwidth_in_seconds(bandwidth: Bandwidth, given: Any, schema: Schema) -> Bandwidth:
-    """Undo ``bandwidth_in_ticks`` on the widths that came of the argument ``given``."""
-    ticks = ticks_in(schema)
-    if (ticks == 1).all():
-        return bandwidth
-    if isinstance(given, Real):
-        return float(given)
-    return bandwidth / (ticks if np.ndim(bandwidth) else float(ticks[0]))
 
 
 def time_unit(seconds: float) -> tuple[str, float]:

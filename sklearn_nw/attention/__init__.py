@@ -160,10 +160,8 @@ def _read_heads(*given: ArrayLike) -> Heads:
 
 
 def _read_mask(attn_mask: ArrayLike, heads: Heads) -> NDArray[Any]:
-    mask, shape = (
-        _plain_array("attn_mask", attn_mask),
-        (*heads.query.shape[:-1], heads.key.shape[-2]),
-    )
+    mask = _plain_array("attn_mask", attn_mask)
+    shape = (*heads.query.shape[:-1], heads.key.shape[-2])
     if mask.dtype.kind not in "bf" or not mask.max(initial=0) < np.inf:
         raise ValueError(
             "attn_mask must hold booleans, or floats other than NaN and +inf. For a "

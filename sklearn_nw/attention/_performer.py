@@ -68,10 +68,8 @@ def performer(heads: Heads, scale: float, features: Array, causal: bool) -> Arra
         for rows in even_slices(min(n_queries, n_keys) * causal, _CAUSAL_CHUNK):
             sums, latest = within(batch, rows), summary(batch, rows)
             if state is not None:
-                sums, latest = (
-                    sums.merge(through(state, batch, rows)),
-                    state.merge(latest),
-                )
+                sums = sums.merge(through(state, batch, rows))
+                latest = state.merge(latest)
             parts.append(sums.means())
             state, done = latest, rows.stop
         assert state is not None

@@ -22,9 +22,9 @@ from .._model.training import Training
 from .._model.window_model import WindowModel
 from .._selection.line_search import step_downhill
 from .._selection.search import SUBSET, Hyperparameters
+from .._tables.arguments import read_bandwidth
 from .._tables.columns import is_frame
 from .._tables.reading import full_schema, names_of
-from .._tables.schema import read_bandwidth
 from .._tables.targets import require_target
 from .._utils.validation import RULES, check_alpha, is_named
 from ._graph import blocks, regrouped, tree_merged

@@ -107,10 +107,8 @@ class Overview(NamedTuple):
     @classmethod
     def of(cls, shard: Shard) -> Overview:
         _, values, weights = shard
-        low, high = (
-            values.min(axis=0, initial=np.inf),
-            values.max(axis=0, initial=-np.inf),
-        )
+        low = values.min(axis=0, initial=np.inf)
+        high = values.max(axis=0, initial=-np.inf)
         return cls(
             shard.sample(),
             len(weights),

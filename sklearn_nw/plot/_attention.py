@@ -120,8 +120,6 @@ def _pooled(weights: Array, most: int) -> Array:
     starts = [
         cell.start for cell in even_slices(len(weights), -(-len(weights) // most))
     ]
-    high, low = (
-        np.maximum.reduceat(weights, starts),
-        np.minimum.reduceat(weights, starts),
-    )
+    high = np.maximum.reduceat(weights, starts)
+    low = np.minimum.reduceat(weights, starts)
     return np.where(high >= -low, high, low)

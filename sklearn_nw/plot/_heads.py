@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._tables.schema import decoded, position
+from .._tables.arguments import position
+from .._tables.schema import decoded
 from .._utils.arrays import Array
 from .._utils.validation import check_count
 from ._common import concise_dates, feature_names, new_axes, plain, unwrap

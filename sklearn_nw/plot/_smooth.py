@@ -161,7 +161,7 @@ class SmoothDisplay:
         queries = transformed(steps, grid_like(X, axes, columns, category))
 
         def on_grid(result: Array, *last: int) -> Array:
-            """Give an axis to each feature, the category last, then to the targets."""
+            """Give each feature an axis, the category last, then the targets."""
             result = np.reshape(result, (*map(len, axes), -1, *last))
             return result.swapaxes(0, 1) if category == 0 else result
 
@@ -173,17 +173,15 @@ class SmoothDisplay:
             }
             shown, y_name = np.ones(len(values)), "probability"
         else:
-            prediction, shown, y_name = (
-                prediction[..., target],
-                values[:, target],
-                y_names[target],
-            )
+            prediction = prediction[..., target]
+            shown = values[:, target]
+            y_name = y_names[target]
         if len(swept) == 2:
             more["support"] = on_grid(model.support(queries))[..., 0]
         elif coverage is not None and hasattr(model, "predict_interval"):
             if kind != "prediction" and not hasattr(model, "bandwidth_"):
                 raise ValueError(
-                    f"Learned heads have no interval of kind={kind!r}. Use 'prediction'."
+                    f"Learned heads have no {kind!r} interval. Use kind='prediction'."
                 )
             interval = model.predict_interval(
                 queries, coverage, *[kind] * (kind != "prediction")

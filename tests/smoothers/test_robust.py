@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from statsmodels.nonparametric.smoothers_lowess import lowess
-from statsmodels.nonparametric.smoothers_lowess import smooth as peer
+from statsmodels.nonparametric.smoothers_lowess import lowess as peer
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw import lowess, smooth
