@@ -29,7 +29,7 @@ class Series(Engine):
     def refusal(self) -> str | None:
         window = self.window
         if window.metric.plain_power is None or self.keys.points.shape[1] != 1:
-            return "one numeric feature under a Minkowski metric"
+            return "one plain numeric feature under a Minkowski metric"
         if window.kernel is not GAUSSIAN and window.kernel.polynomial is None:
             return "the Gaussian kernel or a polynomial one"
         if window.n_neighbors or window.causal:

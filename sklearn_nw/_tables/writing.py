@@ -39,6 +39,8 @@ def filled_column(source: Any, entry: dict[str, Any], numbers: Array) -> Any:
     series = nw.from_native(source, series_only=True)
     if holds in TIMES:
         example = next(iter(series.drop_nulls().head(1).to_list()), None)
+        if holds == "zoned date" and not series.implementation.is_pandas_like():
+            example = None  # the cast below converts from UTC
         zoned = holds == "zoned date"
         fills = [_time_like(example, time, zoned) for time in cells[column.missing]]
     if column.kind == "empty" and not column.declared:  # it has no type to keep
@@ -52,9 +54,8 @@ def filled_column(source: Any, entry: dict[str, Any], numbers: Array) -> Any:
     if holds in TIMES:
         new = nw.new_series("", fills, backend=series.implementation).cast(series.dtype)
         return series.scatter(np.flatnonzero(column.missing).tolist(), new).to_native()
-    return nw.new_series(
-        "", cells.tolist(), series.dtype, backend=series.implementation
-    ).to_native()
+    new = nw.new_series("", cells.tolist(), backend=series.implementation)
+    return new.cast(series.dtype).to_native()
 
 
 def _with_times(column: Column, origin: int, seconds: Array, holds: str) -> Array:
@@ -76,8 +77,8 @@ def _time_like(example: Any, time: Any, zoned: bool) -> Any:
     if isinstance(example, dt.time):
         return (dt.datetime.min + cell).time()
     if zoned:
-        zone = getattr(example, "tzinfo", dt.timezone.utc)
-        return cell.replace(tzinfo=dt.timezone.utc).astimezone(zone)
+        instant = cell.replace(tzinfo=dt.timezone.utc)
+        return instant.astimezone(example.tzinfo) if example else instant
     if hasattr(example, "freq"):  # a period of pandas
         return type(example)(cell, example.freq)
     return cell.date() if type(example) is dt.date else cell

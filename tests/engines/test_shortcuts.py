@@ -137,7 +137,7 @@ def test_one_outlier_changes_neither_curve_nor_work(kernel, degree, weighed_pair
 
 def test_tree_skips_far_keys_and_a_wide_window_builds_no_list(weighed_pairs, rng):
     X, y = rng.random((20_000, 2)), rng.normal(size=20_000)
-    Regressor("epanechnikov", 0.02).fit(X, y).predict(X)
+    Regressor("boxcar", 0.02).fit(X, y).predict(X)
     assert 0 < sum(weighed_pairs) < 0.05 * len(X) ** 2
     wide = Regressor("epanechnikov", 5, algorithm="tree").fit(X, y)
     with traced() as memory:
