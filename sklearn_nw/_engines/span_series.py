@@ -28,6 +28,10 @@ from .series import Series, checked_sums, layout_of
 _BLOCK = 0.3
 """A block's width, in radii. Wider ones share more work, and lose more digits."""
 
+_RUN = 512
+"""Prefix sums are taken within runs of this many keys, then across the runs. One long
+running sum would gather rounding errors as the root of its length."""
+
 _CHUNK = 2**13
 """Queries whose powers are shifted at once, within the cache."""
 
@@ -147,11 +151,14 @@ class SpanSeries(Series):
         t = (self.keys.points[keys, 0] - centre) / unit
         s = (q - centre) / unit
         r = reach / unit
-        # Shape (powers of t, columns, keys + 1).
-        prefix = np.zeros((n_terms, columns.shape[1], len(t) + 1))
+        # Shape (powers of t, columns, keys + 1, rounded up to whole runs).
+        prefix = np.zeros((n_terms, columns.shape[1], (len(t) // _RUN + 1) * _RUN))
         terms = columns[keys].T.copy()
         for power in prefix:
-            np.cumsum(terms, axis=1, out=power[:, 1:])
+            power[:, 1 : len(t) + 1] = terms
+            runs = power.reshape(len(power), -1, _RUN)
+            np.cumsum(runs, axis=2, out=runs)
+            runs[:, 1:] += runs[:, :-1, -1:].cumsum(axis=1)
             terms *= t
         totals = np.zeros((top_power + 1, columns.shape[1], len(q)))
         signs = np.array([[-1.0], [1.0]])
@@ -169,5 +176,9 @@ class SpanSeries(Series):
         # length.
         z = (np.abs(t) + abs(s[0])) / r.min()
         growth = polynomial.polyval(z, np.abs(kernel)) * np.maximum(z, 1) ** top_power
-        bound = EPSILON * (1 + np.sqrt(len(t)) / 32) * (growth @ columns[keys, 0])
+        bound = (
+            EPSILON
+            * (1 + np.sqrt(_RUN + len(t) / _RUN) / 32)
+            * (growth @ columns[keys, 0])
+        )
         return totals, np.full(len(q), bound)

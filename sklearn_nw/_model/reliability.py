@@ -68,15 +68,15 @@ def _subject_identifier(
         if len(suspects) == _SUSPECTS or not training.spread[j]:
             break
         cells = np.sort(points[~np.isnan(points[:, j]), j])
-        n_values, fifth = 1 + np.count_nonzero(np.diff(cells)), len(cells) // 5 + 1
+        n_values, eighth = 1 + np.count_nonzero(np.diff(cells)), len(cells) // 8 + 1
         # A category with few, large levels is more likely a place or a kind.
         fewest = max(
             _FEWEST_SUBJECTS, np.sqrt(len(points)) * (j in settings.categorical)
         )
-        # No subject has a fifth of the rows.
+        # No subject has an eighth of the rows.
         if (
             fewest <= n_values <= 0.7 * len(cells)
-            and (cells[fifth:] > cells[:-fifth]).all()
+            and (cells[eighth:] > cells[:-eighth]).all()
         ):
             suspects.append(j)
     if not suspects:
