@@ -41,20 +41,33 @@ def read_column(source: Any, label: str) -> Column:
     series = nw.from_native(source, series_only=True)
     if series.dtype.is_nested():
         raise _nested_error(label)
-    cells, dtype = series.to_numpy(), series.dtype
+    dtype = series.dtype
     declared = dtype in (nw.Categorical, nw.Enum)
-    if dtype.is_integer() and cells.dtype.kind == "f" and (abs(cells) >= 2**53).any():
-        cells = np.array(series.to_list(), dtype=object)  # floats would merge labels
-    if (
-        declared and cells.dtype == object
-    ):  # pyarrow puts a level in a dictionary's gaps
-        cells = np.where(series.is_null().to_numpy(), np.array(None), cells)
-    column = _read_cells(cells, label)._replace(declared=declared)
+    if (declared or dtype.is_integer()) and series.null_count():
+        column = _read_around_gaps(series, label)
+    else:
+        column = _read_cells(series.to_numpy(), label)
+    column = column._replace(declared=declared)
     if column.kind == "date" and getattr(dtype, "time_zone", None):
         return column._replace(
             kind="zoned date", zone=getattr(dtype, "time_zone", None)
         )
     return column
+
+
+def _read_around_gaps(series: Any, label: str) -> Column:
+    """Convert only the cells that are there.
+
+    A gap would turn whole numbers into floats, which merge beyond 2⁵³, and pyarrow puts
+    a level in the gaps of a dictionary.
+    """
+    gaps = series.is_null()
+    present = _read_cells(series.filter(~gaps).to_numpy(), label)
+    missing = gaps.to_numpy().astype(bool)
+    cells = np.zeros(len(missing), present.cells.dtype)
+    cells[~missing] = present.cells
+    missing[~missing] = present.missing
+    return Column(present.kind, cells, missing)
 
 
 def _read_cells(cells: Array, label: str) -> Column:
@@ -73,8 +86,20 @@ def _nested_error(label: str) -> ValueError:
     )
 
 
+def refuse_unread_table(data: Any) -> None:
+    """NumPy would read such a table, but lose the names and types of its columns."""
+    if hasattr(type(data), "columns") and not is_frame(data):
+        library = type(data).__module__.partition(".")[0]
+        raise TypeError(
+            f"A {library} {type(data).__name__} is not read as it is. Convert it to a "
+            "pandas, polars or pyarrow table: call collect() on a LazyFrame, compute() "
+            "on a Dask frame, or pyarrow.table() on a RecordBatch."
+        )
+
+
 def unmasked(data: Any) -> Array:
     """Return an array with gaps in place of a mask."""
+    refuse_unread_table(data)
     array = np.asarray(data)
     if not (np.ma.isMA(data) and np.ma.is_masked(data)):
         return array

@@ -25,6 +25,9 @@ _WITH_UNIT = re.compile(
 )
 _PLACEHOLDERS = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 
+_MOST_GRADES = 20
+"""More values than this are a measurement with a stray word in it, not a scale."""
+
 
 def disguise_of(levels: list[Any]) -> tuple[str, Any] | None:
     """Say whether text is mostly "numbers" or "dates", with an example."""
@@ -37,23 +40,44 @@ def disguise_of(levels: list[Any]) -> tuple[str, Any] | None:
     return None
 
 
+def _check_disguise(levels: list[Any], n_cells: int, label: str, way_out: str) -> None:
+    """Refuse numbers or dates in text, unless a few repeat, as a scale's grades do."""
+    if not (disguise := disguise_of(levels)):
+        return
+    kind, example = disguise
+    message = (
+        f"{label} holds {kind} stored as text, such as {example!r}. "
+        f"Convert it to {kind}{way_out}"
+    )
+    if kind == "dates" or len(levels) > min(_MOST_GRADES, n_cells / 3):
+        raise ValueError(message)
+    texts = {str(level).strip().lower() for level in levels} - _PLACEHOLDERS
+    if not all(map(_DISGUISES["numbers"].fullmatch, texts)):
+        return  # such as "2", "4" and "5more" doors
+    if not all(text.isdigit() and len(text) <= 2 for text in texts):
+        raise ValueError(message)
+    # A fold can lack a scale's one rare word, and must not fail for that.
+    warn_unreliable(message)
+
+
 def check_guessed_labels(levels: list[Any], n_cells: int, label: str) -> None:
     """Refuse, or warn of, a text column that nobody declared to be a category."""
     way_out = (
         "; or, if they are labels, give it a category type or list it in "
         "categorical_features."
     )
-    if disguise := disguise_of(levels):
-        kind, example = disguise
-        raise ValueError(
-            f"{label} holds {kind} stored as text, such as {example!r}. "
-            f"Convert it to {kind}{way_out}"
-        )
+    _check_disguise(levels, n_cells, label, way_out)
     with_unit = [v for v in levels if _WITH_UNIT.fullmatch(str(v).strip().lower())]
     if 2 * len(with_unit) > max(n_cells, 4):
         warn_unreliable(
             f"{label} looks like numbers with a unit, such as {with_unit[0]!r}, and is "
             f"read as {len(levels)} categories. Convert it to numbers{way_out}"
+        )
+    elif len(levels) > max(0.9 * n_cells, 10):
+        warn_unreliable(
+            f"{label} has {len(levels)} different texts in {n_cells} rows. They count "
+            "as labels, which say nothing of a new row. Drop the column if it is an "
+            "identifier, or encode it first, as TfidfVectorizer does for free text."
         )
 
 

@@ -73,8 +73,8 @@ def read_classes(y: Any) -> tuple[Array, Array]:
 def class_columns(codes: Array) -> Array:
     """Return one indicator for each class or, for very many, a few random columns.
 
-    Random vectors are about equally far apart, as indicators are. So they keep the
-    Brier score that a search needs (Johnson and Lindenstrauss), in bounded memory.
+    Random vectors are about equally far apart, as indicators are. So a search can
+    tell the classes apart by them (Johnson and Lindenstrauss), in bounded memory.
     """
     n_classes = codes.max() + 1
     if n_classes <= MOST_INDICATED:

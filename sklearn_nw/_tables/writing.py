@@ -51,11 +51,16 @@ def filled_column(source: Any, entry: dict[str, Any], numbers: Array) -> Any:
         ).to_native()
     if series.implementation.is_pandas_like():
         return _filled_pandas(source, column.missing, fills)
+    if series.implementation.is_pyarrow():
+        return _filled_arrow(source, column.missing, fills)
     if holds in TIMES:
         new = nw.new_series("", fills, backend=series.implementation).cast(series.dtype)
         return series.scatter(np.flatnonzero(column.missing).tolist(), new).to_native()
     new = nw.new_series("", cells.tolist(), backend=series.implementation)
-    return new.cast(series.dtype).to_native()
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        dtype = nw.Enum(dict.fromkeys([*dtype.categories, *fills]))
+    return new.cast(dtype).to_native()
 
 
 def _with_times(column: Column, origin: int, seconds: Array, holds: str) -> Array:
@@ -92,6 +97,18 @@ def _filled_pandas(source: Any, missing: Array, fills: list[Any]) -> Any:
         result = result.cat.add_categories(new)
     result.iloc[np.flatnonzero(missing)] = fills
     return result
+
+
+def _filled_arrow(source: Any, missing: Array, fills: list[Any]) -> Any:
+    """So has pyarrow, such as dates in milliseconds and dictionaries of numbers."""
+    import pyarrow as pa
+
+    coded = pa.types.is_dictionary(source.type)
+    plain = source.cast(source.type.value_type) if coded else source
+    joined = pa.chunked_array([*plain.chunks, pa.array(fills, plain.type)])
+    places = np.where(missing, len(missing) + missing.cumsum() - 1, range(len(missing)))
+    result = joined.take(places)
+    return result.dictionary_encode().cast(source.type) if coded else result
 
 
 def assemble(like: Any, columns: list[Any], names: list[Any]) -> Any:

@@ -78,6 +78,27 @@ def _side_by_side(*parts: Any) -> Any:
     return sys.modules["pandas"].DataFrame(np.column_stack(arrays))
 
 
+def _check_row_order(frame: str, named: dict[str, Any]) -> None:
+    """Refuse pandas rows that are those of this Dask frame, in another order."""
+    local = {
+        name: data.index
+        for name, data in named.items()
+        if hasattr(data, "iloc") and not _is_dask_frame(data)
+    }
+    if not local:
+        return
+    index = named[frame].index.compute()
+    for name, labels in local.items():
+        if not labels.equals(index) and labels.sort_values().equals(
+            index.sort_values()
+        ):
+            raise ValueError(
+                f"{frame} and {name} have the same index in another order, so their "
+                "rows would be paired wrongly. Dask's from_pandas sorts by the index: "
+                f"give it sort=False, or make {name} a Dask collection the same way."
+            )
+
+
 def _paired(**named: Any) -> list[da.Array]:
     """Return X and what goes with it as arrays whose rows correspond.
 
@@ -85,6 +106,8 @@ def _paired(**named: Any) -> list[da.Array]:
     arrays one by one each run their own, so they are joined into one frame first.
     """
     frames = {name: data for name, data in named.items() if _is_dask_frame(data)}
+    for frame in list(frames)[:1]:
+        _check_row_order(frame, named)
     arrays = {}
     if len(frames) > 1 and len({data.npartitions for data in frames.values()}) == 1:
         import dask.dataframe as dd

@@ -91,3 +91,14 @@ def test_singular_windows_are_as_on_one_machine(h, seed):
         Regressor(bandwidth=h, degree=1).fit(X, y).predict(Q),
         atol=1e-6,
     )
+
+
+def test_rows_that_dask_sorted_are_not_paired_with_unsorted_ones():
+    train = TABLE.sample(150, random_state=0)
+    X, model = train[["x"]], DaskRegressor(bandwidth=0.3)
+    with pytest.raises(ValueError, match=r"X and y .* sort=False"):
+        model.fit(dd.from_pandas(X, 2), train.y)
+    model.fit(dd.from_pandas(X, 2, sort=False), train.y)
+    assert model.score(X, train.y) > 0.999
+    with pytest.raises(ValueError, match=r"y and X .* sort=False"):
+        model.score(X, dd.from_pandas(train.y, 2))

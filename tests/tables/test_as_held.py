@@ -2,6 +2,7 @@
 
 import datetime as dt
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw import ReliabilityWarning, smooth
@@ -197,3 +199,77 @@ def test_tall_sparse_x_stays_sparse_or_says_its_size(rng):
         MemoryError, match=r"attention_weights of 2,000,000.*few queries"
     ):
         Regressor(bandwidth=1).fit(x, x[:, 0]).attention_weights(x)
+
+
+@pytest.mark.parametrize(
+    "levels", [(10, 20), (1.5, 2.5), (True, False), DAYS[:2], (2**53, 2**53 + 1)]
+)
+def test_a_null_in_a_dictionary_is_a_gap(levels):
+    first, second = levels
+    cells = pa.array([first, second, None, second]).dictionary_encode()
+    X, y = pa.table({"level": cells}), [0, 1, 9, 1]
+    fitted = Regressor(bandwidth=0.1).fit(X, y).predict(X)
+    assert_allclose(fitted, [0, 1, 2.75, 1], atol=1e-6)
+    with pytest.raises(ValueError, match="groups has gaps"):
+        Regressor().fit(column(0, 1, 2, 3), y, groups=X["level"])
+    table = X.append_column("x", pa.array([0.0, 1, 1, 1]))
+    filled = Imputer(bandwidth=0.1).fit_transform(table)["level"]
+    assert filled.type == cells.type
+    assert filled.to_pylist() == [first, second, second, second]
+
+
+def test_a_dictionary_of_nulls_tells_no_rows_apart():
+    X = pa.table({"level": pa.array([None] * 3, pa.int64()).dictionary_encode()})
+    assert_allclose(Regressor(bandwidth=0.1).fit(X, [0, 1, 8]).predict(X), 3)
+
+
+def test_huge_whole_labels_stay_apart_beside_a_gap():
+    X = pd.DataFrame({"id": pd.Categorical([2**53, 2**53 + 1, None, 2**53 + 2])})
+    fitted = Regressor(bandwidth=0.1).fit(X, [0, 1, 9, 2]).predict(X)
+    assert_allclose(fitted, [0, 1, 3, 2], atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [Regressor(), Imputer(), Projection()])
+@pytest.mark.parametrize(
+    ("wrap", "way_out"),
+    [
+        (lambda X: dd.from_pandas(X, 1), "compute"),
+        (pa.RecordBatch.from_pandas, "pyarrow.table"),
+        (lambda X: pl.from_pandas(X).lazy(), "collect"),
+    ],
+)
+def test_a_table_whose_names_would_be_lost_is_refused(wrap, way_out, model):
+    X, y = pd.DataFrame({"a": [0.0, 1, 2], "b": [5.0, 3, 4]}), [0.5, 1, 2]
+    with pytest.raises(TypeError, match=way_out):
+        model.fit(wrap(X), y)
+    answer = getattr(model.fit(X, y), "predict", None) or model.transform
+    with pytest.raises(TypeError, match=way_out):
+        answer(wrap(X[["b", "a"]]))
+
+
+@pytest.mark.filterwarnings("error::sklearn_nw.ReliabilityWarning")
+@pytest.mark.parametrize(
+    "grades", [["3", "4", "6", "rotary"], ["2", "3", "4", "5more"]]
+)
+def test_a_few_repeated_numbers_beside_a_word_are_labels(grades):
+    X, y = pd.DataFrame({"grade": grades * 10}), [7.0, 1, 4, 2] * 10
+    assert_allclose(Regressor().fit(X, y).predict(X), y, atol=0.01)
+    without_the_word = X["grade"] != grades[-1]
+    with pytest.warns(ReliabilityWarning, match="'grade'.*numbers stored as text"):
+        Regressor().fit(X[without_the_word], np.array(y)[without_the_word])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[*map(str, range(39)), "unknown"], ["1.5", "2.5"] * 20, ["1999", "?"] * 20],
+)
+def test_measurements_in_text_are_still_refused(cells):
+    with pytest.raises(ValueError, match="numbers stored as text"):
+        Regressor().fit(pd.DataFrame({"size": cells}), np.arange(40))
+
+
+def test_a_text_for_each_row_is_pointed_out_and_ignored(rng):
+    X = pd.DataFrame({"review": [f"review no. {i} of 50" for i in range(50)]})
+    X["x"] = rng.normal(size=50)
+    with pytest.warns(ReliabilityWarning, match="'review'.*encode"):
+        assert Regressor().fit(X, X["x"]).bandwidth_[0] == np.inf
