@@ -15,7 +15,7 @@ from .._utils.arrays import Array
 from .._utils.threads import serial_blas
 from .._utils.validation import check_fits_in_memory
 from .heads import HeadsEstimator
-from .persistence import all_or_nothing
+from .persistence import PublicModule, all_or_nothing
 
 
 class AttentionClassifier(ClassifierMixin, HeadsEstimator):
@@ -64,6 +64,8 @@ class AttentionClassifier(ClassifierMixin, HeadsEstimator):
     >>> AttentionClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     True
     """
+
+    __module__ = PublicModule(__name__)
 
     def __init__(
         self,

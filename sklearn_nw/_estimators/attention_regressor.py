@@ -12,7 +12,7 @@ from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_levels
 from .heads import HeadsEstimator
-from .persistence import all_or_nothing
+from .persistence import PublicModule, all_or_nothing
 
 
 class AttentionRegressor(RegressorMixin, HeadsEstimator):
@@ -62,6 +62,8 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
     >>> AttentionRegressor().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.9
     True
     """
+
+    __module__ = PublicModule(__name__)
 
     def __init__(
         self,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
+from copy import copy, deepcopy
 from numbers import Real
 from typing import Any
 
@@ -21,8 +22,10 @@ from .._metrics.resolve import (
     minkowski_power,
 )
 from .._metrics.similarity import is_similarity
-from .._model.choosing import Request, choose
+from .._model.choosing import Request, fit_window
 from .._model.protocol import FittedModel
+from .._model.reliability import warn_if_steps_erase_the_signal
+from .._model.rows_model import RowsModel
 from .._model.settings import Settings
 from .._model.training import Training
 from .._model.window_model import WindowModel
@@ -113,12 +116,9 @@ class KernelEstimator(Explained):
         training = Training(X, values, weights, settings, read_groups(groups, weights))
         given = read_bandwidth(self.bandwidth, entries, names_of(self))
         request = self._request(bandwidth_in_ticks(given, entries), alpha)
-        choice = choose(training, request, self._workers)
-        model = WindowModel(training, choice)
-        if settings.robust_steps:
-            robustness = model.robustness_weights(settings.robust_steps, self._workers)
-            choice = choice._replace(robustness=robustness)
-            model = WindowModel(training, choice)
+        model, choice = fit_window(training, request, labels, self._workers)
+        if choice.robustness is not None:
+            warn_if_steps_erase_the_signal(training, choice.robustness)
         if (
             entries
             and (request.learns_width or request.learns_span)
@@ -127,7 +127,6 @@ class KernelEstimator(Explained):
             model.warn_if_dependent(
                 [entry["label"] for entry in entries], self._workers
             )
-        model.labels = labels
         self._model, self.algorithm_ = model, model.engine_name(X)
         self._keep(
             choice._replace(
@@ -142,6 +141,7 @@ class KernelEstimator(Explained):
             "groups": training.groups,
             "labels": labels,
             "settings": dict(vars(settings)),
+            "request": deepcopy(request._asdict()),
             **choice._asdict(),
         }
 
@@ -187,14 +187,23 @@ class KernelEstimator(Explained):
             }
             self.span_ = self._state["settings"]["span"]
 
+    def _refitter(self) -> Callable[[Training], RowsModel] | None:
+        state = self._state
+        if "request" in state:
+            request = Request(**state["request"])
+        else:  # before format 3, only the arguments said what was learned
+            given = read_bandwidth(self.bandwidth, self._schema, names_of(self))
+            alpha = getattr(self, "alpha", 0.0)
+            request = self._request(bandwidth_in_ticks(given, self._schema), alpha)
+        if not (request.learns or state["settings"]["robust_steps"]):
+            return None
+        workers = self._workers.quiet()
+        return lambda rows: fit_window(rows, request, state["labels"], workers)[0]
+
     def _rebuild(self) -> FittedModel:
         state = self._state
-        rows = (state["X"], state["values"], state["weights"])
-        settings = Settings(**state["settings"])
         choice = Hyperparameters(*(state[name] for name in Hyperparameters._fields))
-        model = WindowModel(
-            Training(*rows, settings, state["groups"]), choice, state["calibration"]
-        )
+        model = WindowModel(self._stored_rows(), choice, state["calibration"])
         model.labels = state["labels"]
         return model
 

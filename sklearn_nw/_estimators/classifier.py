@@ -17,7 +17,7 @@ from .._tables.targets import (
 )
 from .._utils.arrays import Array
 from .base import KernelEstimator
-from .persistence import all_or_nothing
+from .persistence import PublicModule, all_or_nothing
 
 
 class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
@@ -34,7 +34,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
     kernel : str or callable, default="gaussian"
         How weight falls with distance.
     bandwidth : float, array-like, mapping or str, default="loo"
-        The window's width. Learned ones minimise the leave-one-out Brier score.
+        The window's width. Learned ones minimise the leave-one-out log loss.
     adjust : float, default=1.0
         A factor on the widths that were learned or came from a rule.
     n_neighbors : int, default=None
@@ -84,6 +84,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
     >>> model.predict_proba([[0]]).round(3)
     array([[0.622, 0.378]])
     """
+
+    __module__ = PublicModule(__name__)
 
     def __init__(
         self,

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._model.protocol import FittedModel
+from .._model.rows_model import RowsModel
+from .._model.scoring import Scores, cross_validate
+from .._model.settings import Settings
 from .._model.summary import Summary, width_with_unit
+from .._model.training import Training
 from .._tables.reading import full_schema, names_of
 from .._tables.schema import Schema
 from .._utils.arrays import Array
@@ -26,6 +31,28 @@ class Explained(Persistent):
     def _queries(self, X: Any) -> Any:
         """Check X against the fit, and code it."""
         raise NotImplementedError
+
+    def _refitter(self) -> Callable[[Training], RowsModel] | None:
+        """Return what repeats the fit on other rows, or None if it learned nothing."""
+        raise NotImplementedError
+
+    def _stored_rows(self) -> Training:
+        state = self._state
+        rows = state["X"], state["values"], state["weights"]
+        return Training(*rows, Settings(**state["settings"]), state["groups"])
+
+    def _cv_scores(self) -> Scores | None:
+        model, refit = cast(RowsModel, self._model), self._refitter()
+        if refit and model.cv_scores is None:
+            X, workers = self._state["X"], self._workers.quiet()
+            model.cv_scores = cross_validate(
+                self._stored_rows(),
+                model.targets,
+                lambda others, rows: (
+                    refit(others).answering().predict(X[rows], workers)
+                ),
+            )
+        return model.cv_scores
 
     def _loo_estimate(self) -> Array:
         check_is_fitted(self)
@@ -98,11 +125,14 @@ class Explained(Persistent):
     def summary(self) -> Summary:
         """Describe the fit: each feature's kind, width and importance, and the error.
 
+        For an honest score, the first call repeats the fit on up to five folds.
+
         Returns
         -------
         summary : Summary
-            It prints as a short table, and has ``loo_score``, ``degrees_of_freedom``,
-            ``effective_rows`` and ``importances``.
+            It prints as a short table, and has ``cv_score``, ``cv_log_loss``,
+            ``loo_score``, ``degrees_of_freedom``, ``effective_rows`` and
+            ``importances``.
         """
         check_is_fitted(self)
         diagnostics, schema = self._model.diagnostics(self._workers), self._schema
@@ -115,6 +145,7 @@ class Explained(Persistent):
                     schema,
                 )
             )
+        cv = self._cv_scores() or diagnostics.left_out
         return Summary(
             names_of(self) or [f"x{j}" for j in range(len(schema))],
             [
@@ -123,7 +154,10 @@ class Explained(Persistent):
             ],
             widths,
             "accuracy" if hasattr(self, "classes_") else "R²",
-            *deepcopy(diagnostics),
+            cv.score,
+            cv.log_loss,
+            diagnostics.left_out.score,
+            *deepcopy(diagnostics[1:]),
         )
 
     @property

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -61,13 +63,6 @@ class HeadsEstimator(Explained):
         )
         weights = check_sample_weight(sample_weight, len(values))
         training = Training(X, values, weights, settings, read_groups(groups, weights))
-        # A column that is constant but for its gaps still tells rows apart.
-        gaps = np.isnan(training.keys.points)
-        ignored = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
-        with serial_blas():
-            fit = learn_heads(
-                training.without(ignored)[0], n_heads, n_steps, seed, self._workers
-            )
         self._state = {
             "X": X,
             "schema": schema,
@@ -75,22 +70,38 @@ class HeadsEstimator(Explained):
             "weights": weights,
             "groups": training.groups,
             "settings": dict(vars(settings)),
-            "ignored": ignored,
-            "fit": fit,
             "calibration": None,
         }
+        self._learn(training, n_heads, n_steps, seed)
+
+    def _learn(
+        self, training: Training, n_heads: int, n_steps: int | None, seed: int
+    ) -> HeadsModel:
+        # A column that is constant but for its gaps still tells rows apart.
+        gaps = np.isnan(training.keys.points)
+        ignored = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
+        with serial_blas():
+            fit = learn_heads(
+                training.without(ignored)[0], n_heads, n_steps, seed, self._workers
+            )
+        self._state.update(ignored=ignored, fit=fit)
         self._model, self.n_iter_ = self._model_on(training), fit["n_steps"]
+        return self._model
+
+    def _refitter(self) -> Callable[[Training], HeadsModel]:
+        def refit(rows: Training) -> HeadsModel:
+            twin = clone(self).set_params(verbose=0)
+            twin._state = {}
+            return twin._learn(rows, len(self._model.heads), self.n_iter_, seed=0)
+
+        return refit
 
     def _model_on(self, training: Training) -> HeadsModel:
         return HeadsModel(training, self._state["ignored"], self._state["fit"])
 
     def _rebuild(self) -> HeadsModel:
-        state = self._state
-        rows = state["X"], state["values"], state["weights"]
-        model = self._model_on(
-            Training(*rows, Settings(**state["settings"]), state["groups"])
-        )
-        model.calibration = state["calibration"]
+        model = self._model_on(self._stored_rows())
+        model.calibration = self._state["calibration"]
         return model
 
     def _queries(self, X: Any) -> Array:

@@ -35,7 +35,7 @@ from .._tables.schema import categories_in
 from .._tables.writing import assemble, filled_column
 from .._utils.arrays import Array
 from .._utils.validation import check_count, is_named
-from .persistence import Persistent, all_or_nothing
+from .persistence import Persistent, PublicModule, all_or_nothing
 
 
 class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
@@ -82,6 +82,8 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
            [2., 6.],
            [1., 4.]])
     """
+
+    __module__ = PublicModule(__name__)
 
     def __init__(
         self,
@@ -209,9 +211,15 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         """scikit-learn would convert through objects, and lose the types."""
         chosen = getattr(self, "_sklearn_output_config", {})
         library = chosen.get("transform", get_config()["transform_output"])
-        if library in ("pandas", "polars"):
+        if library not in ("pandas", "polars"):
+            return frame
+        try:
             return getattr(nw.from_native(frame), f"to_{library}")()
-        return frame
+        except ImportError as error:
+            raise ImportError(
+                f"set_output(transform={library!r}) needs {library} and pyarrow to "
+                f"convert this table. Install them, or give X as a {library} frame."
+            ) from error
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the names of the output columns.

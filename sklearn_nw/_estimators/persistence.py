@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from .._utils.threads import Workers
 from .._utils.validation import check_workers
 
-FORMAT = 2
+FORMAT = 3
 
 
 def blank_estimator(path: str) -> Any:
@@ -23,6 +23,31 @@ def blank_estimator(path: str) -> Any:
 
 
 blank_estimator.__module__ = "sklearn_nw"
+
+
+class PublicModule(str):
+    """A class's ``__module__``, which reads as its public module.
+
+    skops writes that name into its files, where a private one would tie them to today's
+    layout. But ``inspect`` looks the name up in ``sys.modules`` to find the source, so
+    as a key it stands for the module that defines the class.
+    """
+
+    _source: str
+
+    def __new__(cls, source: str) -> PublicModule:
+        name = super().__new__(cls, source.partition("._")[0])
+        name._source = source
+        return name
+
+    def __hash__(self) -> int:
+        return hash(self._source)
+
+    def __eq__(self, other: object) -> bool:
+        return other in (str(self), self._source)
+
+    def __reduce__(self) -> Any:
+        return str, (str(self),)
 
 
 class Persistent(BaseEstimator):
@@ -55,17 +80,12 @@ class Persistent(BaseEstimator):
             self._state = {"calibration": None, **self._state}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """Name the class by its public path.
-
-        Changing its ``__module__`` would do that too, but hide its source from
-        ``inspect``. A user's subclass is pickled as usual.
-        """
-        package, *folders = type(self).__module__.split(".")
-        if package != "sklearn_nw":
+        """Name the class by its public path. A user's subclass is pickled as usual."""
+        kind = type(self)
+        if not isinstance(kind.__module__, PublicModule):
             return super().__reduce_ex__(protocol)
-        path = [folder for folder in folders[:1] if not folder.startswith("_")]
-        name = ".".join([*path, type(self).__name__])
-        return blank_estimator, (name,), self.__getstate__()
+        path = f"{kind.__module__}.{kind.__name__}".removeprefix("sklearn_nw.")
+        return blank_estimator, (path,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**super().__getstate__(), "_format": FORMAT}

@@ -14,7 +14,7 @@ from .._model.choosing import Request, choose
 from .._model.settings import Settings
 from .._model.training import Training
 from .._selection.projection import learn_map
-from .._tables.columns import is_frame
+from .._tables.columns import is_frame, refuse_unread_table
 from .._tables.reading import column_names, columns_of, is_numeric, names_of
 from .._tables.schema import labels_of
 from .._tables.targets import (
@@ -34,7 +34,7 @@ from .._utils.validation import (
     check_sample_weight,
     refuse_masked,
 )
-from .persistence import Persistent, all_or_nothing
+from .persistence import Persistent, PublicModule, all_or_nothing
 
 
 class NadarayaWatsonProjection(
@@ -81,6 +81,7 @@ class NadarayaWatsonProjection(
     (150, 2)
     """
 
+    __module__ = PublicModule(__name__)
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(
@@ -199,6 +200,7 @@ class NadarayaWatsonProjection(
 
 def _require_numbers(X: Any) -> None:
     refuse_masked("X", X)
+    refuse_unread_table(X)
     if getattr(getattr(X, "dtype", None), "kind", "") in ("m", "M"):
         raise ValueError(
             "The projection maps numbers only, and X holds times. Convert it."

@@ -14,7 +14,7 @@ from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_alpha, check_choice, check_count, check_levels
 from .base import KernelEstimator
-from .persistence import all_or_nothing
+from .persistence import PublicModule, all_or_nothing
 
 
 class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
@@ -114,6 +114,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     >>> model.predict([[0], [0.5], [1000]]).round(3)
     array([ 3.775,  5.   , 10.   ])
     """
+
+    __module__ = PublicModule(__name__)
 
     def __init__(
         self,

@@ -47,7 +47,8 @@ class Number:
         self.known = bool(seen.any())
         """A column with no training value tells no rows apart."""
         self.cells = column[seen] if self.known else np.zeros(1)
-        self.shares = weights[seen] / weights[seen].sum() if self.known else np.ones(1)
+        self.total = float(weights[seen].sum())
+        self.shares = weights[seen] / self.total if self.known else np.ones(1)
 
     @cached_property
     def centre(self) -> float:
@@ -179,7 +180,7 @@ class Category(NonEuclidean):
     def spread(self, measure: Callable[[Array], float]) -> float:
         # Half the mean squared difference, as a number's variance is.
         codes, shares = self.levels
-        if len(codes) in (1, len(self.cells)):  # constant, or a label for each row
+        if len(codes) in (1, self.total):  # constant, or a label for each row
             return 0.0
         return float(np.sqrt((1 - shares @ shares) / 2))
 

@@ -13,7 +13,7 @@ from .._selection.correlated import learn_correlated
 from .._selection.search import Hyperparameters
 from .._selection.spread import rule_of_thumb
 from .._smoothers.robust import CUT_OFF, weighted_median
-from .._utils.arrays import evenly_spaced
+from .._utils.arrays import Array, evenly_spaced
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import LEARNED, RULES, check_bandwidth, is_named
 from .._weights.keys import Queries
@@ -34,12 +34,28 @@ class Request(NamedTuple):
     def learns_width(self) -> bool:
         return isinstance(self.bandwidth, dict) or is_named(self.bandwidth, *LEARNED)
 
+    @property
+    def learns(self) -> bool:
+        return self.learns_width or self.learns_span or self.alpha == "loo"
+
+
+def fit_window(
+    training: Training, request: Request, labels: Array | None, workers: Workers
+) -> tuple[WindowModel, Hyperparameters]:
+    """Settle what the request leaves open, and take the robustness steps."""
+    choice = choose(training, request, workers)
+    model = WindowModel(training, choice)
+    if n_steps := training.settings.robust_steps:
+        choice = choice._replace(robustness=model.robustness_weights(n_steps, workers))
+        model = WindowModel(training, choice)
+    model.labels = labels
+    return model, choice
+
 
 def choose(training: Training, request: Request, workers: Workers) -> Hyperparameters:
     request = _checked(training, request)
     with serial_blas():
-        learns = request.learns_width or request.learns_span or request.alpha == "loo"
-        if learns and training.settings.robust_steps:
+        if request.learns and training.settings.robust_steps:
             return _choose_without_outliers(training, request, workers)
         return _choose(training, request, workers)
 
@@ -166,10 +182,10 @@ def _choose_without_outliers(
     centre = weighted_median(keys.values, keys.weights)
     reach = CUT_OFF * weighted_median(np.abs(keys.values - centre), keys.weights)
     reach[reach == 0] = np.inf
-    current = training.changed(training.values.clip(centre - reach, centre + reach))
+    current = training.with_values(training.values.clip(centre - reach, centre + reach))
     choice = _choose(current, request._replace(adjust=1.0), workers)
     for adjust in (1.0, request.adjust):
         robustness = WindowModel(training, choice).robustness_weights(3, workers)
-        current = training.changed(factors=robustness > 0)
+        current = training.with_weights(training.given_weights * (robustness > 0))
         choice = _choose(current, request._replace(adjust=adjust), workers)
     return choice

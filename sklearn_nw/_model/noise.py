@@ -23,7 +23,7 @@ from .._weights.window import Window
 from .lattice import along_lattice
 from .training import Training
 
-# How many keys' worth of trust goes to the global size, and to the global shape. A few
+# How many rows' worth of trust goes to the global size, and to the global shape. A few
 # residuals tell a size, while a tail takes dozens.
 _SIZE_PRIOR, _SHAPE_PRIOR = 3.0, 20.0
 # The global shape is kept as this many quantiles, which resolves half a percent.
@@ -55,6 +55,7 @@ class Noise:
         n_scores: int,
         scores: Array,
         shape: Array,
+        draws: Array | None = None,
     ) -> None:
         """Take a calibration. Its names are part of the pickle format."""
         keys = Keys(points, sizes, weights, np.ones(len(weights), dtype=np.intp))
@@ -65,6 +66,9 @@ class Noise:
         self._columns = WeightedColumns(
             weights, np.hstack([sizes, sizes**2]), squares=True
         )
+        self._draws = np.ones(len(weights)) if draws is None else draws
+        # A key's weight is spread over its draws, so their squares sum to this.
+        self._columns.squared_weights = weights**2 / self._draws
         self._mean_size = np.average(sizes, axis=0, weights=weights)
         self._multiples: dict[float, Array] = {}
         self._shape = shape
@@ -145,7 +149,8 @@ class Noise:
 
         def of_scores(_: Smoother, attention: Attention) -> Array:
             a = attention.weights
-            counts = ratio(a, (a**2).sum(axis=1, keepdims=True))
+            squares = a**2 / self._draws[attention.keys]
+            counts = ratio(a, squares.sum(axis=1, keepdims=True))
             prior = np.full((len(a), _SHAPE_POINTS), _SHAPE_PRIOR / _SHAPE_POINTS)
             weights = np.hstack([counts, prior])
             pools = np.hstack([self.scores[attention.keys].T, shapes])
@@ -221,7 +226,8 @@ def calibrate_sizes(
         sizes.without_strays(), window, spread, "mean", workers, pilot_size=_PILOT
     )
     choice = search.per_feature() if window.metric.per_feature else search.shared()
-    n_scores = int(np.where(exclusion.self_weight_fraction > 0, keys.counts, 1).sum())
+    draws = np.minimum(exclusion.draws.round(), keys.counts)
+    n_scores = int(draws.sum())
     calibration: dict[str, Any] = {
         "points": keys.points,
         "sizes": clipped,
@@ -230,6 +236,7 @@ def calibrate_sizes(
         "n_scores": n_scores,
         "scores": residuals,
         "shape": None,
+        "draws": draws,
     }
     # The bandwidths were tuned on these rows, so new rows miss by more: by the root of
     # Akaike's final prediction error, (n + p) / (n - p).

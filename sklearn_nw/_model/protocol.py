@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Protocol
 
 from .._utils.arrays import Array
 from .._utils.threads import Workers
+from .scoring import Scores
 
 
 class Diagnostics(NamedTuple):
-    loo_score: float
+    left_out: Scores
     degrees_of_freedom: float | None
     effective_rows: float
     importances: Array | None

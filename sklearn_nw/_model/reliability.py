@@ -1,4 +1,4 @@
-"""Signs that leave-one-out was misled by rows that are not independent."""
+"""Signs that a fit was misled: by rows that are not independent, or by its steps."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from functools import cache
 
 import numpy as np
 
+from .._selection.draws import Layout
 from .._selection.search import Hyperparameters
 from .._selection.width_error import WidthError
-from .._utils.arrays import sample
+from .._smoothers.robust import weighted_median
+from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .._utils.validation import warn_unreliable
 from .._weights.exclusion import LeaveGroupOut
@@ -25,6 +27,23 @@ _LOST_SCORE = 0.25
 """The fall in R², from new rows to new subjects, that is worth a warning."""
 
 _FEWEST_POINTS = 30
+
+
+def warn_if_steps_erase_the_signal(training: Training, robustness: Array) -> None:
+    """Check the steps where most of y is one value, as for a rare event."""
+    keys, weights = training.keys, training.weights
+    usual = training.values == weighted_median(keys.values, keys.weights)
+    for is_usual in usual.T:
+        others = ~is_usual & (weights > 0)
+        n_rejected = np.count_nonzero(robustness[others] == 0)
+        mostly_one_value = weights[others].sum() < weights.sum() / 2
+        if mostly_one_value and n_rejected > max(others.sum() / 2, 2):
+            warn_unreliable(
+                f"Most of y is one value, and the robustness steps took {n_rejected} "
+                f"of the {others.sum()} other rows for outliers, so the fit hardly "
+                "leaves that value. For a rate or a count, use robust_steps=0."
+            )
+            return
 
 
 def warn_if_dependent(
@@ -79,7 +98,7 @@ def _subject_identifier(
             and (cells[eighth:] > cells[:-eighth]).all()
         ):
             suspects.append(j)
-    if not suspects:
+    if not suspects or _is_lookup_table(training):
         return None
     validation = training.validation.without_strays(settings.degree).holding_out(300)
     window = training.smoother(choice).window
@@ -105,12 +124,22 @@ def _subject_identifier(
 
     j = max(suspects, key=error)
     single, grouped = error(None), error(j)
-    if grouped < max(single + _LOST_SCORE, 1.5 * single):
+    # The widths were tuned on single rows, which flatters that error. By Akaike's rule
+    # that is twice the parameters over the rows.
+    single_at_most = single + 2 * training.n_features / training.draws.sum()
+    if grouped < max(single_at_most + _LOST_SCORE, 1.5 * single_at_most):
         return None
     # An honest feature with big steps loses that much too, but other features make up
     # for it. Those cannot replace what only a subject's own rows know.
-    misled = grouped > 0.9 or error(j, ignored=True) > single + _LOST_SCORE
+    misled = grouped > 0.9 or error(j, ignored=True) > single_at_most + _LOST_SCORE
     return (j, single, grouped) if misled else None
+
+
+def _is_lookup_table(training: Training) -> bool:
+    """Whether the rows return to a few cells, whose values are to be learned."""
+    layout = Layout.of(training.keys, training.settings.categorical)
+    cells = layout.n_points if layout.is_coarse_grid else len(training.keys)
+    return bool(training.draws.sum() >= 2 * cells)
 
 
 def _echoes_noise(
@@ -120,11 +149,20 @@ def _echoes_noise(
     x, y = training.keys.points[:, 0], training.validation.keys.values
     if len(x) < _FEWEST_POINTS or not (np.diff(x) > 0).all():
         return False
+    i = 3 + sample(len(x) - 6, 1000)
+
+    def off_chord(lag: int) -> Array:
+        """Return the points' squared distances from their neighbours' chord."""
+        share = ((x[i] - x[i - lag]) / (x[i + lag] - x[i - lag]))[:, None]
+        return (y[i] - (1 - share) * y[i - lag] - share * y[i + lag]) ** 2
+
     # On a smooth curve, a point is far closer to its neighbours' chord than to either.
-    i = 1 + sample(len(x) - 2, 1000)
-    share = ((x[i] - x[i - 1]) / (x[i + 1] - x[i - 1]))[:, None]
-    off_chord = y[i] - (1 - share) * y[i - 1] - share * y[i + 1]
-    if np.median(off_chord**2) <= 0.2 * np.median((y[i] - y[i - 1]) ** 2) + 1e-20:
+    if np.median(off_chord(1)) <= 0.2 * np.median((y[i] - y[i - 1]) ** 2) + 1e-20:
+        return False
+    # Independent noise is as far from a long chord as from a short one, within about
+    # 3.5 / √n in the logarithm. The largest are left out, since a jump is not noise.
+    near, far = (np.sort(off_chord(lag), 0)[: -len(i) // 4].sum() for lag in (1, 3))
+    if far <= near * np.exp(7 / np.sqrt(len(i))):
         return False
     smoother = replace(training.smoother(choice), on_empty="nearest")
     queries = training.validation.holding_out(200)

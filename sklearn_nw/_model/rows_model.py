@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 
 from .._utils.arrays import Array, Bandwidth, even_slices
 from .._utils.threads import Workers
 from .._utils.validation import check_fits_in_memory
 from .._weights.keys import Queries
 from .protocol import Diagnostics, FittedModel
+from .scoring import Scores, score_estimates
 from .support import Support
 from .training import Training
 
@@ -31,6 +31,8 @@ class RowsModel(FittedModel):
 
     bandwidth: Bandwidth | None = None
     """The widths, if one window gives all the weights."""
+    cv_scores: Scores | None = None
+    """The scores of refits on folds, once they are known."""
 
     def __init__(self, training: Training, ignored: Array) -> None:
         self._n_features = training.n_features
@@ -116,12 +118,9 @@ class RowsModel(FittedModel):
         estimates = self.estimate(
             Queries(points, training.row_exclusion().take(rows)), workers
         )
-        if training.settings.classes:
-            score = np.average(
-                estimates.argmax(axis=1) == self._classes()[rows], weights=weights
-            )
-        else:
-            score = r2_score(training.values[rows], estimates, sample_weight=weights)
+        scores = score_estimates(
+            estimates, self.targets[rows], weights, training.settings.classes
+        )
         own, squares = np.empty((2, len(rows)))
         for some, a in self._key_weight_blocks(Queries(points), workers):
             own[some] = a[np.arange(len(a)), training.key_of_row[rows[some]]]
@@ -129,7 +128,7 @@ class RowsModel(FittedModel):
         trace = float(n_rows * np.mean(own * training.share_of_key[rows]))
         has_features = metric.has_slopes or not metric.is_distance
         return Diagnostics(
-            float(score),
+            scores,
             None if self.bandwidth is None else trace,
             float(np.median(1 / squares)),
             self.importances(workers) if has_features else None,
@@ -137,8 +136,11 @@ class RowsModel(FittedModel):
             len(rows),
         )
 
-    def _classes(self) -> Array:
-        return self.training.values.argmax(axis=1)
+    @property
+    def targets(self) -> Array:
+        """Each row's values, or the number of its class."""
+        values = self.training.values
+        return values.argmax(axis=1) if self.training.settings.classes else values
 
     def loo_predict(self, workers: Workers) -> Array:
         training = self.training

@@ -27,8 +27,12 @@ class Summary:
     importances : ndarray of shape (n_features,) or None
         Each feature's share of the rise in leave-one-out error when it is shuffled.
         Precomputed distances and wide sparse X have none.
+    cv_score : float
+        R², or accuracy, on rows that nothing was learned from. Quote this one.
+    cv_log_loss : float or None
+        For classes, the log loss on those rows.
     loo_score : float
-        The leave-one-out R², or accuracy.
+        The leave-one-out R², or accuracy. It flatters a fit that was tuned on the rows.
     degrees_of_freedom : float or None
         The trace of the smoother: the sum of each row's weight on itself. Learned heads
         have none.
@@ -42,6 +46,8 @@ class Summary:
     kinds: list[str]
     widths: list[str] | None
     score_name: str
+    cv_score: float
+    cv_log_loss: float | None
     loo_score: float
     degrees_of_freedom: float | None
     effective_rows: float
@@ -67,7 +73,10 @@ class Summary:
         lines = ["  ".join(line).rstrip() for line in zip(*padded)]
         if len(order) > _MOST_LINES:
             lines.append(f"and {len(order) - _MOST_LINES} more features")
-        lines += ["", f"Leave-one-out {self.score_name}: {self.loo_score:.3f}"]
+        lines += ["", f"Cross-validated {self.score_name}: {self.cv_score:.3f}"]
+        if self.cv_log_loss is not None:
+            lines.append(f"Cross-validated log loss: {self.cv_log_loss:.3f}")
+        lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")
         if self.degrees_of_freedom is not None:
             lines.append(f"Degrees of freedom: {self.degrees_of_freedom:,.1f}")
         lines.append(f"Effective rows: {self.effective_rows:,.1f} of {self.n_rows:,}")

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._selection.copies import copies_exclusion
+from .._selection.copies import near_copies
+from .._selection.draws import count_draws
 from .._selection.search import Hyperparameters, Search
 from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet
@@ -45,7 +46,7 @@ class Training:
         self.metric = self.window.metric
         # A power of two keeps sums and squares in range and changes no ratio.
         scale = np.ldexp(1.0, 1 - np.frexp(heaviest or weights.max())[1])
-        self._rows, self._scale = (X, values, weights), scale
+        self._rows = X, values, weights
         self.points = self.metric.key_points(X, weights > 0)
         self.weights = weights * scale
         self.keys, self.key_of_row = self._merge(values)
@@ -85,18 +86,20 @@ class Training:
         ]
 
     @cached_property
+    def draws(self) -> Array:
+        """How many independent rows each key stands for."""
+        copies, weights = self.keys.counts, self.given_weights
+        if (weights % 1 == 0).all() and weights.max() < 2**53 / len(weights):
+            copies = np.bincount(self.key_of_row + 1, weights)[1:].astype(np.int64)
+        return count_draws(
+            self.keys, copies, self.settings.categorical, self.settings.classes
+        )
+
+    @cached_property
     def validation_keys(self) -> tuple[Keys, Array | slice, Exclusion]:
         """The keys to validate on, the model's key behind each, and their exclusion."""
         if self.groups is None:
-            unit = self._scale if (self._rows[2] % 1 == 0).all() else 0.0
-            spread = self.spread * (
-                self.metric.has_slopes or not self.metric.is_distance
-            )
-            return (
-                self.keys,
-                slice(None),
-                copies_exclusion(self.keys, spread, unit, self.settings.classes),
-            )
+            return self.keys, slice(None), self._copies_exclusion()
         # A key that several groups share is split, so that each part has one group.
         used, n_groups = self.key_of_row >= 0, self.groups.max() + 1
         pairs, part, counts = np.unique(
@@ -112,21 +115,37 @@ class Training:
         )
         return keys, source, LeaveGroupOut.of_keys(groups)
 
+    def _copies_exclusion(self) -> Exclusion:
+        """Let a key leave out one draw, so that no row is predicted by its copies."""
+        spread = self.spread * (self.metric.has_slopes or not self.metric.is_distance)
+        groups = near_copies(
+            self.keys, spread, self.settings.categorical, self.settings.classes
+        )
+        if groups is not None:
+            return LeaveGroupOut.of_keys(groups)
+        return LeaveSelfOut.of_keys(1 - 1 / self.draws)
+
     @cached_property
     def validation(self) -> ValidationSet:
         keys, _, exclusion = self.validation_keys
         return ValidationSet.of(keys, self.metric, exclusion, self.settings.classes)
 
-    def changed(self, values: Array | None = None, factors: Any = 1.0) -> Training:
-        """Return the same rows with other values, or with factors on their weights."""
-        X, own, weights = self._rows
-        return Training(
-            X,
-            own if values is None else values,
-            weights * factors,
-            self.settings,
-            self.groups,
-        )
+    @property
+    def search_validation(self) -> ValidationSet:
+        """The rows and the loss by which widths are chosen."""
+        return self.validation.with_log_loss().without_strays(self.settings.degree)
+
+    def with_weights(self, weights: Array) -> Training:
+        X, values, _ = self._rows
+        return Training(X, values, weights, self.settings, self.groups)
+
+    def with_values(self, values: Array) -> Training:
+        X, _, weights = self._rows
+        return Training(X, values, weights, self.settings, self.groups)
+
+    @property
+    def given_weights(self) -> Array:
+        return self._rows[2]
 
     @property
     def values(self) -> Array:
@@ -134,7 +153,7 @@ class Training:
 
     @cached_property
     def spread(self) -> Array:
-        return robust_spread(self.keys.points, self.settings.kinds)
+        return robust_spread(self.keys.points, self.settings.kinds, self.draws)
 
     def without(self, ignored: Array) -> tuple[Training, Array]:
         """Drop features, so that they cannot even tell copies apart; say which stay."""
@@ -153,7 +172,7 @@ class Training:
     def search(self, alpha: float | None, workers: Workers) -> Search:
         on_empty, degree = self.settings.on_empty, self.settings.degree
         return Search(
-            self.validation.without_strays(degree),
+            self.search_validation,
             self.window,
             self.spread,
             on_empty,

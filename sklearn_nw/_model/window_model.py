@@ -56,13 +56,15 @@ class WindowModel(RowsModel):
 
     def robustness_weights(self, n_steps: int, workers: Workers) -> Array:
         """Return a weight for each of the caller's rows; 0 for those without any."""
-        weights = robustness_weights(self.smoother, n_steps, workers)
+        # A given span is LOWESS, which stays exactly Cleveland's.
+        is_lowess = self.smoother.window.span and not self.choice.span
+        weights = robustness_weights(self.smoother, n_steps, not is_lowess, workers)
         return np.append(weights, 0.0)[self.training.key_of_row]
 
     def warn_if_dependent(self, labels: list[str], workers: Workers) -> None:
         training, robustness = self.training, self.choice.robustness
         if robustness is not None:
-            training = training.changed(factors=robustness > 0)
+            training = training.with_weights(training.given_weights * (robustness > 0))
         with serial_blas():
             warn_if_dependent(
                 training, self.choice, [labels[j] for j in self._used], workers
@@ -94,8 +96,9 @@ class WindowModel(RowsModel):
         estimates[np.arange(len(rows)), self.labels[rows]] -= 1
         return (estimates**2).sum(axis=1)
 
-    def _classes(self) -> Array:
-        return super()._classes() if self.labels is None else self.labels
+    @property
+    def targets(self) -> Array:
+        return super().targets if self.labels is None else self.labels
 
     def answering(self) -> RowsModel:
         on_empty = scored_fallback(self.smoother.on_empty)
@@ -120,7 +123,7 @@ class WindowModel(RowsModel):
     def error_curve(self, factors: Array, workers: Workers) -> Array:
         settings = self.training.settings
         error = WidthError(
-            self._validation(self.training.validation.without_strays(settings.degree)),
+            self._validation(self.training.search_validation),
             self.smoother.window,
             settings.on_empty,
             workers,

@@ -1,18 +1,17 @@
-"""Finding copied rows, which would predict each other and collapse the bandwidth."""
+"""Finding near-copies, which would predict each other and collapse the bandwidth."""
 
 from __future__ import annotations
+
+from collections.abc import Collection
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._utils.arrays import Array, ratio, sample
-from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
-from .._weights.keys import Keys, differs_from_previous
+from .._weights.keys import Keys, merge_rows
+from .draws import count_draws
 from .spread import robust_spread
-
-_FEW_VALUES = 20
-"""A column with at most this many values is discrete, like a rating or a count."""
 
 _NEAR = 3e-3
 """Rows are near-copies within this share of the usual distance between neighbours. By
@@ -25,41 +24,10 @@ _LOOK_AHEAD = 3
 """How many rows further on, along a line through the data, a copy is looked for."""
 
 
-def copies_exclusion(
-    keys: Keys, spread: Array, unit: float, classes: bool
-) -> Exclusion:
-    """Return what each key leaves out, so that it is not predicted by its copies.
-
-    ``unit`` is the weight of one copy, or 0 if the weights are not whole numbers.
-    """
-    groups = _near_copies(keys, spread)
-    if groups is not None:
-        return LeaveGroupOut.of_keys(groups)
-    return LeaveSelfOut.of_keys(_self_weight_fractions(keys, unit, classes))
-
-
-def _self_weight_fractions(keys: Keys, unit: float, classes: bool) -> Array:
-    """Decide whether the exact copies of a row are left out with it.
-
-    In discrete data rows coincide by nature, and leaving them out together would
-    flatten the fit. So they leave singly if the target takes few values, and either
-    the point has several outcomes or every feature takes few values.
-    """
-    singly = 1.0 - (unit / keys.weights if unit else 1.0 / keys.counts)
-    if not singly.any() or not (classes or _few_values(keys.values)):
-        return np.zeros(len(keys))
-    if _few_values(keys.points):
-        return singly
-    same_point = ~differs_from_previous(keys.points)
-    return singly * (np.append(same_point, False) | np.append(False, same_point))
-
-
-def _few_values(columns: Array) -> bool:
-    return all(len(np.unique(column)) <= _FEW_VALUES for column in columns.T)
-
-
-def _near_copies(keys: Keys, spread: Array) -> Array | None:
-    """Label the rows that differ only by rounding or in an identifier, if many do."""
+def near_copies(
+    keys: Keys, spread: Array, categorical: Collection[int], classes: bool
+) -> Array | None:
+    """Label the keys that differ only by rounding or in an identifier, if many do."""
     # Whole numbers that never repeat may be identifiers, so look without them too.
     used = spread > 0
     few = keys.points[sample(len(keys), 20_000)]
@@ -79,7 +47,18 @@ def _near_copies(keys: Keys, spread: Array) -> Array | None:
             links = sparse.coo_matrix(
                 (np.ones(len(first)), (first, second)), (len(x), len(x))
             )
-            return connected_components(links, directed=False)[1].astype(np.intp)
+            groups = connected_components(links, directed=False)[1].astype(np.intp)
+            _, first = np.unique(groups, return_index=True)
+            alike = first[groups]
+            merged, _ = merge_rows(
+                np.where(columns, keys.points[alike], 0.0),
+                keys.values[alike],
+                keys.weights,
+            )
+            # Beside an identifier, the rows of discrete data still coincide by nature.
+            draws = count_draws(merged, merged.counts, categorical, classes)
+            natural = (draws - 1).sum() > (merged.counts - 1).sum() / 2
+            return None if natural else groups
     return None
 
 

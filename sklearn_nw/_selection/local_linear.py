@@ -128,7 +128,7 @@ def learn_linear(
         error, by_logs, by_alpha = error_at(logs, alpha * np.exp(point[-1]))
         workers.say(f"local linear bandwidths: leave-one-out error {error:.5f}")
         cost, by_penalty = equal_relevance_penalty(
-            spread / start / np.exp(logs), len(validation.queries)
+            spread / start / np.exp(logs), validation.n_draws
         )
         gradient = np.append(by_logs, by_alpha) / (error + validation.floor)
         gradient[:-1] += by_penalty

@@ -23,7 +23,7 @@ _FEW_ROWS = 10.0
 """The rows that a value needs before they can stand without the others."""
 
 
-def equal_relevance_penalty(relevance: Array, n_rows: int) -> tuple[float, Array]:
+def equal_relevance_penalty(relevance: Array, n_rows: float) -> tuple[float, Array]:
     """Return a light penalty on unequal bandwidths, and its slope by their logarithms.
 
     ``relevance`` is spread over bandwidth. The penalty fades as rows are added.
@@ -78,9 +78,12 @@ class BandwidthChainRule:
 def _steps(validation: ValidationSet) -> tuple[Array, Array]:
     """Return each feature's usual step between values, and its rows off the mode."""
     steps, unusual = np.zeros((2, validation.keys.points.shape[1]))
+    draws = validation.exclusion.draws
     for j, column in enumerate(validation.keys.points.T):
-        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        seen = ~np.isnan(column)
+        values, place = np.unique(column[seen], return_inverse=True)
         if len(values) > 1:
+            counts = np.bincount(place, draws[seen])
             steps[j] = np.median(np.diff(values))
             unusual[j] = counts.sum() - counts.max()
     for j, feature in validation.metric.non_euclidean.items():
@@ -113,7 +116,7 @@ def learn_per_feature(
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
         gradient *= free * np.exp(-2 * logs) / (error + validation.floor)
         cost, by_penalty = equal_relevance_penalty(
-            used / np.exp(logs), len(validation.queries)
+            used / np.exp(logs), validation.n_draws
         )
         return np.log(error + validation.floor) + cost, gradient + by_penalty
 

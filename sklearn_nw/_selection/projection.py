@@ -64,7 +64,7 @@ def _descend(
     anchor: Array,
     workers: Workers,
 ) -> tuple[Array, float]:
-    held_out = points[validation.held_out]
+    held_out, n_rows = points[validation.held_out], validation.exclusion.draws.sum()
 
     def objective(flat: Array) -> tuple[float, Array]:
         matrix = flat.reshape(start.shape)
@@ -83,12 +83,10 @@ def _descend(
         workers.say(f"linear map: leave-one-out error {error:.5f}")
         apart = matrix - anchor
         moved = _FREE_MOVE + np.mean(apart**2)
-        value = np.log(error + validation.floor) + apart.size / len(points) * np.log(
+        value = np.log(error + validation.floor) + apart.size / n_rows * np.log(
             moved / _FREE_MOVE
         )
-        gradient = gradient / (error + validation.floor) + 2 * apart / (
-            moved * len(points)
-        )
+        gradient = gradient / (error + validation.floor) + 2 * apart / (moved * n_rows)
         return value, gradient.ravel()
 
     flat, value = descend(objective, start.ravel(), 60, 1e-4)

@@ -21,6 +21,7 @@ from .line_search import (
     zoom_grid_search,
 )
 from .local_linear import learn_linear
+from .loss import LogLoss
 from .per_feature import learn_per_feature, widened_for_rare_values
 from .starts import Descent, Starts
 from .validation_set import ValidationSet
@@ -79,6 +80,8 @@ class Search:
             choice, settled = self._ratios(np.asarray(choice.bandwidth))
         if not settled:
             choice = self._own_width(choice.bandwidth)
+        if isinstance(self.validation.loss, LogLoss) and self._factor_matters:
+            choice = self._widened_for_luck(choice, self.validation.loss.nat)
         choice = self._against_all_rows(choice)
         return self._with_importances(choice)
 
@@ -129,12 +132,28 @@ class Search:
     def span(self, bandwidth: Bandwidth) -> Hyperparameters:
         """Learn the span, and the ridge with it."""
         error = self._width_error(self._few_held_out(), bandwidth, SpanError)
+        if np.isnan(error(0.0)):  # no row can be predicted from another
+            return Hyperparameters(bandwidth, self.alpha or 0.0, span=1.0)
         # The key on the edge has no weight, and the others must outnumber the terms.
         n_terms = self._terms(bandwidth, self.degree).size if self.degree else 0
-        low = min(np.log((n_terms + 3) / len(self.validation.keys)), 0.0)
+        low = min(np.log((n_terms + 3) / self.validation.keys.n_rows), 0.0)
         log = grid_search(error, low + GRID_STEP, 2 * GRID_STEP, GRID_STEP)
         log = max(refine_minimum(error, log, GRID_STEP / 2, GRID_STEP), low)
         return self._choice(error, log)._replace(span=error.window_at(log).span)
+
+    def _widened_for_luck(self, choice: Hyperparameters, nat: float) -> Hyperparameters:
+        """Widen until the log loss is no lower than luck alone could have made it.
+
+        Enough widths can part any classes. The windows then shrink until a new row that
+        falls between them gets a share of 0 for its own. By Akaike's rule, each ratio
+        that was tuned takes one nat off the rows' total loss.
+        """
+        pilot = self.validation.subset(self.pilot_size)
+        error = self._width_error(pilot, choice.bandwidth)
+        luck, log = nat * (self._n_features - 1) / pilot.n_draws, 0.0
+        while log < 1 and error(log + 0.1) < luck:
+            log += 0.1
+        return self._choice(error, log)
 
     def _with_importances(self, choice: Hyperparameters) -> Hyperparameters:
         relevance = self.spread / choice.bandwidth
@@ -158,7 +177,7 @@ class Search:
             terms = self._terms(widths, 1)
             # The descent sums terms² columns, which is too slow beyond 40 terms.
             if (
-                terms.size < min(40, len(pilot.keys))
+                terms.size < min(40, pilot.n_draws)
                 and not terms.local_coordinates.wraps
             ):
                 choice, degree = self._linear_ratios(descent), 1

@@ -32,15 +32,25 @@ def _silverman(column: Array) -> float:
     )
 
 
-def _spreads(points: Array, kinds: Kinds, measure: Callable[[Array], float]) -> Array:
+def _spreads(
+    points: Array,
+    kinds: Kinds,
+    measure: Callable[[Array], float],
+    draws: Array | None = None,
+) -> Array:
     """Measure each column's observed cells; 0 means that it tells no rows apart."""
-    features = describe_features(points, np.ones(len(points)), kinds)
+    draws = np.ones(len(points)) if draws is None else draws
+    features = describe_features(points, draws, kinds)
     return np.array([feature.spread(measure) for feature in features])
 
 
-def robust_spread(points: Array, kinds: Kinds) -> Array:
-    """Return a standard deviation per column that outliers cannot inflate."""
-    return _spreads(points[sample(len(points), 50_000)], kinds, _robust)
+def robust_spread(points: Array, kinds: Kinds, draws: Array | None = None) -> Array:
+    """Return a standard deviation per column that outliers cannot inflate.
+
+    ``draws`` are the rows that each point stands for.
+    """
+    few = sample(len(points), 50_000)
+    return _spreads(points[few], kinds, _robust, None if draws is None else draws[few])
 
 
 def rule_of_thumb(rule: str, points: Array, kinds: Kinds) -> Array:

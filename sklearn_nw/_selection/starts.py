@@ -24,6 +24,8 @@ from .width_error import WidthError, factor_range
 _CLEARLY = 0.97
 """Another start must lower the error to this share, or its gain may be luck."""
 
+_NOTHING_FOUND = 0.95
+"""An error above this share of a constant's."""
 
 _STEP_COST, _FEWEST_HELD_OUT = 4e8, 1400
 """A step of the descent holds out as many rows as fit into this many multiplications,
@@ -58,6 +60,12 @@ class Starts:
                     best,
                     self._descend(drawn_in, widened_for_rare_values(all_rows, start)),
                 )
+        if pilot.classes and best.error > _NOTHING_FOUND:
+            # Until the useless features are out, the log loss can prefer a window so
+            # wide that the descent sees no slope. So start below Scott's rule too.
+            factor = 0.7 * pilot.n_draws ** (-1 / (np.count_nonzero(spread) + 4))
+            start = np.where(spread > 0, factor * spread, np.inf)
+            best = _better(best, self._descend(pilot, start))
         # These seldom win, so they must do so before any descent.
         starts: list[Array | None] = [narrow]
         if (wide > 2 * narrow).any():

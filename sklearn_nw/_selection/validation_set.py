@@ -12,7 +12,7 @@ from .._metrics.features import varies
 from .._utils.arrays import Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
-from .loss import SquaredError
+from .loss import LogLoss, SquaredError
 
 _STRAY_FOR_MEAN, _STRAY_FOR_POLYNOMIAL = 1e5, 30.0
 """How many usual deviations from the median make a cell a stray. A mean copes until the
@@ -33,6 +33,8 @@ class ValidationSet:
     loss: SquaredError = field(default_factory=SquaredError)
     held_out: Index = field(default_factory=lambda: slice(None))
     """The keys that are predicted."""
+    chances: Array | float = 1.0
+    """Each one's chance of being held out, up to a common factor."""
     strays: Array | None = None
     """Which keys lie so far out, as a fill value does, that they are never held out."""
 
@@ -46,8 +48,16 @@ class ValidationSet:
             keys.values, capped(weights, exclusion), together=classes
         )
         y_scale = ratio(np.ptp(values, axis=0), np.ptp(keys.values, axis=0))
-        posed = Keys(keys.points, values, weights, np.ones_like(keys.counts))
+        counts = np.minimum(exclusion.draws.round(), keys.counts).astype(np.intp)
+        posed = Keys(keys.points, values, weights, counts)
         return cls(posed, metric, exclusion, y_scale, classes)
+
+    def with_log_loss(self) -> ValidationSet:
+        """Score class indicators by the log loss, and leave any other values be."""
+        if not self.classes:
+            return self
+        rates = ratio(-self.keys.values.min(axis=0), self.y_scale)
+        return replace(self, loss=LogLoss(rates, self.y_scale))
 
     def without_strays(self, degree: int = 0) -> ValidationSet:
         """Stop scoring the keys outside the data, whose errors would swamp the rest."""
@@ -80,13 +90,27 @@ class ValidationSet:
 
     def holding_out(self, size: int) -> ValidationSet:
         """Keep every key, and hold out at most ``size`` of them."""
-        if self.strays is not None:
-            scored = np.flatnonzero(~self.strays)
-            return replace(self, held_out=scored[sample(len(scored), size)])
-        everything = len(self.keys) <= size
-        return replace(
-            self, held_out=slice(None) if everything else sample(len(self.keys), size)
+        if self.strays is None and len(self.keys) <= size:
+            return replace(self, held_out=slice(None), chances=1.0)
+        scored = np.arange(len(self.keys))
+        scored = scored if self.strays is None else scored[~self.strays]
+        if len(scored) <= size or not isinstance(self.loss, LogLoss):
+            return replace(
+                self, held_out=scored[sample(len(scored), size)], chances=1.0
+            )
+        # A rare class has most of the log loss in few rows, so draw as many of each
+        # class, and weigh them back (priority sampling, Duffield et al., 2007).
+        values, rng = self.keys.values[scored], np.random.default_rng(0)
+        _, label, counts = np.unique(
+            (values > 0) @ 2.0 ** -np.arange(values.shape[1]),
+            return_inverse=True,
+            return_counts=True,
         )
+        priorities = rng.random(len(scored)) * counts[label]
+        limit = np.partition(priorities, size)[size]
+        chosen = priorities < limit
+        chances = np.minimum(limit / counts[label[chosen]], 1.0)
+        return replace(self, held_out=scored[chosen], chances=chances)
 
     def with_points(self, points: Array) -> ValidationSet:
         keys = replace(self.keys, points=points)
@@ -109,7 +133,13 @@ class ValidationSet:
         weights = capped(
             self.keys.weights[self.held_out], self.exclusion.take(self.held_out)
         )
+        weights = weights / self.chances
         return weights / weights.sum()
+
+    @cached_property
+    def n_draws(self) -> float:
+        """The independent rows behind the error."""
+        return float(self.exclusion.draws[self.held_out].sum())
 
     @property
     def floor(self) -> float:
@@ -118,7 +148,7 @@ class ValidationSet:
         Otherwise a perfect fit is a bottomless pit. Classes often separate by luck,
         so for them it is the error of a few wrong rows.
         """
-        return 5 / len(self.targets) if self.classes else 1e-6
+        return 5 / self.n_draws if self.classes else 1e-6
 
     def error(self, predictions: Array, rows: Index = slice(None)) -> float:
         """Return these rows' part of the mean loss; the targets have variance 1."""

@@ -3,6 +3,11 @@
     weight = (1 - (r / 6 m)²)²  for |r| < 6 m,  and 0 beyond,
 
 where m is the median absolute residual.
+
+That takes every large residual for an outlier. But where a window loses most of its
+weight, the fit is at fault: it lags a steep stretch, or one wild row has dragged it off
+the rest. Rejecting those rows would make it worse at each step. So they get a second
+hearing, against the median and the scatter of the rows around them (Hampel's filter).
 """
 
 from __future__ import annotations
@@ -11,14 +16,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._utils.arrays import Array, evenly_spaced
+from .._utils.arrays import Array, evenly_spaced, ratio
 from .._utils.threads import Workers
+from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
 from ..kernels import biweight
-from .mean import Smoother
+from .mean import Attention, Smoother
 
 CUT_OFF = 6.0
 """In median absolute residuals: four standard deviations of normal noise."""
+
+_FEWEST_AROUND = 7
+"""The rows in a second hearing. Their median withstands three outliers, and more would
+lag the end of a steep curve."""
 
 
 def weighted_median(values: Array, weights: Array) -> Array:
@@ -33,9 +43,8 @@ def weighted_median(values: Array, weights: Array) -> Array:
     )
 
 
-def bisquare(residuals: Array, keys: Keys) -> Array | None:
-    """Return each key's least weight over the targets, or None for a perfect fit."""
-    sizes = np.abs(residuals)
+def _limits(sizes: Array, keys: Keys) -> Array:
+    """Return 6 m for each target, or infinity where the fit is perfect."""
     limit = CUT_OFF * weighted_median(sizes, keys.weights)
     # Residuals that are mostly rounding errors say nothing of outliers. R compares with
     # their mean instead, so that one huge value turns its steps off.
@@ -44,9 +53,45 @@ def bisquare(residuals: Array, keys: Keys) -> Array | None:
     noisy = limit > 1e-9 * spread + 1e-14 * np.quantile(
         np.abs(few), 0.9, axis=0, method="lower"
     )
-    if not noisy.any():
-        return None
-    return biweight((sizes[:, noisy] / limit[noisy]).max(axis=1))
+    return np.where(noisy, limit, np.inf)
+
+
+def _second_hearing(
+    smoother: Smoother, weights: Array, limits: Array, workers: Workers
+) -> Array:
+    """Return the weights, raised for rows that agree with the rows around them."""
+    keys, window = smoother.keys, smoother.window
+    suspects = np.flatnonzero(weights < 0.5)
+    if not len(suspects):
+        return weights
+    queries = Queries(window.metric.as_queries(keys.points[suspects]))
+    kept, norms = Smoother(
+        replace(keys, values=weights[:, None]), window, "nearest", smoother.algorithm
+    ).predict_with_norms(queries, 1 / keys.counts, workers)
+    failed = kept[:, 0] < 0.5
+    if not failed.any():
+        return weights
+    # As many rows as a window holds, so that a run of outliers does not clear itself.
+    n_around = max(round(np.median(norms[failed] ** -2.0)), _FEWEST_AROUND)
+    around = replace(window, kernel=CONSTANT, n_neighbors=n_around, span=None)
+
+    def median_and_scatter(_: Smoother, attention: Attention) -> Array:
+        result = np.empty((len(attention.weights), 2, len(limits)))
+        values = keys.values[attention.keys]
+        for out, shares in zip(result, attention.weights):
+            near, shares = values[shares > 0], shares[shares > 0]
+            out[0] = weighted_median(near, shares)
+            out[1] = weighted_median(np.abs(near - out[0]), shares)
+        return result
+
+    found = Smoother(keys, around, "mean", smoother.free_algorithm).per_query(
+        queries.take(failed), median_and_scatter, (2, len(limits)), workers
+    )
+    heard, weights = suspects[failed], weights.copy()
+    apart = np.abs(keys.values[heard] - found[:, 0])
+    sizes = ratio(apart, np.maximum(CUT_OFF * found[:, 1], limits)).max(axis=1)
+    weights[heard] = np.where(sizes < 1, 1.0, weights[heard])
+    return weights
 
 
 def reweighted(smoother: Smoother, robustness: Array) -> Smoother:
@@ -60,7 +105,9 @@ def reweighted(smoother: Smoother, robustness: Array) -> Smoother:
     return replace(smoother, keys=replace(smoother.keys, weights=weights))
 
 
-def robustness_weights(smoother: Smoother, n_steps: int, workers: Workers) -> Array:
+def robustness_weights(
+    smoother: Smoother, n_steps: int, second_hearing: bool, workers: Workers
+) -> Array:
     """Return each key's weight after that many steps."""
     keys, robustness = smoother.keys, np.ones(len(smoother.keys))
     queries = Queries(smoother.window.metric.as_queries(keys.points))
@@ -68,8 +115,14 @@ def robustness_weights(smoother: Smoother, n_steps: int, workers: Workers) -> Ar
     for step in range(n_steps):
         workers.say(f"robustness step {step + 1} of {n_steps}")
         fitted = reweighted(smoother, robustness).predict(queries, workers.quiet())
-        weights = bisquare(keys.values - fitted, keys)
-        if weights is None or not weights.any():
+        sizes = np.abs(keys.values - fitted)
+        limits = _limits(sizes, keys)
+        if np.isinf(limits).all():
+            break
+        weights = biweight((sizes / limits).max(axis=1))
+        if second_hearing:
+            weights = _second_hearing(smoother, weights, limits, workers.quiet())
+        if not weights.any():
             break
         robustness = weights
     return robustness

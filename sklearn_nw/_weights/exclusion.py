@@ -60,6 +60,11 @@ class Exclusion(ABC):
     """The share of each query's own key that stays."""
 
     @property
+    def draws(self) -> Array:
+        """The independent rows that each query stands for, of which one is left out."""
+        return 1 / (1 - self.self_weight_fraction)
+
+    @property
     @abstractmethod
     def units(self) -> Array:
         """A number for each query, shared by those that are left out together."""

@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._estimators.persistence import all_or_nothing
+from .._estimators.persistence import PublicModule, all_or_nothing
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._metrics.resolve import metric_name, needs_rows
 from .._model.choosing import choose
@@ -54,6 +54,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     array([31.5])
     """
 
+    __module__ = PublicModule(__name__)
     _model: ShardedModel
 
     def __sklearn_tags__(self) -> Tags:

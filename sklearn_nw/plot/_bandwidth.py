@@ -25,7 +25,8 @@ class BandwidthDisplay:
     widths : ndarray
         The bandwidths tried; with one per feature, the common factors on them.
     errors : ndarray
-        The leave-one-out error at each, as a share of the variance of y.
+        The leave-one-out error at each, over that of a constant: the squared error, or
+        for classes the log loss.
     chosen : float
         The model's own width.
     width_label : str
@@ -108,7 +109,7 @@ class BandwidthDisplay:
         )
         ax.set(
             xlabel=plain(self.width_label) + f" ({unit})" * bool(unit),
-            ylabel="leave-one-out error\n/ variance of y",
+            ylabel="leave-one-out error\n/ that of a constant",
         )
         ax.xaxis.set_major_formatter("{x:g}")
         ax.legend()

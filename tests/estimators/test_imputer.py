@@ -1,8 +1,12 @@
+import datetime as dt
+import subprocess
+import sys
 from datetime import date, datetime, time, timezone
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
@@ -152,3 +156,35 @@ def test_types_and_zones_survive_a_change_of_library_and_an_empty_column():
     for rows in (frame, frame.with_columns(day=None), frame.to_pandas()[1:2]):
         filled = imputer.transform(rows)
         assert (str(filled.day.dt.tz), filled.x.dtype) == ("Asia/Tokyo", float)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        (pa.date64(), [dt.date(2025, 1, day) for day in (1, 2, 3)]),
+        (pa.time32("s"), [dt.time(hour) for hour in (1, 2, 3)]),
+        (pa.time32("ms"), [dt.time(hour) for hour in (1, 2, 3)]),
+    ],
+)
+def test_arrow_times_keep_their_type(kind, cells):
+    X = pa.table({"t": pa.array([cells[0], None, cells[2]], kind), "x": [0.0, 1, 2]})
+    filled = Imputer(bandwidth=1).fit_transform(X)["t"]
+    assert (filled.type, filled.to_pylist()) == (kind, cells)
+
+
+def test_an_enum_gains_the_level_that_fills_it():
+    imputer = Imputer(bandwidth=0.1).fit(pl.DataFrame({"a": ["u", "v"], "x": [0.0, 1]}))
+    X = pl.DataFrame({"a": pl.Series(["u", None], dtype=pl.Enum(["u"])), "x": [0.0, 1]})
+    assert imputer.transform(X)["a"].to_list() == ["u", "v"]
+
+
+def test_output_that_needs_pyarrow_says_so():
+    program = """if True:
+        import sys
+        sys.modules["pyarrow"] = None
+        import polars, sklearn_nw
+        imputer = sklearn_nw.NadarayaWatsonImputer().set_output(transform="pandas")
+        imputer.fit_transform(polars.DataFrame({"a": ["u", None], "x": [0.0, 1]}))
+    """
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True)
+    assert b"or give X as a pandas frame" in result.stderr.splitlines()[-1]

@@ -1,8 +1,10 @@
 import inspect
 import pickle
 import pickletools
+from importlib import import_module
 
 import pytest
+import skops.io
 from numpy.testing import assert_array_equal
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
@@ -65,3 +67,15 @@ def test_calibration_is_stored_once_it_is_computed(data, capsys):
     assert_array_equal(loaded.predict_interval(Q), before[0])
     assert_array_equal(loaded.predict_quantiles(Q, [0.2, 0.7]), before[1])
     assert "leave-one-out error" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_skops_names_the_public_class_and_reads_the_private_name(kind, data):
+    X, y, _, Q = data
+    model, public = kind().fit(X, y > 0), f"sklearn_nw.{kind.__name__}"
+    payload = skops.io.dumps(model)
+    assert_array_equal(skops.io.loads(payload, [public]).predict(Q), model.predict(Q))
+    assert pickle.loads(pickle.dumps(kind)) is kind
+    # Files of format 2 name the class by the module that defines it.
+    module = f"sklearn_nw._estimators.{kind.__name__[14:].lower()}"
+    assert getattr(import_module(module), kind.__name__) is kind

@@ -19,6 +19,7 @@ from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 from tests.estimators.test_pickle import assert_only_public_names
 
 FOLDER = Path(__file__).with_name("pickles")
+RELEASED = [1, 2]
 X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
 Y = X[:, 0] + X[:, 1] ** 2
 TABLE = pd.DataFrame(
@@ -66,7 +67,7 @@ CASES = {
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_released_pickles_load_and_answer_as_they_did(version):
     payload = (FOLDER / f"format_{version}.pkl").read_bytes()
     assert_only_public_names(payload)
@@ -83,6 +84,12 @@ def test_released_pickles_load_and_answer_as_they_did(version):
                 model.predict_interval(rows),
                 clone(model).fit(rows, Y).predict_interval(rows),
                 rtol=0.2,
+            )
+        if name in ("plain", "ticks", "robust groups"):
+            groups = {"groups": np.arange(12) // 2} if "groups" in name else {}
+            again = clone(model).fit(rows, Y, **groups)
+            assert_allclose(
+                model.summary().cv_score, again.summary().cv_score, atol=1e-6
             )
         assert clone(model).get_params() == fresh.get_params()
 

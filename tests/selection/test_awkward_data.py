@@ -57,7 +57,8 @@ def copied(X, y, Q, how):
         again = [a.astype("f4") if how == "float32" else a.round(5) for a in (X, y)]
         return np.r_[X, again[0]], np.r_[y, again[1]], Q
     frame = pd.DataFrame(np.r_[X, X, Q], columns=["a", "b"])
-    frame.insert(0, "id", [f"row{i}" if how == "label" else i for i in range(1500)])
+    labels = pd.Categorical([f"row{i}" for i in range(1500)])
+    frame.insert(0, "id", labels if how == "label" else range(1500))
     return frame[:1000], np.r_[y, y], frame[1000:]
 
 

@@ -90,3 +90,10 @@ def test_what_it_cannot_serve_is_refused_and_smooth_keeps_loo(settings, rng):
     assert_allclose(smooth(x, y, **settings), smooth(x, y, bandwidth="loo", **settings))
     with pytest.raises(ValueError, match="'correlated' needs a regressor"):
         Classifier(bandwidth="correlated").fit(x[:, None], y > 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_jump_is_not_taken_for_correlated_noise(seed):
+    x = np.linspace(0, 10, 300)[:, None]
+    y = 10 * (x[:, 0] > 8) + np.random.default_rng(seed).normal(0, 0.1, 300)
+    assert Regressor().fit(x, y).score(x, y) > 0.99

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
+from sklearn.datasets import load_wine
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonProjection as Projection
@@ -141,6 +144,7 @@ CATEGORY, CYCLE = {"categorical_features": [2]}, {"period": {0: 2.5}}
     ("module", "model", "gaps"),
     [
         (projection, Projection(2), 0),
+        (per_feature, Classifier(**CATEGORY), 0.15),
         *(
             (per_feature, Regressor(**kinds), gaps)
             for kinds in ({}, CATEGORY, CYCLE, CATEGORY | CYCLE)
@@ -168,7 +172,7 @@ def test_analytic_gradient_equals_finite_differences(
         return start, 0.0
 
     monkeypatch.setattr(module, "descend", compare)
-    model.fit(X, np.c_[y, y**2], w)
+    model.fit(X, y.round() if isinstance(model, Classifier) else np.c_[y, y**2], w)
     assert_allclose(*seen[-1], atol=1e-5)
 
 
@@ -177,3 +181,37 @@ def test_useless_discrete_features_are_ignored_beside_a_sharp_one(listed, rng):
     X = np.c_[rng.random(800), rng.integers(0, 2, 800), rng.integers(0, 3, 800)]
     y = np.sin(20 * X[:, 0]) + rng.normal(0, 0.2, 800)
     assert Regressor(categorical_features=listed).fit(X, y).bandwidth_[1:].min() > 0.7
+
+
+@pytest.mark.parametrize("settings", [{}, {"degree": 1}, {"robust_steps": 1}])
+def test_a_span_learned_from_one_row_predicts_it(settings):
+    model = Regressor("tricube", span="loo", **settings).fit([[0.0]], [1.0])
+    assert_allclose(model.predict(column(0, 5)), 1)
+
+
+def test_the_classifiers_width_minimises_the_log_loss(rng):
+    x = rng.normal(size=(300, 1))
+    y = rng.random(300) < 1 / (1 + np.exp(-4 * x[:, 0]))
+
+    def left_out_loss(width):
+        weights = np.exp(-0.5 * ((x - x.T) / width) ** 2) * (1 - np.eye(300))
+        return log_loss(y, (weights @ y / weights.sum(axis=1)).clip(0, 1))
+
+    best = min(map(left_out_loss, np.geomspace(0.05, 2, 60)))
+    assert left_out_loss(Classifier().fit(x, y).bandwidth_) < 1.002 * best
+
+
+def test_classes_that_separate_get_no_wild_probabilities():
+    X, y = load_wine(return_X_y=True)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    shares = cross_val_predict(Classifier(), X, y, cv=folds, method="predict_proba")
+    assert log_loss(y, shares) < 0.2
+
+
+def test_a_rare_class_is_held_out_whole_and_weighed_back(rng):
+    X, y = rng.normal(size=(3000, 2)), np.arange(3000) < 60
+    rows = Classifier(bandwidth=1).fit(X, y)._model.training.search_validation
+    few = rows.holding_out(500)
+    rare = few.targets[:, 1] > 0
+    assert (len(rare), rare.sum()) == (500, 60)
+    assert few.shares[rare].sum() == pytest.approx(0.02, rel=0.15)

@@ -1,0 +1,104 @@
+"""Scores on rows that nothing was learned from.
+
+Leaving a row out of the sum is not enough once widths were tuned on it. So the whole
+fit is repeated without each fold, and judged by that fold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import r2_score
+
+from .._utils.arrays import EPSILON, Array, ratio, sample
+from .training import Training
+
+_FOLDS = 5
+
+_SCORED = 5000
+"""The rows that place a score to about 0.01. Further folds are not refitted."""
+
+
+class Scores(NamedTuple):
+    score: float
+    """R², or accuracy."""
+    log_loss: float | None
+
+
+def score_estimates(
+    estimates: Array, targets: Array, weights: Array, classes: bool
+) -> Scores:
+    """Score estimates of the value columns. For classes, the targets number them."""
+    weights = weights / weights.max()
+    if classes:
+        shares = estimates[np.arange(len(targets)), targets].clip(EPSILON, 1.0)
+        return Scores(
+            float(np.average(estimates.argmax(axis=1) == targets, weights=weights)),
+            float(np.average(-np.log(shares), weights=weights)),
+        )
+    # In units of the targets' size, so that no square overflows or vanishes.
+    size = np.abs(targets).max(axis=0)
+    targets, estimates = ratio(targets, size), ratio(estimates, size)
+    return Scores(float(r2_score(targets, estimates, sample_weight=weights)), None)
+
+
+def cross_validate(
+    training: Training,
+    targets: Array,
+    refit_and_predict: Callable[[Training, Array], Array],
+) -> Scores:
+    """Pool the estimates that refits give for the rows that they did not see."""
+    classes = training.settings.classes
+    held_out = _deal(training, targets if classes else np.zeros(len(targets)))
+    in_order = training.some_rows(len(targets))
+    rows, weights, estimates, n_scored = [], [], [], 0
+    for fold in held_out.T:
+        if not fold.any() or n_scored >= _SCORED:
+            continue
+        scored = in_order[fold[in_order] > 0]
+        scored = scored[sample(len(scored), _SCORED)]
+        others = training.with_weights(training.given_weights - fold)
+        estimates.append(refit_and_predict(others, scored))
+        rows.append(scored)
+        n_scored += len(scored)
+        weights.append(fold[scored])
+    return score_estimates(
+        np.concatenate(estimates),
+        targets[np.concatenate(rows)],
+        np.concatenate(weights),
+        classes,
+    )
+
+
+def _deal(training: Training, strata: Array) -> Array:
+    """Return the weight that each row has in each fold, whatever order they came in.
+
+    What the search leaves out together stays together: a subject, or a pasted row.
+    """
+    rng, weights = np.random.default_rng(0), training.given_weights
+    rows = training.some_rows(len(weights))
+    key, counts = training.key_of_row[rows], training.keys.counts
+    if training.groups is not None:
+        units, tallied = training.groups[rows], rows[:0]
+    else:
+        exclusion = training.validation_keys[2]
+        draws = exclusion.draws.round()[key]
+        place = np.arange(len(rows)) - (counts.cumsum() - counts)[key]
+        draw = place * np.minimum(draws, counts[key]) // counts[key]
+        units = exclusion.units[key] * len(rows) + draw.astype(np.intp)
+        tallied = rows[draws > counts[key]]
+    _, first, units = np.unique(units, return_index=True, return_inverse=True)
+    if len(first) == 1:  # nothing but copies of one row
+        first = units = np.arange(len(rows))
+    # The units go round the folds in a random order, class by class.
+    luck = rng.random(len(rows))[first]
+    folds = np.argsort(np.lexsort([luck, strata[rows[first]]])) % _FOLDS
+    held_out = np.zeros((len(weights), _FOLDS))
+    held_out[rows, folds[units]] = weights[rows]
+    # A weight that counts draws is dealt as they would be.
+    held_out[tallied] = rng.multinomial(
+        weights[tallied].astype(np.int64), np.full(_FOLDS, 1 / _FOLDS)
+    )
+    return held_out
