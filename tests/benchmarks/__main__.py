@@ -5,6 +5,7 @@ from importlib import import_module
 
 SECTIONS = [
     "heads",
+    "wide",
     "accuracy",
     "tables",
     "intervals",
