@@ -17,7 +17,7 @@ extensions = [
 ]
 exclude_patterns = ["_build"]
 html_theme = "furo"
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 napoleon_use_ivar = True

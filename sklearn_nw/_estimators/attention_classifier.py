@@ -8,11 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from .._heads.probabilities import ClassHeadsModel, learn_factors
-from .._model.training import Training
 from .._tables.targets import class_weighted, read_classes, require_target
 from .._utils.arrays import Array
-from .._utils.threads import serial_blas
 from .._utils.validation import check_fits_in_memory
 from .heads import HeadsEstimator
 from .persistence import PublicModule, all_or_nothing
@@ -22,14 +19,16 @@ class AttentionClassifier(ClassifierMixin, HeadsEstimator):
     """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
 
     The trend, the attention on its residuals and the attention on each class's rows are
-    combined by the three factors that give the least leave-one-out log loss.
+    combined by the factors that give the least log loss on rows that were held out.
 
     Parameters
     ----------
     n_heads : int, default=4
-        How many embeddings are learned, each from its own random start.
+        How many heads are learned. Each leaves one fold of the rows out, and is judged
+        by it. A single head leaves out a fifth.
     max_iter : int or "auto", default="auto"
-        The steps that each head takes. ``"auto"`` is 100, or 250 above 2,000 rows.
+        The steps that each head takes, of which its fold picks the best. ``"auto"`` is
+        50 + 1.5 √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
         category, string and boolean columns.
@@ -120,17 +119,8 @@ class AttentionClassifier(ClassifierMixin, HeadsEstimator):
             "A matrix of class indicators", shape, 12, "Use NadarayaWatsonClassifier."
         )
         weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
-        self._fit(X, np.eye(shape[1])[codes], weights, groups, classes=True)
+        self._fit(X, np.eye(shape[1])[codes], weights, groups, loss="log")
         return self
-
-    def _model_on(self, training: Training) -> ClassHeadsModel:
-        state = self._state
-        model = ClassHeadsModel(training, state["ignored"], state["fit"])
-        if "factors" not in state:
-            with serial_blas():
-                state["factors"] = learn_factors(model, self._workers)
-        model.factors = state["factors"]
-        return model
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Estimate the probability of each class, in the order of ``classes_``.
@@ -163,7 +153,7 @@ class AttentionClassifier(ClassifierMixin, HeadsEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def predict_trend(self, X: ArrayLike) -> Array:
-        """Return each class's additive trend. Rows sum to 1, but may leave [0, 1].
+        """Return each class's trend. Rows sum to 1, but may leave [0, 1].
 
         Parameters
         ----------

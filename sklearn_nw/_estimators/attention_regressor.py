@@ -10,13 +10,13 @@ from sklearn.utils import column_or_1d
 
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_levels
+from .._utils.validation import check_choice, check_levels
 from .heads import HeadsEstimator
 from .persistence import PublicModule, all_or_nothing
 
 
 class AttentionRegressor(RegressorMixin, HeadsEstimator):
-    """An additive trend, plus multi-head attention over its training residuals.
+    """A smooth trend, plus multi-head attention over its training residuals.
 
     ::
 
@@ -24,14 +24,20 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         f(q) = g(q) + sum_i a_i(q) (y_i - g(x_i))
 
     The trend g and each head's embedding e are learned. It needs no tuning, scaling or
-    encoding, and every prediction points to the rows behind it.
+    encoding, and every prediction points to the rows behind it. If no training target
+    is negative, no prediction or interval is.
 
     Parameters
     ----------
     n_heads : int, default=4
-        How many embeddings are learned, each from its own random start.
+        How many heads are learned. Each leaves one fold of the rows out, and is judged
+        by it. A single head leaves out a fifth.
+    loss : {"squared_error", "poisson"}, default="squared_error"
+        ``"poisson"`` is for a target that is never negative, such as a count or a cost.
+        It predicts a positive mean, on which the features act as factors.
     max_iter : int or "auto", default="auto"
-        The steps that each head takes. ``"auto"`` is 100, or 250 above 2,000 rows.
+        The steps that each head takes, of which its fold picks the best. ``"auto"`` is
+        50 + 1.5 √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
         category, string and boolean columns.
@@ -69,6 +75,7 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         self,
         n_heads: int = 4,
         *,
+        loss: str = "squared_error",
         max_iter: int | str = "auto",
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
@@ -77,6 +84,7 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         verbose: int = 0,
     ) -> None:
         self.n_heads = n_heads
+        self.loss = loss
         self.max_iter = max_iter
         self.categorical_features = categorical_features
         self.period = period
@@ -111,7 +119,13 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         """
         require_target(self, y)
         values = column_or_1d(read_numbers(y), warn=True)[:, None]
-        self._fit(X, values, sample_weight, groups, classes=False)
+        check_choice("loss", self.loss, ("squared_error", "poisson"))
+        if self.loss == "poisson" and (values.min() < 0 or not values.any()):
+            raise ValueError(
+                "loss='poisson' needs a y that is never negative, and not all 0. Use "
+                "loss='squared_error'."
+            )
+        self._fit(X, values, sample_weight, groups, self.loss)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -130,7 +144,7 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         return self._model.predict(queries, self._workers)[:, 0]
 
     def predict_trend(self, X: ArrayLike) -> Array:
-        """Return the additive trend alone. It is flat beyond each feature's range.
+        """Return the trend alone, with its interactions. It is flat beyond the data.
 
         Parameters
         ----------
@@ -159,9 +173,10 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         """
         level = float(check_levels("coverage", coverage, most_axes=0))
         queries = self._queries(X)
-        return self._model.uncertainty(self._workers).prediction_interval(
+        ends = self._model.uncertainty(self._workers).prediction_interval(
             queries, level, self._workers
-        )[:, 0]
+        )
+        return ends[:, 0].clip(self._model.least)
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
         """Estimate quantiles of y, which never cross.
@@ -179,16 +194,19 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         """
         levels = check_levels("quantiles", quantiles, most_axes=1)
         queries = self._queries(X)
-        result = self._model.uncertainty(self._workers).quantiles(
-            queries, levels.ravel(), self._workers
+        result = (
+            self._model.uncertainty(self._workers)
+            .quantiles(queries, levels.ravel(), self._workers)
+            .clip(self._model.least)
         )
         return result[:, 0] if levels.ndim else result[:, 0, 0]
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group.
 
-        The trend comes from the other nine tenths of the rows. The embeddings have seen
-        them all, so the errors are a little smaller than those on new rows.
+        A row is answered by the one head that did not learn from it, so the errors are
+        a little larger than those on new rows. With ``n_heads=1``, only a fifth of the
+        rows have such a head, and the errors of the others are too small.
 
         Returns
         -------

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._heads.format_2 import from_format_2
 from .._heads.learning import learn_heads
 from .._heads.model import HeadsModel
+from .._model.scoring import Scores
 from .._model.settings import Settings
 from .._model.training import Training
 from .._tables.arguments import read_periods
@@ -45,7 +45,7 @@ class HeadsEstimator(Explained):
         return tags
 
     def _fit(
-        self, X: Any, values: Array, sample_weight: Any, groups: Any, classes: bool
+        self, X: Any, values: Array, sample_weight: Any, groups: Any, loss: str
     ) -> None:
         n_heads = check_count("n_heads", self.n_heads)
         n_steps = (
@@ -54,15 +54,24 @@ class HeadsEstimator(Explained):
             else check_count("max_iter, unless 'auto',", self.max_iter)
         )
         seed = check_random_state(self.random_state).randint(2**31 - 1)
-        X, schema = read_training(self, X)
+        X, schema = read_training(self, X, with_order=True)
         check_same_length(X, values)
         X, entries = _dense(X), full_schema(self, schema)
         periods = read_periods(self.period, entries, names_of(self))
         settings = Settings(
-            classes=classes, categorical=categories_in(entries), periods=periods
+            classes=loss == "log", categorical=categories_in(entries), periods=periods
         )
         weights = check_sample_weight(sample_weight, len(values))
         training = Training(X, values, weights, settings, read_groups(groups, weights))
+        # A column that is constant but for its gaps still tells rows apart, and so does
+        # an ordered label for each row.
+        gaps = np.isnan(training.keys.points)
+        ignored = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
+        ignored &= ["ranks" not in entry for entry in entries]
+        choices = loss, n_heads, n_steps, seed, self._workers
+        with serial_blas():
+            self._model = learn_heads(training, ignored, entries, *choices)
+        self.n_iter_ = self._model.fit["n_steps"]
         self._state = {
             "X": X,
             "schema": schema,
@@ -70,38 +79,24 @@ class HeadsEstimator(Explained):
             "weights": weights,
             "groups": training.groups,
             "settings": dict(vars(settings)),
+            "ignored": ignored,
+            "fit": self._model.fit,
             "calibration": None,
         }
-        self._learn(training, n_heads, n_steps, seed)
 
-    def _learn(
-        self, training: Training, n_heads: int, n_steps: int | None, seed: int
-    ) -> HeadsModel:
-        # A column that is constant but for its gaps still tells rows apart.
-        gaps = np.isnan(training.keys.points)
-        ignored = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
-        with serial_blas():
-            fit = learn_heads(
-                training.without(ignored)[0], n_heads, n_steps, seed, self._workers
-            )
-        self._state.update(ignored=ignored, fit=fit)
-        self._model, self.n_iter_ = self._model_on(training), fit["n_steps"]
-        return self._model
+    def _cv_scores(self) -> Scores:
+        """The folds of ``fit`` gave them. One row has none, and format 2 had none."""
+        return Scores(*self._state["fit"].get("scores") or (np.nan, None))
 
-    def _refitter(self) -> Callable[[Training], HeadsModel]:
-        def refit(rows: Training) -> HeadsModel:
-            twin = clone(self).set_params(verbose=0)
-            twin._state = {}
-            return twin._learn(rows, len(self._model.heads), self.n_iter_, seed=0)
-
-        return refit
-
-    def _model_on(self, training: Training) -> HeadsModel:
-        return HeadsModel(training, self._state["ignored"], self._state["fit"])
+    def _migrate_from_format_2(self) -> None:
+        super()._migrate_from_format_2()
+        if hasattr(self, "_state"):
+            self._state = from_format_2(self._state)
 
     def _rebuild(self) -> HeadsModel:
-        model = self._model_on(self._stored_rows())
-        model.calibration = self._state["calibration"]
+        state = self._state
+        model = HeadsModel(self._stored_rows(), state["ignored"], state["fit"])
+        model.calibration = state["calibration"]
         return model
 
     def _queries(self, X: Any) -> Array:

@@ -73,11 +73,12 @@ class Persistent(BaseEstimator):
         return hasattr(self, "_state")
 
     def _migrate_from_format_1(self) -> None:
-        """Give the arguments and the state that format 2 added their defaults."""
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            self.__dict__.setdefault(name, parameter.default)
+        """Give the state what format 2 added."""
         if hasattr(self, "_state"):
             self._state = {"calibration": None, **self._state}
+
+    def _migrate_from_format_2(self) -> None:
+        """Give the state what format 3 added."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Name the class by its public path. A user's subclass is pickled as usual."""
@@ -101,8 +102,14 @@ class Persistent(BaseEstimator):
                 f"{FORMAT}. Upgrade sklearn-nw."
             )
         super().__setstate__(state)
-        if version == 1:
+        # Arguments that came later get their defaults.
+        for name, parameter in inspect.signature(type(self)).parameters.items():
+            if version < FORMAT:
+                self.__dict__.setdefault(name, parameter.default)
+        if version < 2:
             self._migrate_from_format_1()
+        if version < 3:
+            self._migrate_from_format_2()
         if hasattr(self, "_state"):
             self._model = self._rebuild()
 

@@ -2,7 +2,8 @@
 
 A number becomes ramps between its quantiles, each rising from 0 to 1. They stay flat
 beyond the data, so far queries do too. A category becomes indicators, a cycle waves,
-and a gap gets a column of its own.
+and a gap gets a column of its own. An ordered category is also a number, its rank, and
+a date also has the cycles of the calendar.
 """
 
 from __future__ import annotations
@@ -15,7 +16,9 @@ import numpy as np
 
 from .._metrics.features import varies
 from .._model.settings import Settings
-from .._utils.arrays import Array, even_slices, sample
+from .._tables.schema import Schema
+from .._utils.arrays import Array, even_slices
+from .calendar import calendar_parts, local_days
 
 _MOST_COLUMNS = 1500
 """For the ramps, and again for the levels: the trend costs their number cubed."""
@@ -23,44 +26,55 @@ _MOST_COLUMNS = 1500
 _RAMPS = 12
 """For each number. Eight lose detail on the small tables, and more gain nothing."""
 
-_HARMONICS = np.arange(1, 4)
+_MOST_LEVELS = 200
+"""For one category. The rarer ones get an effect in the trend, but no column."""
 
 
 @dataclass(frozen=True)
 class Basis:
     parts: list[dict[str, Any]]
-    """For each feature its ``knots``, ``levels`` or ``period``; whether it
-    ``has_gaps``; and the ``means`` of its columns. These names are part of the pickle
-    format."""
+    """Each has a ``feature``; its ``knots``, ``levels``, or ``period`` and
+    ``harmonics``; perhaps the ``ranks`` or ``calendar`` through which it reads the
+    cells; whether it ``has_gaps``; and the ``means`` of its columns. These names are
+    part of the pickle format. Each feature's main part comes first, in order."""
 
     @classmethod
-    def of(cls, points: Array, settings: Settings) -> Basis:
+    def of(cls, points: Array, settings: Settings, schema: Schema) -> Basis:
         n_rows, n_features = points.shape
         n_ramps = int(
             np.clip(np.clip(4 * n_rows, 300, _MOST_COLUMNS) // n_features, 1, _RAMPS)
         )
-        n_levels = max(_MOST_COLUMNS // max(len(settings.categorical), 1), 150)
-        parts = []
-        for j, column in enumerate(points.T):
-            cells = column[~np.isnan(column)]
-            part: dict[str, Any] = {"has_gaps": 0 < len(cells) < n_rows}
+        n_levels = _MOST_COLUMNS // max(len(settings.categorical), 1)
+        parts, further = [], []
+        for j, (column, entry) in enumerate(zip(points.T, schema)):
+            cells, own = column[~np.isnan(column)], list[dict[str, Any]]()
             if j in settings.categorical or not len(cells):
-                # In the order of the rows, so that the labels do not matter.
-                codes, first, counts = np.unique(
-                    cells, return_index=True, return_counts=True
+                own.append(
+                    {"levels": _common(cells, min(max(n_levels, 20), _MOST_LEVELS))}
                 )
-                common = np.lexsort([first, -counts])[:n_levels]
-                part["levels"] = codes[common[counts[common] > (len(codes) > 2)]]
+                if "ranks" in entry and len(cells):
+                    ranks = np.array(entry["ranks"], dtype=float)
+                    knots = _knots(ranks[cells.astype(np.intp)], n_ramps)
+                    own.append({"ranks": ranks, "knots": knots})
             elif j in settings.periods:
-                part["period"] = settings.periods[j]
+                own.append({"period": settings.periods[j], "harmonics": 3})
             else:
-                part["knots"] = _knots(cells, n_ramps)
-            few = cells[sample(len(cells), 20_000)]
-            part["means"] = _columns(few, part).sum(axis=0) / max(len(few), 1)
-            parts.append(part)
+                own.append({"knots": _knots(cells, n_ramps)})
+                own += calendar_parts(cells, entry) if "origin" in entry else []
+            for part in own:
+                means = _columns(cells, part).sum(axis=0) / max(len(cells), 1)
+                part.update(feature=j, has_gaps=0 < len(cells) < n_rows, means=means)
+            parts.append(own[0])
+            further += own[1:]
         if not any(len(part["means"]) for part in parts):
-            parts[0]["has_gaps"] = True  # so that there is a column, if a useless one
-        return cls(parts)
+            # An endless wave is flat. It gives the solvers a column, if a useless one.
+            flat = {"period": np.inf, "harmonics": 1, "means": np.array([1.0, 0.0])}
+            further.append({**flat, "feature": 0, "has_gaps": False})
+        return cls(parts + further)
+
+    @cached_property
+    def features(self) -> list[int]:
+        return [part["feature"] for part in self.parts]
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -68,14 +82,15 @@ class Basis:
 
     @cached_property
     def sources(self) -> Array:
-        """The feature behind each column."""
+        """The part behind each column."""
         return np.repeat(np.arange(len(self.parts)), self.sizes)
 
     def __call__(self, points: Array, dtype: type = float) -> Array:
         """Return the centred columns. A gap is at their means, and so is 0."""
         result: Array = np.empty((len(points), len(self.sources)), dtype)
         start = 0
-        for cells, part, size in zip(points.T, self.parts, self.sizes):
+        for part, size in zip(self.parts, self.sizes):
+            cells = points[:, part["feature"]]
             gaps, stop = np.isnan(cells), start + len(part["means"])
             result[:, start:stop] = _columns(cells, part) - part["means"]
             result[gaps, start:stop] = 0.0
@@ -87,6 +102,29 @@ class Basis:
         """Return ``self(points) @ matrix``, without holding all the columns."""
         chunks = even_slices(len(points), 2**20 // max(len(matrix), 1))
         return np.concatenate([self(points[rows]) @ matrix for rows in chunks])
+
+    def along(self, feature: int) -> tuple[Array, Array]:
+        """Return cells along a feature, and the columns of its main part at them."""
+        part = self.parts[feature]
+        cells = part.get("knots", part.get("levels"))
+        cells = np.linspace(0, part["period"], 49) if cells is None else cells
+        points = np.full((len(cells), max(self.features) + 1), np.nan)
+        points[:, feature] = cells
+        shown = [p["feature"] == feature and "calendar" not in p for p in self.parts]
+        return cells, self(points) * np.array(shown)[self.sources]
+
+    def sizes_of_effects(self, columns: Array, coefficients: Array) -> Array:
+        """Return the deviation of what each part adds to ``columns @ coefficients``."""
+        cuts = np.cumsum(self.sizes[:-1])
+        pairs = zip(np.hsplit(columns, cuts), np.vsplit(coefficients, cuts))
+        return np.array([(some @ own).std() for some, own in pairs])
+
+
+def _common(cells: Array, most: int) -> Array:
+    """Return the levels that repeat most, in an order that no label affects."""
+    codes, first, counts = np.unique(cells, return_index=True, return_counts=True)
+    common = np.lexsort([first, -counts])[:most]
+    return codes[common[counts[common] > (len(codes) > 2)]]
 
 
 def _knots(cells: Array, n_ramps: int) -> Array:
@@ -102,12 +140,19 @@ def _knots(cells: Array, n_ramps: int) -> Array:
 
 
 def _columns(cells: Array, part: dict[str, Any]) -> Array:
+    if "calendar" in part:
+        cells = local_days(cells, part["calendar"])
+        cells = cells // 1 % 7 if "levels" in part else cells
+    if "ranks" in part:  # a level outside the order counts as the middle one
+        ranks = np.append(part["ranks"], np.median(part["knots"]))
+        cells = ranks[np.nan_to_num(cells).astype(np.intp)]
     cells = cells[:, None]
     if "levels" in part:
         return cells == part["levels"]
     if "period" in part:
-        angles = 2 * np.pi * (cells / part["period"] % 1) * _HARMONICS
-        return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(_HARMONICS, 2)
+        harmonics = np.arange(1, part["harmonics"] + 1)
+        angles = 2 * np.pi * (cells / part["period"] % 1) * harmonics
+        return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(harmonics, 2)
     knots = part["knots"]
     with np.errstate(over="ignore"):
         return ((cells - knots[:-1]) / np.diff(knots)).clip(0.0, 1.0)

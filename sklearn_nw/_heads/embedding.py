@@ -15,20 +15,21 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .._utils.arrays import Array, ratio
+from .attention import LEAST_LOG_SINK
 from .basis import Basis
-from .head import LEAST_LOG_SINK, Head
 
 # All were chosen on the benchmark's small and large tables, with one setting for all.
 _LEVEL_AXES = 6
 """The most axes for one category. More separate its levels better, and cost time."""
+_MIXED_AXES = 8
 _FIRST_SCALE, _FIRST_LOG_SINK = 20.0, -8.0
 """A head starts narrow and with a light sink. Otherwise the sink can take all the
 attention before the head has learned anything, and then it never does."""
 _JITTER = 0.8
 """The deviation of the features' starting log scales, which makes the heads differ."""
-_PULL = (3.0, 15.0, 40.0)
+_PULL = (3.0, 15.0, 80.0)
 """The pull to the start on a feature's scale, a column's and the mixing, in rows' worth
-of evidence. A weak one lets small tables overfit, and costs them 0.005 of R²."""
+of evidence. A weak one lets small tables overfit."""
 _RATES = (0.1, 0.2, 0.1, 0.1, 0.03)
 """Adam's step on the head's scale, the sink, and those three."""
 
@@ -37,7 +38,7 @@ class Embedding:
     """The parameters are one vector, in the order of ``_RATES``."""
 
     def __init__(
-        self, basis: Basis, relevance: Array, n_mixed: int, rng: np.random.Generator
+        self, basis: Basis, relevance: Array, rng: np.random.Generator
     ) -> None:
         """Start from each feature's ``relevance`` to the trend, at random."""
         self.sources, n_features = basis.sources, len(basis.parts)
@@ -46,7 +47,7 @@ class Embedding:
         ).astype(np.float32)
         self._mixing_units = np.linalg.norm(self.pattern, axis=1, keepdims=True)
         n_columns = len(self.sources)
-        sizes = [1, 1, n_features, n_columns, n_columns * n_mixed]
+        sizes = [1, 1, n_features, n_columns, n_columns * _MIXED_AXES]
         self._cuts = np.cumsum(sizes[:-1])
         # A feature that the trend has no use for can still matter through others.
         by_feature = np.log(ratio(relevance, relevance.max()) + 0.1) / 2 + rng.normal(
@@ -64,13 +65,14 @@ class Embedding:
             [[0, 0, *_PULL], _RATES], sizes, axis=1
         ).astype(np.float32)
 
-    def head(self, parameters: Array) -> Head:
+    def head(self, parameters: Array) -> tuple[Array, float]:
+        """Return W and the log sink."""
         scale, log_sink, by_feature, by_column, mixing = np.split(
             parameters, self._cuts
         )
         warp = np.exp(by_feature[self.sources] + by_column)[:, None] * self.pattern
         mixing = mixing.reshape(len(warp), -1) * self._mixing_units
-        return Head(
+        return (
             np.exp(scale) * np.hstack([warp, mixing]),
             max(float(log_sink[0]), LEAST_LOG_SINK),
         )

@@ -1,74 +1,114 @@
-"""One head's attention, from the embeddings e of queries and keys.
+"""Learning a head's attention on the additive trend's residuals.
 
-    a_qi ∝ w_i (exp(-d_qi) + sink / Σ w),        d_qi = √(|e(q) - e(x_i)|² + δ²)
-
-The sink is attention that is spread over all the rows, whose residuals average 0. So
-where no key is near, the answer falls back to the trend.
+Its embedding descends the leave-one-out error of the rows outside its fold. The fold
+then chooses the step to stop at, the width and the sink.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .._engines.brute import Brute
-from .._metrics.minkowski import Minkowski
-from .._utils.arrays import Array, Index, Scratch
-from .._utils.sums import Tile
-from .._weights.kernel_records import KERNELS
-from .._weights.keys import Keys, Queries
-from .._weights.window import Window
+from .._selection.loss import PseudoHuber
+from .._utils.arrays import Array, sample
+from .._utils.threads import Workers
+from .attention import LEAST_LOG_SINK, Attention
+from .descent import adam
+from .embedding import Embedding
+from .sample import Sample
 
-SMOOTHING = 0.7
-"""δ. It rounds off the kink at distance 0, so a matrix product gives d accurately."""
+_QUERIES, _KEYS = 128, 1000
+"""The rows in one step. More steps on fewer rows learn more in the same time."""
 
-LEAST_LOG_SINK = -30.0
-"""Beside a sink of at least this, float32's cap on the distance changes nothing."""
+_JUDGES, _STOPS = 600, 6
+"""The most rows of the fold that choose, and the steps that they choose among."""
 
-
-class Head(NamedTuple):
-    matrix: Array
-    """W, which maps the basis to the embedding."""
-    log_sink: float
+_OUTLYING = 2.0
+"""In deviations of the residuals: from here on, a miss counts less than its square."""
 
 
-def with_norms(keys: Array) -> Array:
-    """Append what lets one matrix product give squared distances to these keys."""
-    return np.column_stack(
-        [keys, np.ones(len(keys), keys.dtype), (keys**2).sum(axis=1)]
+@dataclass(frozen=True)
+class HeadTrainingSet:
+    rows: Sample
+    columns: Array
+    """The rows in the basis."""
+    residuals: Array
+    """From the additive trend. They are what the keys hold."""
+    targets: Array
+    """The residuals from a trend that has not seen the row."""
+    held: Array
+    """Which rows are in the head's fold."""
+
+    @cached_property
+    def _loss(self) -> PseudoHuber:
+        deviation = float(np.sqrt(np.mean(self.targets[~self.held] ** 2)))
+        # Class indicators have no outliers.
+        return PseudoHuber(
+            _OUTLYING * deviation + 1e-9 if self.targets.shape[1] == 1 else 1e2
+        )
+
+    def error(self, means: Array, rows: Array) -> float:
+        losses = self._loss.value(means, self.targets[rows]).sum(axis=1)
+        return float(np.average(losses, weights=self.rows.weights[rows]))
+
+    def error_and_slopes(
+        self, matrix: Array, log_sink: float, rows: Array, keys: Array
+    ) -> tuple[float, Array, float]:
+        """Return some rows' error from some keys, and its slopes by W and the sink."""
+        weights = self.rows.weights
+        query_columns, key_columns = self.columns[rows], self.columns[keys]
+        queries = query_columns @ matrix
+        attention = Attention(
+            key_columns @ matrix, weights[keys], self.residuals[keys], log_sink
+        )
+        forward = attention.forward(queries, self.rows.exclusion.take(rows), keys)
+        by_means = self._loss.slope(forward.means, self.targets[rows])
+        by_queries, by_keys, by_sink = attention.backward(
+            queries, forward, by_means * weights[rows, None] / weights[rows].sum()
+        )
+        by_matrix = query_columns.T @ by_queries + key_columns.T @ by_keys
+        return self.error(forward.means, rows), by_matrix, by_sink
+
+    def held_out_error(self, head: tuple[Array, float]) -> float:
+        """Return the fold's error, with every other row as a key."""
+        rows = np.flatnonzero(self.held)
+        rows, embedded = rows[sample(len(rows), _JUDGES)], self.columns @ head[0]
+        attention = Attention(embedded, self.rows.weights, self.residuals, head[1])
+        left_out = self.rows.exclusion.take(rows)
+        return self.error(attention.means(embedded[rows], left_out, Workers()), rows)
+
+
+def learn_attention(
+    problem: HeadTrainingSet,
+    embedding: Embedding,
+    n_steps: int,
+    rng: np.random.Generator,
+) -> tuple[Array, float]:
+    """Return W and the log sink."""
+    own, errors = np.flatnonzero(~problem.held), []
+    pull = 2 * embedding.pull / problem.rows.evidence[own].sum()
+
+    def gradient_at(parameters: Array) -> Array:
+        """Return that of the error's logarithm, plus the pull to the start."""
+        matrix, log_sink = embedding.head(parameters)
+        rows, keys = (rng.permutation(own)[:size] for size in (_QUERIES, _KEYS))
+        error, by_matrix, by_sink = problem.error_and_slopes(matrix, log_sink, rows, np.sort(keys))
+        errors.append(error)
+        gradient = embedding.chain(parameters, matrix, by_matrix, by_sink)
+        usual_error = np.mean(errors[-8:]) + 1e-9
+        return gradient / usual_error + pull * (parameters - embedding.start)
+
+    steps = enumerate(adam(embedding.start, embedding.rates, gradient_at, n_steps), 1)
+    every = max(n_steps // _STOPS, 1)
+    stops = [embedding.head(p) for step, p in steps if (n_steps - step) % every == 0]
+    if not problem.held.any():
+        return stops[-1]
+    matrix, log_sink = min(stops, key=problem.held_out_error)
+    # With all the rows as keys, and not a batch, a narrower window can be better.
+    trials = [(1, 0), (1, 2), (1.3, -1), (1.3, -3), (1.7, -3), (1.7, -6)]
+    return min(
+        ((matrix * f, max(log_sink + s, LEAST_LOG_SINK)) for f, s in trials),
+        key=problem.held_out_error,
     )
-
-
-def distances(queries: Array, table: Array, out: Array | None = None) -> Array:
-    """Return d to a table ``with_norms``, capped before exp(-d) is denormal."""
-    norms = (queries**2).sum(axis=1) + SMOOTHING**2
-    left = np.column_stack([-2 * queries, norms, np.ones_like(norms)])
-    squares = np.matmul(left, table.T, out=out)
-    farthest = 50.0 if squares.dtype == np.float32 else 400.0
-    return np.sqrt(squares.clip(SMOOTHING**2, farthest**2, out=squares), out=squares)
-
-
-class HeadEngine(Brute):
-    """The tiled sums under ``exp(-d)``. Keys and queries are embedded already."""
-
-    def __init__(self, keys: Keys) -> None:
-        # Only the table is kept, since the embeddings are most of a model's memory.
-        self._table, self._scratch = with_norms(keys.points), Scratch()
-        window = Window(Minkowski(), KERNELS["exponential"], 1.0)
-        super().__init__(replace(keys, points=self._table[:, :-2]), window)
-
-    def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
-        def weigh(chosen: Index) -> Tile:
-            table = self._table[chosen]
-            d = distances(
-                queries.points, table, self._scratch.matrix(len(queries), len(table))
-            )
-            weights = np.exp(np.negative(d, out=d), out=d)
-            if left_out := queries.left_out(chosen):
-                left_out.thin(weights)
-            return Tile(0.0, weights)
-
-        return weigh

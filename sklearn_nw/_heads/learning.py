@@ -1,169 +1,174 @@
-"""From training rows to a trend and its heads.
+"""From training rows to heads, each of which leaves a fold out and is judged by it.
 
-1. Fit the trend to the targets.
-2. Let each head learn to predict the trend's residuals.
-3. Fit the trend again, to what attention cannot explain. With A the leave-one-out
-   attention, the model's error is (I - A)(y - g), which is still least squares in the
-   trend's coefficients. This is Speckman's (1988) partially linear estimator.
+For each head, from the rows outside its fold:
+
+1. Learn the additive trend's priors.
+2. Learn attention on that trend's residuals. The fold says when to stop.
+3. Learn the interactions' kernel.
+
+Then fit both trends' coefficients, without each part of the fold in turn. All the folds
+together choose the smooth trend's penalty, and how the parts are blended.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from .._engines.columns import WeightedColumns
+from .._model.scoring import score_estimates
 from .._model.training import Training
-from .._selection.loss import PseudoHuber
-from .._selection.validation_set import ValidationSet, capped
-from .._utils.arrays import Array, even_slices, ratio, sample
+from .._selection.search import SUBSET
+from .._tables.schema import Schema
+from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
+from .additive import Design, fit_additive
+from .attention import SMOOTHING
 from .basis import Basis
-from .descent import SAMPLED_KEYS, Residuals, learn_head, rescaled
+from .blend import Blend, ClassBlend, MeanBlend
 from .embedding import Embedding
-from .head import Head, distances, with_norms
-from .trend import Design, fit_ridge, random_folds
-
-_PILOT = 20_000
-"""The most rows that the trend and the embeddings learn from. All rows are keys."""
-
-_MANY_ROWS = 2000
-"""Above this, heads take more steps and get mixing axes. Below, those only overfit."""
-_STEPS, _MIXED_AXES = (100, 250), (0, 8)
-
-_OUTLYING = 2.0
-"""In deviations of the residuals: from here on, a miss counts less than its square."""
+from .head import HeadTrainingSet, learn_attention
+from .interactions import Likelihood, learn_interactions
+from .losses import LOSSES
+from .model import HeadsModel
+from .rare_levels import find_rare_levels
+from .regression import Refits, on_columns
+from .sample import REFITS, Sample, draw_sample
+from .smooth_trend import SmoothTrend, penalty_path
+from .stand_ins import SETTINGS
 
 
 def learn_heads(
-    training: Training, n_heads: int, n_steps: int | None, seed: int, workers: Workers
-) -> dict[str, Any]:
-    """Return the fit as plain data. Its names are part of the pickle format."""
-    validation = training.validation
-    basis = Basis.of(validation.keys.points, training.settings)
-    pilot = validation.subset(_PILOT)
-    y = pilot.keys.values
-    weights = capped(pilot.keys.weights, pilot.exclusion)
-    design = Design.of(basis)
-    many, folds = len(y) > _MANY_ROWS, random_folds(pilot.exclusion, seed)
-    n_steps = n_steps or _STEPS[many]
-    columns = basis(pilot.keys.points, np.float32)
-    terms = columns @ design.matrix.astype(np.float32)
-    terms -= np.average(terms, axis=0, weights=weights)
-
-    ridge = fit_ridge(terms, y, weights, design.groups, folds)
-    workers.say(f"trend: out-of-fold error {pilot.error(ridge.out_of_fold):.5f}")
-    rest = _residuals(
-        pilot, columns, y - terms @ ridge.coefficients, y - ridge.out_of_fold
-    )
-    by_column = design.matrix @ ridge.coefficients
-    parts = (basis.sources == j for j in range(len(basis.parts)))
-    relevance = np.array([(columns[:, part] @ by_column[part]).std() for part in parts])
-
-    def one_head(number: int) -> Head:
-        rng = np.random.default_rng([seed, number])
-        head = learn_head(
-            rest, Embedding(basis, relevance, _MIXED_AXES[many], rng), n_steps, rng
-        )
-        if len(y) > SAMPLED_KEYS:
-            head = rescaled(head, columns @ head.matrix, rest.values, rest.validation)
-        workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
-        return head
-
-    heads = workers.quiet().map(one_head, range(n_heads))
-    both = np.hstack([y, terms], dtype=np.float32)
-    both -= _left_out_means(pilot, columns, heads, both, workers)
-    left, terms = both[:, : y.shape[1]].astype(float), both[:, y.shape[1] :]
-    # One step of iteratively reweighted least squares, under the heads' loss.
-    if not pilot.classes:
-        misses = left - terms @ ridge.coefficients
-        weights = weights * _loss(misses, weights).weights(misses)[:, 0]
-    ridge = fit_ridge(terms, left, weights, design.groups, folds)
-    error = pilot.error(y - left + ridge.out_of_fold)
-    workers.say(f"trend and heads: out-of-fold error {error:.5f}")
-    by_column = design.matrix @ ridge.coefficients
-    if len(validation.keys) > _PILOT:
-        heads = [_for_all_rows(head, validation, basis, by_column) for head in heads]
-    corrections = np.zeros_like(training.keys.values)
-    own_keys = np.arange(len(training.keys))[training.validation_keys[1]]
-    corrections[own_keys[sample(len(own_keys), _PILOT)]] = (
-        ridge.out_of_fold - terms @ ridge.coefficients
-    )
-    return {
-        "parts": basis.parts,
-        "coefficients": ratio(by_column, validation.y_scale),
-        # What a key's trend changes by when it is fitted without the key's fold.
-        "corrections": ratio(corrections, validation.y_scale),
-        "heads": [tuple(head) for head in heads],
-        "n_keys": len(validation.keys),
-        "n_steps": n_steps,
-    }
-
-
-def _loss(residuals: Array, weights: Array) -> PseudoHuber:
-    deviation = np.sqrt(np.average(residuals**2, axis=0, weights=weights).mean())
-    return PseudoHuber(_OUTLYING * float(deviation) + 1e-9)
-
-
-def _residuals(
-    validation: ValidationSet, columns: Array, in_sample: Array, out_of_fold: Array
-) -> Residuals:
-    keys = validation.keys
-    values = WeightedColumns(keys.weights, in_sample).columns.astype(
-        np.float32, order="C"
-    )
-    loss = validation.loss if validation.classes else _loss(out_of_fold, keys.weights)
-    return Residuals(
-        columns,
-        values,
-        replace(validation, keys=replace(keys, values=out_of_fold), loss=loss),
-    )
-
-
-def _for_all_rows(
-    head: Head, validation: ValidationSet, basis: Basis, coefficients: Array
-) -> Head:
-    keys = validation.keys
-    residuals = keys.values - basis.times(keys.points, coefficients)
-    residuals -= np.average(residuals, axis=0, weights=keys.weights)
-    rest = _residuals(
-        validation,
-        basis.times(keys.points, head.matrix).astype(np.float32),
-        residuals,
-        residuals,
-    )
-    return rescaled(head, rest.columns, rest.values, rest.validation)
-
-
-def _left_out_means(
-    validation: ValidationSet,
-    columns: Array,
-    heads: list[Head],
-    values: Array,
+    training: Training,
+    ignored: Array,
+    schema: Schema,
+    loss: str,
+    n_heads: int,
+    n_steps: int | None,
+    seed: int,
     workers: Workers,
-) -> Array:
-    """Return ``A @ values``, with A the heads' mean leave-one-out attention."""
-    weights = validation.keys.weights.astype(np.float32)
-    weighted, everything = values * weights[:, None], slice(0, len(weights))
-    mean = weighted.sum(axis=0) / weights.sum()
-    tables = [with_norms(columns @ head.matrix) for head in heads]
+) -> HeadsModel:
+    """Return the model. Its ``fit`` is plain data, and part of the pickle format."""
+    used, positions = training.without(ignored)
+    centre, unit = _scale_of(used, loss)
+    rows, folds = draw_sample(used, (used.keys.values - centre) / unit, n_heads, seed)
+    basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
+    n_rows = len(rows.points)
+    n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
+    fit = {
+        "parts": basis.parts,
+        "stand_ins": dict(SETTINGS),
+        "heads": _learn_each_head(rows, basis, loss, n_heads, n_steps, seed, workers),
+        "loss": loss,
+        "centre": centre,
+        "unit": unit,
+        "smoothing": SMOOTHING,
+        "total_weight": n_rows,
+        "folds": folds,
+        "n_steps": n_steps,
+        "blend": asdict(_usual_blend(used, loss, centre / unit)),
+        "scores": None,
+    }
+    model = HeadsModel(training, ignored, fit)
+    if (rows.folds >= 0).any():
+        fit.update(_learn_blend(model, rows, workers))
+    return model
 
-    def block(rows: slice) -> Array:
-        left_out = validation.exclusion.take(rows).cells(everything)
-        attention, tile = np.zeros(
-            (2, rows.stop - rows.start, len(weights)), np.float32
+
+def _scale_of(training: Training, loss: str) -> tuple[float, float]:
+    """Return the centre and the unit in which the heads see y."""
+    y, weights = training.keys.values[:, 0], training.keys.weights
+    if loss == "log" or not y.any():
+        return 0.0, 1.0
+    size = np.abs(y).max()  # so that no square overflows
+    mean = np.average((y - y[0]) / size, weights=weights) + y[0] / size
+    if loss == "poisson":
+        return 0.0, float(size * mean)
+    deviation = np.sqrt(np.average((y / size - mean) ** 2, weights=weights))
+    return float(size * mean), float(size * (deviation or 1.0))
+
+
+def _learn_each_head(
+    rows: Sample,
+    basis: Basis,
+    loss: str,
+    n_heads: int,
+    n_steps: int,
+    seed: int,
+    workers: Workers,
+) -> list[dict[str, Any]]:
+    design, rare = Design.of(basis), find_rare_levels(basis, rows.points)
+    columns = basis(rows.points, np.float32)
+    y = rows.values - np.average(rows.values, axis=0, weights=rows.weights)
+
+    def one_head(number: int) -> tuple[dict[str, Any], list[tuple[float, SmoothTrend]]]:
+        rng, held = np.random.default_rng([seed, number]), rows.held_by(number)
+        additive = fit_additive(columns, design, y, rows.evidence * ~held)
+        relevance = basis.sizes_of_effects(columns[~held], additive.coefficients)
+        problem = HeadTrainingSet(
+            rows, columns, additive.residuals, additive.left_out_residuals, held
         )
-        to_sink = np.zeros((len(tile), 1), np.float32)
-        for table, head in zip(tables, heads):
-            distances(table[rows, :-2], table, tile)
-            left_out.thin(np.exp(np.negative(tile, out=tile), out=tile))
-            sink = np.exp(head.log_sink, dtype=np.float32)
-            mass = (tile @ weights + sink)[:, None]
-            tile *= 1 / mass
-            attention += tile
-            to_sink += sink / mass
-        return (attention @ weighted + to_sink * mean) / len(heads)
+        matrix, log_sink = learn_attention(
+            problem, Embedding(basis, relevance, rng), n_steps, rng
+        )
+        terms = columns @ additive.to_terms
+        size = float(np.sqrt(terms.var(axis=0).sum())) + 1e-9
+        interactions = learn_interactions(
+            Likelihood(rows, columns, terms / size, y),
+            np.flatnonzero(~held),
+            Embedding(basis, relevance, rng),
+            max(round(0.55 * n_steps), 1),  # these steps cost more, and settle sooner
+            rng,
+        )
+        to_terms = additive.to_terms / size
+        path = penalty_path(
+            rows, number, columns, to_terms, interactions, rare, LOSSES[loss], rng
+        )
+        kept = rows.kept_by_refits(number)
+        refits = Refits(terms, y, rows.evidence, kept, LOSSES["squared_error"])
+        by_column = on_columns(additive.to_terms, refits.solve(1.0))
+        workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
+        return {"matrix": matrix, "log_sink": log_sink, "additive": by_column}, path
 
-    return np.concatenate(workers.map(block, even_slices(len(weights), 128)))
+    heads, paths = zip(*workers.quiet().map(one_head, range(n_heads)))
+    best = np.argmin([sum(error for error, _ in trials) for trials in zip(*paths)])
+    return [
+        {**head, "smooth": path[best][1]._asdict()} for head, path in zip(heads, paths)
+    ]
+
+
+def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
+    if loss == "log":
+        return ClassBlend()
+    return MeanBlend(
+        least=-shift if training.keys.values.min() >= 0 else -np.inf,
+        least_share=0.2 * (loss == "poisson"),
+    )
+
+
+def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> dict[str, Any]:
+    """Weigh the parts by rows that they did not learn from, and score the result."""
+    # Each draw is judged by its own fold. If one fold judged all the draws of a key,
+    # the fold would give y away.
+    pairs, first, place = np.unique(
+        np.c_[rows.keys, rows.folds], return_index=True, return_inverse=True, axis=0
+    )
+    chosen = np.flatnonzero(pairs[:, 1] >= 0)
+    chosen = chosen[sample(len(chosen), SUBSET)]
+    (keys, folds), y = pairs[chosen].T, rows.values[first[chosen]]
+    weights = np.bincount(place.ravel(), rows.weights)[chosen]
+    parts = model.parts(model.left_out(keys), folds, workers)
+
+    # No row is scored by a blend that it helped to choose.
+    estimates = np.empty_like(y)
+    for refit in np.unique(folds % REFITS):
+        own = folds % REFITS == refit
+        others = model.blend.learned(parts, y, weights * ~own, model.loss)
+        estimates[own] = others.estimate(*parts)[own]
+    classes = model.training.settings.classes
+    targets = y.argmax(axis=1) if classes else y
+    scores = score_estimates(estimates, targets, weights, classes)
+    workers.say(f"out-of-fold score: {scores.score:.5f}")
+    blend = model.blend.learned(parts, y, weights, model.loss)
+    return {"blend": asdict(blend), "scores": tuple(scores)}

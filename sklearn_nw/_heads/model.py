@@ -1,94 +1,171 @@
-"""The fitted heads: ``f(q) = g(q) + mean over heads of Σ_i a_i(q) (y_i - g(x_i))``."""
+"""The fitted heads: a trend, plus attention on its residuals.
+
+A new query gets the mean of all the heads. A training row that is left out gets the one
+head, and the one refit of its trends, that never learned from it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._engines.columns import WeightedColumns
 from .._model.gaps import WithGaps
 from .._model.protocol import Intervals
 from .._model.rows_model import RowsModel
 from .._model.training import Training
-from .._utils.arrays import Array, sample
+from .._selection.search import SUBSET
+from .._utils.arrays import Array, even_slices, sample
 from .._utils.threads import Workers, serial_blas
-from .._weights.exclusion import Exclusion
-from .._weights.keys import Keys, Queries
+from .._weights.keys import Queries
+from .attention import Attention
 from .basis import Basis
-from .head import Head, HeadEngine
+from .blend import Blend, ClassBlend, MeanBlend
 from .intervals import HeadsIntervals, calibrate_heads
+from .losses import LOSSES
+from .smooth_trend import SmoothTrend
+from .stand_ins import StandIns
+
+_ALL = -1
+"""In place of a fold: all the heads, with the mean of their refits."""
 
 
 class HeadsModel(RowsModel):
     refusal = "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
 
     def __init__(self, training: Training, ignored: Array, fit: dict[str, Any]) -> None:
-        """Take what ``learn_heads`` returned for the features that are not ignored."""
+        """Take what was learned for the features that are not ignored."""
         super().__init__(training, ignored)
-        self.basis, self.coefficients = Basis(fit["parts"]), fit["coefficients"]
-        self.heads = [
-            Head(matrix.astype(float), log_sink) for matrix, log_sink in fit["heads"]
-        ]
-        self._corrections, keys = fit["corrections"], self.training.keys
-        # The sinks were learned beside weights that average 1.
-        self._weights = keys.weights * fit["n_keys"] / keys.weights.sum()
-        residuals = keys.values - self.basis.times(keys.points, self.coefficients)
-        self._intercept = residuals[0] + np.average(
-            residuals - residuals[0], axis=0, weights=self._weights
-        )
-        self.residuals = residuals - self._intercept
+        self.fit, self.heads, keys = fit, fit["heads"], self.training.keys
+        self.basis, self.loss = Basis(fit["parts"]), LOSSES[fit["loss"]]
+        self._stand_ins = StandIns(self.basis, keys.points, fit.get("stand_ins"))
+        self._n_refits = self.heads[0]["additive"].shape[1]
+        # The sinks were learned beside this much weight.
+        self._weights = keys.weights * fit["total_weight"] / keys.weights.sum()
+        self._by_fold: dict[int, tuple[Array, Array]] = {}
 
-    def trend(self, queries: Queries) -> Array:
-        """Return g; for a row that is left out, that of the other folds."""
-        trend = self._intercept + self.basis.times(queries.points, self.coefficients)
-        if queries.exclusion is None:
-            return trend
-        own = queries.exclusion.own_keys
-        return trend + self._corrections[own] * (own >= 0)[:, None]
+    @property
+    def blend(self) -> Blend:
+        kind = ClassBlend if self.training.settings.classes else MeanBlend
+        return kind(**self.fit["blend"])
+
+    def in_units(self, y: Array) -> Array:
+        return (y - self.fit["centre"]) / self.fit["unit"]
+
+    def _from_units(self, y: Array) -> Array:
+        return y * self.fit["unit"] + self.fit["centre"]
+
+    def _heads_of(self, fold: int) -> range:
+        head = fold // self._n_refits
+        return range(len(self.heads)) if fold == _ALL else range(head, head + 1)
+
+    def _evaluated(self, points: Array, numbers: range) -> list[tuple[Array, Array]]:
+        """Return some heads' embeddings and their (rows, 2, refits, values) scores."""
+
+        def evaluate(head: dict[str, Any], columns: Array, rows: slice) -> Any:
+            additive = smooth = np.tensordot(columns, head["additive"], 1)
+            if head["smooth"]:
+                smooth = SmoothTrend(**head["smooth"]).scores(columns, points[rows])
+            return columns @ head["matrix"], np.stack([additive, smooth], axis=1)
+
+        blocks = []
+        for rows in even_slices(len(points), 256):
+            columns = self._stand_ins.columns(points[rows])
+            blocks.append([evaluate(self.heads[k], columns, rows) for k in numbers])
+        return [tuple(map(np.concatenate, zip(*parts))) for parts in zip(*blocks)]  # type: ignore[misc]
+
+    def _trends(self, evaluated: list[tuple[Array, Array]], fold: int) -> Array:
+        """Return the (rows, 2, values) trends, the additive one without its level."""
+        refits = slice(None) if fold == _ALL else [fold % self._n_refits]
+        scores = np.array([both[:, :, refits].mean(axis=2) for _, both in evaluated])
+        scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
+        return scores.mean(axis=0)
 
     @cached_property
-    def _engines(self) -> list[HeadEngine]:
-        keys = self.training.keys
-        return [
-            HeadEngine(replace(keys, points=self.basis.times(keys.points, head.matrix)))
-            for head in self.heads
-        ]
+    def _at_keys(self) -> list[tuple[Array, Array]]:
+        with serial_blas():
+            return self._evaluated(self.training.keys.points, self._heads_of(_ALL))
 
-    def _embedded(
-        self, queries: Queries
-    ) -> Iterator[tuple[HeadEngine, Queries, float]]:
-        for engine, head in zip(self._engines, self.heads):
-            yield (
-                engine,
-                replace(queries, points=self.basis.times(queries.points, head.matrix)),
-                np.exp(head.log_sink),
-            )
+    def _key_values(self, fold: int) -> tuple[Array, Array]:
+        """Return the level at which residuals average 0, and what the keys hold."""
+        if fold in self._by_fold:
+            return self._by_fold[fold]
+        trends = self._trends([self._at_keys[k] for k in self._heads_of(fold)], fold)
+        y = self.in_units(self.training.keys.values)
+        rest = y - trends[:, 0]
+        level = rest[0] + np.average(rest - rest[0], axis=0, weights=self._weights)
+        trends[:, 0] += level
+        found = level, self.blend.values(y, trends)
+        if fold == _ALL or len(y) < 50_000:  # or the folds would take much memory
+            self._by_fold[fold] = found
+        return found
 
-    def attend(self, queries: Queries, values: Array, workers: Workers) -> Array:
-        """Return the heads' mean attention on values that have a row for each key."""
-        weighted = WeightedColumns(self._weights, values)
-        overall, means = weighted.columns.sum(axis=0) / self._weights.sum(), []
-        for engine, embedded, sink in self._embedded(queries):
-            totals = (
-                engine.sums(embedded, weighted, workers).sums.totals + sink * overall
-            )
-            means.append(totals[:, 1:] / totals[:, :1])
-        return np.mean(means, axis=0)
+    def _attention(self, number: int, values: Array) -> Attention:
+        return Attention(
+            self._at_keys[number][0],
+            self._weights,
+            values.reshape(len(values), -1),
+            self.heads[number]["log_sink"],
+            self.fit["smoothing"],
+        )
+
+    def _folds_of(self, queries: Queries) -> Array:
+        if not queries.exclusion:
+            return np.full(len(queries), _ALL)
+        return np.append(self.fit["folds"], _ALL)[queries.exclusion.own_keys]
+
+    def parts(
+        self, queries: Queries, folds: Array, workers: Workers, sizes: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """Return what the blend takes. With ``sizes``, the keys hold |residuals|."""
+        n_values = self.training.keys.values.shape[1]
+        trends, near, overall = np.zeros((3, len(queries), 2, n_values))
+        for fold in np.unique(folds).tolist():
+            rows = np.flatnonzero(folds == fold)
+            some, numbers = queries.take(rows), self._heads_of(fold)
+            level, values = self._key_values(fold)
+            if sizes:
+                values = np.abs(self.blend.trend(values))[:, None].repeat(2, axis=1)
+            evaluated = self._evaluated(some.points, numbers)
+            trends[rows] = self._trends(evaluated, fold)
+            trends[rows, 0] += level
+            overall[rows] = np.average(values, axis=0, weights=self._weights)
+            for number, (embedded, _) in zip(numbers, evaluated):
+                attention = self._attention(number, values)
+                means = attention.means(embedded, some.exclusion, workers)
+                near[rows] += means.reshape(-1, 2, n_values) / len(numbers)
+        if queries.exclusion and "corrections" in self.fit:  # format 2 has no folds
+            own = queries.exclusion.own_keys
+            trends[:, 0] += self.fit["corrections"][own] * (own >= 0)[:, None]
+        return trends, near, overall
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
-        return self.trend(queries) + self.attend(queries, self.residuals, workers)
+        parts = self.parts(queries, self._folds_of(queries), workers)
+        return np.maximum(self._from_units(self.blend.estimate(*parts)), self.least)
+
+    @cached_property
+    def least(self) -> float:
+        """No estimate, quantile or end of an interval is below this."""
+        return 0.0 if self.training.keys.values.min() >= 0 else -np.inf
+
+    def trend(self, queries: Queries) -> Array:
+        trends = self._trends(
+            self._evaluated(queries.points, self._heads_of(_ALL)), _ALL
+        )
+        trends[:, 0] += self._key_values(_ALL)[0]
+        return self._from_units(self.blend.trend(trends))
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
-        total = np.zeros((len(queries), len(self._weights)))
-        for engine, embedded, sink in self._embedded(queries):
-            kernel = engine.weigher(embedded)(slice(0, len(self._weights))).weights
-            weights = (kernel + sink / self._weights.sum()) * self._weights
-            total += weights / weights.sum(axis=1, keepdims=True)
-        return total / len(self.heads)
+        columns = self._stand_ins.columns(queries.points)
+        no_values, local = np.zeros((len(self._weights), 1)), self.blend.local
+        total = sum(
+            self._attention(k, no_values).weights(columns @ head["matrix"], None)
+            for k, head in enumerate(self.heads)
+        )
+        even = self._weights / self._weights.sum()
+        return local * total / len(self.heads) + (1 - local) * even
 
     def feature_curves(self, feature: int) -> tuple[Array, Array, Array]:
         """A number's warp is the path's length, and a level's its distance from 0."""
@@ -97,49 +174,68 @@ class HeadsModel(RowsModel):
                 f"Feature {feature} tells no rows apart, and is ignored. Leave it out."
             )
         j = self._used.tolist().index(feature)
-        part = self.basis.parts[j]
-        cells = (
-            np.linspace(0, part["period"], 49)
-            if "period" in part
-            else part.get("knots", part.get("levels"))
-        )
-        points = np.full((len(cells), len(self._used)), np.nan)
-        points[:, j] = cells
-        columns = self.basis(points) * (self.basis.sources == j)
+        cells, columns = self.basis.along(j)
         warps = []
         for head in self.heads:
-            embedded = columns @ head.matrix
-            steps = np.linalg.norm(
-                np.diff(embedded, axis=0, prepend=embedded[:1]), axis=1
-            )
+            embedded = columns @ head["matrix"]
+            steps = np.diff(embedded, axis=0, prepend=embedded[:1])
             warps.append(
-                np.linalg.norm(embedded, axis=1) if "levels" in part else steps.cumsum()
+                np.linalg.norm(embedded, axis=1)
+                if j in self.training.settings.categorical
+                else np.linalg.norm(steps, axis=1).cumsum()
             )
-        return cells, columns @ self.coefficients, np.array(warps)
+        additive = np.mean([head["additive"] for head in self.heads], axis=(0, 2))
+        return cells, columns @ additive * self.fit["unit"], np.array(warps)
 
-    def held_out(self, size: int) -> tuple[Queries, Keys, Exclusion]:
-        """Return some keys as queries, as keys, and their exclusion among those."""
+    def left_out(self, chosen: Array) -> Queries:
+        """Return some validation keys as queries that do not see themselves."""
         training = self.training
         keys, source, exclusion = training.validation_keys
-        chosen = sample(len(keys), size)
-        own = np.arange(len(training.keys))[source][chosen]
         left_out = exclusion.take(chosen)
         if keys is not training.keys:  # some keys were split between groups
+            own = np.arange(len(training.keys))[source][chosen]
             left_out = replace(
                 training.row_exclusion(), groups=left_out.units, own_keys=own
             )  # type: ignore[type-var]
-        return (
-            Queries(keys.points[chosen], left_out),
-            keys.take(chosen),
-            exclusion.among(chosen),
-        )
+        return Queries(keys.points[chosen], left_out)
+
+    def _estimates_and_sizes(self, queries: Queries, workers: Workers) -> Array:
+        """Return each estimate, beside the size of the residuals that it attends to."""
+        near = self.parts(queries, self._folds_of(queries), workers, sizes=True)[1]
+        sizes = near[:, 0] * self.fit["unit"]
+        return np.hstack([self.estimate(queries, workers), sizes])
 
     def uncertainty(self, workers: Workers) -> Intervals:
         if self.calibration is None:
+            keys, source, exclusion = self.training.validation_keys
+            in_a_fold = self.fit["folds"][source] != _ALL
+            chosen = np.flatnonzero(in_a_fold | ("corrections" in self.fit))
+            chosen = chosen[sample(len(chosen), SUBSET)]
+            keys, exclusion = keys.take(chosen), exclusion.among(chosen)
+            if exclusion.draws.sum() < 2:
+                raise ValueError(
+                    "The noise cannot be estimated from one held-out row. Give more "
+                    "rows."
+                )
+            groups = self.training.groups
             with serial_blas():
-                self.calibration = calibrate_heads(self, workers)
+                self.calibration = calibrate_heads(
+                    keys,
+                    exclusion,
+                    self._estimates_and_sizes(self.left_out(chosen), workers),
+                    self.basis,
+                    None if groups is None else len(np.unique(exclusion.units)),
+                    workers,
+                )
         return self._intervals
 
     @cached_property
     def _intervals(self) -> Intervals:
-        return WithGaps(self, HeadsIntervals(self, **(self.calibration or {})))
+        calibration = self.calibration or {}
+
+        def noise_features(X: Any, workers: Workers) -> Array:
+            queries = self.queries(X)
+            trend = self.basis.times(queries.points, calibration["size_trend"])
+            return np.hstack([self._estimates_and_sizes(queries, workers), trend])
+
+        return WithGaps(self, HeadsIntervals(noise_features, calibration["noise"]))

@@ -56,6 +56,7 @@ class Noise:
         scores: Array,
         shape: Array,
         draws: Array | None = None,
+        n_bands: int = 1,
     ) -> None:
         """Take a calibration. Its names are part of the pickle format."""
         keys = Keys(points, sizes, weights, np.ones(len(weights), dtype=np.intp))
@@ -71,7 +72,7 @@ class Noise:
         self._columns.squared_weights = weights**2 / self._draws
         self._mean_size = np.average(sizes, axis=0, weights=weights)
         self._multiples: dict[float, Array] = {}
-        self._shape = shape
+        self._n_bands, self._shape = n_bands, shape
         """The mean square of a size over its local mean."""
         self._n_scores, self.scores = n_scores, scores
         """Each residual over the scale that the other rows give it."""
@@ -116,12 +117,22 @@ class Noise:
         return self.scale(queries, workers) * self._multiples[level]
 
     def ends(self, queries: Queries, coverage: float, workers: Workers) -> Array:
-        """Return (queries, targets, 2) offsets, with equal shares below and above."""
-        level = min(self._conformal_level(coverage), 1)
-        multiples = self._global_quantiles(
-            self.scores, np.array([1 - level, 1 + level]) / 2
+        """Return (queries, 1, 2) offsets, with equal shares below and above.
+
+        The tails are taken in overlapping bands of the first feature, and interpolated.
+        """
+        keys, n = self.smoother.keys, self._n_bands
+        level = min(coverage + n * (self._conformal_level(coverage) - coverage), 1)
+        along, middles = keys.points[:, 0], (np.arange(n) + 0.5) / n
+        knots = np.unique(weighted_quantiles(along, keys.weights[None], middles))
+        bands = np.array([np.interp(along, knots, hat) for hat in np.eye(len(knots))])
+        multiples = weighted_quantiles(
+            self.scores[:, 0],
+            bands * keys.weights,
+            np.array([1 - level, 1 + level]) / 2,
         )
-        return self.scale(queries, workers)[:, :, None] * multiples
+        ends = [np.interp(queries.points[:, :1], knots, end) for end in multiples.T]
+        return self.scale(queries, workers)[:, :, None] * np.dstack(ends)
 
     def _conformal_level(self, coverage: float) -> float:
         level = coverage * (1 + 1 / self._n_scores)

@@ -13,6 +13,8 @@ from .._utils.arrays import Array
 _MOST_LINES = 25
 """More features than this would not fit on a screen."""
 
+_NO_SCORE = "none, as no row was held out. Fit again, on two rows or subjects or more."
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -28,7 +30,8 @@ class Summary:
         Each feature's share of the rise in leave-one-out error when it is shuffled.
         Precomputed distances and wide sparse X have none.
     cv_score : float
-        R², or accuracy, on rows that nothing was learned from. Quote this one.
+        R², or accuracy, on rows that nothing was learned from. Quote this one. It is
+        NaN if no row was held out, as in heads that were pickled in format 2.
     cv_log_loss : float or None
         For classes, the log loss on those rows.
     loo_score : float
@@ -73,7 +76,8 @@ class Summary:
         lines = ["  ".join(line).rstrip() for line in zip(*padded)]
         if len(order) > _MOST_LINES:
             lines.append(f"and {len(order) - _MOST_LINES} more features")
-        lines += ["", f"Cross-validated {self.score_name}: {self.cv_score:.3f}"]
+        score = _NO_SCORE if np.isnan(self.cv_score) else f"{self.cv_score:.3f}"
+        lines += ["", f"Cross-validated {self.score_name}: {score}"]
         if self.cv_log_loss is not None:
             lines.append(f"Cross-validated log loss: {self.cv_log_loss:.3f}")
         lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")

@@ -55,6 +55,16 @@ def read_column(source: Any, label: str) -> Column:
     return column
 
 
+def declared_order(source: Any) -> Column | None:
+    """Return the levels of an ordered category, from the lowest."""
+    if hasattr(source, "cat") and getattr(source.dtype, "ordered", False):  # pandas
+        return read_column(source.dtype.categories.to_series(), "")
+    series = nw.from_native(source, series_only=True)
+    if series.dtype in (nw.Categorical, nw.Enum) and nw.is_ordered_categorical(series):
+        return read_column(series.cat.get_categories().to_native(), "")
+    return None
+
+
 def _read_around_gaps(series: Any, label: str) -> Column:
     """Convert only the cells that are there.
 

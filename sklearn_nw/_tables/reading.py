@@ -13,8 +13,8 @@ from sklearn.utils.validation import validate_data
 from .._utils.arrays import Array
 from .._utils.validation import check_magnitude, is_named
 from .arguments import listed_categories
-from .columns import Column, is_frame, read_column, unmasked
-from .schema import Schema, describe_column, encode_column, labels_of
+from .columns import Column, declared_order, is_frame, read_column, unmasked
+from .schema import Schema, add_order, describe_column, encode_column, labels_of
 
 
 def names_of(estimator: Any) -> list[str] | None:
@@ -62,12 +62,12 @@ def columns_of(X: Any, labels: list[str]) -> list[Column]:
 
 
 def read_training(
-    estimator: Any, X: Any, per_feature: bool = True
+    estimator: Any, X: Any, per_feature: bool = True, with_order: bool = False
 ) -> tuple[Any, Schema | None]:
     """Return a numeric copy of X, and its schema unless it is plain numbers.
 
     Only a metric with a width ``per_feature`` takes booleans as categories, and lets
-    each time have its own unit.
+    each time have its own unit. ``with_order`` keeps that of ordered categories.
     """
     X = as_table(X)
     validate_data(estimator, X, skip_check_array=True)
@@ -88,6 +88,11 @@ def read_training(
                 column, label, category, guess and not column.declared, in_ticks
             )
         )
+    for entry, series in zip(
+        schema, series_of(X) if with_order and is_frame(X) else ()
+    ):
+        if entry["kind"] == "category" and (order := declared_order(series)):
+            add_order(entry, order)
     return _encoded(estimator, X, columns, schema), schema
 
 

@@ -1,8 +1,8 @@
 """From a table's columns to one matrix of numbers, the same way in every call.
 
 A schema is a list with one plain dict per column, and is part of the pickle format:
-``label``, ``kind``, and ``levels`` for a category or ``origin`` and ``zone`` for a
-date.
+``label``, ``kind``, and ``levels`` (and perhaps their ``ranks``) for a category or
+``origin`` and ``zone`` for a date.
 
 Times are held in ``ticks`` to the second, in which they are whole numbers. As seconds,
 0.7 - 0.4 would be below 0.3, and a key on a window's edge would fall inside it.
@@ -57,6 +57,13 @@ def describe_column(
     if column.zone:
         entry["zone"] = column.zone
     return entry
+
+
+def add_order(entry: dict[str, Any], order: Column) -> None:
+    """Give each level its rank. Those that no row has get a code after the rest."""
+    ranks = {_plain(level): rank for rank, level in enumerate(_hashable(order.cells))}
+    entry["levels"] = list(dict.fromkeys([*entry["levels"], *ranks]))
+    entry["ranks"] = [ranks[level] for level in entry["levels"]]
 
 
 def _hashable(cells: Array) -> list[Any]:

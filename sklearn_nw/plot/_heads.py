@@ -19,7 +19,9 @@ _MOST_LEVELS = 12
 
 
 class HeadsDisplay:
-    """Each feature's trend, above each head's warp of it.
+    """Each feature's additive trend, above each head's warp of it.
+
+    That trend leaves out the interactions and the attention.
 
     A warp is steep where the head tells close values apart, and flat where it pools
     them. For a category it shows how far each level lies from the usual row.

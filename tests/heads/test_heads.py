@@ -1,21 +1,18 @@
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor
-from sklearn_nw._heads import learning, trend
-from sklearn_nw._heads.descent import error_and_slopes
-from sklearn_nw._heads.head import SMOOTHING
+from sklearn_nw._heads import sample
 from tests.awkward import awkward
 from tests.estimators.test_pickle import assert_only_public_names
 from tests.formula import assert_agrees, column, inside
@@ -46,26 +43,62 @@ def fitted():
     return AttentionRegressor(**CYCLE).fit(X, y, w), X, y, w, Q, t
 
 
+def trend_written_out(inner, points):
+    """Return the additive trend without its level, and the smooth one."""
+    columns, additive, smooth = inner.basis(points), [], []
+    for head in inner.heads:
+        own = head["smooth"]
+        a = own["smoothness"]
+        squares = cdist(columns @ own["matrix"], own["centres"], "sqeuclidean")
+        k = np.exp(a * (1 - np.sqrt(1 + 2 * squares / a)))
+        for j in range(sample.REFITS):
+            additive.append(columns @ head["additive"][:, j, 0])
+            line = own["offset"][j, 0] + columns @ own["by_column"][:, j, 0]
+            smooth.append(line + k @ own["by_centre"][:, j, 0])
+    return np.mean([additive, smooth], axis=1) * inner.fit["unit"]
+
+
 def test_predictions_equal_the_formula_written_out(fitted):
     model, X, y, w, Q, t = fitted
     inner, attention = model._model, []
-    for matrix, log_sink in inner.heads:
-        queries, keys = (inner.basis(model._queries(rows)) @ matrix for rows in (Q, X))
-        kernel = np.exp(-np.hypot(cdist(queries, keys), SMOOTHING))
-        weights = w * (kernel + np.exp(log_sink) / np.count_nonzero(w))
+    fit, points = inner.fit, [model._queries(rows) for rows in (Q, X)]
+    for head in inner.heads:
+        queries, keys = (inner.basis(rows) @ head["matrix"] for rows in points)
+        kernel = np.exp(-np.hypot(cdist(queries, keys), fit["smoothing"]))
+        weights = w * (kernel + np.exp(head["log_sink"]) / fit["total_weight"])
         attention.append(weights / weights.sum(axis=1, keepdims=True))
-    a = np.mean(attention, axis=0)
+    local, share = fit["blend"]["local"], fit["blend"]["smooth"]
+    a = local * np.mean(attention, axis=0) + (1 - local) * w / w.sum()
     assert_allclose(model.attention_weights(Q), a, atol=1e-10)
-    expected = model.predict_trend(Q) + a @ (y - model.predict_trend(X))
+    at_queries, at_rows = (
+        [1 - share, share] @ trend_written_out(inner, p) for p in points
+    )
+    assert np.ptp(model.predict_trend(Q) - at_queries) < 1e-9
+    expected = at_queries + a @ (y - at_rows)
     assert_agrees(model.predict(Q), expected, y)
+    residuals = y - model.predict_trend(X)
+    assert_agrees(model.predict_trend(Q) + a @ residuals, expected, y)
     assert_agrees([model.predict(Q[i : i + 1])[0] for i in range(5)], expected[:5], y)
     assert model.score(Q, t) > 0.8
 
 
-def test_the_trend_is_additive_and_far_queries_stay_near(fitted):
+def test_no_constant_of_the_code_changes_a_stored_model(fitted, monkeypatch):
+    model, Q = fitted[0], fitted[4].assign(hour=np.nan)
+    expected, payload = model.predict(Q), pickle.dumps(model)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sklearn_nw._heads.") and "calendar" not in name:
+            for key, value in list(vars(module).items()):
+                if key.isupper() and isinstance(value, int | float) and key != "_ALL":
+                    monkeypatch.setattr(module, key, 2 * value)
+    assert_array_equal(pickle.loads(payload).predict(Q), expected)
+
+
+def test_the_trend_has_interactions_and_far_queries_stay_near(fitted):
     model, _, y, _, Q, _ = fitted
-    moved = [model.predict_trend(Q.assign(size=size)) for size in (0.5, 2)]
-    assert np.ptp(moved[1] - moved[0]) < 1e-12 < np.abs(moved[1] - moved[0]).min()
+    small, large = (model.predict_trend(Q.assign(size=size)) for size in (0.5, 2))
+    matters = (Q.town < "t3")[Q.town.notna()]
+    rises = (large - small)[Q.town.notna()]
+    assert rises[matters].mean() - rises[~matters].mean() > 0.5
     far = Q.assign(size=1e100, town="new", day=pd.Timestamp("2200"), open=None)
     assert np.abs(model.predict(far)).max() < 1.5 * np.abs(y).max()
     assert_allclose(model.predict(Q.assign(hour=Q.hour - 48)), model.predict(Q))
@@ -85,53 +118,9 @@ def test_threads_library_labels_order_and_units_change_nothing(fitted):
     assert_allclose(other.predict(recast(Q)) / 8, model.predict(Q), atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", [AttentionRegressor, AttentionClassifier])
-def test_gradient_equals_finite_differences(kind, rng, monkeypatch):
-    seen = []
-
-    def compare(rest, embedding, *_):
-        rest = rest._replace(
-            columns=rest.columns.astype(float), values=rest.values.astype(float)
-        )
-        point = embedding.start + rng.normal(0, 0.2, len(embedding.start))
-        point[:2] = 1, -1
-
-        def slopes(parameters):
-            head = embedding.head(parameters)
-            error, *by = error_and_slopes(
-                rest, head, np.arange(20), slice(0, 50), np.empty((3, 20, 50))
-            )
-            return error, embedding.chain(parameters, head.matrix, *by)
-
-        seen.append(
-            (slopes(point)[1], approx_fprime(point, lambda p: slopes(p)[0], 1e-7))
-        )
-        return embedding.head(embedding.start)
-
-    monkeypatch.setattr(learning, "learn_head", compare)
-    monkeypatch.setattr(learning, "_MIXED_AXES", (2, 2))
-    X, y = shop(rng, 50)
-    kind(1, **CYCLE).fit(X, y.round().clip(-1, 1), rng.random(50), np.arange(50) // 3)
-    assert np.abs(seen[0][1]).max() > 1e-3
-    assert_allclose(*seen[0], atol=1e-6)
-
-
-def test_the_ridge_and_its_folds_equal_literal_refits(data, monkeypatch):
-    X, y, w, _ = data
-    monkeypatch.setattr(trend, "_prior_variances", lambda *_: np.full(3, 0.5))
-    folds, peer = np.arange(60) % 4, Ridge(2, fit_intercept=False)
-    ridge = trend.fit_ridge(X, y[:, None], w, np.arange(3), folds)
-    assert_allclose(ridge.coefficients[:, 0], peer.fit(X, y, w).coef_)
-    rest = folds != 1
-    assert_allclose(
-        ridge.out_of_fold[~rest, 0],
-        peer.fit(X[rest], y[rest], w[rest]).predict(X[~rest]),
-    )
-
-
 @pytest.mark.parametrize(("n_rows", "pilot"), [(400, 20_000), (3000, 2100)])
 def test_it_beats_boosting_and_knows_its_error_and_features(n_rows, pilot, monkeypatch):
-    monkeypatch.setattr(learning, "_PILOT", pilot)
+    monkeypatch.setattr(sample, "_MOST_ROWS", pilot)
     (X, y), (Q, t) = (
         make_friedman1(n, 8, noise=1, random_state=n) for n in (n_rows, 1000)
     )

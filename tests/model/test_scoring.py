@@ -71,7 +71,7 @@ def test_a_price_list_scores_as_the_lookup_that_it_is(copies):
     assert model.summary().cv_score > 0.999
 
 
-@pytest.mark.parametrize("model", [Regressor(), AttentionRegressor(1)], ids=str)
+@pytest.mark.parametrize("model", [Regressor(), AttentionRegressor()], ids=str)
 def test_pure_noise_scores_nothing_in_any_unit(model, rng):
     X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
     plain, *scaled = (model.fit(X, y * s).summary() for s in (1, 1e-300, 1e300))

@@ -175,19 +175,16 @@ def test_a_width_in_time_is_shown_with_its_unit(data):
     )
 
 
-def test_the_heads_trend_is_the_models_and_their_warps_rise(frame):
-    X = frame[0].assign(day=pd.date_range("2025", periods=60), town=list("abc") * 20)
-    model = AttentionRegressor(2).fit(X, frame[1])
-    display = HeadsDisplay.from_estimator(model, ["dose", "day", 4])
+def test_the_heads_trend_follows_an_additive_truth_and_their_warps_rise(rng):
+    X = pd.DataFrame({"dose": rng.uniform(-2, 2, 300), "town": list("abc") * 100})
+    X["day"], towns = pd.date_range("2025", periods=300), {"a": 0, "b": 2, "c": -1}
+    y = X.dose**2 + X.town.map(towns) + rng.normal(0, 0.1, 300)
+    model = AttentionRegressor(2).fit(X, y)
+    display = HeadsDisplay.from_estimator(model, ["dose", "day", 1])
     display.figure_.canvas.draw()
+    truths = {"dose": np.square, "day": np.zeros_like, "town": np.vectorize(towns.get)}
     for name, (cells, trend, _) in display.curves.items():
-        assert (
-            np.ptp(
-                model.predict_trend(X.iloc[[0] * len(cells)].assign(**{name: cells}))
-                - trend
-            )
-            < 1e-9
-        )
+        assert np.ptp(trend - truths[name](cells).astype(float)) < 0.25
     assert (np.diff(display.curves["dose"][2]) > 0).all()
     with pytest.raises(NotImplementedError, match="HeadsDisplay"):
         BandwidthDisplay.from_estimator(model)

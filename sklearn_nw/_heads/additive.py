@@ -1,4 +1,4 @@
-"""The additive trend g: a ridge regression on the basis.
+"""The additive trend: a ridge regression on the basis.
 
 Each feature has a line and bends, or an effect for each level. Each of these groups of
 coefficients has a normal prior, whose variance is learned by MacKay's (1992) updates.
@@ -7,15 +7,15 @@ So a feature stays straight unless the data show a bend, and a useless one fades
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, cho_factor, cho_solve
+from scipy import sparse
+from scipy.linalg import block_diag, lapack
 
 from .._utils.arrays import Array
-from .._weights.exclusion import Exclusion
 from .basis import Basis
+from .regression import gram_of, ridge_factor
 
 # These were chosen on the benchmark's small tables, where none of them is critical.
 _FIRST_BEND = 0.1
@@ -27,10 +27,10 @@ _SLOPE_MEMORY, _ROUGH = 2.0, 0.4
 class Design(NamedTuple):
     """Maps the basis to columns with independent priors."""
 
-    matrix: Array
+    matrix: sparse.csr_array
     """Of shape (basis columns, design columns)."""
     groups: Array
-    """Each design column's group: twice its feature, plus 1 for a bend."""
+    """Each design column's group: twice its part, plus 1 for a bend."""
 
     @classmethod
     def of(cls, basis: Basis) -> Design:
@@ -48,7 +48,8 @@ class Design(NamedTuple):
                     + [2 * j] * (size - n)
                 )
             blocks.append(block)
-        return cls(block_diag(*blocks), np.array(groups, dtype=np.intp))
+        matrix = sparse.csr_array(block_diag(*blocks), dtype=np.float32)
+        return cls(matrix, np.array(groups, dtype=np.intp))
 
 
 def _line_and_bends(knots: Array, means: Array) -> Array:
@@ -69,63 +70,55 @@ def _line_and_bends(knots: Array, means: Array) -> Array:
     return np.column_stack([line, 2 * np.linalg.cholesky(prior) / n])
 
 
-class Ridge(NamedTuple):
+class Additive(NamedTuple):
+    to_terms: sparse.csr_array
+    """Maps the basis to columns whose priors are standard, in units of the noise."""
     coefficients: Array
-    out_of_fold: Array
-    """Each row's fit from the other folds."""
+    """On the basis."""
+    residuals: Array
+    left_out_residuals: Array
+    """Each row's residual from a fit without it."""
 
 
-def fit_ridge(
-    columns: Array,
-    y: Array,
-    weights: Array,
-    groups: Array,
-    folds: Array,
-) -> Ridge:
+def fit_additive(columns: Array, design: Design, y: Array, weights: Array) -> Additive:
     """Fit centred targets of shape (rows, targets), which share the priors."""
-    root = np.sqrt(weights)[:, None]
-    parts = []
-    for fold in np.unique(folds):
-        rows = folds == fold
-        scaled = columns[rows] * root[rows]
-        parts.append((rows, scaled.T @ scaled, scaled.T @ (y[rows] * root[rows])))
-    gram, moment = (reduce(np.add, (part[i] for part in parts)) for i in (1, 2))
-    variances = _prior_variances(
-        gram, moment, float(weights @ (y**2).sum(axis=1)), len(y), groups
+    terms = np.ascontiguousarray(columns @ design.matrix)
+    weighted = y * weights[:, None]
+    gram, moment = gram_of(terms, weights), terms.T @ weighted.astype(terms.dtype)
+    total, n_rows = float(np.vdot(weighted, y)), float(weights.sum())
+    variances = _prior_variances(gram, moment, total, n_rows, design.groups)
+    root = _inverse_root(gram, variances)
+    beta = root.T @ (root @ moment)
+    residuals = y - terms @ beta.astype(terms.dtype)
+    leverage = weights * np.square(terms @ root.T.astype(terms.dtype)).sum(axis=1)
+    return Additive(
+        sparse.csr_array(design.matrix * np.sqrt(variances).astype(np.float32)),
+        design.matrix @ beta,
+        residuals,
+        residuals / np.maximum(1 - leverage, 1e-3)[:, None],
     )
 
-    def solve(gram: Array, moment: Array) -> Array:
-        return cho_solve(
-            cho_factor(gram + np.diag(1 / variances), check_finite=False), moment
-        )
 
-    out_of_fold = np.zeros_like(y)
-    for rows, own_gram, own_moment in parts:
-        out_of_fold[rows] = columns[rows] @ solve(gram - own_gram, moment - own_moment)
-    return Ridge(solve(gram, moment), out_of_fold)
-
-
-def random_folds(exclusion: Exclusion, seed: int) -> Array:
-    """Deal the rows into ten folds, keeping together those that leave together."""
-    units = np.unique(exclusion.units, return_inverse=True)[1]
-    return np.random.default_rng(seed).permutation(units.max() + 1)[units] % 10
+def _inverse_root(gram: Array, variances: Array) -> Array:
+    """Return R, where RᵀR is the coefficients' posterior covariance."""
+    return lapack.dtrtri(ridge_factor(gram, 1 / variances), lower=True)[0]
 
 
 def _prior_variances(
-    gram: Array, moment: Array, total: float, n_rows: int, groups: Array
+    gram: Array, moment: Array, total: float, n_rows: float, groups: Array
 ) -> Array:
     """Set each group's variance to its squared coefficients over their freedom.
 
-    The pooled variance of its kind counts as one more degree, since one line is one
-    draw.
+    One slope cannot estimate its own variance, so it is shrunk to the pooled one of its
+    kind, which counts as one more degree.
     """
     kinds = np.arange(groups.max(initial=0) + 1) % 2
     variances = np.where(kinds, _FIRST_BEND, 1.0)
     for _ in range(6):
-        inverse = np.linalg.inv(gram + np.diag(1 / variances[groups]))
-        beta = inverse @ moment
+        root = _inverse_root(gram, variances[groups])
+        beta = root.T @ (root @ moment)
         freedom = np.bincount(
-            groups, 1 - np.diag(inverse) / variances[groups], len(kinds)
+            groups, 1 - (root**2).sum(axis=0) / variances[groups], len(kinds)
         )
         residual = max(
             total - np.vdot(beta, 2 * moment - gram @ beta), 1e-6 * total, 1e-300

@@ -1,0 +1,60 @@
+"""Effects for the levels that are too many, or too rare, for a column each.
+
+They are random effects on the trend's score. With G the sum of a level's residuals, H
+that of their variances, and τ² the variance between levels, an effect is
+
+    G / (H + noise / τ²)
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Array, ratio
+from .basis import Basis
+from .regression import Refits, on_columns
+
+RareLevels = dict[int, sparse.csr_array]
+"""For some categories, by position: (rows, codes + 1) indicators of such levels."""
+
+
+def find_rare_levels(basis: Basis, points: Array) -> RareLevels:
+    found = {}
+    for part in basis.parts:
+        if "levels" in part and "calendar" not in part:
+            cells = points[:, part["feature"]]
+            rows = np.flatnonzero(~np.isnan(cells) & ~np.isin(cells, part["levels"]))
+            codes = cells[rows].astype(np.intp)
+            if len(np.unique(codes)) < len(codes):
+                found[part["feature"]] = sparse.csr_array(
+                    (np.ones(len(rows)), (rows, codes)), (len(cells), codes.max() + 2)
+                )
+    return found
+
+
+def level_effects(
+    rare: RareLevels, refits: Refits, scores: Array
+) -> tuple[Array, dict[int, Array]]:
+    """Return the scores with the effects added, and each category's effects."""
+    effects, weights = {}, refits.weights[..., None]
+    for j, indicators in rare.items():
+        by_level = partial(on_columns, indicators.T)
+        residuals = -weights * refits.loss.slope(scores, refits.y)
+        variances = weights * refits.loss.variance(refits.loss.mean(scores))
+        g, h = by_level(residuals), by_level(variances)
+        squares = by_level(residuals**2).sum(axis=(0, 2))
+        own = by_level(variances**2).sum(axis=(0, 2))
+        # Products of two different rows of a level hold τ² and no noise.
+        pairs = (h**2).sum(axis=(0, 2)) - own
+        between = ratio((g**2).sum(axis=(0, 2)) - squares, pairs * (pairs > 1e-9 * own))
+        between = between.clip(0)
+        noise = ratio(
+            squares - between * own, by_level(weights * variances).sum(axis=(0, 2))
+        )
+        between, noise = between[:, None], noise.clip(0)[:, None]
+        effects[j] = ratio(g * between, h * between + noise)
+        scores = scores + on_columns(indicators, effects[j])
+    return scores, effects

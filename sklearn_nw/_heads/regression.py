@@ -1,0 +1,116 @@
+"""Penalised regression under any loss, for several sets of rows at once.
+
+Each refit j minimises ``Σ_i w_ij loss(offset + x_i · b, y_i) + penalty |b|² / 2``.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+from scipy.optimize import minimize
+
+from .._utils.arrays import Array
+from .losses import Loss, SquaredError
+
+
+def gram_of(columns: Array, weights: Array) -> Array:
+    scaled = columns * np.sqrt(weights).astype(columns.dtype)[:, None]
+    return (scaled.T @ scaled).astype(float)
+
+
+def ridge_factor(gram: Array, penalty: Array | float) -> Array:
+    """Return the lower Cholesky factor of ``gram + penalty``.
+
+    Rounding in float32 can leave a Gram matrix indefinite. The ridge grows to cover it.
+    """
+    ridge = penalty + 2e-6 * np.abs(gram.diagonal())
+    for growth in 10.0 ** np.arange(12):
+        ridged = gram.copy().T
+        ridged[np.diag_indices(len(gram))] += growth * ridge
+        factor, failed = lapack.dpotrf(ridged, lower=True, overwrite_a=True)
+        if not failed:
+            return factor
+    raise ValueError("The trend cannot be solved. Are some weights extremely uneven?")
+
+
+def on_columns(matrix: Any, array: Array) -> Array:
+    """Return ``matrix @ array`` over the array's first axis, for a sparse one too."""
+    return (matrix @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
+
+
+class Refits:
+    """Coefficients have shape (columns, refits, value columns)."""
+
+    def __init__(
+        self, columns: Array, y: Array, weights: Array, kept: Array, loss: Loss
+    ) -> None:
+        """``kept`` says which rows each refit sees."""
+        self.columns, self.y, self.loss = columns, y[:, None], loss
+        self.weights, self._kept = weights[:, None] * kept, kept
+        self._row_weights = weights
+        self.offset = loss.link(np.average(y, axis=0, weights=weights))
+
+    @cached_property
+    def _gram(self) -> Array:
+        return gram_of(self.columns, self._row_weights)
+
+    @cached_property
+    def _own_grams(self) -> list[Array]:
+        return [
+            self._gram - gram_of(self.columns[out], self._row_weights[out])
+            for out in ~self._kept.T
+        ]
+
+    def scores(self, coefficients: Array) -> Array:
+        rounded = coefficients.astype(self.columns.dtype)
+        return self.offset + on_columns(self.columns, rounded)
+
+    def _summed(self, by_scores: Array) -> Array:
+        """Return the weighted sums over the rows, against each column."""
+        flat = (self.weights[..., None] * by_scores).reshape(len(self.y), -1)
+        sums = (flat.T.astype(self.columns.dtype) @ self.columns).T
+        return sums.reshape(-1, self.weights.shape[1], self.y.shape[2]).astype(float)
+
+    def solve(self, penalty: float, start: Array | None = None) -> Array:
+        if type(self.loss) is not SquaredError:
+            return self._descend(penalty, start)
+        moments = self._summed(self.y - self.offset)
+        solved = [
+            lapack.dpotrs(ridge_factor(gram, penalty), moments[:, j], lower=True)[0]
+            for j, gram in enumerate(self._own_grams)
+        ]
+        return np.stack(solved, axis=1)
+
+    def _descend(self, penalty: float, start: Array | None) -> Array:
+        """Run L-BFGS in coordinates where the Hessian is roughly the identity."""
+        shape = self.columns.shape[1], self.weights.shape[1], self.y.shape[2]
+        start = np.zeros(shape) if start is None else start
+        curvature = self.loss.variance(self.loss.mean(self.scores(start))).mean()
+        factor = ridge_factor(curvature * self._gram, penalty)
+
+        def divided(array: Array, transposed: bool) -> Array:
+            flat = array.reshape(shape[0], -1)
+            return solve_triangular(
+                factor, flat, int(transposed), lower=True, check_finite=False
+            ).reshape(shape)
+
+        def objective(move: Array) -> tuple[float, Array]:
+            coefficients = start + divided(move, True)
+            scores = self.scores(coefficients)
+            value = np.vdot(self.weights, self.loss.value(scores, self.y))
+            value += penalty / 2 * np.vdot(coefficients, coefficients)
+            slopes = self._summed(self.loss.slope(scores, self.y))
+            return value, divided(slopes + penalty * coefficients, False).ravel()
+
+        options = {"maxiter": 20, "maxcor": 5, "ftol": 3e-4}  # closer gains nothing
+        found = minimize(
+            objective,
+            np.zeros(start.size),
+            jac=True,
+            method="L-BFGS-B",
+            options=options,
+        )
+        return start + divided(found.x, True)

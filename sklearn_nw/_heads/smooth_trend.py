@@ -1,0 +1,111 @@
+"""The trend with interactions and a likelihood.
+
+    link(g(q)) = offset + basis(q) · β + Σ_c α_c k(q, c) + the effects of rare levels
+
+The centres c are some of the rows (Nyström's method). In attention's terms, they are
+keys whose values are learned.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from .._utils.arrays import Array, even_slices
+from .interactions import Interactions, kernel
+from .losses import Loss, SquaredError
+from .rare_levels import RareLevels, level_effects
+from .regression import Refits, on_columns
+from .sample import Sample
+
+_MOST_CENTRES = 1200
+"""The trend costs their number squared for each row. More gained nothing."""
+
+
+class SmoothTrend(NamedTuple):
+    """One head's. The names are part of the pickle format.
+
+    What is learned ends in the axes (refits, value columns).
+    """
+
+    matrix: Array
+    smoothness: float
+    centres: Array
+    """Embedded already."""
+    by_centre: Array
+    by_column: Array
+    offset: Array
+    by_level: dict[int, Array]
+    """For some categories, by position: each code's effect, then 0 for any other."""
+
+    def scores(self, columns: Array, points: Array) -> Array:
+        k = kernel(columns @ self.matrix, self.centres, self.smoothness)[0]
+        scores = np.tensordot(k, self.by_centre, 1) + self.offset
+        scores += np.tensordot(columns, self.by_column, 1)
+        for j, effects in self.by_level.items():
+            codes = np.nan_to_num(points[:, j], nan=-1).astype(np.intp)
+            scores += effects[np.minimum(codes, len(effects) - 1)]
+        return scores
+
+
+def penalty_path(
+    rows: Sample,
+    head: int,
+    columns: Array,
+    to_terms: Any,
+    interactions: Interactions,
+    rare: RareLevels,
+    loss: Loss,
+    rng: np.random.Generator,
+) -> list[tuple[float, SmoothTrend]]:
+    """Fit under falling penalties; return each trend with its loss on the head's fold.
+
+    ``to_terms`` maps the basis to the additive trend's columns, with a variance of 1.
+    """
+    matrix, smoothness, additive, noise = interactions
+    embedded = (columns @ matrix).astype(float)
+    n_centres = int(min(14 * np.sqrt(len(columns)), _MOST_CENTRES))
+    # Identical rows are adjacent, and one centre serves them all.
+    distinct = np.flatnonzero(np.r_[True, (columns[1:] != columns[:-1]).any(axis=1)])
+    centres = embedded[rng.permutation(distinct)[:n_centres]]
+    # With L Lᵀ the centres' own kernel, the columns k L⁻ᵀ have independent priors.
+    among = kernel(centres, centres, smoothness)[0] + 1e-5 * np.eye(len(centres))
+    whitening = lapack.dtrtri(np.linalg.cholesky(among), lower=True)[0]
+    to_terms, m = to_terms * additive**0.5, len(centres)
+    design = np.ones((len(columns), m + to_terms.shape[1] + 1), np.float32)
+    design[:, m:-1] = columns @ to_terms
+    lower = np.asfortranarray(whitening, np.float32)
+    for some in even_slices(len(columns), 256):
+        k = kernel(embedded[some], centres, smoothness)[0].astype(np.float32)
+        design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
+
+    kept = rows.kept_by_refits(head)
+    refits = Refits(design, rows.values, rows.evidence, kept, loss)
+    if type(loss) is SquaredError:
+        # What the centres miss of the kernel's variance, which is 1, acts as noise.
+        missed = max(1 - np.einsum("ij,ij->i", design[:, :m], design[:, :m]).mean(), 0)
+        penalties = (noise + missed) * np.array([9, 3, 1])
+    else:  # the noise of least squares says little of these losses
+        penalties = (design.var(axis=0).sum() + 1e-6) * 25 / 5.0 ** np.arange(9)
+    path: list[tuple[float, SmoothTrend]] = []
+    coefficients = None
+    for penalty in penalties:
+        if path and path[-1][0] > min(error for error, _ in path):
+            path.append(path[-1])  # it has overfitted, and will not recover
+            continue
+        coefficients = refits.solve(penalty, coefficients)
+        scores, by_level = level_effects(rare, refits, refits.scores(coefficients))
+        error = np.vdot(rows.weights[:, None] * ~kept, loss.value(scores, refits.y))
+        trend = SmoothTrend(
+            matrix,
+            smoothness,
+            centres,
+            on_columns(whitening.T, coefficients[:m]),
+            on_columns(to_terms, coefficients[m:-1]),
+            refits.offset + coefficients[-1],
+            by_level,
+        )
+        path.append((float(error), trend))
+    return path

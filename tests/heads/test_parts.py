@@ -1,0 +1,149 @@
+"""Each part of the heads against finite differences, or against another library."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
+
+from sklearn_nw._heads.additive import Design, fit_additive
+from sklearn_nw._heads.basis import Basis
+from sklearn_nw._heads.embedding import Embedding
+from sklearn_nw._heads.head import HeadTrainingSet
+from sklearn_nw._heads.interactions import Likelihood
+from sklearn_nw._heads.losses import LOSSES
+from sklearn_nw._heads.regression import Refits
+from sklearn_nw._heads.sample import Sample
+from sklearn_nw._model.settings import Settings
+
+EVERY = np.arange(40)
+
+
+def small_problem(rng, n_values, rows_per_subject):
+    """Return rows with a number, a category and gaps, their basis, and an embedding."""
+    points = np.column_stack([rng.normal(size=40), rng.integers(0, 3, 40)])
+    points[::9, 0] = np.nan
+    y, weights = rng.normal(size=(40, n_values)), rng.uniform(0.5, 1.5, 40)
+    rows = Sample(points, y, weights, EVERY // rows_per_subject, EVERY % 4, EVERY)
+    basis = Basis.of(points, Settings(categorical=(1,)), [{}, {}])
+    embedding = Embedding(basis, np.ones(2), rng)
+    point = embedding.start + rng.normal(0, 0.2, len(embedding.start))
+    point[:2] = 0.5, -1
+    return rows, basis, embedding, point
+
+
+def assert_is_gradient(value_and_gradient, point):
+    up, down = (
+        np.array([value_and_gradient(p)[0] for p in point + step * np.eye(len(point))])
+        for step in (1e-4, -1e-4)
+    )
+    expected = (up - down) / 2e-4
+    assert np.abs(expected).max() > 1e-3
+    assert_allclose(value_and_gradient(point)[1], expected, atol=2e-6)
+
+
+@pytest.mark.parametrize(("n_values", "rows_per_subject"), [(1, 1), (1, 4), (3, 1)])
+class TestGradients:
+    def test_of_attention(self, rng, n_values, rows_per_subject):
+        rows, basis, embedding, point = small_problem(rng, n_values, rows_per_subject)
+        y = rows.values
+        problem = HeadTrainingSet(rows, basis(rows.points), y, 1.1 * y, EVERY < 5)
+
+        def at(parameters):
+            matrix, log_sink = embedding.head(parameters)
+            error, *by = problem.error_and_slopes(matrix, log_sink, EVERY[:20], EVERY)
+            return error, embedding.chain(parameters, matrix, *by)
+
+        assert_is_gradient(at, point)
+
+    def test_of_the_marginal_likelihood(self, rng, n_values, rows_per_subject):
+        rows, basis, embedding, point = small_problem(rng, n_values, rows_per_subject)
+        columns = basis(rows.points)
+        likelihood = Likelihood(rows, columns, columns[:, :4], rows.values)
+
+        def at(parameters):
+            own, logs = np.split(parameters, [-4])
+            matrix = embedding.head(own)[0]
+            value, by_matrix, by_logs = likelihood.value_and_slopes(matrix, logs, EVERY)
+            return value, np.r_[embedding.chain(own, matrix, by_matrix, 0.0), by_logs]
+
+        assert_is_gradient(at, np.r_[point, 0.3, -1, -0.5, -1.5])
+
+
+def test_the_marginal_likelihood_is_a_normal_density(rng):
+    rows, basis, embedding, point = small_problem(rng, 1, 4)
+    columns, y = basis(rows.points), rows.values[:, 0]
+    matrix, terms = embedding.head(point)[0], columns[:, :4]
+    squares = cdist(columns @ matrix, columns @ matrix, "sqeuclidean")
+    covariance = np.exp(2 * (1 - np.sqrt(1 + squares))) + 0.3 * terms @ terms.T + 1
+    covariance += 0.2 * (rows.units[:, None] == rows.units) + np.diag(
+        0.5 / rows.weights
+    )
+    scale = y @ np.linalg.solve(covariance, y) / 40
+    density = multivariate_normal(cov=scale * covariance).logpdf(y)
+    value = Likelihood(rows, columns, terms, rows.values).value_and_slopes(
+        matrix, np.log([2, 0.3, 0.2, 0.5]), EVERY
+    )[0]
+    assert value == pytest.approx(-density / 20 - np.log(2 * np.pi * np.e / 40), 1e-5)
+
+
+def targets(name, X, rng):
+    """Return targets for a loss, as it holds them and as scikit-learn does."""
+    counts = rng.poisson(np.exp(X[:, 0] / 2))
+    labels = counts.clip(0, 2)
+    return (np.eye(3)[labels], labels) if name == "log" else (counts[:, None], counts)
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"),
+    [
+        ("squared_error", lambda y, means: mean_squared_error(y, means) / 2),
+        ("poisson", lambda y, means: mean_poisson_deviance(y, means) / 2),
+        ("log", log_loss),
+    ],
+)
+def test_a_loss_equals_scikit_learns_and_has_its_slope(name, peer, rng):
+    loss, (y, plain) = LOSSES[name], targets(name, rng.normal(size=(30, 1)), rng)
+    scores = rng.normal(size=y.shape)
+    means = loss.mean(scores)
+    assert loss.value(scores, y).mean() == pytest.approx(peer(plain, means))
+    assert_allclose(loss.mean(loss.link(means)), means)
+
+    def at(flat):
+        some = flat.reshape(y.shape)
+        return loss.value(some, y).sum(), loss.slope(some, y).ravel()
+
+    assert_is_gradient(at, scores.ravel())
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_refits_equal_literal_refits(name, rng):
+    X, w = rng.normal(size=(400, 3)), rng.uniform(0.5, 1.5, 400)
+    (y, plain), kept = targets(name, X, rng), np.arange(400)[:, None] % 5 != [0, 1]
+    # The constant column is long, so its penalty is as slight as an intercept's.
+    refits = Refits(np.c_[X, np.full(400, 100.0)], y, w, kept, LOSSES[name])
+    means = refits.loss.mean(refits.scores(refits.solve(20.0)))
+    for j, seen in enumerate(kept.T):
+        peer = {
+            "squared_error": Ridge(20),
+            "poisson": PoissonRegressor(alpha=20 / w[seen].sum()),
+            "log": LogisticRegression(C=1 / 20),
+        }[name].fit(X[seen], plain[seen], w[seen])
+        expected = getattr(peer, "predict_proba", peer.predict)(X).reshape(y.shape)
+        assert_allclose(means[:, j], expected, rtol=0.01, atol=0.005)
+
+
+def test_the_additive_trend_leaves_rows_out_as_literal_refits_do(rng):
+    rows, basis, _, _ = small_problem(rng, 1, 1)
+    columns, w = basis(rows.points), rows.weights
+    y = rows.values + columns[:, :5].sum(axis=1, keepdims=True)
+    trend = fit_additive(columns, Design.of(basis), y, w)
+    terms, peer = columns @ trend.to_terms, Ridge(1, fit_intercept=False)
+    fitted = peer.fit(terms, y[:, 0], w).predict(terms)
+    assert_allclose((columns @ trend.coefficients)[:, 0], fitted, atol=1e-4)
+    left_out = [
+        peer.fit(terms, y[:, 0], w * (i != EVERY)).predict(terms)[i] for i in EVERY
+    ]
+    assert_allclose((y - trend.left_out_residuals)[:, 0], left_out, atol=1e-4)
