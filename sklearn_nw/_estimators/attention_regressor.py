@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_choice, check_levels
+from .._utils.validation import check_choice, check_levels, check_sample_weight
 from .heads import HeadsEstimator
 from .persistence import PublicModule, all_or_nothing
 
@@ -120,7 +120,8 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         require_target(self, y)
         values = column_or_1d(read_numbers(y), warn=True)[:, None]
         check_choice("loss", self.loss, ("squared_error", "poisson"))
-        if self.loss == "poisson" and (values.min() < 0 or not values.any()):
+        used = values[check_sample_weight(sample_weight, len(values)) > 0]
+        if self.loss == "poisson" and (used.min() < 0 or not used.any()):
             raise ValueError(
                 "loss='poisson' needs a y that is never negative, and not all 0. Use "
                 "loss='squared_error'."

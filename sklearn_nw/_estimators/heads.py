@@ -85,7 +85,7 @@ class HeadsEstimator(Explained):
         }
 
     def _cv_scores(self) -> Scores:
-        """The folds of ``fit`` gave them. One row has none, and format 2 had none."""
+        """The folds of ``fit`` gave them, unless it had none, as in format 2."""
         return Scores(*self._state["fit"].get("scores") or (np.nan, None))
 
     def _migrate_from_format_2(self) -> None:

@@ -43,7 +43,5 @@ def local_days(cells: Array, calendar: dict[str, Any]) -> Array:
 def _zone(name: str) -> dt.tzinfo | None:
     """Read a name such as "Europe/Paris", or an offset such as "UTC+01:00"."""
     if name[-3:-2] == ":":
-        return dt.datetime.strptime(name[-6:], "%z").tzinfo
-    # dateutil's zones print as a path, such as tzfile('/zoneinfo/Europe/Paris').
-    name = name.rpartition("zoneinfo/")[2].removesuffix("')")
-    return ZoneInfo(name) if "(" not in name else dt.timezone.utc
+        return dt.datetime.strptime(name.removeprefix("UTC"), "%z").tzinfo
+    return ZoneInfo(name)

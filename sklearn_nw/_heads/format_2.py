@@ -32,6 +32,8 @@ def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
         "folds": np.full(len(old["corrections"]), -1),
         # What a key's trend changes by when it is fitted without the key's fold.
         "corrections": old["corrections"],
+        # The embeddings saw every row, and cost about one parameter for each feature.
+        "n_tuned": len(old["parts"]),
         "n_steps": old["n_steps"],
         "blend": blend,
     }

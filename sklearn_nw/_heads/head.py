@@ -94,7 +94,9 @@ def learn_attention(
         """Return that of the error's logarithm, plus the pull to the start."""
         matrix, log_sink = embedding.head(parameters)
         rows, keys = (rng.permutation(own)[:size] for size in (_QUERIES, _KEYS))
-        error, by_matrix, by_sink = problem.error_and_slopes(matrix, log_sink, rows, np.sort(keys))
+        error, by_matrix, by_sink = problem.error_and_slopes(
+            matrix, log_sink, rows, np.sort(keys)
+        )
         errors.append(error)
         gradient = embedding.chain(parameters, matrix, by_matrix, by_sink)
         usual_error = np.mean(errors[-8:]) + 1e-9

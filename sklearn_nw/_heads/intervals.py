@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._metrics.minkowski import Minkowski
-from .._model.noise import Noise, calibrate_sizes
+from .._model.noise import Noise, calibrate_sizes, weighted_quantiles
 from .._selection.spread import robust_spread
 from .._selection.validation_set import capped
 from .._utils.arrays import Array, ratio
@@ -26,8 +26,9 @@ from .._weights.window import Window
 from .additive import Design, fit_additive
 from .basis import Basis
 
-_FAINT = 0.12
-"""A feature of the size that varies by less than this share of it is ignored."""
+_FINEST = 0.25
+"""No window or band is narrower than this share of the noise's size. A mean that leaves
+a row out falls as that row rises, and a narrower one would read the residual off it."""
 
 _BAND_ROWS, _MOST_BANDS = 80, 5
 """Each band of predictions has its own tails, and needs a few rows in each."""
@@ -40,6 +41,7 @@ def calibrate_heads(
     exclusion: Exclusion,
     estimates_and_sizes: Array,
     basis: Basis,
+    n_tuned: int,
     n_subjects: int | None,
     workers: Workers,
 ) -> dict[str, Any]:
@@ -50,16 +52,28 @@ def calibrate_heads(
     sizes -= np.average(sizes, axis=0, weights=weights)
     trend = fit_additive(basis(keys.points), Design.of(basis), sizes, weights)
     features = np.hstack([estimates_and_sizes, sizes - trend.left_out_residuals])
-    # A mean that leaves a row out falls as that row rises. Where a feature hardly
-    # varies, the search would find only that.
+    finest = _FINEST * np.array([np.abs(residuals).mean()] * 2 + [1.0])
     spread = robust_spread(features, {})
-    spread[1:] *= spread[1:] > _FAINT * np.array([np.abs(residuals).mean(), 1.0])
+    spread[1:] *= spread[1:] > finest[1:] / 2
     keys = replace(keys, points=features, values=np.abs(residuals))
     noise = calibrate_sizes(
-        keys, residuals, exclusion, _WINDOW, spread, 0, n_subjects, workers
+        keys,
+        residuals,
+        exclusion,
+        _WINDOW,
+        spread,
+        n_tuned,
+        n_subjects,
+        workers,
+        finest,
     )
-    n_bands = int(np.clip(noise["n_scores"] // _BAND_ROWS, 1, _MOST_BANDS))
-    return {"size_trend": trend.coefficients, "noise": {**noise, "n_bands": n_bands}}
+    n = np.clip(noise["n_scores"] // _BAND_ROWS, 1, _MOST_BANDS)
+    middles = weighted_quantiles(
+        features[:, 0], weights[None], (np.arange(n) + 0.5) / n
+    )
+    steps = np.unique(ratio(middles - middles.min(), finest[0]).round())
+    noise["bands"] = middles.min() + steps * finest[0]
+    return {"size_trend": trend.coefficients, "noise": noise}
 
 
 class HeadsIntervals:

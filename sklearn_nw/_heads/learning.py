@@ -71,7 +71,7 @@ def learn_heads(
         "scores": None,
     }
     model = HeadsModel(training, ignored, fit)
-    if (rows.folds >= 0).any():
+    if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
         fit.update(_learn_blend(model, rows, workers))
     return model
 

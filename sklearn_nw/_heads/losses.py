@@ -14,6 +14,9 @@ from .._utils.arrays import Array
 class SquaredError:
     """Normal noise about the score. The other losses override what differs."""
 
+    stopping = (100, 1e-6)
+    """The most steps of a descent, and the relative gain at which it ends."""
+
     def link(self, means: Array) -> Array:
         return means
 
@@ -50,6 +53,9 @@ class Poisson(SquaredError):
 
 class Multinomial(Poisson):
     """The log loss of ``softmax(scores)``."""
+
+    stopping = (20, 3e-4)
+    """Its curvature is bounded, so a descent gets close in few steps."""
 
     def mean(self, scores: Array) -> Array:
         return softmax(scores, axis=-1)

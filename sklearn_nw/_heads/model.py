@@ -224,6 +224,7 @@ class HeadsModel(RowsModel):
                     exclusion,
                     self._estimates_and_sizes(self.left_out(chosen), workers),
                     self.basis,
+                    self.fit.get("n_tuned", 0),
                     None if groups is None else len(np.unique(exclusion.units)),
                     workers,
                 )

@@ -105,7 +105,8 @@ class Refits:
             slopes = self._summed(self.loss.slope(scores, self.y))
             return value, divided(slopes + penalty * coefficients, False).ravel()
 
-        options = {"maxiter": 20, "maxcor": 5, "ftol": 3e-4}  # closer gains nothing
+        max_steps, tolerance = self.loss.stopping
+        options = {"maxiter": max_steps, "maxcor": 5, "ftol": tolerance}
         found = minimize(
             objective,
             np.zeros(start.size),

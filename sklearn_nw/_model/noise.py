@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._engines.columns import WeightedColumns
 from .._selection.search import Search
@@ -56,7 +57,7 @@ class Noise:
         scores: Array,
         shape: Array,
         draws: Array | None = None,
-        n_bands: int = 1,
+        bands: ArrayLike = (0.0,),
     ) -> None:
         """Take a calibration. Its names are part of the pickle format."""
         keys = Keys(points, sizes, weights, np.ones(len(weights), dtype=np.intp))
@@ -72,7 +73,7 @@ class Noise:
         self._columns.squared_weights = weights**2 / self._draws
         self._mean_size = np.average(sizes, axis=0, weights=weights)
         self._multiples: dict[float, Array] = {}
-        self._n_bands, self._shape = n_bands, shape
+        self._bands, self._shape = np.asarray(bands), shape
         """The mean square of a size over its local mean."""
         self._n_scores, self.scores = n_scores, scores
         """Each residual over the scale that the other rows give it."""
@@ -121,10 +122,9 @@ class Noise:
 
         The tails are taken in overlapping bands of the first feature, and interpolated.
         """
-        keys, n = self.smoother.keys, self._n_bands
-        level = min(coverage + n * (self._conformal_level(coverage) - coverage), 1)
-        along, middles = keys.points[:, 0], (np.arange(n) + 0.5) / n
-        knots = np.unique(weighted_quantiles(along, keys.weights[None], middles))
+        keys, knots = self.smoother.keys, self._bands
+        allowance = len(knots) * (self._conformal_level(coverage) - coverage)
+        level, along = min(coverage + allowance, 1), keys.points[:, 0]
         bands = np.array([np.interp(along, knots, hat) for hat in np.eye(len(knots))])
         multiples = weighted_quantiles(
             self.scores[:, 0],
@@ -228,6 +228,7 @@ def calibrate_sizes(
     n_tuned: int,
     n_subjects: int | None,
     workers: Workers,
+    least_width: Bandwidth = 0.0,
 ) -> dict[str, Any]:
     """Smooth the residuals' sizes, which the keys hold, and score the residuals."""
     clipped, window = keys.values, window.gaussian()
@@ -243,7 +244,7 @@ def calibrate_sizes(
         "points": keys.points,
         "sizes": clipped,
         "weights": keys.weights,
-        "bandwidth": choice.bandwidth,
+        "bandwidth": np.maximum(choice.bandwidth, least_width),
         "n_scores": n_scores,
         "scores": residuals,
         "shape": None,

@@ -13,7 +13,7 @@ from .._utils.arrays import Array
 _MOST_LINES = 25
 """More features than this would not fit on a screen."""
 
-_NO_SCORE = "none, as no row was held out. Fit again, on two rows or subjects or more."
+_NO_SCORE = "none, as too few rows were held out. Fit again, or on more rows."
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +31,7 @@ class Summary:
         Precomputed distances and wide sparse X have none.
     cv_score : float
         R², or accuracy, on rows that nothing was learned from. Quote this one. It is
-        NaN if no row was held out, as in heads that were pickled in format 2.
+        NaN if too few were held out, as in heads that were pickled in format 2.
     cv_log_loss : float or None
         For classes, the log loss on those rows.
     loo_score : float

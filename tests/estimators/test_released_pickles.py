@@ -92,7 +92,7 @@ def test_released_pickles_load_and_answer_as_they_did(version):
                 model.summary().cv_score, again.summary().cv_score, atol=1e-6
             )
         if "heads" in name and version == 2:
-            assert "no row was held out" in repr(model.summary())
+            assert "too few rows were held out" in repr(model.summary())
         assert clone(model).get_params() == fresh.get_params()
 
 

@@ -1,5 +1,7 @@
 """What users bring to the heads: counts, costs, dates, orders, levels and gaps."""
 
+import datetime as dt
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,6 +21,16 @@ def test_one_text_column_decides_y():
     assert_allclose(AttentionRegressor().fit(X, y).predict(X[:3]), y[:3], atol=0.1)
     y[-1] = 5
     assert_allclose(AttentionRegressor().fit(X, y).predict(X[:3]), y[:3], atol=1)
+
+
+@pytest.mark.parametrize(("n_levels", "gap"), [(4, 10), (12, 10), (2, 0)])
+def test_intervals_on_a_lookup_table_do_not_read_off_the_residual(n_levels, gap, rng):
+    levels = np.arange(240) % n_levels
+    X = pd.DataFrame({"item": pd.Categorical(levels)})
+    y, *new = gap * levels + rng.normal(size=(21, 240))
+    model = AttentionRegressor(max_iter=20).fit(X, y)
+    for ends in (model.predict_interval(X), model.predict_quantiles(X, [0.05, 0.95])):
+        assert 0.84 < np.mean([inside(t, ends) for t in new]) < 0.96
 
 
 @pytest.mark.parametrize("kind", [int, "category"])
@@ -58,10 +70,10 @@ def test_counts_are_never_negative_and_poisson_beats_boosting(rng):
     assert ours < 0.9 * theirs
 
 
-@pytest.mark.parametrize("y", [[1, -1, 2], [0, 0, 0]])
+@pytest.mark.parametrize("y", [[1, -1, 2], [0, 0, 0], [0, 0, 5]])
 def test_poisson_names_a_target_that_it_cannot_take(y):
     with pytest.raises(ValueError, match="loss='squared_error'"):
-        AttentionRegressor(loss="poisson").fit(column(1, 2, 3), y)
+        AttentionRegressor(loss="poisson").fit(column(1, 2, 3), y, [1, 1, 0])
 
 
 def test_a_skewed_cost_has_an_unbiased_mean_and_intervals_that_cover():
@@ -107,6 +119,22 @@ def test_the_weekday_and_the_hour_count(zone, effect, rng):
     if zone:
         other = other.with_columns(pl.col("time").dt.convert_time_zone("UTC"))
     assert_allclose(model.predict(other), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("zone", "same"),
+    [
+        ("Australia/Sydney", "dateutil/Australia/Sydney"),
+        ("Asia/Tokyo", dt.timezone(dt.timedelta(hours=9), "JST")),
+    ],
+)
+def test_a_zone_counts_however_it_is_held(zone, same, rng):
+    times = pd.Series(pd.date_range("2025", periods=100, freq="31h", tz=zone))
+    y, model = times.dt.day_of_week + rng.normal(size=100), AttentionRegressor(1)
+    expected = model.fit(times.to_frame(), y).predict(times.to_frame())
+    for held in (times.dt.tz_convert(same), times.astype(object)):
+        X = held.to_frame()
+        assert_allclose(model.fit(X, y).predict(X), expected)
 
 
 def test_the_season_carries_into_a_later_year(rng):
