@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import sklearn_nw
@@ -36,10 +37,12 @@ def write_gallery(app):
     gallery = Path(app.srcdir) / "_gallery"
     gallery.mkdir(exist_ok=True)
     page = ["# Examples"]
-    for script in sorted((Path(app.srcdir) / "examples").glob("*.py")):
-        printed = subprocess.check_output(
-            [sys.executable, script], cwd=gallery, text=True
-        )
+    scripts = sorted((Path(app.srcdir) / "examples").glob("*.py"))
+
+    def run(script):
+        return subprocess.check_output([sys.executable, script], cwd=gallery, text=True)
+
+    for script, printed in zip(scripts, ThreadPoolExecutor(2).map(run, scripts)):
         code = script.read_text(encoding="utf-8")
         summary = ast.get_docstring(ast.parse(code))
         page += [f"## {script.name}", summary, f"![{summary}]({script.stem}.png)"]

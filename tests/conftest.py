@@ -1,8 +1,12 @@
+import os
+
 import matplotlib
 import numpy as np
 import pytest
 from hypothesis import settings
 
+# Each core runs tests of its own, and the workers inherit this.
+os.environ["OMP_NUM_THREADS"] = "1"
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None

@@ -12,11 +12,11 @@ from sklearn_nw import AttentionRegressor, NadarayaWatsonRegressor
 
 tables = {
     "diabetes": load_diabetes(return_X_y=True),
-    "Friedman #1": make_friedman1(1000, noise=1, random_state=0),
+    "Friedman #1": make_friedman1(500, noise=1, random_state=0),
 }
 kernel_grid = [
-    {"kernel": ["gaussian", "exponential"], "adjust": [0.8, 1, 1.25]},
-    {"kernel": ["gaussian", "epanechnikov"], "bandwidth": [0.5, 1, 2, 4]},
+    {"kernel": ["gaussian"], "adjust": [1, 1.25]},
+    {"kernel": ["gaussian", "epanechnikov"], "bandwidth": [1, 2, 4]},
 ]
 knn_grid = {
     "n_neighbors": [1, 2, 3, 5, 8, 12, 20, 30, 50],
