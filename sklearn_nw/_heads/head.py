@@ -20,7 +20,7 @@ from .embedding import Embedding
 from .sample import Sample
 
 _QUERIES, _KEYS = 128, 1000
-"""The rows in one step. More steps on fewer rows learn more in the same time."""
+"""The least rows in one step. More steps on fewer rows learn more in the same time."""
 
 _JUDGES, _STOPS = 600, 6
 """The most rows of the fold that choose, and the steps that they choose among."""
@@ -90,10 +90,13 @@ def learn_attention(
     own, errors = np.flatnonzero(~problem.held), []
     pull = 2 * embedding.pull / problem.rows.evidence[own].sum()
 
+    # Among too small a share of the rows, a query has no close neighbour to learn from.
+    n_keys = max(_KEYS, len(own) // 4)
+
     def gradient_at(parameters: Array) -> Array:
         """Return that of the error's logarithm, plus the pull to the start."""
         matrix, log_sink = embedding.head(parameters)
-        rows, keys = (rng.permutation(own)[:size] for size in (_QUERIES, _KEYS))
+        rows, keys = (rng.permutation(own)[:size] for size in (_QUERIES, n_keys))
         error, by_matrix, by_sink = problem.error_and_slopes(
             matrix, log_sink, rows, np.sort(keys)
         )
