@@ -5,6 +5,7 @@ from importlib import import_module
 
 SECTIONS = [
     "heads",
+    "boosting",
     "wide",
     "accuracy",
     "tables",

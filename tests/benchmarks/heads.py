@@ -1,6 +1,5 @@
 """The learned heads and the default on raw frames, beside gradient boosting."""
 
-import time
 import warnings
 
 import numpy as np
@@ -43,7 +42,10 @@ CLASSIFIERS = {
 
 def prepared(kind, X, Q):
     """Return a model with its defaults, and the frames with text as it needs it."""
-    text = [name for name in X if X[name].dtype.kind not in "biuf"]
+    text = [name for name in X if X[name].dtype.kind not in "biufM"]
+    if not kind.__module__.startswith("sklearn_nw"):
+        dates = {name: "int64" for name in X if X[name].dtype.kind == "M"}
+        X, Q = X.astype(dates), Q.astype(dates)
     if kind in (CatBoostRegressor, CatBoostClassifier):
         model = kind(cat_features=text, verbose=0, allow_writing_files=False)
         return model, *(rows.fillna(dict.fromkeys(text, "missing")) for rows in (X, Q))
@@ -65,20 +67,17 @@ def folds(name):
 
 
 def one_fold(kind, X, y, Q, t, intervals):
-    """Return the CPU seconds to fit and predict, then the scores."""
+    """Return the accuracy and log loss, or R² and an interval's coverage and width."""
     model, X, Q = prepared(kind, X, Q)
-    start = time.process_time()
     model.fit(X, y)
     answers = getattr(model, "predict_proba", model.predict)(Q)
-    spent = time.process_time() - start
     if answers.ndim == 2:
         hits = model.classes_[answers.argmax(axis=1)] == t
-        return spent, hits.mean(), log_loss(t, answers, labels=model.classes_), np.nan
+        return hits.mean(), log_loss(t, answers, labels=model.classes_), np.nan
     if not (intervals and hasattr(model, "predict_interval")):
-        return spent, r2_score(t, answers), np.nan, np.nan
+        return r2_score(t, answers), np.nan, np.nan
     interval = model.predict_interval(Q)
     return (
-        spent,
         r2_score(t, answers),
         inside(t, interval).mean(),
         np.ptp(interval, axis=1).mean() / y.std(),
@@ -97,17 +96,14 @@ def compare(title, names, kinds, split=folds, intervals=False):
                 for kind in kinds.values()
             ]
         )
-        shown = "{1:.3f}, {2:.3f}" if kinds is CLASSIFIERS else "{1:.3f}"
-        shown += " ({0:.0f} s)" * (names is LARGE)
+        shown = "{0:.3f}, {1:.3f}" if kinds is CLASSIFIERS else "{0:.3f}"
         row(name, *(shown.format(*scores) for scores in results[-1]))
     means = np.mean(results, axis=0)
     row("**mean**", *(shown.format(*scores) for scores in means))
-    if names is not LARGE:
-        row("CPU seconds a fold", *means[:, 0])
     if intervals:
         row(
             "90% interval: coverage, width / std",
-            *(f"{m[2]:.3f}, {m[3]:.3f}" for m in means[:2]),
+            *(f"{m[1]:.3f}, {m[2]:.3f}" for m in means[:2]),
             "",
             "",
         )
@@ -126,7 +122,7 @@ def main():
     compare("Small tables, R²", REGRESSION, REGRESSORS, intervals=True)
     compare("Further tables, R²", FURTHER, REGRESSORS)
     compare(
-        "Large tables, R² (CPU time)",
+        "Large tables, R²",
         LARGE,
         REGRESSORS,
         lambda name: [large_table(name)],
