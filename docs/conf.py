@@ -1,4 +1,7 @@
-"""Sphinx settings. A build runs every example and writes the gallery page."""
+"""Sphinx settings. A build runs every example and writes the gallery page.
+
+That is also their test: under -W, one that fails or draws nothing stops the build.
+"""
 
 import ast
 import subprocess

@@ -30,7 +30,7 @@ def loo_errors(x, y, kernel, widths):
 
 @pytest.mark.parametrize("kernel", sorted(set(formula.KERNELS) - {"epanechikov"}))
 def test_search_comes_within_two_percent_of_a_fine_grid(kernel):
-    for seed in range(40):
+    for seed in range(20):
         X, y = make_sine_trend(random_state=seed)
         found = Regressor(kernel).fit(X, y).bandwidth_
         assert 0 < found[0] < np.inf

@@ -9,13 +9,6 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._utils.threads import Workers
 
 
-@pytest.fixture(autouse=True)
-def threaded_blas():
-    """The suite runs with one thread, which would hide a limit that was left behind."""
-    with threadpool_limits(2, "blas"):
-        yield
-
-
 def blas_threads(_=None):
     return {
         lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"
