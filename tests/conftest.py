@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-# Each core runs tests of its own, where OpenMP's threads would only wait for each other.
+# Each core runs tests of its own, so OpenMP's threads would only wait for each other.
 # BLAS keeps two, so that the tests of our limit on it can fail.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="2")
 matplotlib.use("Agg")
