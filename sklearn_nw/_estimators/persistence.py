@@ -102,9 +102,8 @@ class Persistent(BaseEstimator):
                 f"{FORMAT}. Upgrade sklearn-nw."
             )
         super().__setstate__(state)
-        # Arguments that came later get their defaults.
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if version < FORMAT:
+        if version < FORMAT:  # arguments that came later get their defaults
+            for name, parameter in inspect.signature(type(self)).parameters.items():
                 self.__dict__.setdefault(name, parameter.default)
         if version < 2:
             self._migrate_from_format_1()

@@ -108,6 +108,6 @@ class Attention:
         size = max(2**17 // len(self._table), 16)
         return np.concatenate(workers.map(block, even_slices(len(queries), size)))
 
-    def weights(self, queries: Array, left_out: Exclusion | None) -> Array:
-        forward, w = self.forward(queries, left_out), self._columns[:, 0]
+    def weights(self, queries: Array) -> Array:
+        forward, w = self.forward(queries, None), self._columns[:, 0]
         return (forward.kernel + self._sink / w.sum()) * w / forward.mass

@@ -51,9 +51,6 @@ class HeadsModel(RowsModel):
         kind = ClassBlend if self.training.settings.classes else MeanBlend
         return kind(**self.fit["blend"])
 
-    def in_units(self, y: Array) -> Array:
-        return (y - self.fit["centre"]) / self.fit["unit"]
-
     def _from_units(self, y: Array) -> Array:
         return y * self.fit["unit"] + self.fit["centre"]
 
@@ -93,7 +90,7 @@ class HeadsModel(RowsModel):
         if fold in self._by_fold:
             return self._by_fold[fold]
         trends = self._trends([self._at_keys[k] for k in self._heads_of(fold)], fold)
-        y = self.in_units(self.training.keys.values)
+        y = (self.training.keys.values - self.fit["centre"]) / self.fit["unit"]
         rest = y - trends[:, 0]
         level = rest[0] + np.average(rest - rest[0], axis=0, weights=self._weights)
         trends[:, 0] += level
@@ -161,7 +158,7 @@ class HeadsModel(RowsModel):
         columns = self._stand_ins.columns(queries.points)
         no_values, local = np.zeros((len(self._weights), 1)), self.blend.local
         total = sum(
-            self._attention(k, no_values).weights(columns @ head["matrix"], None)
+            self._attention(k, no_values).weights(columns @ head["matrix"])
             for k, head in enumerate(self.heads)
         )
         even = self._weights / self._weights.sum()
