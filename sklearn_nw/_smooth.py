@@ -13,7 +13,7 @@ from ._metrics.resolve import metric_name, needs_rows
 from ._tables.columns import Column, is_series, read_column, unmasked
 from ._tables.targets import refuse_times
 from ._tables.writing import like_container
-from ._utils.arrays import Array, evenly_spaced
+from ._utils.arrays import Array, evenly_spaced, gap_patterns
 from ._utils.validation import (
     LEARNED,
     RULES,
@@ -222,9 +222,10 @@ def _smooth_columns(
         return clone(model).fit(keys[rows], values[rows][:, columns], weights[rows])
 
     def together(columns: Array) -> list[Array]:
-        return (
-            list(columns[:, None]) if model.robust_steps else _same_gaps(seen, columns)
-        )
+        """Group the columns that can share a fit."""
+        if model.robust_steps:
+            return list(columns[:, None])
+        return [columns[alike] for _, alike in gap_patterns(seen[:, columns].T)]
 
     groups = together(np.arange(seen.shape[1]))
     if len(groups) == 1:
@@ -242,14 +243,6 @@ def _smooth_columns(
     for group in together(np.flatnonzero(np.isnan(result).any(axis=0))):
         result[:, group] = fitted(group).predict(queries)
     return result
-
-
-def _same_gaps(seen: Array, columns: Array) -> list[Array]:
-    """Group the columns that have their gaps in the same rows."""
-    groups: dict[bytes, list[int]] = {}
-    for column in columns:
-        groups.setdefault(seen[:, column].tobytes(), []).append(column)
-    return [np.array(group) for group in groups.values()]
 
 
 def _mean_of_observed(

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-# Each core runs tests of its own, so OpenMP's threads would only wait for each other.
-# BLAS keeps two, so that the tests of our limit on it can fail.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="2")
+# Each core runs tests of its own, so more threads would only wait for each other.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None

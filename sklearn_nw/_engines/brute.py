@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple, TypeVar
 
 from .._utils.arrays import Index, even_slices
-from .._utils.sums import Tile, merged
+from .._utils.sums import Sums, Tile
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .columns import WeightedColumns
@@ -58,14 +58,9 @@ class Brute(Engine):
         """
         weigh = 3.5 if self.window.kernel.decay else 2.0
         rank = 5.0 * self.window.ranked
-        return (
-            1.8
-            + 0.35 * self.keys.points.shape[1]
-            + 2.0 * len(self.window.metric.non_euclidean)
-            + weigh
-            + rank
-            + COLUMN_COST * n_columns
-        )
+        kinds = self.window.metric.non_euclidean
+        measure = 1.8 + 0.35 * self.keys.points.shape[1] + 2.0 * len(kinds)
+        return measure + weigh + rank + COLUMN_COST * n_columns
 
     def cost(self, queries: Queries, n_columns: int) -> float:
         return len(queries) * len(self.keys) * self.pair_cost(n_columns)
@@ -94,17 +89,20 @@ class Brute(Engine):
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
     ) -> EngineResult:
         answer = EngineResult.blank(len(queries), weighted)
-
-        def sum_block(block: Block) -> None:
-            part = queries.take(block.rows)
-            weigh, origin = self.weigher(part), weighted.origin(part)
-            size = max(TILE_CELLS // max(len(part), weighted.n_columns // 8), 64)
-            pieces = [block.keys] if self.window.ranked else cut(block.keys, size)
-            sums = merged(weighted.sum(weigh(keys), origin, keys) for keys in pieces)
-            answer.put(block.rows, sums, None, origin)
-
+        # A rank depends on all of a query's keys, so those cannot be cut into pieces.
         cells = 4 * TILE_CELLS if self.window.ranked else None
-        self._each_block(queries, sum_block, workers, cells)
+
+        def sum_task(groups: list[Index]) -> None:
+            for rows, keys in self._blocks(queries, groups, cells):
+                part = queries.take(rows)
+                weigh, origin = self.weigher(part), weighted.origin(part)
+                size = max(TILE_CELLS // max(len(part), weighted.n_columns // 8), 64)
+                pieces = [keys] if self.window.ranked else cut(keys, size)
+                sums = (weighted.sum(weigh(some), origin, some) for some in pieces)
+                answer.put(rows, reduce(Sums.merge, sums), None, origin)
+
+        workers = workers.for_cost(Brute.cost(self, queries, 2))
+        workers.map(sum_task, self.tasks(queries))
         return answer
 
     def visit_rows(
@@ -119,27 +117,20 @@ class Brute(Engine):
         ``depth`` is how many numbers the visitor holds for each query and key.
         """
 
-        def weigh_block(block: Block) -> Result:
-            return visit(block, self.weigher(queries.take(block.rows))(block.keys))
-
-        return self._each_block(queries, weigh_block, workers, 2 * TILE_CELLS // depth)
-
-    def _each_block(
-        self,
-        queries: Queries,
-        work: Callable[[Block], Result],
-        workers: Workers,
-        cells: int | None,
-    ) -> list[Result]:
-        """Run ``work`` on every block; ``cells`` bounds its queries times keys."""
-
-        def run_task(groups: list[Index]) -> list[Result]:
-            results = []
-            for rows, keys in zip(groups, self.candidates(queries, groups)):
-                pieces = [rows] if cells is None else cut(rows, cells // size_of(keys))
-                results += [work(Block(few, keys)) for few in pieces]
-            return results
+        def visit_task(groups: list[Index]) -> list[Result]:
+            return [
+                visit(block, self.weigher(queries.take(block.rows))(block.keys))
+                for block in self._blocks(queries, groups, 2 * TILE_CELLS // depth)
+            ]
 
         workers = workers.for_cost(Brute.cost(self, queries, 2))
-        tasks = workers.map(run_task, self.tasks(queries))
+        tasks = workers.map(visit_task, self.tasks(queries))
         return [result for task in tasks for result in task]
+
+    def _blocks(
+        self, queries: Queries, groups: list[Index], cells: int | None
+    ) -> Iterator[Block]:
+        """Pair groups of queries with their keys; ``cells`` bounds a block's pairs."""
+        for rows, keys in zip(groups, self.candidates(queries, groups)):
+            pieces = [rows] if cells is None else cut(rows, cells // size_of(keys))
+            yield from (Block(few, keys) for few in pieces)

@@ -46,9 +46,7 @@ class CircleExpansion:
             self.prefix[np.searchsorted(self.positions, opposite + places)]
             - self.prefix[self.edges[opposite]]
         )
-        series = self.series[boxes] + (
-            before.reshape(-1, len(self.ahead)) @ self.ahead
-        ).reshape(before.shape)
-        return polynomial.polyval(places - 0.5, series.T, tensor=False)[
-            None
-        ], self.error[boxes]
+        moved = before.reshape(-1, len(self.ahead)) @ self.ahead
+        series = self.series[boxes] + moved.reshape(before.shape)
+        totals = polynomial.polyval(places - 0.5, series.T, tensor=False)
+        return totals[None], self.error[boxes]

@@ -55,9 +55,7 @@ class WeightedColumns:
     def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
         """Sum the chosen keys' columns under a tile, which this may overwrite."""
         columns = self.columns_about(origin, chosen)
-        if (
-            self.n_columns == 2
-        ):  # two matrix-vector products skip BLAS's copy of the tile
+        if self.n_columns == 2:  # this skips BLAS's copy of the tile
             totals = (tile.weights @ columns.T[:, :, None])[:, :, 0].T
         else:
             totals = tile.weights @ columns

@@ -16,7 +16,6 @@ from .contract import TOLERANCE, Engine, EngineResult
 from .matmul import Matmul
 from .series import Series
 from .span_series import SpanSeries
-from .strips import Strips
 from .table_series import TableSeries
 from .tree import Tree
 
@@ -41,13 +40,13 @@ class Dispatcher:
         self._algorithm = algorithm
         self._brute = Brute(keys, window)
         self._engines: list[Engine] = [self._brute]
-        kinds: list[type[Engine]] = [Matmul, Tree, Strips, _series_for(window)]
+        kinds: list[type[Engine]] = [Matmul, Tree, _series_for(window)]
         for kind in kinds if algorithm != "brute" else ():
             engine = kind(keys, window)
             need = engine.refusal()
             if need is None:
                 self._engines.append(engine)
-            elif engine.name == algorithm and kind is not Strips:
+            elif engine.name == algorithm:
                 raise ValueError(
                     f"algorithm={algorithm!r} needs {need}. Use algorithm='auto'."
                 )

@@ -20,8 +20,6 @@ from .._weights.keys import Queries
 from .brute import COLUMN_COST, TILE_CELLS, TILE_ROWS, Brute, cut
 from .contract import TOLERANCE
 
-# Norms are capped here so that products stay finite. Such a key has no weight.
-_FARTHEST = 1e100
 # A fresh tile for each block would be mapped and zeroed by the system each time.
 _SCRATCH = Scratch()
 
@@ -49,23 +47,15 @@ class Matmul(Brute):
         norms = self._norms(queries.points[evenly_spaced(len(queries), 64)])
         share = float(np.mean(norms <= self._trusted_norm(0)))
         rescale = 0.0 if _is_shallow(2 * norms.max() + expansion.diameter) else 1.5
-        fast = (
-            2.0
-            + rescale
-            + 0.04 * n_factors
-            + len(expansion.rest)
-            + COLUMN_COST * n_columns
-        )
+        product = 0.04 * n_factors + len(expansion.rest)
+        fast = 2.0 + rescale + product + COLUMN_COST * n_columns
+        per_pair = share * fast + (1 - share) * self.pair_cost(n_columns)
         set_up = 1e5 + 10.0 * n_factors * (len(queries) + n_keys)
-        return set_up + len(queries) * n_keys * (
-            share * fast + (1 - share) * self.pair_cost(n_columns)
-        )
+        return set_up + len(queries) * n_keys * per_pair
 
     @cached_property
     def _expansion(self) -> Expansion:
-        return Expansion(
-            self.window.metric, self.keys.points, self.window.bandwidth, _FARTHEST
-        )
+        return Expansion(self.window.metric, self.keys.points, self.window.bandwidth)
 
     def _norms(self, queries: Array) -> Array:
         z, _ = self._expansion.query_lines(queries)
@@ -77,14 +67,8 @@ class Matmul(Brute):
         expansion, points = self._expansion, self.keys.points
         z, squares = expansion.key_lines(points)
         squares = squares.sum(axis=1)
-        table = np.column_stack(
-            [
-                -0.5 * squares,
-                z,
-                expansion.indicators(points, as_keys=True),
-                np.ones(len(z)),
-            ]
-        )
+        levels = expansion.indicators(points, as_keys=True)
+        table = np.column_stack([-0.5 * squares, z, levels, np.ones(len(z))])
         norms, second = np.sqrt(squares) + expansion.diameter, min(1, len(z) - 1)
         return table, np.partition(norms, second)[second], norms.max()
 
@@ -140,14 +124,12 @@ class Matmul(Brute):
                     logits, queries.points[:, j], self.keys.points[chosen, j], factor
                 )
             left_out = queries.left_out(chosen)
-            if left_out and not shallow:
-                left_out.hide(logits, -np.inf)
-            # If nothing can underflow, no row needs rescaling.
-            tile = (
-                Tile(0.0, np.exp(logits, out=logits))
-                if shallow
-                else exponentiate(logits)
-            )
+            if shallow:  # nothing can underflow, so no row needs rescaling
+                tile = Tile(0.0, np.exp(logits, out=logits))
+            else:
+                if left_out:
+                    left_out.hide(logits, -np.inf)
+                tile = exponentiate(logits)
             if left_out:
                 left_out.thin(tile.weights)
             return tile

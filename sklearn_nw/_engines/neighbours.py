@@ -83,9 +83,8 @@ class Cloud:
 
     def reach_of(self, points: Array, k: int) -> Array:
         """Return a scaled distance within which each query has k keys, if any does."""
-        return self.tree.query(self._scaled(points), [min(k, self.tree.n)], p=self.p)[
-            0
-        ][:, 0]
+        rank = [min(k, self.tree.n)]
+        return self.tree.query(self._scaled(points), rank, p=self.p)[0][:, 0]
 
     def within(self, points: Array, reach: Array, starts: Array) -> Iterable[Index]:
         """Give at least one key, and all in reach, for each run of queries."""

@@ -7,15 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from .._metrics.base import Metric
-from .._utils.arrays import Array, Bandwidth, Index, Scratch, sample
+from .._utils.arrays import FARTHEST, Array, Bandwidth, Index, Scratch, sample
 from .._weights.keys import Queries
 from .columns import WeightedColumns
 
 QUADRATIC_LIMIT = 12
 """The most features for degree 2, whose cost grows as their fourth power."""
 
-# Offsets are capped so that their fourth powers stay finite.
-_FARTHEST = 1e60
 # Up to this many axes, a full covariance for each query is cheap.
 _MANY_AXES = 64
 
@@ -41,12 +39,8 @@ class Terms:
         self.keys = self.local_coordinates.coordinates(points)
         self.basis: Array | None = None
         n_keys, self.n_axes = self.keys.shape
-        if (
-            whole
-            and degree == 1
-            and self.n_axes > max(n_keys, _MANY_AXES)
-            and not self.local_coordinates.wraps
-        ):
+        wide = self.n_axes > max(n_keys, _MANY_AXES)
+        if wide and whole and degree == 1 and not self.local_coordinates.wraps:
             # No slope is determined outside the span of the keys, so work inside it.
             _, _, axes = np.linalg.svd(self.offsets(self.keys, self.keys[0]), False)
             self.basis, self.n_axes = axes.T, n_keys
@@ -55,11 +49,9 @@ class Terms:
 
     def offsets(self, coordinates: Array, origin: Array) -> Array:
         with np.errstate(over="ignore"):
-            z = (
-                self.local_coordinates.differences(coordinates, origin)
-                / self.local_coordinates.widths
-            )
-        z.clip(-_FARTHEST, _FARTHEST, out=z)
+            z = self.local_coordinates.differences(coordinates, origin)
+            z /= self.local_coordinates.widths
+        z.clip(-FARTHEST, FARTHEST, out=z)
         return z if self.basis is None else z @ self.basis
 
     def expand(self, z: Array) -> Array:

@@ -47,20 +47,15 @@ class Series(Engine):
 
     def cost(self, queries: Queries, n_columns: int) -> float:
         n_queries, n_keys = len(queries), len(self.keys)
-        left_out = (
-            float(np.mean(queries.exclusion.n_rows)) - 1 if queries.exclusion else 0
-        )
+        left_out = np.mean(queries.exclusion.n_rows) - 1 if queries.exclusion else 0
         set_up = 1e6 + n_queries * left_out * (30 + 5 * n_columns)
         shape = self.window.kernel.polynomial
         if shape is not None:
             n_terms = shape[0] * shape[1] + 1
             pieces = 3.5 * PolynomialExpansion.boxes_per_width(n_terms) + 2
             per_query = 300 + pieces * (50 + 6 * n_terms * n_columns)
-            return (
-                set_up
-                + n_keys * (30 + 12 * n_terms * n_columns)
-                + n_queries * per_query
-            )
+            per_key = 30 + 12 * n_terms * n_columns
+            return set_up + n_keys * per_key + n_queries * per_query
         per_point = n_keys * (10 + 8 * n_columns) + n_queries * (60 + 15 * n_columns)
         moments = self._count_boxes(self.keys.points) * 100 * n_columns
         translations = self._count_boxes(queries.points) * (2000 + 3000 * n_columns)
@@ -73,52 +68,63 @@ class Series(Engine):
             between = np.diff(x) / self._bandwidth * 11
         return float(np.minimum(between, len(points) / len(x)).sum())
 
-    def _expansion(
-        self, columns: Array, top_power: int, exponent: int, workers: Workers
-    ) -> LineSums:
-        x, kernel = self.keys.points[:, 0], self.window.kernel
-        return line_sums(
-            x, columns, kernel, self._bandwidth, top_power, exponent, workers
-        )
+    def _serves(self, queries: Queries, weighted: WeightedColumns) -> bool:
+        return self._bandwidth >= 1e-140  # or the boxes' numbers would overflow
 
     def sums(
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
     ) -> EngineResult:
         answer = EngineResult.blank(len(queries), weighted)
-        # Below that width, the boxes' numbers would overflow.
-        if self._bandwidth < 1e-140 or weighted.has_wild_values:
-            answer.error.fill(np.inf)
-            return answer
-        powers, columns = layout_of(weighted)
+        answer.error.fill(np.inf)  # until a query is answered
+        if self.window.span and weighted.n_coordinates:
+            answer = answer._replace(radii=np.ones(len(queries)))
+        if self._serves(queries, weighted) and not weighted.has_wild_values:
+            self._fill(answer, queries, weighted, workers)
+        return answer
+
+    def _fill(
+        self,
+        answer: EngineResult,
+        queries: Queries,
+        weighted: WeightedColumns,
+        workers: Workers,
+    ) -> None:
+        """Put the sums into the answer. Each series does this its own way."""
         workers = workers.for_cost(200 * (len(queries) + len(self.keys)))
         if weighted not in self._built:
-            built = [self._expansion(weighted.columns, int(powers.max()), 1, workers)]
-            if weighted.squares:
-                built.append(
-                    self._expansion(weighted.squared_weights[:, None], 0, 2, workers)
-                )
-            self._built[weighted] = built
-        expansion, squared = self._built[weighted][0], self._built[weighted][-1]
+            line = self.keys.points[:, 0], self.window.kernel, self._bandwidth
+            self._built[weighted] = [
+                line_sums(*line, *summands, workers) for summands in to_sum(weighted)
+            ]
         order = rough_order(queries.points[:, 0])
 
         def sum_chunk(chunk: slice) -> None:
             part = queries.take(order[chunk])
-            q = part.points[:, 0]
-            totals, bound = expansion(q)
-            squares, squares_bound = squared(q) if weighted.squares else (None, bound)
-            # Taking weight off can cancel. The error bound shows when.
-            self._leave_out(part, weighted, totals, squares)
-            sums, error = checked_sums(
-                totals[powers, columns], bound, squares, squares_bound
-            )
-            answer.put(
-                order[chunk], sums, error, part.points[:, : weighted.n_coordinates]
-            )
+            found = [expand(part.points[:, 0]) for expand in self._built[weighted]]
+            origins = part.points[:, : weighted.n_coordinates]
+            answer.put(order[chunk], *self._finished(part, weighted, found), origins)
 
-        workers.map(
-            sum_chunk, even_slices(len(queries), max(2**16 // weighted.n_columns, 64))
-        )
-        return answer
+        size = max(2**16 // weighted.n_columns, 64)
+        workers.map(sum_chunk, even_slices(len(queries), size))
+
+    def _finished(
+        self,
+        queries: Queries,
+        weighted: WeightedColumns,
+        found: list[tuple[Array, Array]],
+    ) -> tuple[Sums, Array]:
+        """Turn the totals and bounds for ``to_sum`` into sums and their error.
+
+        Taking weight off can cancel, which the error shows. An empty window is exact.
+        """
+        totals, bound = found[0]
+        squares = found[1][0][0, 0] if weighted.squares else None
+        self._leave_out(queries, weighted, totals, squares)
+        with np.errstate(over="ignore"):
+            error = bound / np.maximum(totals[0, 0], 1e-300)
+        if squares is not None:
+            error[found[1][1] > 1e-9 * squares] = np.inf
+        return Sums(0.0, totals[layout_of(weighted)].T, squares), error
 
     def _leave_out(
         self,
@@ -128,26 +134,23 @@ class Series(Engine):
         squares: Array | None,
     ) -> None:
         """Take what the queries may not see off (powers, columns, queries) sums."""
-        if queries.exclusion is None:
+        exclusion, x, q = queries.exclusion, self.keys.points, queries.points
+        if exclusion is None:
             return
-        everything = slice(0, len(self.keys))
-        for some in even_slices(
-            len(queries), 2**18 // max(queries.exclusion.most_keys, 1)
-        ):
-            rows, keys, fraction, _ = queries.exclusion.take(some).cells(everything)
-            with np.errstate(over="ignore"):
-                z = (
-                    self.keys.points[keys, 0] - queries.points[some][rows, 0]
-                ) / self._bandwidth
-            apart, size = z.any(), some.stop - some.start
-            kernel = self.window.kernel.function(z) if apart else 1.0
+        for some in even_slices(len(queries), 2**18 // max(exclusion.most_keys, 1)):
+            rows, keys, fraction, _ = exclusion.take(some).cells(slice(0, len(x)))
+            kernel, z, size = 1.0, np.zeros(1), some.stop - some.start
+            if not exclusion.is_local:  # a row's own weight is 1, whatever its gaps
+                with np.errstate(over="ignore"):
+                    z = (x[keys, 0] - q[some][rows, 0]) / self._bandwidth
+                kernel = self.window.kernel.function(z)
             terms = kernel * (1 - fraction) * rows_of(weighted.columns, keys).T
-            for power in totals if apart else totals[:1]:
+            for power in totals[:1] if exclusion.is_local else totals:
                 power[:, some] -= [np.bincount(rows, term, size) for term in terms]
                 terms = terms * z.clip(-1e3, 1e3)
             if squares is not None:
                 lost = kernel**2 * (1 - fraction**2) * weighted.squared_weights[keys]
-                squares[0, 0, some] -= np.bincount(rows, lost, size)
+                squares[some] -= np.bincount(rows, lost, size)
 
 
 def rough_order(q: Array) -> Array:
@@ -178,26 +181,22 @@ def layout_of(weighted: WeightedColumns) -> tuple[Array, Array]:
     return np.append(pairs, powers), np.append(0 * pairs, 1 + values)
 
 
-def checked_sums(
-    totals: Array, bound: Array, squares: Array | None, squares_bound: Array
-) -> tuple[Sums, Array]:
-    """Return (columns, queries) totals as sums, with their relative error.
+def to_sum(weighted: WeightedColumns) -> list[tuple[Array, int, int]]:
+    """Return the columns, their top power of z and the kernel's exponent, for each sum.
 
-    An empty window is exact, with a bound of 0.
+    The squared weights are a second sum, under the squared kernel.
     """
-    with np.errstate(over="ignore"):
-        error = bound / np.maximum(totals[0], 1e-300)
-    if squares is not None:
-        squares = squares.ravel()
-        error[squares_bound > 1e-9 * squares] = np.inf
-    return Sums(0.0, totals.T, squares), error
+    wanted = [(weighted.columns, int(layout_of(weighted)[0].max()), 1)]
+    if weighted.squares:
+        wanted.append((weighted.squared_weights[:, None], 0, 2))
+    return wanted
 
 
 def line_sums(
     x: Array,
-    columns: Array,
     kernel: Kernel,
     bandwidth: float,
+    columns: Array,
     top_power: int,
     exponent: int,
     workers: Workers,

@@ -23,7 +23,7 @@ from .._weights.keys import Queries
 from .columns import WeightedColumns
 from .contract import EngineResult
 from .polynomial_expansion import window_edge
-from .series import Series, checked_sums, layout_of
+from .series import Series, to_sum
 
 _BLOCK = 0.3
 """A block's width, in radii. Wider ones share more work, and lose more digits."""
@@ -43,15 +43,12 @@ class SpanSeries(Series):
         return super().refusal()
 
     def cost(self, queries: Queries, n_columns: int) -> float:
-        if queries.exclusion and not queries.exclusion.is_local:
+        if not queries.is_local:
             return np.inf
         n_keys, count = len(self.keys), self.window.span_count(self.keys.n_rows)
         n_blocks = min(len(queries), 2 / _BLOCK * max(self.keys.n_rows / count, 2))
-        return (
-            3e5
-            + n_blocks * (4e5 + min(count, n_keys) * (60 + 10 * n_columns))
-            + 600 * len(queries)
-        )
+        per_block = 4e5 + min(count, n_keys) * (60 + 10 * n_columns)
+        return 3e5 + n_blocks * per_block + 600 * len(queries)
 
     @cached_property
     def _rows(self) -> Array:
@@ -74,69 +71,54 @@ class SpanSeries(Series):
             first = np.where(q - x[trial - 1] > x[trial + k - 1] - q, trial, first)
         return np.maximum(q - x[first], x[first + k - 1] - q)
 
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> EngineResult:
-        answer = EngineResult.blank(len(queries), weighted)
-        answer.error.fill(np.inf)
-        answer.origins[:] = queries.points[:, : weighted.n_coordinates]
-        distances = self._radii(queries)
+    def _serves(self, queries: Queries, weighted: WeightedColumns) -> bool:
+        return queries.is_local
+
+    def _fill(
+        self,
+        answer: EngineResult,
+        queries: Queries,
+        weighted: WeightedColumns,
+        workers: Workers,
+    ) -> None:
+        x, distances = self.keys.points[:, 0], self._radii(queries)
         with np.errstate(over="ignore"):
             radii = distances / self._bandwidth * self.window.span_stretch
-        if weighted.n_coordinates:
-            answer = answer._replace(radii=radii)
-        if weighted.has_wild_values or (
-            queries.exclusion and not queries.exclusion.is_local
-        ):
-            return answer
+        if answer.radii is not None:
+            answer.origins[:], answer.radii[:] = queries.points, radii
         # A window of coincident keys has no radius; another engine answers for it.
         usable = np.flatnonzero((radii > 1e-140) & (radii < 1e140))
         order = usable[np.argsort(queries.points[usable, 0])]
         q, reach = queries.points[order, 0], distances[order] * self.window.span_stretch
-        powers, columns = layout_of(weighted)
 
         def sum_block(block: slice) -> None:
-            rows, x = order[block], self.keys.points[:, 0]
+            rows = order[block]
             low, high = q[block] - reach[block], q[block] + reach[block]
             ends = [x.searchsorted(low, "right"), *x.searchsorted([q[block], high])]
-            if (
-                self.window.kernel is KERNELS["boxcar"]
-            ):  # it alone has weight at its edge
+            if self.window.kernel is KERNELS["boxcar"]:  # it has weight at its edge
                 ends[::2] = (
                     window_edge(x, q[block], side, self._bandwidth, radii[rows])
                     for side in (-1, 1)
                 )
-            window = q[block], reach[block], np.array(ends)
-            totals, bound = self._block_sums(
-                weighted.columns, *window, int(powers.max()), 1
-            )
-            squares, squares_bound = None, bound
-            if weighted.squares:
-                squares, squares_bound = self._block_sums(
-                    weighted.squared_weights[:, None], *window, 0, 2
-                )
-            self._leave_out(queries.take(rows), weighted, totals, squares)
-            answer.put(
-                rows,
-                *checked_sums(totals[powers, columns], bound, squares, squares_bound),
-                None,
-            )
+            found = [
+                self._block_sums(q[block], reach[block], np.array(ends), *summands)
+                for summands in to_sum(weighted)
+            ]
+            answer.put(rows, *self._finished(queries.take(rows), weighted, found), None)
 
         starts = [0]
         while starts[-1] < len(q):
             end = q[starts[-1]] + _BLOCK * reach[starts[-1]]
             starts.append(int(np.searchsorted(q, end, "right")))
-        workers.for_cost(100 * len(q)).map(
-            sum_block, [slice(*ends) for ends in pairwise(starts)]
-        )
-        return answer
+        blocks = [slice(*ends) for ends in pairwise(starts)]
+        workers.for_cost(100 * len(q)).map(sum_block, blocks)
 
     def _block_sums(
         self,
-        columns: Array,
         q: Array,
         reach: Array,
         ends: Array,
+        columns: Array,
         top_power: int,
         exponent: int,
     ) -> tuple[Array, Array]:
@@ -176,9 +158,5 @@ class SpanSeries(Series):
         # length.
         z = (np.abs(t) + abs(s[0])) / r.min()
         growth = polynomial.polyval(z, np.abs(kernel)) * np.maximum(z, 1) ** top_power
-        bound = (
-            EPSILON
-            * (1 + np.sqrt(_RUN + len(t) / _RUN) / 32)
-            * (growth @ columns[keys, 0])
-        )
-        return totals, np.full(len(q), bound)
+        rounding = EPSILON * (1 + np.sqrt(_RUN + len(t) / _RUN) / 32)
+        return totals, np.full(len(q), rounding * (growth @ columns[keys, 0]))

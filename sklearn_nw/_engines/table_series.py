@@ -23,7 +23,7 @@ from .circle_expansion import CircleExpansion
 from .columns import WeightedColumns
 from .contract import EngineResult
 from .gaussian_expansion import GaussianExpansion
-from .series import Series, checked_sums, line_sums, rough_order
+from .series import Series, line_sums, rough_order, to_sum
 
 
 class TableSeries(Series):
@@ -37,28 +37,21 @@ class TableSeries(Series):
 
     def refusal(self) -> str | None:
         window, (numbers, levels) = self.window, self._axes
-        if (
-            window.metric != window.metric.euclidean()
-            or len(numbers) != 1
-            or len(levels) > 1
-        ):
+        euclidean = window.metric == window.metric.euclidean()
+        if not euclidean or len(numbers) != 1 or len(levels) > 1:
             return "one Euclidean number or cycle, with at most one category beside it"
         if window.ranked or window.causal:
             return "a window without n_neighbors or causal"
         if window.kernel is GAUSSIAN:
             return None
-        if (
-            levels
-            or window.kernel.polynomial is None
-            or (self._period and window.kernel is KERNELS["boxcar"])
-        ):
+        sharp_cycle = self._period and window.kernel is KERNELS["boxcar"]
+        if levels or sharp_cycle or window.kernel.polynomial is None:
             return "the Gaussian kernel or, with no category, a tapering polynomial one"
         return None
 
     def _width(self, j: int) -> float:
-        return float(
-            np.broadcast_to(self.window.bandwidth, self.keys.points.shape[1])[j]
-        )
+        widths = np.broadcast_to(self.window.bandwidth, self.keys.points.shape[1])
+        return float(widths[j])
 
     @property
     def _bandwidth(self) -> float:
@@ -75,14 +68,14 @@ class TableSeries(Series):
             1.0 if self.window.kernel.compact else GaussianExpansion.REACH
         )
 
-    def _serves(self, queries: Queries) -> bool:
-        wide = 0 < self._period <= 2 * self._reach
-        local = queries.exclusion is None or queries.exclusion.is_local
-        return (
-            local
-            and 1e-140 < self._bandwidth < 1e140
-            and not (wide and (self._axes[1] or self.window.kernel.compact))
-        )
+    def _can_expand(self, queries: Queries) -> bool:
+        wraps = 0 < self._period <= 2 * self._reach
+        if wraps and (self._axes[1] or self.window.kernel.compact):
+            return False
+        return queries.is_local and 1e-140 < self._bandwidth < 1e140
+
+    def _serves(self, queries: Queries, weighted: WeightedColumns) -> bool:
+        return self._can_expand(queries) and not weighted.n_coordinates
 
     def _count_boxes(self, points: Array) -> float:
         x = points[:, self._axes[0]]
@@ -90,70 +83,49 @@ class TableSeries(Series):
         return super()._count_boxes(x) if len(x) else 0.0
 
     def cost(self, queries: Queries, n_columns: int) -> float:
-        return 3 * super().cost(queries, n_columns) if self._serves(queries) else np.inf
+        if not self._can_expand(queries):
+            return np.inf
+        return 3 * super().cost(queries, n_columns)
 
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> EngineResult:
-        answer = EngineResult.blank(len(queries), weighted)
-        if (
-            weighted.n_coordinates
-            or weighted.has_wild_values
-            or not self._serves(queries)
-        ):
-            answer.error.fill(np.inf)
-            return answer
-        totals, bound = self._over_levels(queries.points, weighted.columns, 1)
-        squares, squares_bound = None, bound
-        if weighted.squares:
-            squares, squares_bound = self._over_levels(
-                queries.points, weighted.squared_weights[:, None], 2
-            )
-        # A row has weight 1 on itself, since its gaps do not count in a query.
-        if own := queries.left_out(slice(0, len(self.keys))):
-            totals[:, own.rows] -= (1 - own.fraction) * weighted.columns[own.columns].T
-            if squares is not None:
-                squares[0, own.rows] -= (
-                    1 - own.fraction**2
-                ) * weighted.squared_weights[own.columns]
-        answer.put(
-            slice(None), *checked_sums(totals, bound, squares, squares_bound), None
-        )
-        return answer
+    def _fill(
+        self,
+        answer: EngineResult,
+        queries: Queries,
+        weighted: WeightedColumns,
+        workers: Workers,
+    ) -> None:
+        found = []
+        for columns, _, exponent in to_sum(weighted):
+            sums = self._over_levels(queries.points, columns, exponent)
+            found.append((sums[None, :-1], sums[-1]))
+        answer.put(slice(None), *self._finished(queries, weighted, found), None)
 
-    def _over_levels(
-        self, points: Array, columns: Array, exponent: int
-    ) -> tuple[Array, Array]:
-        """Return (columns, queries) sums under the kernel raised to ``exponent``."""
+    def _over_levels(self, points: Array, columns: Array, exponent: int) -> Array:
+        """Return (columns, queries) sums under the kernel raised to ``exponent``.
+
+        Here and below, one more row bounds their error.
+        """
         (j,), levels = self._axes
         x, q = self.keys.points[:, j], points[:, j]
+
+        def over(of: Array | slice, key_lanes: Any = 0, lanes: Any = 0) -> Array:
+            return self._over_gaps(x[of], key_lanes, q, lanes, columns[of], exponent)
+
         if not levels:
-            sums = self._over_gaps(x, 0, q, 0, columns, exponent)
-            return sums[:-1], sums[-1]
+            return over(slice(None))
         category = self.window.metric.non_euclidean[levels[0]]
-        width = self._width(levels[0])
         codes, asked = self.keys.points[:, levels[0]], points[:, levels[0]]
-        known, decay = ~np.isnan(codes), 0.5 * exponent / max(width, 1e-100) ** 2
+        known = ~np.isnan(codes)
+        decay = 0.5 * exponent / max(self._width(levels[0]), 1e-100) ** 2
         across = np.where(np.isnan(asked), 1.0, np.exp(-decay))
-        sums = across * self._over_gaps(x[known], 0, q, 0, columns[known], exponent)
         # Unseen levels and gaps get lane 0, which holds no key.
         lanes = np.nan_to_num(asked + 1).astype(np.intp)
-        sums += (1 - across) * self._over_gaps(
-            x[known],
-            codes[known].astype(np.intp) + 1,
-            q,
-            lanes,
-            columns[known],
-            exponent,
-        )
+        within = over(known, codes[known].astype(np.intp) + 1, lanes)
+        sums = across * over(known) + (1 - across) * within
         if not known.all():
-            from_gap = np.where(
-                np.isnan(asked), 1.0, np.exp(-decay * category.expected(asked))
-            )
-            sums += from_gap * self._over_gaps(
-                x[~known], 0, q, 0, columns[~known], exponent
-            )
-        return sums[:-1], sums[-1]
+            from_gap = np.exp(-decay * category.expected(asked))
+            sums += np.where(np.isnan(asked), 1.0, from_gap) * over(~known)
+        return sums
 
     def _over_gaps(
         self,
@@ -164,7 +136,7 @@ class TableSeries(Series):
         columns: Array,
         exponent: int,
     ) -> Array:
-        """Sum the keys in each query's own lane. The last row bounds the error."""
+        """Sum the keys in each query's own lane."""
         key_lanes = np.broadcast_to(key_lanes, x.shape)
         lanes = np.broadcast_to(lanes, q.shape)
         seen, asked = ~np.isnan(x), ~np.isnan(q)
@@ -180,25 +152,16 @@ class TableSeries(Series):
         if not asked.all():
             sums[:, ~asked] = lane_totals(slice(None), lanes[~asked])
         if seen.any() and asked.any():
-            sums[:, asked] = self._along_line(
-                x[seen],
-                key_lanes[seen],
-                q[asked],
-                lanes[asked],
-                columns[seen],
-                exponent,
-            )
+            points = x[seen], key_lanes[seen], q[asked], lanes[asked]
+            sums[:, asked] = self._along_line(*points, columns[seen], exponent)
         if not seen.all():
             # A query and a key that differ in nothing but the key's gap.
             j, gap = self._axes[0][0], np.zeros((1, self.keys.points.shape[1]))
             near, widths = gap.repeat(len(q), axis=0), np.full(gap.shape[1], np.inf)
             near[:, j], gap[0, j], widths[j] = q, np.nan, self._bandwidth
             u = self.window.metric.distances(near, gap, widths)[:, 0]
-            sums += (
-                asked
-                * self.window.kernel.function(u) ** exponent
-                * lane_totals(~seen, lanes)
-            )
+            weights = asked * self.window.kernel.function(u) ** exponent
+            sums += weights * lane_totals(~seen, lanes)
         return sums
 
     def _along_line(
@@ -211,24 +174,17 @@ class TableSeries(Series):
         exponent: int,
     ) -> Array:
         period, reach, h = self._period, self._reach, self._bandwidth
+        # Moving the points rounds them by ε × moved, and a weight by that over h.
+        moved = max(np.abs(x).max(), np.abs(q).max()) if period else 0.0
         if 0 < period <= 2 * reach:
             phases = (x / period % 1) % 1  # a tiny negative number first gives 1
-            order = np.argsort(phases)
-            circle = CircleExpansion(
-                phases[order], columns[order], h / period / np.sqrt(exponent)
-            )
-            totals, bound = circle((q / period % 1) % 1)
-            moved = max(np.abs(x).max(), np.abs(q).max())
-            return np.vstack(
-                [totals[0], bound + 8 * EPSILON * moved / h * totals[0, 0]]
-            )
-        rows, moved = np.arange(len(x)), 0.0
+            order, share = np.argsort(phases), h / period / np.sqrt(exponent)
+            circle = CircleExpansion(phases[order], columns[order], share)
+            (totals,), bound = circle((q / period % 1) % 1)
+            return np.vstack([totals, bound + 8 * EPSILON * moved / h * totals[0]])
+        rows = np.arange(len(x))
         if period:
-            x, q, moved = (
-                x % period,
-                q % period,
-                period + max(np.abs(x).max(), np.abs(q).max()),
-            )
+            x, q, moved = x % period, q % period, moved + period
             early, late = rows[x < reach], rows[x > period - reach]
             rows = np.r_[late, rows, early]
             x = np.r_[x[late] - period, x, x[early] + period]
@@ -238,19 +194,10 @@ class TableSeries(Series):
             x = x - low + key_lanes[rows] * (high - low)
             q, moved = q.clip(low, high) - low + lanes * (high - low), moved + x.max()
         order, query_order = np.argsort(x, kind="stable"), rough_order(q)
-        expansion = line_sums(
-            x[order],
-            columns[rows[order]],
-            self.window.kernel,
-            h,
-            0,
-            exponent,
-            Workers(),
-        )
-        totals, bound = expansion(q[query_order])
-        sums = np.empty((len(totals[0]) + 1, len(q)))
-        # Moving the points rounds them, and a weight changes by that over h.
-        sums[:, query_order] = np.vstack(
-            [totals[0], bound + 4 * EPSILON * moved / h * totals[0, 0]]
-        )
+        line = x[order], self.window.kernel, h
+        expansion = line_sums(*line, columns[rows[order]], 0, exponent, Workers())
+        (totals,), bound = expansion(q[query_order])
+        bound = bound + 4 * EPSILON * moved / h * totals[0]
+        sums = np.empty((len(totals) + 1, len(q)))
+        sums[:, query_order] = np.vstack([totals, bound])
         return sums

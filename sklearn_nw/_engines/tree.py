@@ -55,11 +55,8 @@ class Tree(Brute):
     def _depth(self) -> float:
         """The fall in log weight beyond which all keys together are negligible."""
         weights = self.keys.weights
-        return float(
-            np.log(weights.sum())
-            - np.log(weights[weights > 0].min())
-            - np.log(_DROPPED)
-        )
+        lightest = weights[weights > 0].min()
+        return float(np.log(weights.sum()) - np.log(lightest) - np.log(_DROPPED))
 
     @cached_property
     def _rank(self) -> int:
@@ -80,11 +77,9 @@ class Tree(Brute):
             return ranked
         if window.span:
             return ranked * (1 + p * self._depth) ** (1 / p)
-        return (
-            np.hypot(ranked, np.sqrt(2 * self._depth))
-            if p == 2
-            else ranked + self._depth
-        )
+        if p == 2:
+            return np.hypot(ranked, np.sqrt(2 * self._depth))
+        return ranked + self._depth
 
     def tasks(self, queries: Queries) -> list[list[Index]]:
         cost, size = self._plan(queries, 2)
@@ -100,21 +95,16 @@ class Tree(Brute):
         reach = np.ones(len(points))
         with np.errstate(over="ignore"):
             if self._rank:
-                rank = self._rank + (
-                    queries.exclusion.most_keys if queries.exclusion else 0
-                )
-                reach = self._reach(self._index.reach_of(points, rank))
+                hidden = queries.exclusion.most_keys if queries.exclusion else 0
+                reach = self._reach(self._index.reach_of(points, self._rank + hidden))
             return self._index.within(points, reach, starts)
 
     def cost(self, queries: Queries, n_columns: int) -> float:
         if len(queries) * len(self.keys) < 2e5:  # planning alone would cost more
             return np.inf
         built = self._on_line or "_index" in vars(self)
-        return (
-            6e5
-            + (0 if built else 250 * len(self.keys))
-            + self._plan(queries, n_columns)[0]
-        )
+        set_up = 6e5 + (0 if built else 250 * len(self.keys))
+        return set_up + self._plan(queries, n_columns)[0]
 
     def _plan(self, queries: Queries, n_columns: int) -> tuple[float, int]:
         """Return the least estimated cost, and the group size that gives it."""
@@ -137,17 +127,12 @@ class Tree(Brute):
         if self._on_line:
             per_group, per_query = 1e5, 150.0
         else:
-            per_group = 3e5 + (60 + 10 * n_features) * np.minimum(
-                candidates, n_keys / 2
-            )
-            per_query = 300 + bool(self._rank) * (
-                60 * self._rank + 250 * 1.6 ** min(n_features, 30)
-            )
-        costs = (
-            per_group / _GROUP_SIZES
-            + per_query
-            + candidates * self.pair_cost(n_columns)
-        )
+            listed = np.minimum(candidates, n_keys / 2)
+            per_group = 3e5 + (60 + 10 * n_features) * listed
+            ranking = 60 * self._rank + 250 * 1.6 ** min(n_features, 30)
+            per_query = 300 + bool(self._rank) * ranking
+        weighing = candidates * self.pair_cost(n_columns)
+        costs = per_group / _GROUP_SIZES + per_query + weighing
         return n_queries * float(costs.min()), int(_GROUP_SIZES[costs.argmin()])
 
     def _profile(self, queries: Queries) -> tuple[Array, Array]:
@@ -159,9 +144,8 @@ class Tree(Brute):
         u = np.sort(u.ravel())
         places = np.unique(np.geomspace(min(32, len(u)), len(u), 24).astype(int))
         ranks = np.log(places * n_keys / len(u))
-        radii = np.log(u[places - 1].clip(1e-100, 1e100)) + 1e-9 * np.arange(
-            len(places)
-        )
+        radii = np.log(u[places - 1].clip(1e-100, 1e100))
+        radii += 1e-9 * np.arange(len(places))  # interpolation needs them to rise
         # Closer in than the sample sees, the count is a power of the distance.
         k = min(8, len(places) - 1)
         slope = (radii[k] - radii[0]) / (ranks[k] - ranks[0]) if k else 1.0

@@ -11,11 +11,12 @@ from sklearn.base import ClassifierMixin
 from .._tables.targets import class_weighted, read_classes, require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory
+from .classes import ClassShares
 from .heads import HeadsEstimator
 from .persistence import PublicModule, all_or_nothing
 
 
-class AttentionClassifier(ClassifierMixin, HeadsEstimator):
+class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
     """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
 
     The trend, the attention on its residuals and the attention on each class's rows are
@@ -122,36 +123,6 @@ class AttentionClassifier(ClassifierMixin, HeadsEstimator):
         self._fit(X, np.eye(shape[1])[codes], weights, groups, loss="log")
         return self
 
-    def predict_proba(self, X: ArrayLike) -> Array:
-        """Estimate the probability of each class, in the order of ``classes_``.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_queries, n_classes)
-        """
-        queries = self._queries(X)
-        return self._model.predict(queries, self._workers)
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Return the most probable class.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_queries,)
-        """
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
-
     def predict_trend(self, X: ArrayLike) -> Array:
         """Return each class's trend. Rows sum to 1, but may leave [0, 1].
 
@@ -165,13 +136,3 @@ class AttentionClassifier(ClassifierMixin, HeadsEstimator):
         g : ndarray of shape (n_queries, n_classes)
         """
         return self._trend(X)
-
-    def loo_predict(self) -> Array:
-        """Classify each training row without itself or its group.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-        """
-        probabilities = self._loo_estimate()
-        return self.classes_[probabilities.argmax(axis=1)]

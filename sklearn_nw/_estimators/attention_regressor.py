@@ -174,10 +174,8 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         """
         level = float(check_levels("coverage", coverage, most_axes=0))
         queries = self._queries(X)
-        ends = self._model.uncertainty(self._workers).prediction_interval(
-            queries, level, self._workers
-        )
-        return ends[:, 0].clip(self._model.least)
+        intervals = self._model.intervals(self._workers)
+        return intervals.prediction_interval(queries, level, self._workers)[:, 0]
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
         """Estimate quantiles of y, which never cross.
@@ -195,11 +193,8 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         """
         levels = check_levels("quantiles", quantiles, most_axes=1)
         queries = self._queries(X)
-        result = (
-            self._model.uncertainty(self._workers)
-            .quantiles(queries, levels.ravel(), self._workers)
-            .clip(self._model.least)
-        )
+        intervals = self._model.intervals(self._workers)
+        result = intervals.quantiles(queries, levels.ravel(), self._workers)
         return result[:, 0] if levels.ndim else result[:, 0, 0]
 
     def loo_predict(self) -> Array:
@@ -213,4 +208,4 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._loo_estimate()[:, 0]
+        return self._local_model.loo_predict(self._workers)[:, 0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
@@ -15,12 +14,12 @@ from .._tables.targets import (
     read_classes,
     require_target,
 )
-from .._utils.arrays import Array
 from .base import KernelEstimator
+from .classes import ClassShares
 from .persistence import PublicModule, all_or_nothing
 
 
-class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
+class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
     """Kernel classification: each class's share of the attention weights.
 
     ::
@@ -154,55 +153,6 @@ class NadarayaWatsonClassifier(ClassifierMixin, KernelEstimator):
         self.classes_, codes = read_classes(y)
         weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
-        self._fit(X, class_columns(codes), weights, groups, labels=many, classes=True)
+        values, settings = class_columns(codes), self._settings(classes=True)
+        self._fit(self._read_rows(X, values, weights, groups, settings), 0.0, many)
         return self
-
-    def predict_proba(self, X: ArrayLike) -> Array:
-        """Estimate the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_queries, n_classes)
-            In the order of ``classes_``.
-        """
-        queries = self._queries(X)
-        return _probabilities(self._model.predict(queries, self._workers))
-
-    def predict(self, X: ArrayLike) -> Array:
-        """Return the most probable class; ties go to the first of ``classes_``.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_queries,)
-        """
-        return self._labels(self.predict_proba(X))
-
-    def loo_predict(self) -> Array:
-        """Classify each training row without itself or its group, at ``bandwidth_``.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-        """
-        return self._labels(_probabilities(self._loo_estimate()))
-
-    def _labels(self, probabilities: Array) -> Array:
-        return self.classes_[probabilities.argmax(axis=1)]
-
-
-def _probabilities(shares: Array) -> Array:
-    """Undo rounding: put shares in [0, 1], and make near ties for first exact."""
-    shares = shares.clip(0.0, None)
-    top = shares.max(axis=1, keepdims=True)
-    shares = np.where(shares > top - 1e-12, top, shares)
-    return shares / shares.sum(axis=1, keepdims=True)

@@ -2,67 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from copy import deepcopy
-from typing import Any, ClassVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._model.protocol import FittedModel
-from .._model.rows_model import RowsModel
-from .._model.scoring import Scores, cross_validate
-from .._model.settings import Settings
+from .._model.diagnostics import diagnose
+from .._model.scoring import Scores
 from .._model.summary import Summary, width_with_unit
-from .._model.training import Training
-from .._tables.reading import full_schema, names_of
-from .._tables.schema import Schema
+from .._tables.reading import names_of
 from .._utils.arrays import Array
 from .._utils.validation import check_count
-from .persistence import Persistent
+from .rows import RowsEstimator
 
 
-class Explained(Persistent):
-    _model: FittedModel
-    # Unless asked for, groups that are meant for a splitter alone are not an error.
-    __metadata_request__fit: ClassVar = {"groups": False}
-
-    def _queries(self, X: Any) -> Any:
-        """Check X against the fit, and code it."""
-        raise NotImplementedError
-
-    def _refitter(self) -> Callable[[Training], RowsModel] | None:
-        """Return what repeats the fit on other rows, or None if it learned nothing."""
-        raise NotImplementedError
-
-    def _stored_rows(self) -> Training:
-        state = self._state
-        rows = state["X"], state["values"], state["weights"]
-        return Training(*rows, Settings(**state["settings"]), state["groups"])
+class Explained(RowsEstimator):
+    @property
+    def _local_model(self) -> Any:
+        """The model with its rows, which all but ``predict`` need."""
+        check_is_fitted(self)
+        return self._model
 
     def _cv_scores(self) -> Scores | None:
-        model, refit = cast(RowsModel, self._model), self._refitter()
-        if refit and model.cv_scores is None:
-            X, workers = self._state["X"], self._workers.quiet()
-            model.cv_scores = cross_validate(
-                self._stored_rows(),
-                model.targets,
-                lambda others, rows: (
-                    refit(others).answering().predict(X[rows], workers)
-                ),
-            )
-        return model.cv_scores
-
-    def _loo_estimate(self) -> Array:
-        check_is_fitted(self)
-        return self._model.loo_predict(self._workers)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_state" in state:
-            state["_state"] = {**self._state, "calibration": self._model.calibration}
-        return state
+        """Return the scores on unseen rows, or None if nothing was learned."""
+        raise NotImplementedError
 
     def attention_weights(self, X: ArrayLike) -> Array:
         """Return the weight that each query gives to each training row.
@@ -80,7 +44,7 @@ class Explained(Persistent):
             Above degree 0 some can be negative.
         """
         queries = self._queries(X)
-        return self._model.attention_weights(queries, self._workers)
+        return self._local_model.attention_weights(queries, self._workers)
 
     def top_rows(self, X: ArrayLike, n_rows: int = 5) -> tuple[Array, Array]:
         """Find the training rows that each query attends to most, in linear memory.
@@ -99,10 +63,8 @@ class Explained(Persistent):
         indices : ndarray of shape (n_queries, n_rows)
             Their positions among the rows given to ``fit``, as ``iloc`` takes them.
         """
-        queries = self._queries(X)
-        return self._model.top_rows(
-            queries, check_count("n_rows", n_rows), self._workers
-        )
+        queries, n_rows = self._queries(X), check_count("n_rows", n_rows)
+        return self._local_model.top_rows(queries, n_rows, self._workers)
 
     def support(self, X: ArrayLike) -> Array:
         """Say how far inside the training data each query lies.
@@ -120,7 +82,7 @@ class Explained(Persistent):
             a prediction nor its interval should be trusted.
         """
         queries = self._queries(X)
-        return self._model.support(queries, self._workers)
+        return self._local_model.support(queries, self._workers)
 
     def summary(self) -> Summary:
         """Describe the fit: each feature's kind, width and importance, and the error.
@@ -134,32 +96,19 @@ class Explained(Persistent):
             ``loo_score``, ``degrees_of_freedom``, ``effective_rows`` and
             ``importances``.
         """
-        check_is_fitted(self)
-        diagnostics, schema = self._model.diagnostics(self._workers), self._schema
-        periods, widths = self._state["settings"]["periods"], None
+        left_out, figures = diagnose(self._local_model, self._workers)
+        cv, schema, widths = self._cv_scores() or left_out, self._schema, None
         if hasattr(self, "bandwidth_"):
-            widths = list(
-                map(
-                    width_with_unit,
-                    np.broadcast_to(self.bandwidth_, len(schema)),
-                    schema,
-                )
-            )
-        cv = self._cv_scores() or diagnostics.left_out
+            each = np.broadcast_to(self.bandwidth_, len(schema))
+            widths = list(map(width_with_unit, each, schema))
+        cycles = self._state["settings"]["periods"]
         return Summary(
-            names_of(self) or [f"x{j}" for j in range(len(schema))],
-            [
-                "cycle" if j in periods else entry["kind"]
-                for j, entry in enumerate(schema)
-            ],
-            widths,
-            "accuracy" if hasattr(self, "classes_") else "R²",
-            cv.score,
-            cv.log_loss,
-            diagnostics.left_out.score,
-            *deepcopy(diagnostics[1:]),
+            features=names_of(self) or [f"x{j}" for j in range(len(schema))],
+            kinds=["cycle" if j in cycles else e["kind"] for j, e in enumerate(schema)],
+            widths=widths,
+            score_name="accuracy" if hasattr(self, "classes_") else "R²",
+            cv_score=cv.score,
+            cv_log_loss=cv.log_loss,
+            loo_score=left_out.score,
+            **figures,
         )
-
-    @property
-    def _schema(self) -> Schema:
-        return full_schema(self, self._state.get("schema"))

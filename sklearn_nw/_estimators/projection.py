@@ -26,7 +26,6 @@ from .._tables.targets import (
     require_target,
 )
 from .._utils.arrays import Array
-from .._utils.threads import serial_blas
 from .._utils.validation import (
     check_choice,
     check_count,
@@ -135,25 +134,14 @@ class NadarayaWatsonProjection(
         values, classes = self._read_target(y)
         check_consistent_length(points, values)
         weights = check_sample_weight(sample_weight, len(points))
-        training = Training(
-            points,
-            values,
-            weights,
-            Settings(classes=classes),
-            read_groups(groups, weights),
-        )
+        settings, groups = Settings(classes=classes), read_groups(groups, weights)
+        training = Training(points, values, weights, settings, groups)
         bandwidth = np.asarray(choose(training, Request(), self._workers).bandwidth)
-        with serial_blas():
-            self.components_ = learn_map(
-                training.validation.without_strays(),
-                training.spread,
-                bandwidth,
-                rank,
-                self._workers,
-            )
-        self.mean_ = np.average(
-            training.keys.points, axis=0, weights=training.keys.weights
+        validation, keys = training.validation.without_strays(), training.keys
+        self.components_ = learn_map(
+            validation, training.spread, bandwidth, rank, self._workers
         )
+        self.mean_ = np.average(keys.points, axis=0, weights=keys.weights)
         self._state = {}
         return self
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._model.gaps import WithGaps
+from .._model.bands import Bands
+from .._model.settings import Settings
 from .._tables.arguments import ticks_in
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
@@ -52,8 +53,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         Fit a local constant, line or parabola. Degree 2 serves up to 12 features.
     alpha : float, "auto" or "loo", default="auto"
         The ridge on the local slopes; 0 is the textbook local polynomial. ``"auto"``
-        is learned along with a learned bandwidth, and is 0 otherwise. ``"loo"`` always
-        learns it.
+        is learned along with widths that leave-one-out learns. It is 0 beside a given
+        width, a rule or ``"correlated"``. ``"loo"`` always learns it.
     robust_steps : int, default=0
         Weigh rows down by their residuals and refit, this many times, as LOWESS does.
         A learned width then resists outliers too.
@@ -187,31 +188,23 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         require_target(self, y)
         y = read_numbers(y)
-        self._fit(
-            X,
-            y.reshape(len(y), -1),
-            sample_weight,
-            groups,
-            check_alpha(self.alpha),
-            **self._shape(),
-        )
+        values, alpha = y.reshape(len(y), -1), check_alpha(self.alpha)
+        settings = self._polynomial_settings()
+        self._fit(self._read_rows(X, values, sample_weight, groups, settings), alpha)
         self.alpha_ = self._state["alpha"]
         if self.robust_steps:
             self.robustness_weights_ = self._state["robustness"].copy()
         self._state["flat"] = y.ndim == 1
         return self
 
-    def _shape(self) -> dict[str, Any]:
+    def _polynomial_settings(self) -> Settings:
         check_choice("degree", self.degree, (0, 1, 2))
         steps = check_count("robust_steps", self.robust_steps, 0)
-        return {"degree": int(self.degree), "robust_steps": steps}
+        return self._settings(degree=int(self.degree), robust_steps=steps)
 
     def _like_y(self, result: Array) -> Array:
         """Drop the target axis, which is the second, if y had none."""
         return result[:, 0] if self._state["flat"] else result
-
-    def _uncertainty(self) -> WithGaps:
-        return cast(WithGaps, self._model.uncertainty(self._workers))
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
@@ -233,7 +226,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         mean = self._like_y(self._model.predict(queries, self._workers))
         if not return_std:
             return mean
-        std = self._uncertainty().standard_error(queries, self._workers)
+        std = Bands(self._local_model, self._workers).standard_error(queries)
         return mean, self._like_y(std)
 
     def predict_interval(
@@ -259,11 +252,12 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         check_choice("kind", kind, ("prediction", "confidence"))
         level = float(check_levels("coverage", coverage, most_axes=0))
-        queries, fit = self._queries(X), self._uncertainty()
-        bound = (
-            fit.prediction_interval if kind == "prediction" else fit.confidence_interval
-        )
-        return self._like_y(bound(queries, level, self._workers))
+        queries, model, workers = self._queries(X), self._local_model, self._workers
+        if kind == "prediction":
+            ends = model.intervals(workers).prediction_interval(queries, level, workers)
+        else:
+            ends = Bands(model, workers).confidence_interval(queries, level)
+        return self._like_y(ends)
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
         """Estimate quantiles of y: the fit plus those of the nearby residuals.
@@ -282,7 +276,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         levels = check_levels("quantiles", quantiles, most_axes=1)
         queries = self._queries(X)
-        result = self._uncertainty().quantiles(queries, levels.ravel(), self._workers)
+        intervals = self._local_model.intervals(self._workers)
+        result = intervals.quantiles(queries, levels.ravel(), self._workers)
         return self._like_y(result if levels.ndim else result[..., 0])
 
     def predict_gradient(self, X: ArrayLike) -> Array:
@@ -302,7 +297,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             With 2-D y the second axis is the target.
         """
         queries = self._queries(X)
-        slopes = self._model.gradient(queries, self._workers)
+        slopes = self._local_model.gradient(queries, self._workers)
         return self._like_y(slopes * ticks_in(self._schema))
 
     def loo_predict(self) -> Array:
@@ -312,4 +307,4 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._like_y(self._loo_estimate())
+        return self._like_y(self._local_model.loo_predict(self._workers))

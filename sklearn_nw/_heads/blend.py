@@ -19,8 +19,20 @@ _SHARE_PULL, _FACTOR_PULLS = 15.0, np.array([0.3, 0.5, 8.0, 8.0])
 """Towards the usual blend, in rows' worth of evidence. Small tables need them."""
 
 
+def least_estimate(y: Array) -> float:
+    """If no training target is negative, no estimate is."""
+    return 0.0 if y.min() >= 0 else -np.inf
+
+
+class _TwoTrends:
+    smooth: float
+
+    def trend(self, trends: Array) -> Array:
+        return (1 - self.smooth) * trends[:, 0] + self.smooth * trends[:, 1]
+
+
 @dataclass(frozen=True)
-class MeanBlend:
+class MeanBlend(_TwoTrends):
     """``f = g + attention on (y - g)``, where g lies between the two trends."""
 
     smooth: float = 0.6
@@ -30,9 +42,6 @@ class MeanBlend:
     least: float = -np.inf
     least_share: float = 0.0
     """No estimate is below ``least``, plus this share of the smooth trend."""
-
-    def trend(self, trends: Array) -> Array:
-        return (1 - self.smooth) * trends[:, 0] + self.smooth * trends[:, 1]
 
     def values(self, y: Array, trends: Array) -> Array:
         """Return what the keys hold."""
@@ -61,7 +70,7 @@ class MeanBlend:
 
 
 @dataclass(frozen=True)
-class ClassBlend:
+class ClassBlend(_TwoTrends):
     """The softmax of ``bias`` plus ``factors`` times four kinds of evidence.
 
     They are the additive trend, the attention on its residuals, the logarithm of the
@@ -75,9 +84,6 @@ class ClassBlend:
     smooth: float = 0.5
     """The smooth trend's share of the trend that is shown."""
     local = 1.0
-
-    def trend(self, trends: Array) -> Array:
-        return (1 - self.smooth) * trends[:, 0] + self.smooth * trends[:, 1]
 
     def values(self, y: Array, trends: Array) -> Array:
         return np.stack([y - trends[:, 0], y], axis=1)
@@ -103,10 +109,8 @@ class ClassBlend:
         evidence = self._evidence(trends, near) - neutral
 
         def objective(factors: Array) -> tuple[float, Array]:
-            logits, moves = (
-                loss.link(rates) + evidence @ factors,
-                factors - self.factors,
-            )
+            logits = loss.link(rates) + evidence @ factors
+            moves = factors - self.factors
             slopes = np.tensordot(weights[:, None] * loss.slope(logits, y), evidence, 2)
             value = weights @ loss.value(logits, y) + _FACTOR_PULLS @ moves**2
             return value, slopes + 2 * _FACTOR_PULLS * moves

@@ -19,14 +19,14 @@ import numpy as np
 
 from .._model.scoring import score_estimates
 from .._model.training import Training
-from .._selection.search import SUBSET
+from .._selection.validation_set import SUBSET
 from .._tables.schema import Schema
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .additive import Design, fit_additive
 from .attention import SMOOTHING
 from .basis import Basis
-from .blend import Blend, ClassBlend, MeanBlend
+from .blend import Blend, ClassBlend, MeanBlend, least_estimate
 from .embedding import Embedding
 from .head import HeadTrainingSet, learn_attention
 from .interactions import Likelihood, learn_interactions
@@ -141,10 +141,8 @@ def _learn_each_head(
 def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
     if loss == "log":
         return ClassBlend()
-    return MeanBlend(
-        least=-shift if training.keys.values.min() >= 0 else -np.inf,
-        least_share=0.2 * (loss == "poisson"),
-    )
+    least = least_estimate(training.keys.values) - shift
+    return MeanBlend(least=least, least_share=0.2 * (loss == "poisson"))
 
 
 def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> dict[str, Any]:
@@ -158,7 +156,7 @@ def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> dict[str,
     chosen = chosen[sample(len(chosen), SUBSET)]
     (keys, folds), y = pairs[chosen].T, rows.values[first[chosen]]
     weights = np.bincount(place.ravel(), rows.weights)[chosen]
-    parts = model.parts(model.left_out(keys), folds, workers)
+    parts = model.parts(model.training.left_out(keys), folds, workers)
 
     # No row is scored by a blend that it helped to choose.
     estimates = np.empty_like(y)

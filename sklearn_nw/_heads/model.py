@@ -6,24 +6,22 @@ head, and the one refit of its trends, that never learned from it.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._model.gaps import WithGaps
-from .._model.protocol import Intervals
+from .._model.noise import Noise
 from .._model.rows_model import RowsModel
 from .._model.training import Training
-from .._selection.search import SUBSET
+from .._selection.validation_set import SUBSET
 from .._utils.arrays import Array, even_slices, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
 from .attention import Attention
 from .basis import Basis
-from .blend import Blend, ClassBlend, MeanBlend
-from .intervals import HeadsIntervals, calibrate_heads
+from .blend import Blend, ClassBlend, MeanBlend, least_estimate
+from .intervals import NOISE_WINDOW, calibrate_heads
 from .losses import LOSSES
 from .smooth_trend import SmoothTrend
 from .stand_ins import StandIns
@@ -33,17 +31,24 @@ _ALL = -1
 
 
 class HeadsModel(RowsModel):
-    refusal = "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
+    skewed = True
 
-    def __init__(self, training: Training, ignored: Array, fit: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        training: Training,
+        ignored: Array,
+        fit: dict[str, Any],
+        calibration: dict[str, Any] | None = None,
+    ) -> None:
         """Take what was learned for the features that are not ignored."""
-        super().__init__(training, ignored)
+        super().__init__(training, ignored, calibration)
         self.fit, self.heads, keys = fit, fit["heads"], self.training.keys
         self.basis, self.loss = Basis(fit["parts"]), LOSSES[fit["loss"]]
         self._stand_ins = StandIns(self.basis, keys.points, fit.get("stand_ins"))
         self._n_refits = self.heads[0]["additive"].shape[1]
         # The sinks were learned beside this much weight.
         self._weights = keys.weights * fit["total_weight"] / keys.weights.sum()
+        self.least = least_estimate(keys.values)
         self._by_fold: dict[int, tuple[Array, Array]] = {}
 
     @property
@@ -116,15 +121,16 @@ class HeadsModel(RowsModel):
     def parts(
         self, queries: Queries, folds: Array, workers: Workers, sizes: bool = False
     ) -> tuple[Array, Array, Array]:
-        """Return what the blend takes. With ``sizes``, the keys hold |residuals|."""
+        """Return what the blend takes. With ``sizes``, keys also hold |residuals|."""
         n_values = self.training.keys.values.shape[1]
-        trends, near, overall = np.zeros((3, len(queries), 2, n_values))
+        trends = np.zeros((len(queries), 2, n_values))
+        near, overall = np.zeros((2, len(queries), 2 + sizes, n_values))
         for fold in np.unique(folds).tolist():
             rows = np.flatnonzero(folds == fold)
             some, numbers = queries.take(rows), self._heads_of(fold)
             level, values = self._key_values(fold)
             if sizes:
-                values = np.abs(self.blend.trend(values))[:, None].repeat(2, axis=1)
+                values = np.hstack([values, np.abs(self.blend.trend(values))[:, None]])
             evaluated = self._evaluated(some.points, numbers)
             trends[rows] = self._trends(evaluated, fold)
             trends[rows, 0] += level
@@ -132,20 +138,17 @@ class HeadsModel(RowsModel):
             for number, (embedded, _) in zip(numbers, evaluated):
                 attention = self._attention(number, values)
                 means = attention.means(embedded, some.exclusion, workers)
-                near[rows] += means.reshape(-1, 2, n_values) / len(numbers)
+                near[rows] += means.reshape(len(rows), -1, n_values) / len(numbers)
         if queries.exclusion and "corrections" in self.fit:  # format 2 has no folds
             own = queries.exclusion.own_keys
             trends[:, 0] += self.fit["corrections"][own] * (own >= 0)[:, None]
         return trends, near, overall
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
-        parts = self.parts(queries, self._folds_of(queries), workers)
-        return np.maximum(self._from_units(self.blend.estimate(*parts)), self.least)
+        return self._blended(*self.parts(queries, self._folds_of(queries), workers))
 
-    @cached_property
-    def least(self) -> float:
-        """No estimate, quantile or end of an interval is below this."""
-        return 0.0 if self.training.keys.values.min() >= 0 else -np.inf
+    def _blended(self, *parts: Array) -> Array:
+        return np.maximum(self._from_units(self.blend.estimate(*parts)), self.least)
 
     def trend(self, queries: Queries) -> Array:
         trends = self._trends(
@@ -164,13 +167,18 @@ class HeadsModel(RowsModel):
         even = self._weights / self._weights.sum()
         return local * total / len(self.heads) + (1 - local) * even
 
+    def error_curve(self, factors: Array, workers: Workers) -> Array:
+        raise NotImplementedError(
+            "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
+        )
+
     def feature_curves(self, feature: int) -> tuple[Array, Array, Array]:
         """A number's warp is the path's length, and a level's its distance from 0."""
-        if feature not in self._used:
+        if feature not in self.used:
             raise ValueError(
                 f"Feature {feature} tells no rows apart, and is ignored. Leave it out."
             )
-        j = self._used.tolist().index(feature)
+        j = self.used.tolist().index(feature)
         cells, columns = self.basis.along(j)
         warps = []
         for head in self.heads:
@@ -184,56 +192,36 @@ class HeadsModel(RowsModel):
         additive = np.mean([head["additive"] for head in self.heads], axis=(0, 2))
         return cells, columns @ additive * self.fit["unit"], np.array(warps)
 
-    def left_out(self, chosen: Array) -> Queries:
-        """Return some validation keys as queries that do not see themselves."""
-        training = self.training
-        keys, source, exclusion = training.validation_keys
-        left_out = exclusion.take(chosen)
-        if keys is not training.keys:  # some keys were split between groups
-            own = np.arange(len(training.keys))[source][chosen]
-            left_out = replace(
-                training.row_exclusion(), groups=left_out.units, own_keys=own
-            )  # type: ignore[type-var]
-        return Queries(keys.points[chosen], left_out)
-
     def _estimates_and_sizes(self, queries: Queries, workers: Workers) -> Array:
         """Return each estimate, beside the size of the residuals that it attends to."""
-        near = self.parts(queries, self._folds_of(queries), workers, sizes=True)[1]
-        sizes = near[:, 0] * self.fit["unit"]
-        return np.hstack([self.estimate(queries, workers), sizes])
+        trends, near, overall = self.parts(
+            queries, self._folds_of(queries), workers, sizes=True
+        )
+        estimates = self._blended(trends, near[:, :2], overall[:, :2])
+        return np.hstack([estimates, near[:, 2] * self.fit["unit"]])
 
-    def uncertainty(self, workers: Workers) -> Intervals:
-        if self.calibration is None:
-            keys, source, exclusion = self.training.validation_keys
-            in_a_fold = self.fit["folds"][source] != _ALL
-            chosen = np.flatnonzero(in_a_fold | ("corrections" in self.fit))
-            chosen = chosen[sample(len(chosen), SUBSET)]
-            keys, exclusion = keys.take(chosen), exclusion.among(chosen)
-            if exclusion.draws.sum() < 2:
-                raise ValueError(
-                    "The noise cannot be estimated from one held-out row. Give more "
-                    "rows."
-                )
-            groups = self.training.groups
-            with serial_blas():
-                self.calibration = calibrate_heads(
-                    keys,
-                    exclusion,
-                    self._estimates_and_sizes(self.left_out(chosen), workers),
-                    self.basis,
-                    self.fit.get("n_tuned", 0),
-                    None if groups is None else len(np.unique(exclusion.units)),
-                    workers,
-                )
-        return self._intervals
+    def _calibrate(self, workers: Workers) -> dict[str, Any]:
+        _, source, exclusion = self.training.validation_keys
+        # Format 2 has no folds, and calibrates on every key.
+        in_a_fold = self.fit["folds"][source] != _ALL
+        chosen = np.flatnonzero(in_a_fold | ("corrections" in self.fit))
+        chosen = chosen[sample(len(chosen), SUBSET)]
+        if exclusion.draws[chosen].sum() < 2:
+            raise ValueError(
+                "The noise cannot be estimated from one held-out row. Give more rows."
+            )
+        features = self._estimates_and_sizes(self.training.left_out(chosen), workers)
+        residuals = self._residuals(chosen, features[:, :1])
+        n_tuned = self.fit.get("n_tuned", 0)
+        return calibrate_heads(residuals, features, self.basis, n_tuned, workers)
 
-    @cached_property
-    def _intervals(self) -> Intervals:
-        calibration = self.calibration or {}
+    def _noise(self, calibration: dict[str, Any]) -> Noise:
+        return Noise(NOISE_WINDOW, "auto", **calibration["noise"])
 
-        def noise_features(X: Any, workers: Workers) -> Array:
-            queries = self.queries(X)
-            trend = self.basis.times(queries.points, calibration["size_trend"])
-            return np.hstack([self._estimates_and_sizes(queries, workers), trend])
-
-        return WithGaps(self, HeadsIntervals(noise_features, calibration["noise"]))
+    def place_in_noise(
+        self, queries: Queries, workers: Workers
+    ) -> tuple[Array, Array, Queries]:
+        assert self.calibration is not None
+        trend = self.basis.times(queries.points, self.calibration["size_trend"])
+        features = np.hstack([self._estimates_and_sizes(queries, workers), trend])
+        return features[:, :1], np.ones_like(trend), Queries(features)

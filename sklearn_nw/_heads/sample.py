@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._model.scoring import dealing_order
 from .._model.training import Training
 from .._selection.validation_set import capped
 from .._utils.arrays import Array, sample
@@ -69,7 +70,7 @@ def draw_sample(
 ) -> tuple[Sample, Array]:
     """Return the sample, and the fold of each key. ``values`` are those of the keys."""
     keys, source, exclusion = training.validation_keys
-    source, rng = np.arange(len(training.keys))[source], np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     weights, draws = capped(keys.weights, exclusion), exclusion.draws.round()
     # A tally of millions is thinned before it is written out, and keeps every cell.
     draws = np.ceil(draws * min(_MOST_ROWS / draws.sum(), 1)).astype(np.intp)
@@ -85,15 +86,9 @@ def draw_sample(
     key_folds[source[rows]] = folds
     few = sample(len(rows), _MOST_ROWS)
     rows, weights = rows[few], (weights / draws)[rows[few]]
-    drawn = Sample(
-        keys.points[rows],
-        values[source[rows]],
-        weights / weights.mean(),
-        units[few],
-        folds[few],
-        rows,
-    )
-    return drawn, key_folds
+    points, values = keys.points[rows], values[source[rows]]
+    weights = weights / weights.mean()
+    return Sample(points, values, weights, units[few], folds[few], rows), key_folds
 
 
 def _numbered_by_content(units: Array, source: Array, weights: Array) -> Array:
@@ -104,10 +99,10 @@ def _numbered_by_content(units: Array, source: Array, weights: Array) -> Array:
 
 
 def _deal(units: Array, strata: Array, n_heads: int, rng: np.random.Generator) -> Array:
-    """Send the units round the folds in a random order, class by class."""
+    """Return each row's fold."""
     first = np.unique(units, return_index=True)[1]
     if len(first) == 1:
         return np.full(len(units), -1)
-    place = np.argsort(np.lexsort([rng.random(len(first)), strata[first]]))[units]
+    place = dealing_order(strata[first], rng)[units]
     refit, head = np.divmod(place, n_heads if n_heads > 1 else 5)
     return np.where(head < n_heads, head * REFITS + refit % REFITS, -1)

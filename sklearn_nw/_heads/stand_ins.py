@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._utils.arrays import Array, sample
+from .._utils.arrays import Array, gap_patterns, sample
 from .basis import Basis
 
 SETTINGS = {"n_rows": 5000, "ridge": 0.3}
@@ -40,8 +40,8 @@ class StandIns:
         gaps = np.isnan(points[:, self._basis.features]) & whole
         if not (self._settings and gaps.any()):
             return columns
-        for pattern in np.unique(gaps[gaps.any(axis=1)], axis=0):
-            rows, missing = (gaps == pattern).all(axis=1), pattern[self._basis.sources]
+        for pattern, rows in gap_patterns(gaps):
+            missing = pattern[self._basis.sources]
             across = self._precision[missing]
             # The missing columns are 0, so the product runs over the others.
             filled = np.linalg.solve(across[:, missing], -across @ columns[rows].T)

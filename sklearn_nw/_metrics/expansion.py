@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.arrays import Array, Bandwidth, evenly_spaced
+from .._utils.arrays import FARTHEST, Array, Bandwidth, evenly_spaced
 from .base import Metric
 
 
@@ -15,32 +15,22 @@ class Expansion:
     is a set of indicators. The other features are compared pair by pair.
     """
 
-    def __init__(
-        self, metric: Metric, keys: Array, bandwidth: Bandwidth, farthest: float
-    ) -> None:
-        """``farthest`` caps the coordinates, so that their products stay finite."""
-        self.metric, self.farthest = metric, farthest
-        self.widths = np.broadcast_to(bandwidth, keys.shape[1])
-        others = {
-            j: f for j, f in metric.non_euclidean.items() if self.widths[j] < np.inf
-        }
-        self.on_line = np.array(
-            [j not in metric.non_euclidean for j in range(keys.shape[1])]
-        )
+    def __init__(self, metric: Metric, keys: Array, bandwidth: Bandwidth) -> None:
+        self.metric, self.widths = metric, np.broadcast_to(bandwidth, keys.shape[1])
+        kinds = metric.non_euclidean
+        others = {j: f for j, f in kinds.items() if self.widths[j] < np.inf}
+        self.on_line = np.array([j not in kinds for j in range(keys.shape[1])])
         self.coded = {j: f for j, f in others.items() if f.n_indicators}
         self.rest = {j: f for j, f in others.items() if not f.n_indicators}
-        self.sources = np.repeat(
-            list(self.coded), [f.n_indicators for f in self.coded.values()] or 0
-        ).astype(np.intp)
+        sizes = [f.n_indicators for f in self.coded.values()]
+        self.sources = np.repeat(list(self.coded), sizes or 0).astype(np.intp)
         """The feature behind each indicator."""
         self.precisions = np.maximum(self.widths, 1e-100) ** -2.0
-        self.diameter = float(
-            np.sqrt(sum(f.largest**2 * self.precisions[j] for j, f in others.items()))
-        )
+        squares = [f.largest**2 * self.precisions[j] for j, f in others.items()]
+        self.diameter = float(np.sqrt(sum(squares)))
         """The most that the features which are not lines add to u."""
-        self._centre = np.median(
-            metric.filled(keys[evenly_spaced(len(keys), 101)]), axis=0
-        )
+        few = keys[evenly_spaced(len(keys), 101)]
+        self._centre = np.median(metric.filled(few), axis=0)
 
     def _lines(self, array: Array) -> Array:
         return array if self.on_line.all() else array[:, self.on_line]
@@ -48,7 +38,7 @@ class Expansion:
     def _scaled(self, points: Array) -> Array:
         with np.errstate(over="ignore"):
             z = self._lines((self.metric.filled(points) - self._centre) / self.widths)
-        return z.clip(-self.farthest, self.farthest, out=z)
+        return z.clip(-FARTHEST, FARTHEST, out=z)
 
     def query_lines(self, points: Array) -> tuple[Array, Array]:
         """Return the coordinates, which are 0 in gaps, and where there are no gaps."""
@@ -61,7 +51,7 @@ class Expansion:
         z = self._scaled(points)
         with np.errstate(over="ignore"):
             gaps = self._lines(self.metric.gap_variances(points, self.widths))
-        return z, z**2 + np.minimum(gaps, self.farthest**2)
+        return z, z**2 + np.minimum(gaps, FARTHEST**2)
 
     def indicators(self, points: Array, as_keys: bool) -> Array:
         columns = [f.indicators(points[:, j], as_keys) for j, f in self.coded.items()]

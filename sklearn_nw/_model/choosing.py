@@ -10,15 +10,14 @@ import numpy as np
 from .._engines.dispatch import Dispatcher
 from .._engines.polynomial_columns import QUADRATIC_LIMIT
 from .._selection.correlated import learn_correlated
-from .._selection.search import Hyperparameters
+from .._selection.search import Hyperparameters, search_span, search_widths
 from .._selection.spread import rule_of_thumb
-from .._smoothers.robust import CUT_OFF, weighted_median
-from .._utils.arrays import Array, evenly_spaced
+from .._smoothers.robust import outlier_limit, robustness_weights
+from .._utils.arrays import Array, evenly_spaced, weighted_median
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import LEARNED, RULES, check_bandwidth, is_named
 from .._weights.keys import Queries
 from .training import Training
-from .window_model import WindowModel
 
 
 class Request(NamedTuple):
@@ -31,6 +30,16 @@ class Request(NamedTuple):
     learns_span: bool = False
 
     @property
+    def given_alpha(self) -> float | None:
+        return None if isinstance(self.alpha, str) else self.alpha
+
+    def free(self, n_features: int) -> Any:
+        """Return which widths a mapping leaves to be learned; True without one."""
+        if not isinstance(self.bandwidth, dict):
+            return True
+        return ~np.isin(np.arange(n_features), list(self.bandwidth))
+
+    @property
     def learns_width(self) -> bool:
         return isinstance(self.bandwidth, dict) or is_named(self.bandwidth, *LEARNED)
 
@@ -39,38 +48,32 @@ class Request(NamedTuple):
         return self.learns_width or self.learns_span or self.alpha == "loo"
 
 
-def fit_window(
-    training: Training, request: Request, labels: Array | None, workers: Workers
-) -> tuple[WindowModel, Hyperparameters]:
-    """Settle what the request leaves open, and take the robustness steps."""
-    choice = choose(training, request, workers)
-    model = WindowModel(training, choice)
-    if n_steps := training.settings.robust_steps:
-        choice = choice._replace(robustness=model.robustness_weights(n_steps, workers))
-        model = WindowModel(training, choice)
-    model.labels = labels
-    return model, choice
-
-
 def choose(training: Training, request: Request, workers: Workers) -> Hyperparameters:
-    request = _checked(training, request)
+    """Settle what the request leaves open, and take the robustness steps."""
+    request, n_steps = _checked(training, request), training.settings.robust_steps
+    rows = training
+    if n_steps and request.learns:
+        rows = _without_outliers(training, request, workers)
     with serial_blas():
-        if request.learns and training.settings.robust_steps:
-            return _choose_without_outliers(training, request, workers)
-        return _choose(training, request, workers)
+        choice = _without_search(rows, request, workers)
+        choice = choice or _searched(rows, request, workers)
+        choice = _adjusted(choice, request)
+        choice = _with_span_and_ridge(rows, request, choice, workers)
+    if n_steps:
+        robustness = _robustness(training, choice, n_steps, workers)
+        choice = choice._replace(robustness=robustness)
+    return choice
 
 
 def _checked(training: Training, request: Request) -> Request:
     """Let unfit arguments fail now, before a long search."""
-    settings = training.settings
-    metric = training.metric
-    n_features = training.n_features
-    bandwidth = request.bandwidth
+    settings, metric = training.settings, training.metric
+    n_features, bandwidth = training.n_features, request.bandwidth
     if isinstance(bandwidth, dict):
         check_bandwidth(np.ones(n_features), n_features, metric.per_feature)
     else:
         bandwidth = check_bandwidth(bandwidth, n_features, metric.per_feature)
-    if is_named(bandwidth, "correlated") and (need := correlated_needs(training)):
+    if is_named(bandwidth, "correlated") and (need := _correlated_needs(training)):
         raise ValueError(f"bandwidth='correlated' needs {need}. Use bandwidth='loo'.")
     if settings.degree and not metric.has_slopes:
         raise ValueError(
@@ -82,110 +85,116 @@ def _checked(training: Training, request: Request) -> Request:
             f"degree=2 serves at most {QUADRATIC_LIMIT} features, and X has "
             f"{n_features}. Use degree=1, or fewer features."
         )
-    window = replace(
-        training.window,
-        bandwidth=1.0 if isinstance(bandwidth, str | dict) else bandwidth,
-    )
+    width = 1.0 if isinstance(bandwidth, str | dict) else bandwidth
+    window = replace(training.window, bandwidth=width)
     Dispatcher(training.keys, window, settings.algorithm)
     few = training.keys.take(evenly_spaced(len(training.keys), 32))
     window.weigh(Queries(metric.as_queries(few.points)), few, slice(0, len(few)))
     return request._replace(bandwidth=bandwidth)
 
 
-def correlated_needs(training: Training) -> str | None:
+def _correlated_needs(training: Training) -> str | None:
     if training.settings.classes or training.groups is not None:
         return "a regressor without groups"
-    if (
-        training.n_features != 1
-        or training.settings.kinds
-        or not training.metric.per_feature
-    ):
+    plain = training.metric.per_feature and not training.settings.kinds
+    if training.n_features != 1 or not plain:
         return "one feature of numbers or dates, with no period and a Minkowski metric"
     return "a window without n_neighbors or span" if training.window.ranked else None
 
 
-def _choose(training: Training, request: Request, workers: Workers) -> Hyperparameters:
-    alpha = None if isinstance(request.alpha, str) else request.alpha
-    if request.learns_span:  # the ridge is learned with the span
-        choice = _widths(training, request, 0.0, workers)
-    else:
-        choice = _widths(training, request, alpha, workers)
-    if isinstance(request.bandwidth, str | dict):
-        factors = np.full(np.shape(choice.bandwidth), request.adjust)
-        if isinstance(request.bandwidth, dict):
-            factors[list(request.bandwidth)] = 1.0
-        adjusted = choice.bandwidth * factors
-        choice = choice._replace(
-            bandwidth=adjusted if factors.ndim else float(adjusted)
-        )
-    has_ridge = request.learns_width and request.adjust == 1 and not choice.correlation
-    if not (request.learns_span or (request.alpha == "loo" and not has_ridge)):
-        return choice
-    training, used = training.without(np.isinf(np.atleast_1d(choice.bandwidth)))
-    widths = (
-        np.asarray(choice.bandwidth)[used]
-        if np.ndim(choice.bandwidth)
-        else choice.bandwidth
-    )
-    if not request.learns_span:
-        return choice._replace(alpha=training.search(None, workers).ridge(widths))
-    if request.alpha == "auto" and not request.learns_width:
-        alpha = 0.0
-    found = training.search(alpha, workers).span(widths)
-    return choice._replace(
-        span=float(found.span or 1) * request.adjust, alpha=found.alpha
-    )
-
-
-def _widths(
-    training: Training, request: Request, alpha: float | None, workers: Workers
-) -> Hyperparameters:
-    bandwidth, n_features = request.bandwidth, training.n_features
+def _without_search(
+    training: Training, request: Request, workers: Workers
+) -> Hyperparameters | None:
+    """Return widths that are given, or come from a rule or the noise's model."""
+    bandwidth, alpha = request.bandwidth, request.given_alpha or 0.0
     if not isinstance(bandwidth, str | dict):
-        return Hyperparameters(bandwidth, alpha or 0.0)
+        return Hyperparameters(bandwidth, alpha)
+    found = None
     if is_named(bandwidth, *RULES):
         points = training.points[training.weights > 0]
         widths = rule_of_thumb(str(bandwidth), points, training.settings.kinds)
-        return Hyperparameters(
-            widths * training.window.kernel.width_factor(n_features), alpha or 0.0
-        )
-    if bandwidth == "correlated" and (
-        found := learn_correlated(training.keys, training.settings.degree, workers)
-    ):
-        width = found.bandwidth * training.window.kernel.width_factor(1)
-        return found._replace(
-            bandwidth=width, alpha=alpha or 0.0, importances=np.ones(1)
-        )
-    if bandwidth == "loo_shared" or not training.metric.per_feature:
-        return training.search(alpha, workers).shared()
-    given = bandwidth if isinstance(bandwidth, dict) else {}
-    ignored = training.spread == 0
-    ignored[list(given)] = np.isinf(list(given.values()))
-    training, used = training.without(ignored)
-    given = {i: given[j] for i, j in enumerate(used.tolist()) if j in given}
-    search = training.search(alpha, workers)
-    choice = search.beside_given(given) if given else search.per_feature()
-    widths, importances = np.full(n_features, np.inf), np.zeros(n_features)
-    widths[used], importances[used] = choice.bandwidth, choice.importances
-    return Hyperparameters(widths, choice.alpha, importances)
+        found = Hyperparameters(widths)
+    elif bandwidth == "correlated":
+        found = learn_correlated(training.keys, training.settings.degree, workers)
+    if found is None:
+        return None
+    # Both of these give a Gaussian's widths.
+    factor = training.window.kernel.width_factor(training.n_features)
+    return found._replace(bandwidth=found.bandwidth * factor, alpha=alpha)
 
 
-def _choose_without_outliers(
+def _searched(
     training: Training, request: Request, workers: Workers
 ) -> Hyperparameters:
-    """Choose on the rows that a pilot fit does not reject.
+    # The ridge is learned later, if it goes with a learned span.
+    alpha = 0.0 if request.learns_span else request.given_alpha
+    if request.bandwidth == "loo_shared" or not training.metric.per_feature:
+        error = training.width_error(workers, alpha)
+        return search_widths(error, training.spread, shared=True)
+    given = request.bandwidth if isinstance(request.bandwidth, dict) else {}
+    ignored = training.spread == 0
+    ignored[list(given)] = np.isinf(list(given.values()))
+    rows, used = training.without(ignored)
+    given = {i: given[j] for i, j in enumerate(used.tolist()) if j in given}
+    found = search_widths(rows.width_error(workers, alpha), rows.spread, given)
+    widths, relevance = np.full(len(ignored), np.inf), np.zeros(len(ignored))
+    widths[used], relevance[used] = found.bandwidth, rows.spread / found.bandwidth
+    relevance[used] += not relevance.any()
+    return Hyperparameters(widths, found.alpha, relevance / relevance.sum())
+
+
+def _adjusted(choice: Hyperparameters, request: Request) -> Hyperparameters:
+    """Apply ``adjust`` to the widths that were not given."""
+    if not isinstance(request.bandwidth, str | dict):
+        return choice
+    factor = request.adjust ** request.free(np.size(choice.bandwidth))
+    return choice._replace(bandwidth=choice.bandwidth * factor)
+
+
+def _with_span_and_ridge(
+    training: Training, request: Request, choice: Hyperparameters, workers: Workers
+) -> Hyperparameters:
+    has_ridge = request.learns_width and request.adjust == 1 and not choice.correlation
+    if not (request.learns_span or (request.alpha == "loo" and not has_ridge)):
+        return choice
+    training, narrowed = training.narrowed(choice)
+    learns_ridge = request.alpha == "loo" or request.learns_width
+    alpha = request.given_alpha if learns_ridge else request.given_alpha or 0.0
+    error = training.width_error(workers, alpha, narrowed.bandwidth)
+    if request.learns_span:
+        span, alpha = search_span(error)
+        return choice._replace(span=span * request.adjust, alpha=alpha)
+    error = replace(error, validation=error.validation.fine)
+    return choice._replace(alpha=error.choice_at(0.0)[1])
+
+
+def _robustness(
+    training: Training, choice: Hyperparameters, n_steps: int, workers: Workers
+) -> Array:
+    """Return a weight for each of the caller's rows; 0 for those without any."""
+    training, choice = training.narrowed(choice)
+    # A given span is LOWESS, which stays exactly Cleveland's.
+    is_lowess = training.settings.span and not choice.span
+    smoother = training.smoother(choice)
+    weights = robustness_weights(smoother, n_steps, not is_lowess, workers)
+    return np.append(weights, 0.0)[training.key_of_row]
+
+
+def _without_outliers(
+    training: Training, request: Request, workers: Workers
+) -> Training:
+    """Return the rows that a pilot fit does not reject.
 
     One wild target would flatten the pilot, so the first is fitted to clipped targets.
     What is left of the outliers still widens it, so a second round follows.
     """
-    keys = training.keys
+    keys, plain = training.keys, replace(training.settings, robust_steps=0)
     centre = weighted_median(keys.values, keys.weights)
-    reach = CUT_OFF * weighted_median(np.abs(keys.values - centre), keys.weights)
-    reach[reach == 0] = np.inf
-    current = training.with_values(training.values.clip(centre - reach, centre + reach))
-    choice = _choose(current, request._replace(adjust=1.0), workers)
-    for adjust in (1.0, request.adjust):
-        robustness = WindowModel(training, choice).robustness_weights(3, workers)
-        current = training.with_weights(training.given_weights * (robustness > 0))
-        choice = _choose(current, request._replace(adjust=adjust), workers)
-    return choice
+    reach = outlier_limit(keys.values - centre, keys.weights)
+    clipped = training.values.clip(centre - reach, centre + reach)
+    rows = training.changed(values=clipped, settings=plain)
+    for _ in range(2):
+        pilot = choose(rows, request._replace(adjust=1.0), workers)
+        kept = _robustness(training, pilot, 3, workers) > 0
+        rows = training.changed(weights=training.given_weights * kept, settings=plain)
+    return rows

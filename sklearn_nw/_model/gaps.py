@@ -1,111 +1,43 @@
-"""Intervals for queries with gaps, which miss by more than whole rows do.
-
-What a missing feature would have explained is noise to such a query. So for each
-pattern of gaps, some training rows are given those gaps and predicted from the others.
-"""
+"""Judging a query with gaps by training rows that were given the same gaps."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array, gap_patterns
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .noise import weighted_quantiles
-
-if TYPE_CHECKING:
-    from .rows_model import RowsModel
-
-_ROWS = 500
-"""Enough to place a 90% interval's ends to about a percent."""
-
-_MATTERS = 1.1
-"""Gaps that raise the error by less than this factor keep the local noise model."""
 
 
-class WithGaps:
-    """Wraps a model's intervals, and replaces those of queries whose gaps matter."""
+class GapReference:
+    """Measures some left-out rows once for each pattern of gaps that is asked for."""
 
-    def __init__(self, model: RowsModel, inner: Any) -> None:
-        self.model, self.inner = model, inner
-        self._known: dict[bytes, Array] = {}
+    def __init__(
+        self, rows: Queries, measure: Callable[[Queries, Workers], Array]
+    ) -> None:
+        self._rows, self._measure = rows, measure
+        self._known: dict[tuple[int, ...], Array] = {}
 
-    @cached_property
-    def _rows(self) -> tuple[Array, Queries, Array]:
-        training = self.model.training
-        rows = training.some_rows(_ROWS)
-        exclusion = training.row_exclusion().take(rows)
-        weights = np.minimum(
-            training.weights[rows], 10 * np.median(training.weights[rows])
-        )
-        if training.groups is None:  # copies leave together
-            _, _, by_key = training.validation_keys
-            exclusion = by_key.take(training.key_of_row[rows])
-        return training.values[rows], Queries(training.points[rows], exclusion), weights
+    def without(self, features: tuple[int, ...], workers: Workers) -> Array:
+        """Return the measure of the rows when they lack these features."""
+        if features not in self._known:
+            rows = self._rows
+            if features:
+                rows = replace(rows, points=rows.points.copy())
+                rows.points[:, features] = np.nan
+            self._known[features] = self._measure(rows, workers.quiet())
+        return self._known[features]
 
-    def _residuals(self, gaps: Array, workers: Workers) -> Array:
-        if gaps.tobytes() not in self._known:
-            values, queries, _ = self._rows
-            masked = replace(queries, points=np.where(gaps, np.nan, queries.points))
-            self._known[gaps.tobytes()] = values - self.model.answering().estimate(
-                masked, workers.quiet()
-            )
-        return self._known[gaps.tobytes()]
+    def like(self, queries: Queries, workers: Workers) -> Iterator[tuple[Array, Array]]:
+        """Yield the positions of the queries with each pattern, and its measure.
 
-    def _patterns(
-        self, X: Any, workers: Workers
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield each pattern that matters: its queries, residuals and growth."""
-        if not self.model.training.metric.per_feature:
-            return
-        gaps = np.isnan(self.model.queries(X).points)
-        for pattern in np.unique(gaps[gaps.any(axis=1)], axis=0):
-            residuals, usual = (
-                self._residuals(g, workers) for g in (pattern, pattern & False)
-            )
-            sizes = [self._rows[2] @ np.abs(r) for r in (residuals, usual)]
-            growth = ratio(*sizes).clip(1.0)
-            if growth.max() > _MATTERS:
-                yield np.flatnonzero((gaps == pattern).all(axis=1)), residuals, growth
-
-    def _with_quantiles(
-        self, result: Array, X: Any, levels: Array, workers: Workers
-    ) -> Array:
-        for rows, residuals, _ in self._patterns(X, workers):
-            offsets = np.vstack(
-                [
-                    weighted_quantiles(r, self._rows[2][None], levels)
-                    for r in residuals.T
-                ]
-            )
-            result[rows] = self.model.predict(X[rows], workers)[:, :, None] + offsets
-        return result
-
-    def prediction_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
-        levels = np.array([1 - coverage, 1 + coverage]) / 2
-        return self._with_quantiles(
-            self.inner.prediction_interval(X, coverage, workers), X, levels, workers
-        )
-
-    def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array:
-        return self._with_quantiles(
-            self.inner.quantiles(X, levels, workers), X, levels, workers
-        )
-
-    def standard_error(self, X: Any, workers: Workers) -> Array:
-        result = self.inner.standard_error(X, workers)
-        for rows, _, growth in self._patterns(X, workers):
-            result[rows] *= growth
-        return result
-
-    def confidence_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
-        result = self.inner.confidence_interval(X, coverage, workers)
-        for rows, _, growth in self._patterns(X, workers):
-            middle = result[rows].mean(axis=-1, keepdims=True)
-            result[rows] = middle + growth[:, None] * (result[rows] - middle)
-        return result
+        Queries without gaps are skipped.
+        """
+        if isinstance(queries.points, np.ndarray):  # sparse X has no gaps
+            gaps = np.isnan(queries.points)
+            gapped = np.flatnonzero(gaps.any(axis=1))
+            for pattern, rows in gap_patterns(gaps[gapped]):
+                yield gapped[rows], self.without(tuple(*pattern.nonzero()), workers)

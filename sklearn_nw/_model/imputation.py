@@ -101,9 +101,8 @@ class ColumnImputer:
         if self.turn:
             # Answer in the turn that the training cells are in, such as -180 to 180.
             low, period = min(self.cells.min(), 0.0), 2 * np.pi / self.turn
-            return (
-                np.arctan2(means[:, 1], means[:, 0]) / self.turn - low
-            ) % period + low
+            direction = np.arctan2(means[:, 1], means[:, 0]) / self.turn
+            return (direction - low) % period + low
         return means[:, 0]
 
 

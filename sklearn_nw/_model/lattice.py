@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._selection.search import SUBSET
+from .._selection.validation_set import SUBSET
 from .._smoothers.mean import Attention, Smoother
 from .._utils.arrays import Array
 from .._utils.threads import Workers

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._engines.columns import WeightedColumns
-from .._selection.search import Search
+from .._selection.search import search_widths
 from .._selection.validation_set import ValidationSet, capped
-from .._selection.width_error import scored_fallback
+from .._selection.width_error import WidthError
 from .._smoothers.mean import Attention, Smoother
-from .._smoothers.robust import CUT_OFF, weighted_median
-from .._utils.arrays import Array, Bandwidth, ratio
+from .._utils.arrays import Array, Bandwidth, ratio, weighted_quantiles
 from .._utils.threads import Workers
+from .._utils.validation import warn_unreliable
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .lattice import along_lattice
-from .training import Training
 
 # How many rows' worth of trust goes to the global size, and to the global shape. A few
 # residuals tell a size, while a tail takes dozens.
@@ -30,16 +28,8 @@ _SIZE_PRIOR, _SHAPE_PRIOR = 3.0, 20.0
 # The global shape is kept as this many quantiles, which resolves half a percent.
 _SHAPE_POINTS = 200
 
-
 _PILOT = 1500
 """The rows that choose the widths for the size, which needs less detail than a mean."""
-
-
-def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    """Return, for each row of weights, the least value that reaches each level."""
-    order = np.argsort(values)
-    reached = weights.take(order, axis=1).cumsum(axis=1)
-    return values[order[[row.searchsorted(levels * row[-1]) for row in reached]]]
 
 
 class Noise:
@@ -72,11 +62,12 @@ class Noise:
         # A key's weight is spread over its draws, so their squares sum to this.
         self._columns.squared_weights = weights**2 / self._draws
         self._mean_size = np.average(sizes, axis=0, weights=weights)
-        self._multiples: dict[float, Array] = {}
-        self._bands, self._shape = np.asarray(bands), shape
+        self._bands = np.asarray(bands)
+        self._shape = shape
         """The mean square of a size over its local mean."""
         self._n_scores, self.scores = n_scores, scores
         """Each residual over the scale that the other rows give it."""
+        self._multiples: dict[float, Array] = {}
 
     def _local(self, queries: Queries, workers: Workers) -> tuple[Array, Array, Array]:
         """Return the local size, the local mean square, and the trust in the latter."""
@@ -85,9 +76,8 @@ class Noise:
             sums = smoother.engines.sums(part, self._columns, workers).sums
             assert sums.squares is not None
             count = ratio(sums.totals[:, 0] ** 2, sums.squares)
-            return np.column_stack([count, sums.means()]), np.zeros(
-                len(part), dtype=bool
-            )
+            nowhere = np.zeros(len(part), dtype=bool)
+            return np.column_stack([count, sums.means()]), nowhere
 
         local = self.smoother.with_fallback(queries, compute)
         trust = local[:, :1] / (local[:, :1] + _SIZE_PRIOR)
@@ -104,50 +94,43 @@ class Noise:
         shape = self._shape
         return self._unit * np.sqrt(trust * squares + (1 - trust) * shape * sizes**2)
 
-    def half_width(self, queries: Queries, coverage: float, workers: Workers) -> Array:
-        """Return the half width that held this share of the left-out rows.
+    def ends(self, queries: Queries, coverage: float, workers: Workers) -> Array:
+        """Return (queries, targets, 2) offsets that held this share of left-out rows.
 
         This is locally weighted conformal prediction (Lei et al., 2018).
         """
         level = self._conformal_level(coverage)
         if level not in self._multiples:
-            levels = np.array([min(level, 1)])
-            self._multiples[level] = self._global_quantiles(
-                np.abs(self.scores), levels
-            )[:, 0]
-        return self.scale(queries, workers) * self._multiples[level]
+            half = self._global_quantiles(np.abs(self.scores), np.array([level]))
+            self._multiples[level] = half * [-1, 1]
+        return self.scale(queries, workers)[:, :, None] * self._multiples[level]
 
-    def ends(self, queries: Queries, coverage: float, workers: Workers) -> Array:
+    def skewed_ends(self, queries: Queries, coverage: float, workers: Workers) -> Array:
         """Return (queries, 1, 2) offsets, with equal shares below and above.
 
         The tails are taken in overlapping bands of the first feature, and interpolated.
         """
         keys, knots = self.smoother.keys, self._bands
-        allowance = len(knots) * (self._conformal_level(coverage) - coverage)
-        level, along = min(coverage + allowance, 1), keys.points[:, 0]
+        level = self._conformal_level(coverage, len(knots))
+        along, tails = keys.points[:, 0], np.array([1 - level, 1 + level]) / 2
         bands = np.array([np.interp(along, knots, hat) for hat in np.eye(len(knots))])
-        multiples = weighted_quantiles(
-            self.scores[:, 0],
-            bands * keys.weights,
-            np.array([1 - level, 1 + level]) / 2,
-        )
+        multiples = weighted_quantiles(self.scores[:, 0], bands * keys.weights, tails)
         ends = [np.interp(queries.points[:, :1], knots, end) for end in multiples.T]
         return self.scale(queries, workers)[:, :, None] * np.dstack(ends)
 
-    def _conformal_level(self, coverage: float) -> float:
-        level = coverage * (1 + 1 / self._n_scores)
-        if level > 1 + 1e-12:
-            warnings.warn(
-                f"{self._n_scores} rows cannot calibrate coverage={coverage}, so the "
-                f"interval holds about {1 - 1 / (self._n_scores + 1):.3f}. "
-                "Ask for less.",
-                stacklevel=5,
+    def _conformal_level(self, coverage: float, n_bands: int = 1) -> float:
+        """Return the share of the scores to hold, with one more row in each band."""
+        n = self._n_scores
+        if coverage * (1 + 1 / n) > 1 + 1e-12:
+            warn_unreliable(
+                f"{n} rows cannot calibrate coverage={coverage}, so the interval holds "
+                f"about {n / (n + 1):.3f}. Ask for less."
             )
-        return level
+        return min(coverage * (1 + n_bands / n), 1.0)
 
     def _global_quantiles(self, columns: Array, levels: Array) -> Array:
-        weights = self.smoother.keys.weights[None]
-        return np.vstack([weighted_quantiles(c, weights, levels) for c in columns.T])
+        weights = self.smoother.keys.weights
+        return np.array([weighted_quantiles(c, weights, levels) for c in columns.T])
 
     @cached_property
     def _global_shape(self) -> Array:
@@ -175,88 +158,53 @@ class Noise:
         return self.scale(queries, workers)[:, :, None] * scores
 
 
+class Residuals(NamedTuple):
+    """What left-out keys missed by."""
+
+    keys: Keys
+    """Their values are the residuals."""
+    exclusion: Exclusion
+    n_subjects: int | None
+
+
 def calibrate(
-    training: Training, smoother: Smoother, validation: ValidationSet, workers: Workers
-) -> dict[str, Any]:
-    """Return the arguments of ``Noise``.
-
-    The residuals' size gets its own bandwidth, since it varies unlike the mean.
-    """
-    if len(validation.keys) < 2 and not validation.exclusion.self_weight_fraction.any():
-        raise ValueError(
-            "The noise cannot be estimated from one distinct training row."
-        )
-    on_empty = scored_fallback(smoother.on_empty)
-    if on_empty != smoother.on_empty:  # a copy would build its engines again
-        smoother = replace(smoother, on_empty=on_empty)
-    keys, source, _ = training.validation_keys
-    if keys is not training.keys:
-        robustness = (smoother.keys.weights / training.keys.weights)[source]
-        smoother = replace(
-            smoother, keys=replace(keys, weights=keys.weights * robustness)
-        )
-    keys = keys.take(validation.held_out)
-    residuals = keys.values - smoother.predict(validation.queries, workers)
-    exclusion = validation.exclusion.among(validation.held_out)
-    # Outliers keep their scores, so intervals cover them, but must not set the scale.
-    cap = np.full(residuals.shape[1], np.inf)
-    if training.settings.robust_steps:
-        usual = weighted_median(np.abs(residuals), keys.weights)
-        cap[usual > 0] = CUT_OFF * usual[usual > 0]
-    clipped = np.minimum(np.abs(residuals), cap)
-    n_tuned = int(np.isfinite(smoother.window.bandwidth).sum())
-    n_subjects = None if training.groups is None else len(np.unique(training.groups))
-    keys = replace(keys, values=clipped)
-    return calibrate_sizes(
-        keys,
-        residuals,
-        exclusion,
-        smoother.window,
-        training.spread,
-        n_tuned,
-        n_subjects,
-        workers,
-    )
-
-
-def calibrate_sizes(
-    keys: Keys,
-    residuals: Array,
-    exclusion: Exclusion,
+    residuals: Residuals,
     window: Window,
     spread: Array,
     n_tuned: int,
-    n_subjects: int | None,
     workers: Workers,
+    largest_size: Array | float = np.inf,
     least_width: Bandwidth = 0.0,
 ) -> dict[str, Any]:
-    """Smooth the residuals' sizes, which the keys hold, and score the residuals."""
-    clipped, window = keys.values, window.gaussian()
-    keys = replace(keys, weights=capped(keys.weights, exclusion))
-    sizes = ValidationSet.of(keys, window.metric, exclusion)
-    search = Search(
-        sizes.without_strays(), window, spread, "mean", workers, pilot_size=_PILOT
+    """Return the arguments of ``Noise``, for a fit that tuned ``n_tuned`` parameters.
+
+    The residuals' size gets its own bandwidth, since it varies unlike the mean.
+    """
+    (keys, exclusion, n_subjects), window = residuals, window.gaussian()
+    sizes = np.minimum(np.abs(keys.values), largest_size)
+    weights = capped(keys.weights, exclusion)
+    validation = ValidationSet.of(
+        replace(keys, values=sizes, weights=weights), window.metric, exclusion
     )
-    choice = search.per_feature() if window.metric.per_feature else search.shared()
+    error = WidthError(validation.without_strays(), window, "mean", workers)
+    bandwidth = search_widths(error, spread, n_keys=_PILOT).bandwidth
     draws = np.minimum(exclusion.draws.round(), keys.counts)
     n_scores = int(draws.sum())
     calibration: dict[str, Any] = {
         "points": keys.points,
-        "sizes": clipped,
-        "weights": keys.weights,
-        "bandwidth": np.maximum(choice.bandwidth, least_width),
+        "sizes": sizes,
+        "weights": weights,
+        "bandwidth": np.maximum(bandwidth, least_width),
         "n_scores": n_scores,
-        "scores": residuals,
+        "scores": keys.values,
         "shape": None,
         "draws": draws,
     }
     # The bandwidths were tuned on these rows, so new rows miss by more: by the root of
     # Akaike's final prediction error, (n + p) / (n - p).
-    n_tuned += int(np.isfinite(choice.bandwidth).sum())
+    n_tuned += int(np.isfinite(bandwidth).sum())
     tuned = min(n_tuned / (n_subjects or n_scores), 0.5)
-    scale = Noise(window, "auto", **calibration).scale(sizes.queries, workers)
-    optimism = np.sqrt((1 + tuned) / (1 - tuned))
-    shape = np.average(
-        (optimism * ratio(clipped, scale)) ** 2, axis=0, weights=keys.weights
-    )
-    return {**calibration, "scores": optimism * ratio(residuals, scale), "shape": shape}
+    scale = Noise(window, "auto", **calibration).scale(validation.queries, workers)
+    scale /= np.sqrt((1 + tuned) / (1 - tuned))
+    shape = np.average(ratio(sizes, scale) ** 2, axis=0, weights=weights)
+    return {**calibration, "scores": ratio(keys.values, scale), "shape": shape}

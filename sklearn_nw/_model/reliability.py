@@ -10,9 +10,8 @@ import numpy as np
 from .._selection.draws import Layout
 from .._selection.search import Hyperparameters
 from .._selection.width_error import WidthError
-from .._smoothers.robust import weighted_median
-from .._utils.arrays import Array, sample
-from .._utils.threads import Workers
+from .._utils.arrays import Array, sample, weighted_median
+from .._utils.threads import Workers, serial_blas
 from .._utils.validation import warn_unreliable
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
@@ -46,18 +45,18 @@ def warn_if_steps_erase_the_signal(training: Training, robustness: Array) -> Non
             return
 
 
+@serial_blas()
 def warn_if_dependent(
     training: Training, choice: Hyperparameters, labels: list[str], workers: Workers
 ) -> None:
     """Check a fit whose widths were learned by leaving out single rows."""
-    if (
-        not training.metric.has_slopes
-        or training.groups is not None
-        or choice.correlation
-    ):
+    if not training.metric.has_slopes or training.groups is not None:
         return
-    subject = _subject_identifier(training, choice, workers)
-    if subject:
+    if choice.robustness is not None:
+        kept = choice.robustness > 0
+        training = training.changed(weights=training.given_weights * kept)
+    is_series = training.n_features == 1 and not training.settings.classes
+    if subject := _subject_identifier(training, choice, workers):
         j, single, grouped = subject
         warn_unreliable(
             f"{labels[j]} seems to identify a subject: the fit explains "
@@ -65,11 +64,7 @@ def warn_if_dependent(
             f"{max(1 - grouped, 0):.0%} without them. To predict new subjects, pass "
             "each row's subject to fit as groups."
         )
-    elif (
-        training.n_features == 1
-        and not training.settings.classes
-        and _echoes_noise(training, choice, workers)
-    ):
+    elif is_series and _echoes_noise(training, choice, workers):
         warn_unreliable(
             f"The width learned along {labels[0]} is so narrow that noisy values "
             "come back almost unchanged, as happens when the noise is correlated. "
@@ -89,19 +84,18 @@ def _subject_identifier(
         cells = np.sort(points[~np.isnan(points[:, j]), j])
         n_values, eighth = 1 + np.count_nonzero(np.diff(cells)), len(cells) // 8 + 1
         # A category with few, large levels is more likely a place or a kind.
-        fewest = max(
-            _FEWEST_SUBJECTS, np.sqrt(len(points)) * (j in settings.categorical)
-        )
-        # No subject has an eighth of the rows.
-        if (
-            fewest <= n_values <= 0.7 * len(cells)
-            and (cells[eighth:] > cells[:-eighth]).all()
-        ):
+        is_category = j in settings.categorical
+        fewest = max(_FEWEST_SUBJECTS, np.sqrt(len(points)) * is_category)
+        no_eighth_shares_a_value = (cells[eighth:] > cells[:-eighth]).all()
+        if fewest <= n_values <= 0.7 * len(cells) and no_eighth_shares_a_value:
             suspects.append(j)
     if not suspects or _is_lookup_table(training):
         return None
-    validation = training.validation.without_strays(settings.degree).holding_out(300)
-    window = training.smoother(choice).window
+    validation = training.validation.without_strays(settings.degree).rough
+    window, quiet = training.smoother(choice).window, workers.quiet()
+    width_error = WidthError(
+        validation, window, settings.on_empty, quiet, settings.degree, choice.alpha
+    )
 
     @cache
     def error(j: int | None, ignored: bool = False) -> float:
@@ -113,14 +107,7 @@ def _subject_identifier(
             values = np.unique(cells, return_inverse=True)[1]
             values[np.isnan(cells)] += np.arange(np.isnan(cells).sum())
             posed = replace(validation, exclusion=LeaveGroupOut.of_keys(values))
-        return WidthError(
-            posed,
-            replace(window, bandwidth=widths),
-            settings.on_empty,
-            workers.quiet(),
-            settings.degree,
-            choice.alpha,
-        )(0.0)
+        return replace(width_error.at(widths), validation=posed)(0.0)
 
     j = max(suspects, key=error)
     single, grouped = error(None), error(j)
@@ -165,13 +152,11 @@ def _echoes_noise(
     if far <= near * np.exp(7 / np.sqrt(len(i))):
         return False
     smoother = replace(training.smoother(choice), on_empty="nearest")
-    queries = training.validation.holding_out(200)
-    targets = training.keys.values[queries.held_out]
+    rows = training.validation.rough
+    targets = training.keys.values[rows.held_out]
     fitted, left_out = (
-        np.sum(
-            ((smoother.predict(q, workers.quiet()) - targets) * queries.y_scale) ** 2
-        )
-        for q in (Queries(queries.queries.points), queries.queries)
+        np.sum(((smoother.predict(q, workers.quiet()) - targets) * rows.y_scale) ** 2)
+        for q in (Queries(rows.queries.points), rows.queries)
     )
     # The ratio of the two residuals is 1 less the row's own weight.
     return bool(fitted < 0.55**2 * left_out)

@@ -51,7 +51,7 @@ def cross_validate(
 ) -> Scores:
     """Pool the estimates that refits give for the rows that they did not see."""
     classes = training.settings.classes
-    held_out = _deal(training, targets if classes else np.zeros(len(targets)))
+    held_out = _fold_weights(training, targets if classes else np.zeros(len(targets)))
     in_order = training.some_rows(len(targets))
     rows, weights, estimates, n_scored = [], [], [], 0
     for fold in held_out.T:
@@ -59,20 +59,21 @@ def cross_validate(
             continue
         scored = in_order[fold[in_order] > 0]
         scored = scored[sample(len(scored), _SCORED)]
-        others = training.with_weights(training.given_weights - fold)
+        others = training.changed(weights=training.given_weights - fold)
         estimates.append(refit_and_predict(others, scored))
         rows.append(scored)
         n_scored += len(scored)
         weights.append(fold[scored])
-    return score_estimates(
-        np.concatenate(estimates),
-        targets[np.concatenate(rows)],
-        np.concatenate(weights),
-        classes,
-    )
+    pooled = np.concatenate(estimates), targets[np.concatenate(rows)]
+    return score_estimates(*pooled, np.concatenate(weights), classes)
 
 
-def _deal(training: Training, strata: Array) -> Array:
+def dealing_order(strata: Array, rng: np.random.Generator) -> Array:
+    """Number some units at random, class by class, to send them round the folds."""
+    return np.argsort(np.lexsort([rng.random(len(strata)), strata]))
+
+
+def _fold_weights(training: Training, strata: Array) -> Array:
     """Return the weight that each row has in each fold, whatever order they came in.
 
     What the search leaves out together stays together: a subject, or a pasted row.
@@ -92,9 +93,7 @@ def _deal(training: Training, strata: Array) -> Array:
     _, first, units = np.unique(units, return_index=True, return_inverse=True)
     if len(first) == 1:  # nothing but copies of one row
         first = units = np.arange(len(rows))
-    # The units go round the folds in a random order, class by class.
-    luck = rng.random(len(rows))[first]
-    folds = np.argsort(np.lexsort([luck, strata[rows[first]]])) % _FOLDS
+    folds = dealing_order(strata[rows[first]], rng) % _FOLDS
     held_out = np.zeros((len(weights), _FOLDS))
     held_out[rows, folds[units]] = weights[rows]
     # A weight that counts draws is dealt as they would be.

@@ -15,6 +15,7 @@ from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
+from .gaps import GapReference
 from .training import Training
 
 _RANK = 5
@@ -30,7 +31,7 @@ _REFERENCE_ROWS = 1000
 class Support:
     def __init__(self, training: Training, bandwidth: Bandwidth | None) -> None:
         """Measure as the model's widths do; without any, by the features' spreads."""
-        self.training, metric = training, training.metric
+        metric = training.metric
         widths = np.where(training.spread > 0, training.spread, np.inf)
         if not metric.is_distance:
             metric = Minkowski()
@@ -39,61 +40,33 @@ class Support:
         elif bandwidth is not None and np.isfinite(bandwidth).any():
             relevance = training.spread / bandwidth
             widths = widths / np.maximum(ratio(relevance, relevance.max()), 1 / _WIDEST)
-        window = Window(
-            metric,
-            CONSTANT,
-            widths if len(widths) > 1 else 1.0,
-            n_neighbors=_RANK,
-            span=_RANK,
-        )
+        unit = widths if len(widths) > 1 else 1.0
+        window = Window(metric, CONSTANT, unit, n_neighbors=_RANK, span=_RANK)
         self._neighbours = Smoother(training.keys, window, "nan")
-        self._rows = training.some_rows(_REFERENCE_ROWS)
-        self._references: dict[bytes, tuple[Array, Array]] = {}
+        rows = training.some_rows(_REFERENCE_ROWS)
+        self._weights = training.weights[rows]
+        # Gaps shorten a query's distances, so the rows get the same gaps.
+        self._reference = GapReference(training.row_queries(rows), self._distances)
 
     def _distances(self, queries: Queries, workers: Workers) -> Array:
         def radius(_: Smoother, attention: Attention) -> Array:
             return np.asarray(attention.radius)
 
-        return np.nan_to_num(
-            self._neighbours.per_query(queries, radius, (), workers), nan=np.inf
-        )
+        radii = self._neighbours.per_query(queries, radius, (), workers)
+        return np.nan_to_num(radii, nan=np.inf)
 
-    def _reference(self, gaps: Array, workers: Workers) -> tuple[Array, Array]:
-        """Return the rows' sorted distances, and the share of them from each on.
-
-        Gaps shorten a query's distances, so the rows get the same gaps.
-        """
-        if gaps.tobytes() not in self._references:
-            training, points = self.training, self.training.points[self._rows]
-            points = training.metric.as_queries(
-                np.where(gaps, np.nan, points) if gaps.any() else points
-            )
-            distances = self._distances(
-                Queries(points, training.row_exclusion().take(self._rows)), workers
-            )
-            order = np.argsort(distances)
-            reached = np.append(0, training.weights[self._rows[order]].cumsum())
-            self._references[gaps.tobytes()] = (
-                distances[order],
-                1 - reached / reached[-1],
-            )
-        return self._references[gaps.tobytes()]
+    def _share_beyond(self, reference: Array, distances: Array) -> Array:
+        """Return the share of the rows whose distances exceed each of these."""
+        order = np.argsort(reference)
+        reached = np.append(0, self._weights[order].cumsum())
+        # Rows that tie with the query, as on a grid, count half.
+        about = [distances * (1 - 1e-9), distances * (1 + 1e-9) + 1e-300]
+        ends = reference[order].searchsorted(about)
+        return 1 - reached[ends].mean(axis=0) / reached[-1]
 
     def __call__(self, queries: Queries, workers: Workers) -> Array:
-        distances, result = self._distances(queries, workers), np.empty(len(queries))
-        gaps = (
-            np.isnan(queries.points)
-            if self.training.metric.per_feature
-            else np.zeros((len(queries), 1), dtype=bool)
-        )
-        patterns, pattern_of = np.unique(gaps, axis=0, return_inverse=True)
-        for number, pattern in enumerate(patterns):
-            rows = pattern_of.ravel() == number
-            reference, thinner = self._reference(pattern, workers.quiet())
-            # Rows that tie with the query, as on a grid, count half.
-            ends = reference.searchsorted(
-                np.outer([1 - 1e-9, 1 + 1e-9], distances[rows])
-                + np.array([[0], [1e-300]])
-            )
-            result[rows] = thinner[ends].mean(axis=0)
+        distances = self._distances(queries, workers)
+        result = self._share_beyond(self._reference.without((), workers), distances)
+        for rows, reference in self._reference.like(queries, workers):
+            result[rows] = self._share_beyond(reference, distances[rows])
         return result

@@ -10,15 +10,16 @@ import numpy as np
 
 from .._selection.copies import near_copies
 from .._selection.draws import count_draws
-from .._selection.search import Hyperparameters, Search
+from .._selection.search import Hyperparameters
 from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet
+from .._selection.width_error import WidthError
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Array, sample
+from .._utils.arrays import Array, Bandwidth, Index, sample
 from .._utils.threads import Workers
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
-from .._weights.keys import Keys, merge_rows, with_canonical_codes
+from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
 from .settings import Settings, make_window
 
 
@@ -46,7 +47,7 @@ class Training:
         self.metric = self.window.metric
         # A power of two keeps sums and squares in range and changes no ratio.
         scale = np.ldexp(1.0, 1 - np.frexp(heaviest or weights.max())[1])
-        self._rows = X, values, weights
+        self._X, self.values, self.given_weights = X, values, weights
         self.points = self.metric.key_points(X, weights > 0)
         self.weights = weights * scale
         self.keys, self.key_of_row = self._merge(values)
@@ -72,18 +73,32 @@ class Training:
         """The sum of those shares' squares, for each key."""
         return np.bincount(self.key_of_row + 1, self.share_of_key**2)[1:]
 
+    @cached_property
     def row_exclusion(self) -> Exclusion:
-        """Return what each of the caller's rows leaves out in ``loo_predict``."""
+        """What each of the caller's rows leaves out in ``loo_predict``."""
         if self.groups is not None:
             return LeaveGroupOut.of_rows(self.groups, self.key_of_row, self.weights)
         return LeaveSelfOut(self.key_of_row, 1.0 - self.share_of_key)
 
+    def row_queries(self, rows: Index) -> Queries:
+        """Return some of the caller's rows as queries that do not see themselves."""
+        points = self.metric.as_queries(self.points[rows])
+        return Queries(points, self.row_exclusion.take(rows))
+
+    def left_out(self, chosen: Index) -> Queries:
+        """Return some validation keys as queries that do not see their copies."""
+        keys, source, exclusion = self.validation_keys
+        exclusion = exclusion.take(chosen)
+        if isinstance(self.row_exclusion, LeaveGroupOut):  # keys may have been split
+            groups, own = exclusion.units, source[chosen]
+            exclusion = replace(self.row_exclusion, groups=groups, own_keys=own)
+        return Queries(self.metric.as_queries(keys.points[chosen]), exclusion)
+
     def some_rows(self, size: int) -> Array:
         """Pick at most ``size`` rows with weight, whatever order they came in."""
         rows = np.flatnonzero(self.weights)
-        return rows[np.argsort(self.key_of_row[rows], kind="stable")][
-            sample(len(rows), size)
-        ]
+        in_order = rows[np.argsort(self.key_of_row[rows], kind="stable")]
+        return in_order[sample(len(rows), size)]
 
     @cached_property
     def draws(self) -> Array:
@@ -96,23 +111,17 @@ class Training:
         )
 
     @cached_property
-    def validation_keys(self) -> tuple[Keys, Array | slice, Exclusion]:
+    def validation_keys(self) -> tuple[Keys, Array, Exclusion]:
         """The keys to validate on, the model's key behind each, and their exclusion."""
         if self.groups is None:
-            return self.keys, slice(None), self._copies_exclusion()
+            return self.keys, np.arange(len(self.keys)), self._copies_exclusion()
         # A key that several groups share is split, so that each part has one group.
         used, n_groups = self.key_of_row >= 0, self.groups.max() + 1
-        pairs, part, counts = np.unique(
-            self.key_of_row[used] * n_groups + self.groups[used],
-            return_inverse=True,
-            return_counts=True,
-        )
+        pair_of_row = self.key_of_row[used] * n_groups + self.groups[used]
+        pairs, part = np.unique(pair_of_row, return_inverse=True)
         source, groups = np.divmod(pairs, n_groups)
-        keys = replace(
-            self.keys.take(source),
-            weights=np.bincount(part, self.weights[used]),
-            counts=counts,
-        )
+        weights, counts = np.bincount(part, self.weights[used]), np.bincount(part)
+        keys = replace(self.keys.take(source), weights=weights, counts=counts)
         return keys, source, LeaveGroupOut.of_keys(groups)
 
     def _copies_exclusion(self) -> Exclusion:
@@ -130,26 +139,11 @@ class Training:
         keys, _, exclusion = self.validation_keys
         return ValidationSet.of(keys, self.metric, exclusion, self.settings.classes)
 
-    @property
-    def search_validation(self) -> ValidationSet:
-        """The rows and the loss by which widths are chosen."""
-        return self.validation.with_log_loss().without_strays(self.settings.degree)
-
-    def with_weights(self, weights: Array) -> Training:
-        X, values, _ = self._rows
-        return Training(X, values, weights, self.settings, self.groups)
-
-    def with_values(self, values: Array) -> Training:
-        X, _, weights = self._rows
-        return Training(X, values, weights, self.settings, self.groups)
-
-    @property
-    def given_weights(self) -> Array:
-        return self._rows[2]
-
-    @property
-    def values(self) -> Array:
-        return self._rows[1]
+    def changed(self, **arguments: Any) -> Training:
+        """Return the same rows but for these arguments, such as ``weights``."""
+        same = dict(X=self._X, values=self.values, weights=self.given_weights)
+        same.update(settings=self.settings, groups=self.groups)
+        return Training(**same | arguments)
 
     @cached_property
     def spread(self) -> Array:
@@ -159,27 +153,25 @@ class Training:
         """Drop features, so that they cannot even tell copies apart; say which stay."""
         if ignored.all() or not ignored.any():
             return self, np.arange(self.n_features)
-        X, values, weights = self._rows
         used = np.flatnonzero(~ignored)
-        return Training(
-            X.take(used, axis=1),
-            values,
-            weights,
-            self.settings.of_features(used),
-            self.groups,
-        ), used
+        X, settings = self._X.take(used, axis=1), self.settings.of_features(used)
+        return self.changed(X=X, settings=settings), used
 
-    def search(self, alpha: float | None, workers: Workers) -> Search:
-        on_empty, degree = self.settings.on_empty, self.settings.degree
-        return Search(
-            self.search_validation,
-            self.window,
-            self.spread,
-            on_empty,
-            workers,
-            degree,
-            alpha,
-        )
+    def narrowed(self, choice: Hyperparameters) -> tuple[Training, Hyperparameters]:
+        """Drop the features whose width is infinite, here and in the choice."""
+        training, used = self.without(choice.ignored)
+        if training is self:
+            return self, choice
+        return training, choice._replace(bandwidth=np.asarray(choice.bandwidth)[used])
+
+    def width_error(
+        self, workers: Workers, alpha: float | None, bandwidth: Bandwidth = 1.0
+    ) -> WidthError:
+        """Return the error by which widths are chosen."""
+        degree, window = self.settings.degree, replace(self.window, bandwidth=bandwidth)
+        validation = self.validation.with_log_loss().without_strays(degree)
+        on_empty = self.settings.on_empty
+        return WidthError(validation, window, on_empty, workers, degree, alpha)
 
     def smoother(self, choice: Hyperparameters) -> Smoother:
         settings = self.settings

@@ -8,77 +8,56 @@ from typing import Any
 
 import numpy as np
 
-from .._selection.search import SUBSET, Hyperparameters, every_row_is_cheap
-from .._selection.validation_set import ValidationSet
-from .._selection.width_error import WidthError, scored_fallback
+from .._selection.search import Hyperparameters
+from .._selection.validation_set import SUBSET, ValidationSet
+from .._selection.width_error import scored_fallback
 from .._smoothers.classes import class_shares
 from .._smoothers.gradient import gradient
 from .._smoothers.mean import Attention, Smoother
-from .._smoothers.robust import reweighted, robustness_weights
+from .._smoothers.robust import outlier_limit, reweighted
 from .._utils.arrays import Array
-from .._utils.threads import Workers, serial_blas
+from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .gaps import WithGaps
+from .bands import Bands
 from .noise import Noise, calibrate
-from .reliability import warn_if_dependent
 from .rows_model import RowsModel
 from .training import Training
-from .uncertainty import Uncertainty
 
 
 class WindowModel(RowsModel):
-    refusal = "Only AttentionRegressor and AttentionClassifier have a trend and warps."
-    labels: Array | None = None
-    """Each row's class, where there are too many for a value column each."""
-
     def __init__(
         self,
         training: Training,
         choice: Hyperparameters,
+        labels: Array | None = None,
         calibration: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(training, np.isinf(np.atleast_1d(choice.bandwidth)))
-        self._categorical = training.settings.categorical
+        """``labels`` number the rows' classes, if too many for a column each."""
+        super().__init__(training, choice.ignored, calibration)
+        self.labels, self._categorical = labels, training.settings.categorical
         if self.training is not training:
-            choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self._used])
-        self.choice, self.smoother = choice, self.training.smoother(choice)
+            choice = choice._replace(bandwidth=np.asarray(choice.bandwidth)[self.used])
+        self.choice, self.bandwidth = choice, choice.bandwidth
+        self.smoother = self.training.smoother(choice)
         if choice.robustness is not None:
-            robustness = np.empty(len(self.training.keys))
-            rows = self.training.weights > 0
-            robustness[self.training.key_of_row[rows]] = choice.robustness[rows]
-            self.smoother = reweighted(self.smoother, robustness)
-        self.bandwidth, self.calibration = choice.bandwidth, calibration
-        self._uncertainty: WithGaps | None = None
+            self.smoother = reweighted(self.smoother, self._on_keys(choice.robustness))
+
+    def _on_keys(self, by_row: Array) -> Array:
+        """Return for each key what its rows share."""
+        key_of_row = self.training.key_of_row
+        by_key = np.empty(len(self.training.keys), by_row.dtype)
+        by_key[key_of_row[key_of_row >= 0]] = by_row[key_of_row >= 0]
+        return by_key
 
     def engine_name(self, X: Any) -> str:
         n_columns = 1 + self.smoother.keys.values.shape[1]
         return self.smoother.engines.choose(self.queries(X), n_columns).name
 
-    def robustness_weights(self, n_steps: int, workers: Workers) -> Array:
-        """Return a weight for each of the caller's rows; 0 for those without any."""
-        # A given span is LOWESS, which stays exactly Cleveland's.
-        is_lowess = self.smoother.window.span and not self.choice.span
-        weights = robustness_weights(self.smoother, n_steps, not is_lowess, workers)
-        return np.append(weights, 0.0)[self.training.key_of_row]
-
-    def warn_if_dependent(self, labels: list[str], workers: Workers) -> None:
-        training, robustness = self.training, self.choice.robustness
-        if robustness is not None:
-            training = training.with_weights(training.given_weights * (robustness > 0))
-        with serial_blas():
-            warn_if_dependent(
-                training, self.choice, [labels[j] for j in self._used], workers
-            )
-
     def estimate(self, queries: Queries, workers: Workers) -> Array:
         if self.labels is None:
             return self.smoother.predict(queries, workers)
-        key_of_row = self.training.key_of_row
-        labels = np.empty(len(self.smoother.keys), dtype=np.intp)
-        labels[key_of_row[key_of_row >= 0]] = self.labels[key_of_row >= 0]
-        return class_shares(
-            self.smoother, labels, self.labels.max() + 1, queries, workers
-        )
+        labels, n_classes = self._on_keys(self.labels), self.labels.max() + 1
+        return class_shares(self.smoother, labels, n_classes, queries, workers)
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         def on_all_keys(smoother: Smoother, attention: Attention) -> Array:
@@ -90,17 +69,11 @@ class WindowModel(RowsModel):
             queries, on_all_keys, (len(self.smoother.keys),), workers
         )
 
-    def _misses(self, rows: Array, estimates: Array) -> Array:
-        if self.labels is None:
-            return super()._misses(rows, estimates)
-        estimates[np.arange(len(rows)), self.labels[rows]] -= 1
-        return (estimates**2).sum(axis=1)
-
     @property
     def targets(self) -> Array:
         return super().targets if self.labels is None else self.labels
 
-    def answering(self) -> RowsModel:
+    def with_empty_window_fallback(self) -> RowsModel:
         on_empty = scored_fallback(self.smoother.on_empty)
         if on_empty == self.smoother.on_empty:
             return self
@@ -110,47 +83,58 @@ class WindowModel(RowsModel):
 
     def gradient(self, X: Any, workers: Workers) -> Array:
         slopes = gradient(self.smoother, self.queries(X), workers)
-        result = np.zeros((*slopes.shape[:2], self._n_features))
-        result[..., self._used] = slopes
+        result = np.zeros((*slopes.shape[:2], self.n_features))
+        result[..., self.used] = slopes
         result[..., self._categorical] = np.nan
         return result
 
-    def _validation(self, validation: ValidationSet) -> ValidationSet:
-        if every_row_is_cheap(validation, self.smoother.window):
-            return validation
-        return validation.holding_out(SUBSET)
+    def _affordable(self, validation: ValidationSet) -> ValidationSet:
+        cheap = validation.is_cheap(self.smoother.window)
+        return validation if cheap else validation.holding_out(SUBSET)
+
+    def feature_curves(self, feature: int) -> Any:
+        raise NotImplementedError(
+            "Only AttentionRegressor and AttentionClassifier have a trend and warps."
+        )
 
     def error_curve(self, factors: Array, workers: Workers) -> Array:
-        settings = self.training.settings
-        error = WidthError(
-            self._validation(self.training.search_validation),
-            self.smoother.window,
-            settings.on_empty,
-            workers,
-            settings.degree,
-            self.choice.alpha,
-        )
+        """Return the search's leave-one-out error at multiples of the bandwidth."""
+        error = self.training.width_error(workers, self.choice.alpha)
+        validation = self._affordable(error.validation)
+        error = replace(error, validation=validation, window=self.smoother.window)
         return np.array([error(log) for log in np.log(factors)])
 
-    def uncertainty(self, workers: Workers) -> WithGaps:
-        if self._uncertainty is None:
-            if self.calibration is None:
-                with serial_blas():
-                    self.calibration = calibrate(
-                        self.training,
-                        self.smoother,
-                        self._validation(self.training.validation),
-                        workers,
-                    )
-            noise = Noise(
-                self.smoother.window, self.smoother.free_algorithm, **self.calibration
+    def _calibrate(self, workers: Workers) -> dict[str, Any]:
+        training, window = self.training, self.smoother.window
+        if training.validation.n_draws < 2:
+            raise ValueError(
+                "The noise cannot be estimated from one distinct training row."
             )
-            inner = Uncertainty(
-                self.training,
-                self.smoother,
-                noise,
-                self.queries,
-                self.choice.correlation,
-            )
-            self._uncertainty = WithGaps(self, inner)
-        return self._uncertainty
+        chosen = self._affordable(training.validation).held_out
+        model = self.with_empty_window_fallback()
+        estimates = model.estimate(training.left_out(chosen), workers)
+        residuals, largest = self._residuals(chosen, estimates), np.array(np.inf)
+        # Outliers keep their scores, so intervals cover them, but do not set the scale.
+        if training.settings.robust_steps:
+            largest = outlier_limit(residuals.keys.values, residuals.keys.weights)
+        n_tuned = int(np.isfinite(window.bandwidth).sum())
+        return calibrate(residuals, window, training.spread, n_tuned, workers, largest)
+
+    def _noise(self, calibration: dict[str, Any]) -> Noise:
+        return Noise(self.smoother.window, self.smoother.free_algorithm, **calibration)
+
+    def place_in_noise(
+        self, queries: Queries, workers: Workers
+    ) -> tuple[Array, Array, Queries]:
+        if not self.training.settings.degree:
+            return self.estimate(queries, workers), np.ones((len(queries), 1)), queries
+        # A polynomial that extrapolates magnifies the noise.
+        estimates, norms = Bands(self, workers).with_norms(self.smoother, queries)
+        return estimates, np.maximum(norms, 1.0), queries
+
+    @property
+    def quantile_bounds(self) -> tuple[Any, Any]:
+        if self.training.settings.degree:
+            return super().quantile_bounds
+        values = self.training.keys.values.T  # a weighted mean never leaves their range
+        return values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)

@@ -88,11 +88,8 @@ def _by_spline(x: Array, y: Array) -> tuple[float, float]:
         precision, right, trials = _bands(W), W.T @ (W @ y), []
         for penalty in np.geomspace(1e-2, (size / 4) ** 4, 14):
             factor = cholesky_banded(precision + penalty * bending, lower=True)
-            r = (
-                (right * (y - cho_solve_banded((factor, True), right)))
-                .sum(axis=0)
-                .clip(1e-300)
-            )
+            curve = cho_solve_banded((factor, True), right)
+            r = (right * (y - curve)).sum(axis=0).clip(1e-300)
             deviance = n_free * np.log(r / penalty).mean() + 2 * np.log(factor[0]).sum()
             trials.append((deviance - len(starts) * np.log(1 - rho**2), r.mean()))
         deviance, r = min(trials)

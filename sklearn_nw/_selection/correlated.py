@@ -56,20 +56,17 @@ def learn_correlated(
         size=(n + 100, int(np.clip(1e5 // n, 4, 64)))
     )
     probes = lfilter([np.sqrt(1 - rho**2)], [1, -rho], white, axis=0)[100:]
-    both = replace(series, values=np.hstack([curves, probes]))
+    with_probes = replace(series, values=np.hstack([curves, probes]))
     shares = series.weights / series.weights.sum()
 
     @cache
     def error(log: float) -> float:
         window = Window(Minkowski(), GAUSSIAN, float(np.exp(log)))
-        smoother = (
-            LocalPolynomial(both, window, degree=degree)
-            if degree
-            else Smoother(both, window)
-        )
-        fits, echoes = np.hsplit(
-            smoother.predict(Queries(series.points), workers.quiet()), [curves.shape[1]]
-        )
+        smoother = Smoother(with_probes, window)
+        if degree:
+            smoother = LocalPolynomial(with_probes, window, degree=degree)
+        smoothed = smoother.predict(Queries(series.points), workers.quiet())
+        fits, echoes = np.hsplit(smoothed, [curves.shape[1]])
         trace = (shares @ (probes * echoes)).sum() / (shares @ probes**2).sum()
         return float((shares @ (curves - fits) ** 2).mean() + 2 * variance * trace)
 
@@ -82,7 +79,9 @@ def learn_correlated(
         np.diff(curves, axis=0) ** 2
     )
     variances = variance * roughness * (sizes * spreads) ** 2
-    return Hyperparameters(np.exp([log]), correlation=(rho, variances))
+    return Hyperparameters(
+        np.exp([log]), importances=np.ones(1), correlation=(rho, variances)
+    )
 
 
 def _mean_at_each_x(keys: Keys) -> Keys:

@@ -75,33 +75,22 @@ class LinearError:
             fitted = moments.estimate(inverse)
             residual_gradient = validation.residual_gradient(fitted, block.rows)
             lever = moments.lever(inverse) * shrink
-            slope = (
-                np.einsum(
-                    "qij,qj->qi",
-                    inverse,
-                    np.einsum("qic,qc->qi", moments.zy, residual_gradient),
-                )
-                * shrink
-            )
+            target_zy = np.einsum("qic,qc->qi", moments.zy, residual_gradient)
+            target_mean = (residual_gradient * about.y).sum(axis=1)
+            slope = np.einsum("qij,qj->qi", inverse, target_zy) * shrink
             lift = np.column_stack([1 - (lever * about.z).sum(axis=1), lever])
-            intercept = (slope * about.z).sum(axis=1) - (
-                residual_gradient * about.y
-            ).sum(axis=1)
+            intercept = (slope * about.z).sum(axis=1) - target_mean
             by_ridge = -alpha * lever * slope / shrink**2
             through_ridge = by_ridge.sum(axis=1, keepdims=True)
-            slopes = (
-                np.column_stack([intercept, -slope, residual_gradient]) @ self.right.T
-            )
+            residual_line = np.column_stack([intercept, -slope, residual_gradient])
+            slopes = residual_line @ self.right.T
             scratch = lift @ self.right[:, : size + 1].T
             slopes *= scratch
             slopes += np.multiply(a, 2 * through_ridge, out=scratch)
             slopes -= through_ridge * about.squares[:, None]
             slopes *= a
-            return (
-                validation.error(fitted, block.rows),
-                self.chain_rule(block, slopes),
-                about.squares @ by_ridge,
-            )
+            error = validation.error(fitted, block.rows)
+            return error, self.chain_rule(block, slopes), about.squares @ by_ridge
 
         window = Window(validation.metric, GAUSSIAN, self.start * np.exp(logs))
         parts = Matmul(validation.keys, window).visit_rows(

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._engines.brute import Block
 from .._metrics.expansion import Expansion
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .descent import descend, error_and_gradient
 from .validation_set import ValidationSet
@@ -17,10 +17,6 @@ _PENALTY = 4.0
 """The strength of the penalty on unequal relevance, in rows' worth of evidence. Less
 lets small tables overfit their widths; more keeps useless features in the distance. It
 was chosen on the benchmark's small tables."""
-
-
-_FEW_ROWS = 10.0
-"""The rows that a value needs before they can stand without the others."""
 
 
 def equal_relevance_penalty(relevance: Array, n_rows: float) -> tuple[float, Array]:
@@ -44,16 +40,12 @@ class BandwidthChainRule:
 
     def __init__(self, validation: ValidationSet, widths: Array) -> None:
         self.keys, self.queries = validation.keys.points, validation.queries.points
-        self.expansion = expansion = Expansion(
-            validation.metric, self.keys, widths, 1e60
-        )
+        self.expansion = expansion = Expansion(validation.metric, self.keys, widths)
         z, self.squares = expansion.key_lines(self.keys)
         query_z, self.observed = expansion.query_lines(self.queries)
         self.right = np.hstack([z, expansion.indicators(self.keys, as_keys=True)])
-        levels = (
-            expansion.indicators(self.queries, as_keys=False)
-            * expansion.precisions[expansion.sources]
-        )
+        levels = expansion.indicators(self.queries, as_keys=False)
+        levels *= expansion.precisions[expansion.sources]
         self.left = np.hstack([2 * query_z, levels])
         self.sources = np.append(np.flatnonzero(expansion.on_line), expansion.sources)
 
@@ -75,38 +67,18 @@ class BandwidthChainRule:
         return total
 
 
-def _steps(validation: ValidationSet) -> tuple[Array, Array]:
-    """Return each feature's usual step between values, and its rows off the mode."""
-    steps, unusual = np.zeros((2, validation.keys.points.shape[1]))
-    draws = validation.exclusion.draws
-    for j, column in enumerate(validation.keys.points.T):
-        seen = ~np.isnan(column)
-        values, place = np.unique(column[seen], return_inverse=True)
-        if len(values) > 1:
-            counts = np.bincount(place, draws[seen])
-            steps[j] = np.median(np.diff(values))
-            unusual[j] = counts.sum() - counts.max()
-    for j, feature in validation.metric.non_euclidean.items():
-        steps[j] = min(steps[j], feature.largest)
-    return steps, unusual
-
-
-def widened_for_rare_values(validation: ValidationSet, widths: Array) -> Array:
-    """Start a rare flag wide, although its spread is tiny.
-
-    A narrow width answers a flagged query from the few flagged rows alone, and those
-    are too few for the leave-one-out error to show the harm.
-    """
-    steps, unusual = _steps(validation)
-    return np.maximum(
-        widths, steps * np.minimum(ratio(np.array(_FEW_ROWS), unusual), 1.0)
-    )
-
-
 def learn_per_feature(
-    validation: ValidationSet, start: Array, workers: Workers, free: Any = True
+    validation: ValidationSet,
+    start: Array,
+    workers: Workers,
+    free: Any,
+    least: Array | float,
 ) -> Array:
-    """Improve on bandwidths that share one factor; only finite, free ones move."""
+    """Descend on the finite, ``free`` widths.
+
+    The penalty pulls their ratios toward those of ``start``. The first trial is that
+    too, but no narrower than ``least``.
+    """
     chain_rule, used = BandwidthChainRule(validation, start), np.isfinite(start) & free
 
     def objective(logs: Array) -> tuple[float, Array]:
@@ -120,8 +92,6 @@ def learn_per_feature(
         )
         return np.log(error + validation.floor) + cost, gradient + by_penalty
 
-    # Far below a discrete feature's step the error is flat, so that the feature would
-    # stay narrow even if it is useless.
-    first = np.log(np.maximum(0.7 * _steps(validation)[0] / start, 1.0))
-    logs, _ = descend(objective, first * free, 40, 3e-4, reach=10.0)
+    first = np.log(np.maximum(least / start, 1.0))
+    logs, _ = descend(objective, first, 40, 3e-4, reach=10.0)
     return start * np.exp(logs)

@@ -9,16 +9,16 @@ import numpy as np
 
 from .._engines.brute import Block
 from .._utils.arrays import Array
-from .._utils.threads import Workers
+from .._utils.threads import Workers, serial_blas
 from .descent import descend, error_and_gradient
-from .search import SUBSET
-from .validation_set import ValidationSet
+from .validation_set import SUBSET, ValidationSet
 
 _FREE_MOVE = 0.01
 """The mean squared move of an entry beyond which the pull on the map fades. Noise is
 held near the start, and strong structure is let go."""
 
 
+@serial_blas()
 def learn_map(
     validation: ValidationSet,
     spread: Array,

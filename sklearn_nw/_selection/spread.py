@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from .._metrics.features import Kinds, describe_features, varies
 from .._utils.arrays import EPSILON, Array, sample
+from .validation_set import ValidationSet
 
 
 def _deviation(column: Array) -> float:
@@ -61,29 +63,47 @@ def rule_of_thumb(rule: str, points: Array, kinds: Kinds) -> Array:
     return np.where(spread > 0, spread, np.inf) * size ** (-1 / (n_features + 4))
 
 
-def closed_gaps(
-    points: Array, spread: Array, fixed: Collection[int]
-) -> tuple[Array, Array] | None:
-    """Return the points with distant clusters drawn in, and the spreads within those.
+class LocalScales(NamedTuple):
+    """What each column looks like from close by.
 
-    The spread of a whole column measures the distance between its clusters, and says
-    nothing of the detail in them. None means that no column, outside ``fixed``, has
-    any.
+    Its spread measures the distance between its clusters, and says nothing of the
+    detail in them. The steps between its sorted values do.
     """
-    points, within = points.copy(), spread.copy()
-    for j in set(np.flatnonzero(spread).tolist()) - set(fixed):
-        seen = ~np.isnan(points[:, j])
-        values, place = np.unique(points[seen, j], return_inverse=True)
-        steps = np.diff(values)
-        if len(steps) < 4:
-            continue
-        # Even the tails of a normal sample are rarely a tenth of its extent apart.
-        usual = np.quantile(steps, 0.75, method="lower") * max(len(steps) / 10, 2)
-        closed = np.append(0, np.minimum(steps, usual).cumsum())[place]
-        inner = _robust(closed)
-        if inner < spread[j] / 4:
-            within[j] = inner
-            points[seen, j] = np.append(0, np.minimum(steps, 1e3 * inner).cumsum())[
-                place
-            ]
-    return None if (within == spread).all() else (points, within)
+
+    scales: Array
+    """The spread once unusually long steps are capped."""
+    points: Array
+    """The keys with a thousand scales at most between clusters, or to a fill value: too
+    far for any weight, yet near enough for a gradient to keep its digits."""
+    steps: Array
+    """The median step."""
+    rarity: Array
+    """1 if ten rows or fewer differ from the commonest value, and less as more do."""
+
+    @classmethod
+    def of(cls, rows: ValidationSet, spread: Array) -> LocalScales:
+        kinds, zeros = rows.metric.non_euclidean, np.zeros(len(spread))
+        local = cls(spread.copy(), rows.keys.points.copy(), zeros, zeros.copy())
+        for j in np.flatnonzero(np.isfinite(spread)).tolist():
+            seen = ~np.isnan(local.points[:, j])
+            values, place = np.unique(local.points[seen, j], return_inverse=True)
+            if not varies(values):
+                continue
+            steps = np.diff(values)
+            counts = np.bincount(place, rows.exclusion.draws[seen])
+            local.rarity[j] = 10 / max(counts.sum() - counts.max(), 10)
+            local.steps[j] = np.median(steps)
+            if j in kinds:
+                local.steps[j] = min(local.steps[j], kinds[j].largest)
+                continue
+            # Even the tails of a normal sample are rarely a tenth of its extent apart,
+            # and the few levels of an experiment are uneven by design.
+            cap = np.quantile(steps, 0.75, method="lower") * max(len(steps) / 10, 25)
+            local.scales[j] = _robust(_walk(steps, cap)[place])
+            local.points[seen, j] = _walk(steps, 1e3 * local.scales[j])[place]
+        return local
+
+
+def _walk(steps: Array, longest: float) -> Array:
+    """Return the positions that the steps reach from 0, if none is too long."""
+    return np.append(0, steps.clip(max=longest).cumsum())

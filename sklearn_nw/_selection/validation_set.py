@@ -7,12 +7,21 @@ from functools import cached_property
 
 import numpy as np
 
+from .._engines.dispatch import Dispatcher
 from .._metrics.base import Metric
 from .._metrics.features import varies
 from .._utils.arrays import Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
+from .._weights.window import Window
 from .loss import LogLoss, SquaredError
+
+SUBSET = 4000
+"""The most keys on which every pair is weighed: one pass takes some 50 ms."""
+
+_HELD_OUT = 2000
+"""The budget of rows that one pass predicts. An error's precision depends on these, not
+on the keys. With fewer than 1,400, the large tables lose R²."""
 
 _STRAY_FOR_MEAN, _STRAY_FOR_POLYNOMIAL = 1e5, 30.0
 """How many usual deviations from the median make a cell a stray. A mean copes until the
@@ -84,9 +93,23 @@ class ValidationSet:
         chosen = sample(len(self.keys), size)
         keys, exclusion = self.keys.take(chosen), self.exclusion.among(chosen)
         strays = None if self.strays is None else self.strays[chosen]
-        return replace(self, keys=keys, exclusion=exclusion, strays=strays).holding_out(
-            size
-        )
+        few = replace(self, keys=keys, exclusion=exclusion, strays=strays)
+        return few.holding_out(size)
+
+    @cached_property
+    def fine(self) -> ValidationSet:
+        """Enough held-out keys to place a minimum."""
+        return self.holding_out(_HELD_OUT)
+
+    @cached_property
+    def rough(self) -> ValidationSet:
+        """A quarter of those, for the many trials of a grid."""
+        return self.holding_out(_HELD_OUT // 4)
+
+    def is_cheap(self, window: Window) -> bool:
+        """Whether a row takes under 20 µs, so that a pass over all stays linear."""
+        cost = Dispatcher(self.keys, window, "auto").cost(self.queries, 2)
+        return cost < 20_000 * len(self.keys)
 
     def holding_out(self, size: int) -> ValidationSet:
         """Keep every key, and hold out at most ``size`` of them."""
@@ -101,11 +124,8 @@ class ValidationSet:
         # A rare class has most of the log loss in few rows, so draw as many of each
         # class, and weigh them back (priority sampling, Duffield et al., 2007).
         values, rng = self.keys.values[scored], np.random.default_rng(0)
-        _, label, counts = np.unique(
-            (values > 0) @ 2.0 ** -np.arange(values.shape[1]),
-            return_inverse=True,
-            return_counts=True,
-        )
+        code = (values > 0) @ 2.0 ** -np.arange(values.shape[1])
+        _, label, counts = np.unique(code, return_inverse=True, return_counts=True)
         priorities = rng.random(len(scored)) * counts[label]
         limit = np.partition(priorities, size)[size]
         chosen = priorities < limit

@@ -2,48 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import evenly_spaced
+from .._utils.arrays import Bandwidth, evenly_spaced
 from .._utils.threads import Workers
+from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
 from .line_search import step_downhill
-from .validation_set import ValidationSet
-
-LOG_ALPHA_RANGE = (np.log(1e-8), np.log(1e4))
-"""From a ridge that is as good as none to one that leaves the mean."""
-
-
-def factor_range(
-    validation: ValidationSet, window: Window
-) -> tuple[float, float] | None:
-    """Return log factors at which windows hold the nearest key and all the keys.
-
-    None means that no factor can matter.
-    """
-    queries = validation.queries.take(evenly_spaced(len(validation.queries), 48))
-    u = window.distances(queries, validation.keys, slice(0, len(validation.keys)))
-    if not window.metric.is_distance:
-        u = np.sqrt(u - u.min(axis=1, keepdims=True, initial=1e300))
-    u[(u <= 0) | np.isinf(u)] = np.nan
-    u = u[~np.isnan(u).all(axis=1)]
-    if not len(u):
-        return None
-    # From below most nearest keys, to where even the far ones weigh almost alike.
-    near = np.quantile(np.nanmin(u, axis=1), 0.2)
-    far = np.median(np.nanquantile(u, 0.95, axis=1, method="lower"))
-    # The odd constants keep the grid off the distances themselves, where a compact
-    # kernel would tip on a rounding error.
-    if window.kernel.compact:
-        return float(np.log(0.713 * near)), float(np.log(4.31 * far))
-    width = min(window.kernel.width_factor(1), 1.0)
-    return float(np.log(0.107 * near * width)), float(np.log(4.31 * far))
+from .validation_set import SUBSET, ValidationSet
 
 
 def scored_fallback(on_empty: str) -> str:
@@ -51,78 +24,125 @@ def scored_fallback(on_empty: str) -> str:
     return "nearest" if on_empty == "nearest" else "mean"
 
 
+@dataclass(eq=False)
 class WidthError:
-    """Maps the logarithm of a factor on the bandwidth to the error there.
+    """Maps the logarithm of a factor on the window's bandwidth to the error there."""
 
-    With ``alpha=None`` each factor gets its best ridge.
-    """
-
+    validation: ValidationSet
+    window: Window
+    on_empty: str
+    workers: Workers
+    degree: int = 0
+    alpha: float | None = 0.0
+    """With None, each factor gets its best ridge."""
     free: Any = True
     """Which features the factor applies to."""
 
-    def __init__(
-        self,
-        validation: ValidationSet,
-        window: Window,
-        on_empty: str,
-        workers: Workers,
-        degree: int = 0,
-        alpha: float | None = 0.0,
-    ) -> None:
-        self.validation, self.window, self.workers = validation, window, workers
-        self.on_empty = scored_fallback(on_empty)
-        self.degree, self.alpha = degree, alpha
-        self._alphas: dict[float, float] = {}
+    def __post_init__(self) -> None:
         self._errors: dict[float, float] = {}
+        self._alphas: dict[float, float] = {}
         self._log_alpha = 0.0
 
     def __call__(self, log: float) -> float:
         if log not in self._errors:
-            window = self.window_at(log)
-            self._errors[log], self._alphas[log] = self._score(window)
-            self.workers.say(
-                f"width x {np.exp(log):.4g}: "
-                f"leave-one-out error {self._errors[log]:.5f}"
-            )
+            rows, window = self._rows, self.window_at(log)
+            smoother = Smoother(rows.keys, window, scored_fallback(self.on_empty))
+            if self.degree:
+                error, self._alphas[log] = self._polynomial_error(smoother)
+            else:
+                error = rows.error(smoother.predict(rows.queries, self.workers.quiet()))
+            self._errors[log], factor = error, np.exp(log)
+            self.workers.say(f"width x {factor:.4g}: leave-one-out error {error:.5f}")
         return self._errors[log]
 
+    def at(self, bandwidth: Bandwidth) -> WidthError:
+        """Return the error for factors on another bandwidth."""
+        return replace(self, window=replace(self.window, bandwidth=bandwidth))
+
     def window_at(self, log: float) -> Window:
-        return self.window.widened(np.exp(log * self.free))
+        factor = np.exp(log * self.free)
+        return self.window.widened(factor if np.ndim(factor) else float(factor))
 
-    def best_alpha(self, log: float) -> float:
-        if not self.degree:
-            return 0.0
-        self(log)
-        return self._alphas[log]
+    def choice_at(self, log: float) -> tuple[Any, float]:
+        """Return the bandwidth and the ridge at a factor."""
+        alpha = self.alpha or 0.0
+        if self.degree and self.alpha is None:
+            self(log)
+            alpha = self._alphas[log]
+        return self.window_at(log).bandwidth, alpha
 
-    def _score(self, window: Window) -> tuple[float, float]:
-        validation, workers = self.validation, self.workers.quiet()
-        smoother = Smoother(validation.keys, window, self.on_empty)
-        if not self.degree:
-            return validation.error(smoother.predict(validation.queries, workers)), 0.0
+    @property
+    def factor_matters(self) -> bool:
+        """A span or a flat kernel sees only the ratios between the widths."""
+        sees_size = self.window.kernel is not CONSTANT and self.window.span is None
+        return sees_size or not np.all(self.free)
+
+    def factor_range(self) -> tuple[float, float] | None:
+        """Return log factors at which windows hold the nearest key and all the keys.
+
+        None means that no factor can matter.
+        """
+        if not self.factor_matters:
+            return None
+        rows, window = self.validation, self.window
+        if not np.all(self.free):
+            window = window.widened(np.where(self.free, 1.0, np.inf))
+        queries = rows.queries.take(evenly_spaced(len(rows.queries), 48))
+        u = window.distances(queries, rows.keys, slice(0, len(rows.keys)))
+        if not window.metric.is_distance:
+            u = np.sqrt(u - u.min(axis=1, keepdims=True, initial=1e300))
+        u[(u <= 0) | np.isinf(u)] = np.nan
+        u = u[~np.isnan(u).all(axis=1)]
+        if not len(u):
+            return None
+        # From below most nearest keys, to where even the far ones weigh almost alike.
+        near = np.quantile(np.nanmin(u, axis=1), 0.2)
+        far = np.median(np.nanquantile(u, 0.95, axis=1, method="lower"))
+        # The odd constants keep the grid off the distances themselves, where a compact
+        # kernel would tip on a rounding error.
+        kernel = window.kernel
+        share = 0.713 if kernel.compact else 0.107 * min(kernel.width_factor(1), 1.0)
+        return float(np.log(share * near)), float(np.log(4.31 * far))
+
+    @cached_property
+    def terms(self) -> Terms:
+        points = self.validation.subset(SUBSET).keys.points
+        return Terms(points, self.window.metric, self.window.bandwidth, self.degree)
+
+    @cached_property
+    def _rows(self) -> ValidationSet:
+        """The rows that are scored. A polynomial holds all their moments at once."""
+        rows = self.validation
+        most = max(2**21 // (1 + self.terms.size) ** 2, 16) if self.degree else np.inf
+        return rows if len(rows.queries) <= most else rows.holding_out(int(most))
+
+    def _polynomial_error(self, mean: Smoother) -> tuple[float, float]:
+        """Return the error under the mean's window, and the ridge that gave it."""
+        rows, workers = self._rows, self.workers.quiet()
         alpha = 1e-4 if self.alpha is None else self.alpha
         local = LocalPolynomial(
-            validation.keys, window, self.on_empty, "auto", self.degree, alpha
+            mean.keys, mean.window, mean.on_empty, degree=self.degree, alpha=alpha
         )
         if self.alpha is not None:
-            return validation.error(local.predict(validation.queries, workers)), alpha
-        moments, _ = local.solve(validation.queries, workers, tolerance=1e-5)
-        empty = moments.empty
-        if empty.any():
-            moments.y[empty] = (
-                smoother.predict(validation.queries.take(empty), workers)
-                - local.y_offset
-            )
+            return rows.error(local.predict(rows.queries, workers)), alpha
+        moments, _ = local.solve(rows.queries, workers, tolerance=1e-5)
+        if (empty := moments.empty).any():
+            stand_ins = mean.predict(rows.queries.take(empty), workers)
+            moments.y[empty] = stand_ins - local.y_offset
+
+        def ridge(log: float) -> float:
+            """From one that is as good as none to one that leaves the mean."""
+            return float(np.clip(np.exp(log), 1e-8, 1e4))
 
         @cache
-        def error(log_alpha: float) -> float:
-            inverse, _ = moments.inverse(np.exp(np.clip(log_alpha, *LOG_ALPHA_RANGE)))
-            return validation.error(moments.estimate(inverse) + local.y_offset)
+        def error(log: float) -> float:
+            inverse, _ = moments.inverse(ridge(log))
+            return rows.error(moments.estimate(inverse) + local.y_offset)
 
         # Neighbouring widths want similar ridges, so each starts from the last.
         best = step_downhill(error, self._log_alpha, 1.0, gain=1e-4)
         self._log_alpha = float(np.clip(best, -8.0, 4.0))
-        return error(best), float(np.exp(np.clip(best, *LOG_ALPHA_RANGE)))
+        return error(best), ridge(best)
 
 
 class SpanError(WidthError):

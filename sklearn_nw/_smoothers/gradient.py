@@ -84,14 +84,10 @@ def _distance_slopes(
         queries.points, keys, d, window.bandwidth
     ):
         # Where keys tie at the edge, the radius has a kink; take their mean slope.
-        log_radius_slope = ratio((edge * slopes).sum(axis=1), (edge * d).sum(axis=1))[
-            :, None
-        ]
-        yield (
-            j,
-            by_distance * (ratio(slopes, radius) - u * log_radius_slope),
-            log_radius_slope,
-        )
+        at_edge = (edge * slopes).sum(axis=1, keepdims=True)
+        log_radius_slope = ratio(at_edge, (edge * d).sum(axis=1, keepdims=True))
+        by_query = ratio(slopes, radius) - u * log_radius_slope
+        yield j, by_distance * by_query, log_radius_slope
 
 
 def _polynomial_sensitivities(

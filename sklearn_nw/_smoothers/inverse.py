@@ -19,9 +19,8 @@ def determined_inverse(
     unit = 1 / np.sqrt(scale)
     units = unit[:, :, None] * unit[:, None, :]
     scaled = matrix * units
-    inverse, singular = (_pair_inverse if matrix.shape[1] == 2 else _eigen_inverse)(
-        scaled, tolerance
-    )
+    invert = _pair_inverse if matrix.shape[1] == 2 else _eigen_inverse
+    inverse, singular = invert(scaled, tolerance)
     if singular.any():
         inverse[singular] = _line_first(
             scaled[singular], unit[singular], n_linear, tolerance
@@ -40,9 +39,8 @@ def _pair_inverse(matrix: Array, tolerance: float) -> tuple[Array, Array]:
 def _eigen_inverse(matrix: Array, tolerance: float) -> tuple[Array, Array]:
     variances, vectors = np.linalg.eigh(matrix)
     kept = variances > tolerance
-    return ratio(vectors, (variances * kept)[:, None]) @ vectors.swapaxes(1, 2), ~kept[
-        :, 0
-    ]
+    inverse = ratio(vectors, (variances * kept)[:, None]) @ vectors.swapaxes(1, 2)
+    return inverse, ~kept[:, 0]
 
 
 def _line_first(matrix: Array, unit: Array, n_linear: int, tolerance: float) -> Array:

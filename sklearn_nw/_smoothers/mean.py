@@ -5,7 +5,7 @@ f(q) = Σ_i a_i y_i,    a_i = w_i K(u_i) / Σ_j w_j K(u_j)
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from .._engines.dispatch import Dispatcher
 from .._metrics.base import Coincident
 from .._metrics.features import describe_features
 from .._metrics.mixed import Mixed
-from .._utils.arrays import Array, Bandwidth, Index, ratio
+from .._utils.arrays import Array, Bandwidth, Index, gap_patterns, ratio
 from .._utils.sums import Sums, Tile, squared_mass_ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
@@ -89,17 +89,13 @@ class Smoother:
 
     def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
         """Return this window's own estimates, and where it is empty."""
-        sums = self.sums(queries, self.columns, workers)
-        return sums.means() + self.y_offset, sums.empty
-
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> Sums:
         same_for_all = queries.exclusion is None and not self.window.causal
         if self.window.metric.is_flat and same_for_all:
-            total = weighted.columns.sum(axis=0)
-            return Sums(0.0, np.tile(total, (len(queries), 1)))
-        return self.engines.sums(queries, weighted, workers).sums
+            total = self.columns.columns.sum(axis=0)
+            sums = Sums(0.0, np.tile(total, (len(queries), 1)))
+        else:
+            sums = self.engines.sums(queries, self.columns, workers).sums
+        return sums.means() + self.y_offset, sums.empty
 
     def per_query(
         self,
@@ -130,22 +126,13 @@ class Smoother:
         empty = np.empty(len(queries), dtype=bool)
 
         def normalise(block: Block, tile: Tile) -> None:
-            weights = tile.weights * self.keys.weights[block.keys]
-            total = weights.sum(axis=1, keepdims=True)
-            empty[block.rows] = total[:, 0] == 0
-            part = queries.take(block.rows)
-            shares = ratio(weights, total)
-            visit(
-                Attention(
-                    block.rows,
-                    part,
-                    block.keys,
-                    shares,
-                    tile.radius,
-                    tile.log_scale,
-                    total[:, 0],
-                )
-            )
+            rows, keys = block
+            weights = tile.weights * self.keys.weights[keys]
+            mass = weights.sum(axis=1)
+            empty[rows] = mass == 0
+            shares, scale = ratio(weights, mass[:, None]), tile.log_scale
+            part = queries.take(rows)
+            visit(Attention(rows, part, keys, shares, tile.radius, scale, mass))
 
         self.engines.tiled(queries).visit_rows(queries, normalise, workers, self.depth)
         return empty
@@ -169,20 +156,13 @@ class Smoother:
 
         def from_weights(source: Smoother, attention: Attention) -> Array:
             weights = source.key_weights(attention)
-            values = self.keys.values[attention.keys]
-            return np.column_stack(
-                [
-                    weights @ (values - self.y_offset),
-                    weights**2 @ shares[attention.keys],
-                ]
-            )
+            values = self.keys.values[attention.keys] - self.y_offset
+            squares = weights**2 @ shares[attention.keys]
+            return np.column_stack([weights @ values, squares])
 
         result = np.full((len(queries), len(self.y_offset) + 1), np.nan)
         window = self.window.squared()
-        plain = (
-            self.window.metric.plain_power is not None
-            and not np.isnan(queries.points).any()
-        )
+        plain = self.window.metric.plain_power and not np.isnan(queries.points).any()
         if window and plain and self.is_linear_time(queries):
             keys = replace(self.keys, weights=self.keys.weights**2 * shares)
             result = self._with_squares(
@@ -199,7 +179,10 @@ class Smoother:
         self, squared: Smoother, queries: Queries, workers: Workers
     ) -> Array:
         """Return the estimates less ``y_offset``, then Σ l², which is NaN if unsure."""
-        top, bottom = (s.sums(queries, s.columns, workers) for s in (squared, self))
+        top, bottom = (
+            smoother.engines.sums(queries, smoother.columns, workers).sums
+            for smoother in (squared, self)
+        )
         masses = top.log_scale, top.totals[:, 0], bottom.log_scale, bottom.totals[:, 0]
         return np.column_stack([bottom.means(), squared_mass_ratio(*masses)])
 
@@ -209,15 +192,13 @@ class Smoother:
         compute: Callable[[Smoother, Queries], tuple[Array, Array]],
     ) -> Array:
         """Compute a result and its empty rows, then fill those as ``on_empty`` says."""
-        if self.window.metric.per_feature and np.isnan(queries.points).any():
-            parts = self._split_by_gaps(np.isnan(queries.points))
-            if parts:
-                results = [
-                    smoother.with_fallback(_filled(queries.take(rows), unused), compute)
-                    for smoother, rows, unused in parts
-                ]
-                order = np.concatenate([rows for _, rows, _ in parts])
-                return np.concatenate(results)[np.argsort(order)]
+        gapped = self.window.metric.per_feature and np.isnan(queries.points).any()
+        if gapped and not self.masks_gaps:
+            results, order = [], []
+            for smoother, rows, part in self._split_by_gaps(queries):
+                results.append(smoother.with_fallback(part, compute))
+                order.append(rows)
+            return np.concatenate(results)[np.argsort(np.concatenate(order))]
         result, empty = compute(self, queries)
         if not empty.any():
             return result
@@ -237,27 +218,22 @@ class Smoother:
         """Whether it can take a different set of features out of each query."""
         return self.window.metric.plain_power is None
 
-    def _split_by_gaps(self, gaps: Array) -> list[tuple[Smoother, Array, Array]]:
-        """Return smoothers with their queries and unused features, if any is needed."""
-        if self.masks_gaps:
-            return []
-        gapped, none = gaps.any(axis=1), np.zeros(gaps.shape[1], dtype=bool)
-        parts = [] if gapped.all() else [(self, np.flatnonzero(~gapped), none)]
+    def _split_by_gaps(
+        self, queries: Queries
+    ) -> Iterator[tuple[Smoother, Array, Queries]]:
+        """Yield smoothers that serve these gaps, each with its rows and queries."""
+        gaps = np.isnan(queries.points)
         if self._for_gaps.masks_gaps:
-            return [*parts, (self._for_gaps, np.flatnonzero(gapped), none)]
-        for unused in np.unique(gaps[gapped], axis=0):
-            window = replace(
-                self.window, bandwidth=np.where(unused, np.inf, self.window.bandwidth)
-            )
-            rows = np.flatnonzero((gaps == unused).all(axis=1))
-            parts.append(
-                (
-                    replace(self, window=window, algorithm=self.free_algorithm),
-                    rows,
-                    unused,
-                )
-            )
-        return parts
+            gapped = gaps.any(axis=1)
+            for smoother, rows in ((self, ~gapped), (self._for_gaps, gapped)):
+                if rows.any():
+                    yield smoother, np.flatnonzero(rows), queries.take(rows)
+            return
+        filled = replace(queries, points=np.nan_to_num(queries.points))
+        for unused, rows in gap_patterns(gaps):
+            window = self.window.widened(np.where(unused, np.inf, 1.0))
+            without = replace(self, window=window, algorithm=self.free_algorithm)
+            yield without if unused.any() else self, rows, filled.take(rows)
 
     @cached_property
     def _for_gaps(self) -> Smoother:
@@ -286,7 +262,3 @@ class Smoother:
             everything = replace(nearest, metric=Coincident(), n_neighbors=None)
             return Smoother(self.keys, everything, "nan", algorithm)
         return None
-
-
-def _filled(queries: Queries, unused: Array) -> Queries:
-    return replace(queries, points=np.where(unused, 0.0, queries.points))

@@ -50,15 +50,9 @@ class LocalPolynomial(Smoother):
 
     @cached_property
     def terms(self) -> Terms:
-        window = self.window
-        return Terms(
-            self.keys.points,
-            window.metric,
-            window.bandwidth,
-            self.degree,
-            self.alpha > 0,
-            self.whole,
-        )
+        window, ridged = self.window, self.alpha > 0
+        space = self.keys.points, window.metric, window.bandwidth
+        return Terms(*space, self.degree, ridged, self.whole)
 
     @cached_property
     def _products(self) -> PolynomialColumns:
@@ -91,30 +85,20 @@ class LocalPolynomial(Smoother):
         # A key's weight is l = a (1 + g·(z - mean z)).
         assert isinstance(squared, LocalPolynomial)
         result = np.empty((len(queries), len(self.y_offset) + 1))
+        # Under the squared Gaussian, z is in units of a narrower bandwidth.
+        narrowing = np.max(squared.window.bandwidth) / np.max(self.window.bandwidth)
+        units = self.terms.expand(np.full(self.terms.n_axes, narrowing))
         for rows in even_slices(len(queries), self.batch_size):
             part = queries.take(rows)
             moments, inverse = self.solve(part, workers)
             other, noise = squared._summed_moments(part, workers)
-            # Under the squared Gaussian, z is in units of a narrower bandwidth.
-            units = self.terms.expand(
-                np.full(
-                    self.terms.n_axes,
-                    np.max(squared.window.bandwidth) / np.max(self.window.bandwidth),
-                )
-            )
             lever = moments.lever(inverse)
             shift = 1 + np.einsum("qi,qi->q", lever, other.z * units - moments.z)
             factor = shift**2 + quadratic_form(other.zz, lever * units)
             sure = np.einsum("qi,qi->q", noise, lever**2) <= 1e-8 * factor
-            result[rows, :-1] = moments.estimate(inverse)
-            result[rows, -1] = np.where(
-                sure,
-                factor
-                * squared_mass_ratio(
-                    other.log_scale, other.mass, moments.log_scale, moments.mass
-                ),
-                np.nan,
-            )
+            masses = other.log_scale, other.mass, moments.log_scale, moments.mass
+            squares = np.where(sure, factor * squared_mass_ratio(*masses), np.nan)
+            result[rows] = np.column_stack([moments.estimate(inverse), squares])
         return result
 
     @property
@@ -234,18 +218,8 @@ class LocalPolynomial(Smoother):
         noise_zz = ratio(weighted @ weighted.swapaxes(1, 2), squares[:, None, None])
         noise_zz -= shift[:, :, None] * shift[:, None, :]
         z, extent = mean[:, 0], terms.expand(extent)
-        moments = Moments(
-            attention.log_scale,
-            attention.mass,
-            z,
-            y,
-            zz,
-            zy,
-            squares,
-            extent,
-            z + shift,
-            noise_zz,
-        )
+        mass = attention.log_scale, attention.mass
+        moments = Moments(*mass, z, y, zz, zy, squares, extent, z + shift, noise_zz)
         moments = moments.only(terms.observed(attention.queries.points))
         return Neighbourhood(columns, weights, centred, values, moments)
 

@@ -16,14 +16,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._utils.arrays import Array, evenly_spaced, ratio
+from .._utils.arrays import Array, evenly_spaced, ratio, weighted_median
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
 from ..kernels import biweight
 from .mean import Attention, Smoother
 
-CUT_OFF = 6.0
+_CUT_OFF = 6.0
 """In median absolute residuals: four standard deviations of normal noise."""
 
 _FEWEST_AROUND = 7
@@ -31,29 +31,21 @@ _FEWEST_AROUND = 7
 lag the end of a steep curve."""
 
 
-def weighted_median(values: Array, weights: Array) -> Array:
-    """Return each column's median; whole weights count as copies."""
-    if np.ptp(weights) == 0:
-        return np.median(values, axis=0)
-    order = np.argsort(values, axis=0)
-    reached = weights[order].cumsum(axis=0) / weights.sum()
-    ranks = np.array([(reached < 0.5 + side).sum(axis=0) for side in (-1e-13, 1e-13)])
-    return np.take_along_axis(values, np.take_along_axis(order, ranks, 0), 0).mean(
-        axis=0
-    )
+def outlier_limit(residuals: Array, weights: Array) -> Array:
+    """Return 6 m for each column, or infinity where most residuals are 0."""
+    limit = _CUT_OFF * weighted_median(np.abs(residuals), weights)
+    return np.where(limit > 0, limit, np.inf)
 
 
 def _limits(sizes: Array, keys: Keys) -> Array:
-    """Return 6 m for each target, or infinity where the fit is perfect."""
-    limit = CUT_OFF * weighted_median(sizes, keys.weights)
+    """Return the outlier limits, or infinity where the fit is perfect."""
+    limit = outlier_limit(sizes, keys.weights)
     # Residuals that are mostly rounding errors say nothing of outliers. R compares with
     # their mean instead, so that one huge value turns its steps off.
     few = keys.values[evenly_spaced(len(keys), 101)]
     spread = np.median(np.abs(few - np.median(few, axis=0)), axis=0)
-    noisy = limit > 1e-9 * spread + 1e-14 * np.quantile(
-        np.abs(few), 0.9, axis=0, method="lower"
-    )
-    return np.where(noisy, limit, np.inf)
+    size = np.quantile(np.abs(few), 0.9, axis=0, method="lower")
+    return np.where(limit > 1e-9 * spread + 1e-14 * size, limit, np.inf)
 
 
 def _second_hearing(
@@ -89,7 +81,7 @@ def _second_hearing(
     )
     heard, weights = suspects[failed], weights.copy()
     apart = np.abs(keys.values[heard] - found[:, 0])
-    sizes = ratio(apart, np.maximum(CUT_OFF * found[:, 1], limits)).max(axis=1)
+    sizes = ratio(apart, np.maximum(_CUT_OFF * found[:, 1], limits)).max(axis=1)
     weights[heard] = np.where(sizes < 1, 1.0, weights[heard])
     return weights
 

@@ -1,16 +1,21 @@
 """Array types and small helpers that every layer uses."""
 
 import threading
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Array: TypeAlias = NDArray[Any]
 Index: TypeAlias = slice | NDArray[Any]
 Bandwidth: TypeAlias = float | NDArray[Any]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+FARTHEST = 1e60
+"""A cap on coordinates, in bandwidths, under which their fourth powers stay finite."""
 
 
 class Scratch(threading.local):
@@ -40,11 +45,7 @@ def even_slices(length: int, size: int) -> list[slice]:
 
 def rows_of(array: Array, chosen: Index) -> Array:
     """Return ``array[chosen]``; ``take`` is several times faster on short rows."""
-    if (
-        isinstance(chosen, slice)
-        or chosen.dtype == bool
-        or not isinstance(array, np.ndarray)
-    ):
+    if isinstance(chosen, slice) or chosen.dtype == bool or sparse.issparse(array):
         return array[chosen]
     if array.flags.c_contiguous:
         return array.take(chosen, axis=0)
@@ -76,3 +77,28 @@ def runs(first: Array, stop: Array) -> tuple[Array, Array]:
     lengths = stop - first
     owner = np.repeat(np.arange(len(first)), lengths)
     return owner, np.arange(len(owner)) + (stop - lengths.cumsum())[owner]
+
+
+def gap_patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield each distinct row of a mask, with the positions at which it occurs."""
+    positions: dict[bytes, list[int]] = {}
+    for i, row in enumerate(gaps):
+        positions.setdefault(row.tobytes(), []).append(i)
+    return ((gaps[rows[0]], np.array(rows)) for rows in positions.values())
+
+
+def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
+    """Return the least value that reaches each level, under each row of weights."""
+    order = np.argsort(values)
+    reached = np.atleast_2d(weights).take(order, axis=1).cumsum(axis=1)
+    ranks = np.array([row.searchsorted(levels * row[-1]) for row in reached])
+    return values[order[ranks.reshape(*weights.shape[:-1], -1)]]
+
+
+def weighted_median(values: Array, weights: Array) -> Array:
+    """Return each column's median; whole weights count as copies."""
+    if np.ptp(weights) == 0:  # this needs no sort
+        return np.median(values, axis=0)
+    # Where half of the weight falls between two values, the median is their mean.
+    sides = 0.5 + np.array([-1e-13, 1e-13])
+    return np.array([weighted_quantiles(v, weights, sides).mean() for v in values.T])

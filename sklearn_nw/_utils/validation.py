@@ -224,11 +224,3 @@ def check_fits_in_memory(
             f"{what} of {shape[0]:,} by {shape[1]:,} needs {gigabytes:,.1f} GB, "
             f"too much for this machine. {way_out}"
         ) from None
-
-
-def check_same_length(X: Any, values: Array) -> None:
-    if X.shape[0] != len(values):
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {X.shape[0]} and "
-            f"{len(values)}."
-        )

@@ -52,6 +52,11 @@ class Queries:
         exclusion = self.exclusion and self.exclusion.take(chosen)
         return Queries(rows_of(self.points, chosen), exclusion)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether whatever a query leaves out lies at the query itself."""
+        return self.exclusion is None or self.exclusion.is_local
+
     def left_out(self, chosen: Index) -> Cells | None:
         return self.exclusion.cells(chosen) if self.exclusion else None
 

@@ -84,10 +84,8 @@ class Window:
         if self.ranked:
             counts = np.broadcast_to(keys.counts[chosen], u.shape)
             counts = left_out.remaining(counts) if left_out else counts
-            n_rows = keys.n_rows - (
-                queries.exclusion.n_rows if queries.exclusion else 0
-            )
-            tile = self._weigh_ranked(u, counts, n_rows)
+            n_hidden = queries.exclusion.n_rows if queries.exclusion else 0
+            tile = self._weigh_ranked(u, counts, keys.n_rows - n_hidden)
         else:
             tile = self.kernel.weigh(u)
         if left_out:
@@ -126,9 +124,8 @@ def kth_smallest(u: Array, counts: Array, k: Any) -> Array:
         rows = np.arange(len(u))[:, None]
         near = np.argpartition(u, last, axis=1)[:, : last + 1]
         near = near[rows, np.argsort(u[rows, near], axis=1)]
-        rank = (np.cumsum(counts[rows, near], axis=1) < np.reshape(k, (-1, 1))).sum(
-            axis=1, keepdims=True
-        )
+        reached = np.cumsum(counts[rows, near], axis=1)
+        rank = (reached < np.reshape(k, (-1, 1))).sum(axis=1, keepdims=True)
         edge = u[rows, near[rows, np.minimum(rank, last)]][:, 0]
     short = np.flatnonzero(edge == np.inf)
     largest = u[short].max(axis=1, where=u[short] < np.inf, initial=-np.inf)

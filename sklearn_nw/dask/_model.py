@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import dask
 import dask.array as da
+import numpy as np
 
-from .._model.protocol import FittedModel
 from .._model.training import Training
-from .._selection.width_error import WidthError
+from .._selection.line_search import GRID_STEP, rescale_to_full_data, step_downhill
+from .._selection.width_error import scored_fallback
+from .._utils.arrays import Bandwidth
 from .._utils.threads import Workers
-from .._weights.window import Window
 from ._graph import blocks, predicted
 from ._shards import Recipe, Shard, read_points
 
 
 @dataclass(frozen=True)
-class ShardedModel(FittedModel):
+class ShardedModel:
     recipe: Recipe
     shards: list[Any]
     """The delayed shards."""
     names: list[str] | None
-
-    refusal = (
-        "The Dask regressor serves fit, predict and score. For summary, top_rows, "
-        "support, return_std, attention_weights, loo_predict, predict_interval, "
-        "predict_quantiles, predict_gradient or a plot, use NadarayaWatsonRegressor."
-    )
+    calibration = None
 
     def predict(self, X: da.Array, workers: Workers) -> da.Array:
         recipe = replace(self.recipe, n_jobs=workers.n_jobs)
@@ -42,23 +38,32 @@ class ShardedModel(FittedModel):
             [da.from_delayed(*pair, float) for pair in zip(parts, shapes)]
         )
 
+    def width_for_all_rows(
+        self, sample: Training, n_rows: int, adjust: float, free: Any, workers: Workers
+    ) -> Bandwidth:
+        """Narrow the width that a sample chose, by its error from every shard."""
+        choice, settings = self.recipe.choice, self.recipe.settings
+        validation, rows = sample.validation, Shard.of(sample.keys)
+        settings = replace(settings, on_empty=scored_fallback(settings.on_empty))
+        # The search runs on the widths as they were before ``adjust``.
+        pilot = sample.width_error(workers, 0.0, choice.bandwidth / adjust**free)
+        pilot = replace(pilot, free=free)
+        if (bounds := pilot.factor_range()) is None:
+            return choice.bandwidth
 
-class ShardedWidthError(WidthError):
-    """The search's error on a sample of the rows, predicted from every shard."""
+        @cache
+        def error(log: float) -> float:
+            trial = choice._replace(bandwidth=pilot.window_at(log).bandwidth)
+            recipe = replace(self.recipe, settings=settings, choice=trial)
+            kept = validation.exclusion.self_weight_fraction
+            fits = predicted(recipe, self.shards, dask.delayed(rows.X), rows, kept)
+            residuals = (fits.compute() - rows.values) * validation.y_scale
+            workers.say(f"width x {np.exp(log):.4g}: summed over the cluster")
+            return validation.error(validation.targets + residuals)
 
-    def __init__(self, model: ShardedModel, sample: Training, workers: Workers) -> None:
-        window = replace(sample.window, bandwidth=model.recipe.choice.bandwidth)
-        super().__init__(sample.validation, window, sample.settings.on_empty, workers)
-        self.model, self.rows = model, Shard.of(sample.keys)
-
-    def _score(self, window: Window) -> tuple[float, float]:
-        recipe, validation, rows = self.model.recipe, self.validation, self.rows
-        settings = replace(recipe.settings, on_empty=self.on_empty)
-        choice = recipe.choice._replace(bandwidth=window.bandwidth)
-        recipe = replace(recipe, settings=settings, choice=choice)
-        fraction = validation.exclusion.self_weight_fraction
-        fits = predicted(
-            recipe, self.model.shards, dask.delayed(rows.X), rows, fraction
-        )
-        residuals = (fits.compute() - rows.values) * validation.y_scale
-        return validation.error(validation.targets + residuals), choice.alpha
+        growth = np.log(n_rows / len(sample.keys))
+        n_features = max(int(np.count_nonzero(sample.spread)), 1)
+        log = rescale_to_full_data(error, bounds[0], growth, n_features)
+        # Each trial is a pass over the cluster, so follow only clear gains.
+        log = step_downhill(error, log, GRID_STEP / 2, gain=2e-3)
+        return pilot.window_at(log).bandwidth * adjust**free

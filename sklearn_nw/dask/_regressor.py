@@ -20,15 +20,15 @@ from .._model.choosing import choose
 from .._model.settings import Settings
 from .._model.training import Training
 from .._model.window_model import WindowModel
-from .._selection.line_search import step_downhill
-from .._selection.search import SUBSET, Hyperparameters
-from .._tables.arguments import read_bandwidth
+from .._selection.search import Hyperparameters
+from .._selection.validation_set import SUBSET
+from .._tables.arguments import read_periods
 from .._tables.columns import is_frame
 from .._tables.reading import full_schema, names_of
 from .._tables.targets import require_target
 from .._utils.validation import RULES, check_alpha, is_named
 from ._graph import blocks, regrouped, tree_merged
-from ._model import ShardedModel, ShardedWidthError
+from ._model import ShardedModel
 from ._reading import as_array, boolean_columns, header_of, read_rows
 from ._shards import Overview, Recipe, Shard, blanked, read_shard
 
@@ -55,7 +55,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     """
 
     __module__ = PublicModule(__name__)
-    _model: ShardedModel
+    _model: ShardedModel  # type: ignore[assignment]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -84,13 +84,13 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         self : DaskNadarayaWatsonRegressor
         """
         require_target(self, y)
-        shape, alpha = self._shape(), check_alpha(self.alpha)
+        settings, alpha = self._polynomial_settings(), check_alpha(self.alpha)
         self._refuse_unserved(groups)
         points, y, weights = read_rows(X, y, sample_weight)
         self._check_columns(X, points, reset=True)
-        params = dict(self.metric_params or {})
-        schema = full_schema(self, None)
-        settings = self._settings(params, schema, **shape)
+        schema, params = full_schema(self, None), dict(self.metric_params or {})
+        periods = read_periods(self.period, schema, names_of(self))
+        settings = replace(settings, metric_params=params, periods=periods)
         if self.categorical_features and self._power() is not None:
             settings = replace(settings, categorical=boolean_columns("X", X))
         shards = self._shards(points, y, weights, settings)
@@ -101,9 +101,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             raise ValueError("sample_weight is zero for all rows; make one positive.")
         sample: Shard = overview.sample
         pilot = Training(sample.X, sample.values, sample.weights, settings)
-        request = self._request(
-            read_bandwidth(self.bandwidth, schema, names_of(self)), alpha
-        )
+        _, request = self._request(schema, alpha)
         choice = choose(pilot, request, self._workers)
         state = {
             "settings": dict(vars(settings)),
@@ -114,20 +112,10 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "flat": y.ndim == 1,
         }
         if request.learns_width and len(pilot.keys) == SUBSET < overview.n_rows:
-            error = ShardedWidthError(
-                self._sharded(state, shards), pilot, self._workers
+            free = request.free(len(schema))
+            state["bandwidth"] = self._sharded(state, shards).width_for_all_rows(
+                pilot, overview.n_rows, request.adjust, free, self._workers
             )
-            if isinstance(request.bandwidth, dict):
-                error.free = ~np.isin(np.arange(len(schema)), list(request.bandwidth))
-            # The search runs on the widths as they were before ``adjust``.
-            error.window = error.window_at(-np.log(request.adjust))
-            log = pilot.search(choice.alpha, self._workers).full_data_factor(
-                error, overview.n_rows
-            )
-            if log is not None:
-                # Each trial is a pass over the cluster, so follow only clear gains.
-                log = step_downhill(error, log, 0.3, gain=2e-3)
-                state["bandwidth"] = choice.bandwidth * np.exp(log * error.free)
         # The ridge counts identical rows as one, so they have to meet.
         if settings.degree and choice.alpha:
             shards = regrouped(
@@ -138,6 +126,16 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         self.alpha_, self._state = choice.alpha, state
         self.algorithm_ = WindowModel(pilot, choice).engine_name(sample.X)
         return self
+
+    @property
+    def _local_model(self) -> Any:
+        check_is_fitted(self)
+        raise NotImplementedError(
+            "The Dask regressor serves fit, predict and score. For summary, top_rows, "
+            "support, return_std, attention_weights, loo_predict, predict_interval, "
+            "predict_quantiles, predict_gradient or a plot, use "
+            "NadarayaWatsonRegressor."
+        )
 
     def _refuse_unserved(self, groups: Any) -> None:
         metric, listed = metric_name(self.metric), self.categorical_features
@@ -230,7 +228,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             state["_state"] = {**self._state, "shards": rows}
         return state
 
-    def _rebuild(self) -> ShardedModel:
+    def _rebuild(self) -> Any:
         shards = [Shard(*rows) for rows in self._state["shards"]]
         return self._sharded(
             self._state, [dask.delayed(shard, traverse=False) for shard in shards]

@@ -10,7 +10,8 @@ import numpy as np
 from .._metrics.resolve import check_points
 from .._model.settings import Settings
 from .._model.training import Training
-from .._selection.search import SUBSET, Hyperparameters
+from .._selection.search import Hyperparameters
+from .._selection.validation_set import SUBSET
 from .._smoothers.mean import leave_unanswered
 from .._tables.columns import unmasked
 from .._tables.targets import read_numbers
@@ -109,13 +110,7 @@ class Overview(NamedTuple):
         _, values, weights = shard
         low = values.min(axis=0, initial=np.inf)
         high = values.max(axis=0, initial=-np.inf)
-        return cls(
-            shard.sample(),
-            len(weights),
-            weights.max(initial=0),
-            low,
-            high,
-        )
+        return cls(shard.sample(), len(weights), weights.max(initial=0), low, high)
 
     def merge(self, other: Overview) -> Overview:
         return Overview(

@@ -79,7 +79,7 @@ class HeadsDisplay:
             features = [j for j in np.argsort(-shares)[:_FEATURES] if shares[j]]
         for feature in np.atleast_1d(np.array(features, dtype=object)):
             j = position("features", feature, names, len(names))
-            cells, trend, warps = model._model.feature_curves(j)
+            cells, trend, warps = model._local_model.feature_curves(j)
             entry, trend = model._schema[j], trend[:, target]
             shown = np.arange(len(cells))
             if entry["kind"] == "category":  # the commonest come first

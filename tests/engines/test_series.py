@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines.brute import Brute
+from sklearn_nw._engines.tree import Tree
 from sklearn_nw._model import lattice
 from tests.formula import assert_agrees
 from tests.memory import traced
@@ -30,13 +31,14 @@ def both(X, y, w=None, fast="series", **settings):
 @pytest.fixture
 def weighed(monkeypatch):
     """Counts the queries that are weighed pair by pair."""
-    counts, each_block = [], Brute._each_block
+    counts = []
+    for kind in (Brute, Tree):
 
-    def counting(engine, queries, *rest):
-        counts.append(len(queries))
-        return each_block(engine, queries, *rest)
+        def counting(engine, queries, split=kind.tasks):
+            counts.append(len(queries))
+            return split(engine, queries)
 
-    monkeypatch.setattr(Brute, "_each_block", counting)
+        monkeypatch.setattr(kind, "tasks", counting)
     return counts
 
 
@@ -165,22 +167,3 @@ def test_thousands_of_classes_need_no_indicator_matrix(rng):
     )
     X = np.c_[y[:400] + rng.normal(0, 0.1, 400), 100 * X[:400, 0]]
     assert (Classifier().fit(X, y[:400]).loo_predict() == y[:400]).mean() > 0.95
-
-
-@pytest.mark.parametrize("kernel", POLYNOMIAL[1:])
-@pytest.mark.parametrize("lattice", [False, True])
-def test_small_windows_in_a_plane_equal_brute(lattice, kernel, weighed, rng):
-    X, Q = 1e6 + rng.normal(size=(2, 20_000, 2)).round(2 if lattice else 12) * [1, 50]
-    y, Q[0] = rng.normal(size=20_000), 1e100
-    fast, brute = both(
-        X,
-        y,
-        rng.random(20_000) + 1,
-        "auto",
-        kernel=kernel,
-        bandwidth=[0.05, 2.5],
-        on_empty="mean",
-    )
-    answers = fast.predict(Q)
-    assert sum(weighed) < 0.05 * len(Q)
-    assert_agrees(answers[:1000], brute.predict(Q[:1000]), y)

@@ -15,13 +15,20 @@ def blas_threads(_=None):
     }
 
 
-def test_blas_is_serial_inside_and_restored_after_even_on_error():
+@pytest.fixture
+def two_blas_threads():
+    """With the suite's single thread, no test of our limit could fail."""
     with threadpool_limits(2, "blas"):
-        before = blas_threads()
-        assert all(seen <= {1} for seen in Workers(2).map(blas_threads, range(4)))
-        with pytest.raises(ZeroDivisionError):
-            Workers(2).map(lambda task: 1 / task, range(4))
-        assert blas_threads() == before
+        assert blas_threads() <= {2}
+        yield
+
+
+def test_blas_is_serial_inside_and_restored_after_even_on_error(two_blas_threads):
+    before = blas_threads()
+    assert all(seen <= {1} for seen in Workers(2).map(blas_threads, range(4)))
+    with pytest.raises(ZeroDivisionError):
+        Workers(2).map(lambda task: 1 / task, range(4))
+    assert blas_threads() == before
 
 
 def test_one_task_stays_on_the_calling_thread():
@@ -40,7 +47,7 @@ def test_verbose_reports_progress_and_the_default_is_silent(data, capsys):
     assert "100%" in capsys.readouterr().out
 
 
-def test_calls_that_overlap_leave_the_limit_as_it_was():
+def test_calls_that_overlap_leave_the_limit_as_it_was(two_blas_threads):
     entered, released = threading.Event(), threading.Event()
 
     def first_in_first_out():

@@ -1,0 +1,75 @@
+"""The figures of a summary, from a model's estimates and weights on its own rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .rows_model import RowsModel
+from .scoring import Scores, score_estimates
+
+_PAIRS = 4e7
+"""The pairs that a summary may weigh. It covers every row of a table up to 6,000."""
+
+
+def diagnose(model: RowsModel, workers: Workers) -> tuple[Scores, dict[str, Any]]:
+    """Return the leave-one-out scores, and the other figures by their names."""
+    model = model.with_empty_window_fallback()
+    training, n_rows = model.training, model.training.keys.n_rows
+    if n_rows < 2:
+        raise ValueError("summary needs at least two training rows with weight.")
+    rows = training.some_rows(max(int(_PAIRS // n_rows), 1000))
+    queries, classes = training.row_queries(rows), training.settings.classes
+    estimates, weights = model.estimate(queries, workers), training.weights[rows]
+    own, squares = np.empty((2, len(rows)))
+    for some, a in model.key_weight_blocks(Queries(queries.points), workers):
+        own[some] = a[np.arange(len(a)), training.key_of_row[rows[some]]]
+        squares[some] = a**2 @ training.squared_shares
+    trace = float(n_rows * np.mean(own * training.share_of_key[rows]))
+    has_features = training.metric.has_slopes or not training.metric.is_distance
+    return score_estimates(estimates, model.targets[rows], weights, classes), {
+        "degrees_of_freedom": None if model.bandwidth is None else trace,
+        "effective_rows": float(np.median(1 / squares)),
+        "importances": importances(model, workers) if has_features else None,
+        "n_rows": n_rows,
+        "n_rows_used": len(rows),
+    }
+
+
+def importances(model: RowsModel, workers: Workers) -> Array:
+    """Return each feature's share of the rise in leave-one-out error on shuffling it.
+
+    This is Breiman's (2001) permutation importance.
+    """
+    if model.importances is None:
+        rises = _rises(model, workers.quiet()).clip(0)
+        rises += not rises.any()
+        model.importances = rises / rises.sum()
+    return model.importances.copy()
+
+
+def _rises(model: RowsModel, workers: Workers) -> Array:
+    training = model.training
+    n_rows = int(np.clip(_PAIRS / 2 // len(training.keys), 200, 1000))
+    rows = np.resize(training.some_rows(n_rows), n_rows)
+    queries = training.row_queries(rows)
+    order = np.random.default_rng(0).permutation(n_rows)
+
+    def error(points: Array) -> float:
+        misses = model.estimate(Queries(points, queries.exclusion), workers)
+        if training.settings.classes:
+            misses[np.arange(n_rows), model.targets[rows]] -= 1
+        else:  # each target counts in units of its variance
+            misses = (misses - model.targets[rows]) * training.validation.y_scale
+        return np.average((misses**2).sum(axis=1), weights=training.weights[rows])
+
+    before, rises = error(queries.points), np.zeros(model.n_features)
+    for i, j in enumerate(model.used):
+        shuffled = queries.points.copy()
+        shuffled[:, i] = queries.points[order, i]
+        rises[j] = error(shuffled) - before
+    return rises

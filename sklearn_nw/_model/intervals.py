@@ -1,0 +1,78 @@
+"""Prediction intervals and quantiles: the estimate, plus the noise about it.
+
+What a missing feature would have explained is noise to a query with gaps. So where its
+gaps matter, it gets the residuals of training rows that were given the same gaps.
+
+Results have shape (queries, targets, ends or levels).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._utils.arrays import Array, ratio, weighted_quantiles
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .gaps import GapReference
+from .noise import Noise
+
+if TYPE_CHECKING:
+    from .rows_model import RowsModel
+
+_MATTERS = 1.1
+"""Gaps that raise the error by less than this factor keep the local noise model."""
+
+
+class Intervals:
+    def __init__(self, model: RowsModel, noise: Noise) -> None:
+        self.model, self.noise = model, noise
+
+    def prediction_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
+        queries = self.model.queries(X)
+        centre, leverage, place = self.model.place_in_noise(queries, workers)
+        ends = self.noise.skewed_ends if self.model.skewed else self.noise.ends
+        offsets = leverage[:, :, None] * ends(place, coverage, workers)
+        levels = np.array([1 - coverage, 1 + coverage]) / 2
+        self._allow_for_gaps(offsets, queries, levels, workers)
+        return (centre[:, :, None] + offsets).clip(self.model.least)
+
+    def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array:
+        queries = self.model.queries(X)
+        centre, leverage, place = self.model.place_in_noise(queries, workers)
+        offsets = leverage[:, :, None] * self.noise.quantiles(place, levels, workers)
+        self._allow_for_gaps(offsets, queries, levels, workers)
+        return (centre[:, :, None] + offsets).clip(*self.model.quantile_bounds)
+
+    def _allow_for_gaps(
+        self, offsets: Array, queries: Queries, levels: Array, workers: Workers
+    ) -> None:
+        for rows, residuals, _ in self.costly_gaps(queries, workers):
+            shares = self._reference[1]
+            offsets[rows] = [weighted_quantiles(r, shares, levels) for r in residuals.T]
+
+    def costly_gaps(
+        self, queries: Queries, workers: Workers
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield each pattern that matters: its queries, residuals and their growth."""
+        reference, weights = self._reference
+        for rows, residuals in reference.like(queries, workers):
+            usual = weights @ np.abs(reference.without((), workers))
+            growth = ratio(weights @ np.abs(residuals), usual).clip(1.0)
+            if growth.max() > _MATTERS:
+                yield rows, residuals, growth
+
+    @cached_property
+    def _reference(self) -> tuple[GapReference, Array]:
+        """Some left-out rows' residuals, and their weights."""
+        model, training = self.model.with_empty_window_fallback(), self.model.training
+        few = training.validation.rough
+        values = training.validation_keys[0].values[few.held_out]
+
+        def residuals(rows: Queries, workers: Workers) -> Array:
+            return values - model.estimate(rows, workers)
+
+        return GapReference(training.left_out(few.held_out), residuals), few.shares

@@ -1,0 +1,105 @@
+"""The ratios between the features' widths, by descent from one start or two."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .._weights.kernel_records import GAUSSIAN
+from .._weights.window import Window
+from .line_search import GRID_STEP, grid_search
+from .local_linear import learn_linear
+from .per_feature import learn_per_feature
+from .spread import LocalScales
+from .width_error import WidthError
+
+_CLEARLY = 0.97
+"""An error must fall to this share of another, or its gain may be luck."""
+
+
+def learn_ratios(pilot: WidthError) -> WidthError:
+    """Return the error of the Gaussian model at the widths that suit it best.
+
+    The pilot's widths are the features' spreads. That serves most tables as a start.
+    But descent finds a local minimum, so another start gets a turn if it looks better.
+    """
+    spread, rows = np.asarray(pilot.window.bandwidth), pilot.validation
+    mean = _as_gaussian_mean(pilot)
+    if mean.factor_range() is None:
+        return mean
+    local = LocalScales.of(mean.validation, spread)
+    others = _starts(mean, local)
+
+    # A row with a rare value has no neighbours until the window spans a step. And far
+    # below a step the error is flat, so even a useless feature would stay narrow.
+    steps = local.steps * pilot.free
+    widths = np.maximum(others[0].window.bandwidth, steps * local.rarity)
+    start = mean.at(widths)
+    best = _descended(start, least=0.7 * steps)
+
+    other = min(others, key=lambda error: error(0.0))
+    if rows.classes and best(0.0) > 0.95:
+        # Nothing was found. Until useless features are out, the log loss can prefer a
+        # window so wide that it has no slope. So start below Scott's rule instead.
+        scott = rows.n_draws ** (-1 / (np.isfinite(spread).sum() + 4))
+        other = mean.at(mean.window_at(np.log(0.7 * scott)).bandwidth)
+    elif other(0.0) >= _CLEARLY * best(0.0):
+        return _for_degree(pilot, best, start)
+    if (end := _descended(other))(0.0) < _CLEARLY * best(0.0):
+        best, start = end, other
+    return _for_degree(pilot, best, start)
+
+
+def _as_gaussian_mean(pilot: WidthError) -> WidthError:
+    """Return the error of the model whose gradient we know, on a few held-out rows."""
+    window = pilot.window
+    metric, widths = window.metric.euclidean() or window.metric, window.bandwidth
+    given = widths / window.kernel.width_factor(np.size(widths))
+    return replace(
+        pilot,
+        validation=replace(pilot.validation, metric=metric).rough,
+        window=Window(metric, GAUSSIAN, np.where(pilot.free, widths, given)),
+        degree=0,
+    )
+
+
+def _starts(mean: WidthError, local: LocalScales) -> list[WidthError]:
+    """Return the best widths in proportion to the spreads, and to their rivals."""
+    spread = np.asarray(mean.window.bandwidth)
+    used = np.isfinite(spread) & mean.free
+    guesses = [mean]
+    if (local.scales < spread / 4)[used].any():  # a spread spans distant clusters
+        rows = mean.validation.with_points(local.points)
+        window = Window(rows.metric, GAUSSIAN, np.where(used, local.scales, spread))
+        guesses.append(replace(mean, validation=rows, window=window))
+    if spread[used].max() > 2 * spread[used].min():  # the features may share a unit
+        guesses.append(mean.at(np.where(used, spread[used].max(), spread)))
+    starts = []
+    for guess in guesses:
+        bounds = guess.factor_range()
+        # Where the weights are flat the gradient is too, so start short of there.
+        log = min(grid_search(guess, *bounds, GRID_STEP), 0.7) if bounds else 0.0
+        starts.append(guess.at(guess.window_at(log).bandwidth))
+    return starts
+
+
+def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:
+    rows, widths = start.validation.fine, np.asarray(start.window.bandwidth)
+    return start.at(learn_per_feature(rows, widths, start.workers, start.free, least))
+
+
+def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> WidthError:
+    """Go on from the mean's widths to a local line's, if the model has a polynomial."""
+    line = replace(mean, degree=1)
+    if not (pilot.degree and pilot.alpha is None and np.all(pilot.free)):
+        return mean
+    # The local linear descent sums terms² columns, which is too slow beyond 40 terms.
+    terms = line.terms
+    if terms.size >= min(40, pilot.validation.n_draws) or terms.local_coordinates.wraps:
+        return mean
+    wider = line.choice_at(grid_search(line, 0.3, 1.5, GRID_STEP))
+    anchor = np.nan_to_num(start.window.bandwidth, posinf=0.0)
+    widths, alpha = learn_linear(line.validation.fine, *wider, anchor, line.workers)
+    return replace(line.at(widths), alpha=alpha)
