@@ -47,7 +47,7 @@ class Matmul(Brute):
         norms = self._norms(queries.points[evenly_spaced(len(queries), 64)])
         share = float(np.mean(norms <= self._trusted_norm(0)))
         rescale = 0.0 if _is_shallow(2 * norms.max() + expansion.diameter) else 1.5
-        product = 0.04 * n_factors + len(expansion.rest)
+        product = 0.04 * n_factors + len(expansion.pairwise)
         fast = 2.0 + rescale + product + COLUMN_COST * n_columns
         per_pair = share * fast + (1 - share) * self.pair_cost(n_columns)
         set_up = 1e5 + 10.0 * n_factors * (len(queries) + n_keys)
@@ -118,7 +118,7 @@ class Matmul(Brute):
             logits = np.matmul(
                 left, right, out=_SCRATCH.matrix(len(left), right.shape[1])
             )
-            for j, feature in expansion.rest.items():
+            for j, feature in expansion.pairwise.items():
                 factor = -0.5 * expansion.precisions[j]
                 feature.add_squares(
                     logits, queries.points[:, j], self.keys.points[chosen, j], factor

@@ -137,11 +137,14 @@ class NadarayaWatsonProjection(
         settings, groups = Settings(classes=classes), read_groups(groups, weights)
         training = Training(points, values, weights, settings, groups)
         bandwidth = np.asarray(choose(training, Request(), self._workers).bandwidth)
-        validation, keys = training.validation.without_strays(), training.keys
         self.components_ = learn_map(
-            validation, training.spread, bandwidth, rank, self._workers
+            training.validation, training.spread, bandwidth, rank, self._workers
         )
-        self.mean_ = np.average(keys.points, axis=0, weights=keys.weights)
+        # A mean that a fill value has dragged to 1e17 would round every row to itself.
+        keys, reach = training.keys, 1e6 * training.spread
+        middle = np.median(keys.points, axis=0)
+        near = keys.points.clip(middle - reach, middle + reach)
+        self.mean_ = np.average(near, axis=0, weights=keys.weights)
         self._state = {}
         return self
 

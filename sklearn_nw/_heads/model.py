@@ -81,7 +81,7 @@ class HeadsModel(RowsModel):
     def _trends(self, evaluated: list[tuple[Array, Array]], fold: int) -> Array:
         """Return the (rows, 2, values) trends, the additive one without its level."""
         refits = slice(None) if fold == _ALL else [fold % self._n_refits]
-        scores = np.array([both[:, :, refits].mean(axis=2) for _, both in evaluated])
+        scores = np.array([each[:, :, refits].mean(axis=2) for _, each in evaluated])
         scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
         return scores.mean(axis=0)
 
@@ -96,8 +96,9 @@ class HeadsModel(RowsModel):
             return self._by_fold[fold]
         trends = self._trends([self._at_keys[k] for k in self._heads_of(fold)], fold)
         y = (self.training.keys.values - self.fit["centre"]) / self.fit["unit"]
-        rest = y - trends[:, 0]
-        level = rest[0] + np.average(rest - rest[0], axis=0, weights=self._weights)
+        residuals = y - trends[:, 0]
+        first = residuals[0]  # taken off, so that a constant y stays exact
+        level = first + np.average(residuals - first, axis=0, weights=self._weights)
         trends[:, 0] += level
         found = level, self.blend.values(y, trends)
         if fold == _ALL or len(y) < 50_000:  # or the folds would take much memory

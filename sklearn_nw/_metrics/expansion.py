@@ -21,7 +21,7 @@ class Expansion:
         others = {j: f for j, f in kinds.items() if self.widths[j] < np.inf}
         self.on_line = np.array([j not in kinds for j in range(keys.shape[1])])
         self.coded = {j: f for j, f in others.items() if f.n_indicators}
-        self.rest = {j: f for j, f in others.items() if not f.n_indicators}
+        self.pairwise = {j: f for j, f in others.items() if not f.n_indicators}
         sizes = [f.n_indicators for f in self.coded.values()]
         self.sources = np.repeat(list(self.coded), sizes or 0).astype(np.intp)
         """The feature behind each indicator."""

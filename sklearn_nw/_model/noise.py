@@ -186,7 +186,7 @@ def calibrate(
     validation = ValidationSet.of(
         replace(keys, values=sizes, weights=weights), window.metric, exclusion
     )
-    error = WidthError(validation.without_strays(), window, "mean", workers)
+    error = WidthError(validation, window, "mean", workers)
     bandwidth = search_widths(error, spread, n_keys=_PILOT).bandwidth
     draws = np.minimum(exclusion.draws.round(), keys.counts)
     n_scores = int(draws.sum())

@@ -91,7 +91,7 @@ def _subject_identifier(
             suspects.append(j)
     if not suspects or _is_lookup_table(training):
         return None
-    validation = training.validation.without_strays(settings.degree).rough
+    validation = training.validation.rough
     window, quiet = training.smoother(choice).window, workers.quiet()
     width_error = WidthError(
         validation, window, settings.on_empty, quiet, settings.degree, choice.alpha

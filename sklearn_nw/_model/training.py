@@ -169,8 +169,7 @@ class Training:
     ) -> WidthError:
         """Return the error by which widths are chosen."""
         degree, window = self.settings.degree, replace(self.window, bandwidth=bandwidth)
-        validation = self.validation.with_log_loss().without_strays(degree)
-        on_empty = self.settings.on_empty
+        validation, on_empty = self.validation.with_log_loss(), self.settings.on_empty
         return WidthError(validation, window, on_empty, workers, degree, alpha)
 
     def smoother(self, choice: Hyperparameters) -> Smoother:

@@ -61,14 +61,13 @@ def descend(
     steps: int,
     tolerance: float,
     reach: float = np.inf,
-) -> tuple[Array, float]:
-    """Run L-BFGS within ``reach`` of the start; return the point and its value."""
-    result = minimize(
+) -> Array:
+    """Run L-BFGS within ``reach`` of the start, and return where it ends."""
+    return minimize(
         objective,
         start,
         jac=True,
         method="L-BFGS-B",
         bounds=list(zip(start - reach, start + reach)) if reach < np.inf else None,
         options={"maxfun": steps, "maxiter": steps, "ftol": tolerance, "gtol": 1e-5},
-    )
-    return result.x, float(result.fun)
+    ).x

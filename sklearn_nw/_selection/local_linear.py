@@ -124,5 +124,5 @@ def learn_linear(
         return np.log(error + validation.floor) + cost, gradient
 
     # The start is good and a step costs several of the mean's, so a dozen suffice.
-    point, _ = descend(objective, np.zeros(len(start) + 1), 12, 1e-3, reach=5.0)
+    point = descend(objective, np.zeros(len(start) + 1), 12, 1e-3, reach=5.0)
     return start * np.exp(point[:-1]), alpha * float(np.exp(point[-1]))

@@ -59,7 +59,7 @@ class BandwidthChainRule:
             total[expansion.on_line] += slopes.sum(axis=0) @ self.squares
         else:
             total[expansion.on_line] += (observed * (slopes @ self.squares)).sum(axis=0)
-        for j, feature in expansion.rest.items():
+        for j, feature in expansion.pairwise.items():
             squares = feature.sum_squares(
                 slopes, self.queries[block.rows, j], self.keys[:, j]
             )
@@ -93,5 +93,5 @@ def learn_per_feature(
         return np.log(error + validation.floor) + cost, gradient + by_penalty
 
     first = np.log(np.maximum(least / start, 1.0))
-    logs, _ = descend(objective, first, 40, 3e-4, reach=10.0)
+    logs = descend(objective, first, 40, 3e-4, reach=10.0)
     return start * np.exp(logs)

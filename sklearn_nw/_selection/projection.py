@@ -38,14 +38,9 @@ def learn_map(
     points = validation.keys.points[:, used]
     points = (points - np.median(points, axis=0)) / spread[used]
     anchor = np.diag(spread[used] / bandwidth[used])
-    # Structure that lies across features can be invisible along each, and then the
-    # bandwidths are too wide for the error to have a slope. A round start finds it.
-    starts = [anchor, np.eye(len(anchor))]
-    fits = [_descend(validation, points, start, anchor, workers) for start in starts]
-    matrix = _principal(min(fits, key=lambda fit: fit[1])[0])
+    matrix = _principal(_descend(validation, points, anchor, workers))
     if rank < len(matrix):
-        start = matrix[:rank]
-        matrix = _principal(_descend(validation, points, start, start, workers)[0])
+        matrix = _principal(_descend(validation, points, matrix[:rank], workers))
     components[: len(matrix), used] = matrix / spread[used]
     return components
 
@@ -58,12 +53,8 @@ def _principal(matrix: Array) -> Array:
 
 
 def _descend(
-    validation: ValidationSet,
-    points: Array,
-    start: Array,
-    anchor: Array,
-    workers: Workers,
-) -> tuple[Array, float]:
+    validation: ValidationSet, points: Array, start: Array, workers: Workers
+) -> Array:
     held_out, n_rows = points[validation.held_out], validation.exclusion.draws.sum()
 
     def objective(flat: Array) -> tuple[float, Array]:
@@ -81,7 +72,7 @@ def _descend(
             mapped, np.ones(len(matrix)), chain_rule, workers
         )
         workers.say(f"linear map: leave-one-out error {error:.5f}")
-        apart = matrix - anchor
+        apart = matrix - start
         moved = _FREE_MOVE + np.mean(apart**2)
         value = np.log(error + validation.floor) + apart.size / n_rows * np.log(
             moved / _FREE_MOVE
@@ -89,5 +80,4 @@ def _descend(
         gradient = gradient / (error + validation.floor) + 2 * apart / (moved * n_rows)
         return value, gradient.ravel()
 
-    flat, value = descend(objective, start.ravel(), 60, 1e-4)
-    return flat.reshape(start.shape), value
+    return descend(objective, start.ravel(), 60, 1e-4).reshape(start.shape)

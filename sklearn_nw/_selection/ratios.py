@@ -30,16 +30,21 @@ def learn_ratios(pilot: WidthError) -> WidthError:
     if mean.factor_range() is None:
         return mean
     local = LocalScales.of(mean.validation, spread)
-    others = _starts(mean, local)
+    starts = []
+    for guess in _guesses(mean, local):
+        bounds = guess.factor_range()
+        # Where the weights are flat the gradient is too, so start short of there.
+        log = min(grid_search(guess, *bounds, GRID_STEP), 0.7) if bounds else 0.0
+        starts.append(guess.at(guess.window_at(log).bandwidth))
 
     # A row with a rare value has no neighbours until the window spans a step. And far
     # below a step the error is flat, so even a useless feature would stay narrow.
     steps = local.steps * pilot.free
-    widths = np.maximum(others[0].window.bandwidth, steps * local.rarity)
+    widths = np.maximum(starts[0].window.bandwidth, steps * local.rarity)
     start = mean.at(widths)
     best = _descended(start, least=0.7 * steps)
 
-    other = min(others, key=lambda error: error(0.0))
+    other = min(starts, key=lambda error: error(0.0))
     if rows.classes and best(0.0) > 0.95:
         # Nothing was found. Until useless features are out, the log loss can prefer a
         # window so wide that it has no slope. So start below Scott's rule instead.
@@ -65,8 +70,8 @@ def _as_gaussian_mean(pilot: WidthError) -> WidthError:
     )
 
 
-def _starts(mean: WidthError, local: LocalScales) -> list[WidthError]:
-    """Return the best widths in proportion to the spreads, and to their rivals."""
+def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
+    """Return the spreads as widths, and other scales where the spreads may mislead."""
     spread = np.asarray(mean.window.bandwidth)
     used = np.isfinite(spread) & mean.free
     guesses = [mean]
@@ -76,13 +81,7 @@ def _starts(mean: WidthError, local: LocalScales) -> list[WidthError]:
         guesses.append(replace(mean, validation=rows, window=window))
     if spread[used].max() > 2 * spread[used].min():  # the features may share a unit
         guesses.append(mean.at(np.where(used, spread[used].max(), spread)))
-    starts = []
-    for guess in guesses:
-        bounds = guess.factor_range()
-        # Where the weights are flat the gradient is too, so start short of there.
-        log = min(grid_search(guess, *bounds, GRID_STEP), 0.7) if bounds else 0.0
-        starts.append(guess.at(guess.window_at(log).bandwidth))
-    return starts
+    return guesses
 
 
 def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:

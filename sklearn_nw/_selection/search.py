@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.arrays import Array, Bandwidth
-from .._weights.kernel_records import GAUSSIAN, KERNELS
+from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
 from .line_search import (
     GRID_STEP,
@@ -111,9 +111,8 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
         rough = replace(pilot, validation=pilot.validation.rough)
         log = refine_minimum(pilot, grid_search(rough, *bounds, step), step, 0.01)
     else:
-        # The error is jagged. The boxcar's is a staircase, with very narrow dips.
-        most = 600 if kernel is KERNELS["boxcar"] else 150
-        log = zoom_grid_search(pilot, *bounds, budget=min(most, 30_000 // n_keys))
+        # A compact kernel's error is jagged, since keys enter the window one by one.
+        log = zoom_grid_search(pilot, *bounds, budget=min(150, 30_000 // n_keys))
     return Hyperparameters(*pilot.choice_at(log))
 
 

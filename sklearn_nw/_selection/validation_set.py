@@ -9,7 +9,6 @@ import numpy as np
 
 from .._engines.dispatch import Dispatcher
 from .._metrics.base import Metric
-from .._metrics.features import varies
 from .._utils.arrays import Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
@@ -22,10 +21,6 @@ SUBSET = 4000
 _HELD_OUT = 2000
 """The budget of rows that one pass predicts. An error's precision depends on these, not
 on the keys. With fewer than 1,400, the large tables lose R²."""
-
-_STRAY_FOR_MEAN, _STRAY_FOR_POLYNOMIAL = 1e5, 30.0
-"""How many usual deviations from the median make a cell a stray. A mean copes until the
-gradient loses its digits; a polynomial's error grows with the distance."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +39,6 @@ class ValidationSet:
     """The keys that are predicted."""
     chances: Array | float = 1.0
     """Each one's chance of being held out, up to a common factor."""
-    strays: Array | None = None
-    """Which keys lie so far out, as a fill value does, that they are never held out."""
 
     @classmethod
     def of(
@@ -68,33 +61,13 @@ class ValidationSet:
         rates = ratio(-self.keys.values.min(axis=0), self.y_scale)
         return replace(self, loss=LogLoss(rates, self.y_scale))
 
-    def without_strays(self, degree: int = 0) -> ValidationSet:
-        """Stop scoring the keys outside the data, whose errors would swamp the rest."""
-        limit = _STRAY_FOR_POLYNOMIAL if degree else _STRAY_FOR_MEAN
-        points, strays = self.keys.points, np.zeros(len(self.keys), dtype=bool)
-        for j, few in enumerate(
-            points[sample(len(points), 1000)].T if self.metric.has_slopes else []
-        ):
-            few = few[~np.isnan(few)]
-            if j not in self.metric.non_euclidean and varies(few):
-                centre = np.quantile(few, 0.5, method="lower")
-                usual = np.quantile(
-                    np.abs(few[few != centre] - centre), 0.5, method="lower"
-                )
-                strays |= np.abs(points[:, j] - centre) > limit * usual
-        if not 0 < strays.mean() < 0.5:
-            return self
-        return replace(self, strays=strays).holding_out(len(strays))
-
     def subset(self, size: int) -> ValidationSet:
         """Keep at most ``size`` keys, and hold out each."""
         if len(self.keys) <= size:
             return self
         chosen = sample(len(self.keys), size)
         keys, exclusion = self.keys.take(chosen), self.exclusion.among(chosen)
-        strays = None if self.strays is None else self.strays[chosen]
-        few = replace(self, keys=keys, exclusion=exclusion, strays=strays)
-        return few.holding_out(size)
+        return replace(self, keys=keys, exclusion=exclusion).holding_out(size)
 
     @cached_property
     def fine(self) -> ValidationSet:
@@ -113,24 +86,21 @@ class ValidationSet:
 
     def holding_out(self, size: int) -> ValidationSet:
         """Keep every key, and hold out at most ``size`` of them."""
-        if self.strays is None and len(self.keys) <= size:
+        n_keys = len(self.keys)
+        if n_keys <= size:
             return replace(self, held_out=slice(None), chances=1.0)
-        scored = np.arange(len(self.keys))
-        scored = scored if self.strays is None else scored[~self.strays]
-        if len(scored) <= size or not isinstance(self.loss, LogLoss):
-            return replace(
-                self, held_out=scored[sample(len(scored), size)], chances=1.0
-            )
+        if not isinstance(self.loss, LogLoss):
+            return replace(self, held_out=sample(n_keys, size), chances=1.0)
         # A rare class has most of the log loss in few rows, so draw as many of each
         # class, and weigh them back (priority sampling, Duffield et al., 2007).
-        values, rng = self.keys.values[scored], np.random.default_rng(0)
+        values, rng = self.keys.values, np.random.default_rng(0)
         code = (values > 0) @ 2.0 ** -np.arange(values.shape[1])
         _, label, counts = np.unique(code, return_inverse=True, return_counts=True)
-        priorities = rng.random(len(scored)) * counts[label]
+        priorities = rng.random(n_keys) * counts[label]
         limit = np.partition(priorities, size)[size]
-        chosen = priorities < limit
+        chosen = np.flatnonzero(priorities < limit)
         chances = np.minimum(limit / counts[label[chosen]], 1.0)
-        return replace(self, held_out=scored[chosen], chances=chances)
+        return replace(self, held_out=chosen, chances=chances)
 
     def with_points(self, points: Array) -> ValidationSet:
         keys = replace(self.keys, points=points)

@@ -168,10 +168,10 @@ class Smoother:
             result = self._with_squares(
                 replace(self, keys=keys, window=window), queries, workers
             )
-        rest = np.flatnonzero(np.isnan(result[:, -1]))
-        if len(rest):
-            result[rest] = self.per_query(
-                queries.take(rest), from_weights, result.shape[1:], workers
+        unsure = np.flatnonzero(np.isnan(result[:, -1]))
+        if len(unsure):
+            result[unsure] = self.per_query(
+                queries.take(unsure), from_weights, result.shape[1:], workers
             )
         return result[:, :-1] + self.y_offset, np.sqrt(result[:, -1:])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
@@ -74,22 +74,15 @@ class Workers:
         self, work: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Do each task and return the results in order. One task starts no thread."""
-        if len(tasks) <= 1:
-            return self._collect(map(work, tasks), len(tasks))
-        threads = min(self.n_threads, len(tasks))
-        with serial_blas():
-            if threads == 1:
-                return self._collect(map(work, tasks), len(tasks))
-            pool = ThreadPoolExecutor(threads)
-            try:
-                return self._collect(pool.map(work, tasks), len(tasks))
-            finally:
-                pool.shutdown(cancel_futures=True)
-
-    def _collect(self, results: Iterable[Result], total: int) -> list[Result]:
-        done: list[Result] = []
-        for result in results:
-            done.append(result)
-            if 10 * len(done) // total > 10 * (len(done) - 1) // total:
-                self.say(f"weighing keys: {len(done) / total:.0%}")
-        return done
+        threads, results = min(self.n_threads, len(tasks)), []
+        with ExitStack() as stack:
+            if len(tasks) > 1:
+                stack.enter_context(serial_blas())
+            run: Callable[..., Iterable[Result]] = map
+            if threads > 1:
+                run = stack.enter_context(ThreadPoolExecutor(threads)).map
+            for result in run(work, tasks):
+                results.append(result)
+                if 10 * len(results) % len(tasks) < 10:  # another tenth is done
+                    self.say(f"weighing keys: {len(results) / len(tasks):.0%}")
+        return results

@@ -102,10 +102,10 @@ def with_canonical_codes(
     points: Array, values: Array, weights: Array, categorical: list[int]
 ) -> Array:
     """Recode categories by what their rows hold, so that no order depends on labels."""
-    rest = np.hstack([np.delete(points, categorical, axis=1), values])
-    order = np.lexsort(rest.T[::-1])
+    contents = np.hstack([np.delete(points, categorical, axis=1), values])
+    order = np.lexsort(contents.T[::-1])
     order = order[weights[order] > 0]
-    ranks = np.append(0, differs_from_previous(rest[order]).cumsum())
+    ranks = np.append(0, differs_from_previous(contents[order]).cumsum())
     recoded = points.copy()
     for j in categorical:
         _, first, level = np.unique(

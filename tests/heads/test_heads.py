@@ -156,7 +156,8 @@ def test_groups_give_errors_for_new_subjects(rng):
     (X, y, groups), (Q, t, _) = patients(rng), patients(rng, 600)
     X.iloc[0], y.iloc[0] = X.iloc[-1], y.iloc[-1]  # a key that two groups share
     model = AttentionRegressor().fit(X, y, groups=groups)
-    assert model.score(Q, t) > 0.42
+    # Of a new patient, only the dose can be known.
+    assert np.mean((model.predict(Q) - t) ** 2) < 1.1 * np.mean((Q.dose - t) ** 2)
     assert np.mean((model.loo_predict() - y) ** 2) > 0.7
     assert 0.85 < inside(t, model.predict_interval(Q)).mean() < 0.95
 
@@ -180,11 +181,11 @@ def test_probabilities_are_calibrated_and_a_rare_class_is_served(rng):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_awkward_data_gives_sane_answers(seed):
+def test_awkward_data_is_mostly_explained(seed):
     X, y, Q = awkward(seed)
     model = AttentionRegressor(2, max_iter=30).fit(X, y)
     assert np.abs(model.predict_interval(Q) - y.mean()).max() < 3 * np.ptp(y)
-    assert np.mean((model.loo_predict() - y) ** 2) < 1.2 * y.var()
+    assert np.mean((model.loo_predict() - y) ** 2) < 0.5 * y.var()
 
 
 @pytest.mark.parametrize(

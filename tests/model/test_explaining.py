@@ -86,6 +86,11 @@ def test_support_ranks_the_distance_to_the_fifth_row(data):
     assert stored.summary().importances is None
 
 
+def test_support_falls_far_along_a_feature_that_hardly_counts(rng):
+    model = Regressor(bandwidth=[0.1, 100]).fit(rng.random((300, 2)), rng.random(300))
+    assert model.support([[0.5, 5]]) == 0 < model.support([[0.5, 0.5]])
+
+
 def test_importances_follow_held_out_permutation_not_narrowness(rng):
     X = rng.random((1600, 3))
     y = 3 * X[:, 0] + 0.5 * np.sin(25 * X[:, 1]) + rng.normal(0, 0.1, 1600)

@@ -43,6 +43,24 @@ def test_prediction_band_follows_noise_along_a_feature_that_the_mean_ignores(
         )
 
 
+def test_a_gap_in_a_weak_feature_keeps_the_local_noise(rng):
+    X = rng.random((4000, 2))
+    y = 3 * X[:, 0] + 0.1 * X[:, 1] + rng.normal(0, 0.1 + X[:, 0] ** 2)
+    model, Q = Regressor().fit(X[:1000], y[:1000]), X[1000:] * [1, np.nan]
+    held = inside(y[1000:], model.predict_interval(Q))
+    for half in (Q[:, 0] < 0.5, Q[:, 0] > 0.5):
+        assert 0.84 < held[half].mean() < 0.96
+
+
+def test_small_tables_allow_for_the_widths_that_were_tuned_on_them(rng):
+    held = []
+    for X in rng.normal(size=(20, 540, 12)):
+        y = X[:, 0] + rng.normal(size=540)
+        model = Regressor().fit(X[:40], y[:40])
+        held.append(inside(y[40:], model.predict_interval(X[40:])).mean())
+    assert np.mean(held) > 0.87
+
+
 def test_copied_rows_do_not_narrow_the_band():
     X, y = make_sine_trend(100, random_state=0)
     twice = Regressor().fit(np.r_[X, X], np.r_[y, y])
@@ -141,8 +159,9 @@ def test_bad_requests_are_named(data):
             model.predict_quantiles(Q, level)
     with pytest.raises(ValueError, match="kind"):
         model.predict_interval(Q, kind="credible")
-    with pytest.warns(UserWarning, match="60 rows cannot calibrate"):
+    with pytest.warns(UserWarning, match="60 rows cannot calibrate") as caught:
         model.predict_interval(Q, 0.999)
+    assert caught[0].filename == __file__
     with pytest.raises(ValueError, match="one distinct training row"):
         Regressor().fit(X[:1], y[:1]).predict(Q, return_std=True)
 

@@ -3,14 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score
+from sklearn.pipeline import make_pipeline
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
+from sklearn_nw import NadarayaWatsonProjection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from tests.awkward import base_problem
 from tests.formula import inside
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn_nw.ReliabilityWarning")
 DEGREES = pytest.mark.parametrize("degree", [0, 1])
+FILLS = pytest.mark.parametrize(
+    ("fill", "count"), [(1e20, 1), (-9999, 1), (999, 5), (1e37, 40)]
+)
 
 
 @pytest.fixture(params=range(3))
@@ -22,11 +28,14 @@ def base(request):
 @pytest.mark.parametrize(("shift", "count"), [(100, 2), (1000, 2), (1e9, 2), (500, 4)])
 def test_a_feature_in_distant_clusters(shift, count, degree, base):
     X, y, Q, t = base
+    cluster, apart = np.arange(500) % count, np.empty(500)
+    for own in cluster == np.arange(count)[:, None]:
+        apart[own] = Regressor(degree=degree).fit(X[own], y[own]).predict(Q[own])
     for rows in (X, Q):
-        rows[:, 0] += shift * (np.arange(500) % count)
+        rows[:, 0] += shift * cluster
     # The other feature's unit rules out a shared width.
     model = Regressor(degree=degree).fit(X * [1, 50], y)
-    assert model.score(Q * [1, 50], t) > (0.8 if count == 2 else 0.72)
+    assert model.score(Q * [1, 50], t) > r2_score(t, apart) - 0.01
 
 
 @DEGREES
@@ -40,9 +49,26 @@ def test_a_rare_flag(count, listed, degree, base):
 
 
 @DEGREES
-@pytest.mark.parametrize(
-    ("fill", "count"), [(1e20, 1), (-9999, 1), (999, 5), (1e37, 40)]
-)
+def test_a_rare_flag_that_matters(degree, base):
+    X, y, Q, t = base
+    flag = np.arange(500) < 4
+    plain = Regressor(degree=degree).fit(X, y).score(Q, t)
+    model = Regressor(degree=degree).fit(np.c_[X, flag], y + 5 * flag)
+    assert model.score(np.c_[Q, np.zeros(500)], t) > plain - 0.03
+    assert np.mean(model.predict(np.c_[Q, np.ones(500)]) - t) == pytest.approx(5, 0.3)
+
+
+@FILLS
+def test_a_fill_value_before_a_projection(fill, count, base):
+    X, y, Q, t = base
+    model = make_pipeline(NadarayaWatsonProjection(), Regressor())
+    without = model.fit(X[count:], y[count:]).score(Q, t)
+    X[:count, 0] = fill
+    assert model.fit(X, y).score(Q, t) > without - 0.03
+
+
+@DEGREES
+@FILLS
 def test_a_fill_value(fill, count, degree, base):
     X, y, Q, t = base
     without = Regressor(degree=degree).fit(X[count:], y[count:]).score(Q, t)
@@ -66,10 +92,11 @@ def copied(X, y, Q, how):
 @pytest.mark.parametrize("how", ["label", "counter", "float32", "five digits"])
 def test_copies_in_disguise(how, degree, base):
     X, y, Q, t = base
-    plain = Regressor(degree=degree).fit(X, y).score(Q, t)
     X, y, Q = copied(X, y, Q, how)
+    # The copies must cost nothing beside one set of rows with the same columns.
+    once = Regressor(degree=degree).fit(X[500:], y[500:])
     model = Regressor(degree=degree).fit(X, y)
-    assert model.score(Q, t) > plain - (0.05 if how == "counter" else 0.01)
+    assert model.score(Q, t) > once.score(Q, t) - 0.01
     assert inside(t, model.predict_interval(Q)).mean() > 0.84
 
 
@@ -87,4 +114,4 @@ def test_heavy_weights_leave_the_intervals_honest(weight, count, degree, base):
     X, y, Q, t = base
     weights = np.where(np.arange(500) < count, weight, 1)
     model = Regressor(degree=degree).fit(X, y, weights)
-    assert inside(t, model.predict_interval(Q)).mean() >= (0.85 if count == 1 else 0.82)
+    assert inside(t, model.predict_interval(Q)).mean() > 0.84

@@ -169,7 +169,7 @@ def test_analytic_gradient_equals_finite_differences(
         point = start + np.linspace(-0.3, 0.4, len(start))
         numeric = approx_fprime(point, lambda p: objective(p)[0], 1e-7)
         seen.append((objective(point)[1], numeric))
-        return start, 0.0
+        return start
 
     monkeypatch.setattr(module, "descend", compare)
     model.fit(X, y.round() if isinstance(model, Classifier) else np.c_[y, y**2], w)

@@ -80,7 +80,9 @@ def test_widths_and_intervals_suit_new_subjects(degree, rng):
     with pytest.warns(ReliabilityWarning, match="'age'.*groups"):
         naive = Regressor(degree=degree).fit(X, y)
     model = Regressor(degree=degree).fit(X, y, groups=groups)
-    assert naive.score(Q, t) < 0.2 < 0.42 < model.score(Q, t)
+    ours, misled = (np.mean((m.predict(Q) - t) ** 2) for m in (model, naive))
+    least = np.mean((Q.dose - t) ** 2)  # of a new patient, only the dose can be known
+    assert ours < 1.1 * least < 1.4 * least < misled
     assert 0.85 < inside(t, model.predict_interval(Q)).mean() < 0.95
     age, dose = np.abs(Projection(1).fit(X, y, groups=groups).components_[0]) * X.std()
     assert age < 0.5 * dose
@@ -90,6 +92,15 @@ def test_an_honest_repeated_feature_raises_no_warning(rng):
     dose = np.repeat(np.linspace(0, 9, 25), 8)[:, None]
     y = np.sin(dose[:, 0]) + rng.normal(0, 0.02, 200)
     assert Regressor().fit(dose, y).score(dose, y) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_big_steps_that_another_feature_also_shows_raise_no_warning(seed, recwarn):
+    rng = np.random.default_rng(seed)
+    level, effect = rng.integers(0, 12, 400), rng.normal(size=12) + np.arange(12) / 3
+    X = np.c_[level, effect[level] + rng.normal(0, 0.15, 400), rng.normal(size=400)]
+    Regressor().fit(X, effect[level] + rng.normal(0, 0.2, 400))
+    assert not recwarn.list
 
 
 def test_labels_of_any_type_give_the_same_fit(rng):
