@@ -118,7 +118,11 @@ class WindowModel(RowsModel):
         if training.settings.robust_steps:
             largest = outlier_limit(residuals.keys.values, residuals.keys.weights)
         n_tuned = int(np.isfinite(window.bandwidth).sum())
-        return calibrate(residuals, window, training.spread, n_tuned, workers, largest)
+        # Neighbours in a narrow window predict each other, so their residuals mirror.
+        # The noise's window must reach past them, or each would vouch for the other.
+        spread, plain = training.spread, window.metric.per_feature and not window.ranked
+        least = np.minimum(3 * window.bandwidth, spread / 4) if plain else 0.0
+        return calibrate(residuals, window, spread, n_tuned, workers, largest, least)
 
     def _noise(self, calibration: dict[str, Any]) -> Noise:
         return Noise(self.smoother.window, self.smoother.free_algorithm, **calibration)

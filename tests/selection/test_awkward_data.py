@@ -110,8 +110,18 @@ def test_copies_in_disguise_among_classes(how, base):
 
 @DEGREES
 @pytest.mark.parametrize(("weight", "count"), [(1e4, 1), (1e9 + 0.5, 3)])
-def test_heavy_weights_leave_the_intervals_honest(weight, count, degree, base):
-    X, y, Q, t = base
-    weights = np.where(np.arange(500) < count, weight, 1)
-    model = Regressor(degree=degree).fit(X, y, weights)
-    assert inside(t, model.predict_interval(Q)).mean() > 0.84
+def test_heavy_weights_leave_the_intervals_honest(weight, count, degree):
+    weights, held = np.where(np.arange(500) < count, weight, 1), []
+    for X, y, Q, t in map(base_problem, range(8)):
+        model = Regressor(degree=degree).fit(X, y, weights)
+        held.append(inside(t, model.predict_interval(Q)))
+    assert np.mean(held) > 0.855
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_many_faint_features_in_the_signals_unit(seed):
+    """As after PCA. Scaled by their own spreads, they would drown the signal."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(600, 103)) * np.where(np.arange(103) < 3, 1, 0.02)
+    y = np.sin(2 * X[:, 0]) * np.sin(2 * X[:, 1]) + 0.1 * rng.normal(size=600)
+    assert Regressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8
