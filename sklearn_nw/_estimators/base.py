@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
@@ -81,7 +83,7 @@ class KernelEstimator(Explained):
         """``labels`` number the rows' classes, if the values are not indicators."""
         X, workers = self._state["X"], self._workers
         schema = [] if sparse.issparse(X) else self._schema
-        given, request = self._request(schema, alpha)
+        given, request = self._request(schema, alpha, training.settings.parametric)
         choice = choose(training, request, workers)
         self._model = model = WindowModel(training, choice, labels)
         if choice.robustness is not None:
@@ -94,11 +96,15 @@ class KernelEstimator(Explained):
         self._state["request"] = deepcopy(request._asdict())
         self.algorithm_ = model.engine_name(X)
         widths = bandwidth_in_seconds(choice.bandwidth, given, schema)
+        if training.window.parametric is not None:
+            widths = np.where(training.window.parametric > 0, np.inf, widths)
         self._keep(choice._replace(bandwidth=widths))
 
-    def _request(self, schema: Schema, alpha: float | str) -> tuple[Any, Request]:
+    def _request(
+        self, schema: Schema, alpha: float | str, parametric: Sequence[int] = ()
+    ) -> tuple[Any, Request]:
         """Return the bandwidth as it was given, by position, and what to learn."""
-        given = read_bandwidth(self.bandwidth, schema, names_of(self))
+        given = read_bandwidth(self.bandwidth, schema, names_of(self), parametric)
         adjust = check_positive("adjust", self.adjust)
         in_ticks = bandwidth_in_ticks(given, schema)
         return given, Request(in_ticks, alpha, adjust, is_named(self.span, "loo"))

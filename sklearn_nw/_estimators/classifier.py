@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
+from .._model.bands import Bands
 from .._tables.targets import (
     MOST_INDICATED,
     class_columns,
@@ -14,6 +15,8 @@ from .._tables.targets import (
     read_classes,
     require_target,
 )
+from .._utils.arrays import Array
+from .._utils.validation import check_levels
 from .base import KernelEstimator
 from .classes import ClassShares
 from .persistence import PublicModule, all_or_nothing
@@ -156,3 +159,22 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         values, settings = class_columns(codes), self._settings(classes=True)
         self._fit(self._read_rows(X, values, weights, groups, settings), 0.0, many)
         return self
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
+        """Bound each class's probability at each query.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+        coverage : float, default=0.9
+            The share of cases that each confidence interval should hold.
+
+        Returns
+        -------
+        interval : ndarray of shape (n_queries, n_classes, 2)
+            The lower and upper ends, within 0 and 1, in the order of ``classes_``.
+        """
+        level = float(check_levels("coverage", coverage, most_axes=0))
+        bands = Bands(self._local_model, self._queries(X), self._workers)
+        return bands.class_interval(self.predict_proba(X), level)

@@ -93,14 +93,16 @@ class Explained(RowsEstimator):
         -------
         summary : Summary
             It prints as a short table, and has ``cv_score``, ``cv_log_loss``,
-            ``loo_score``, ``degrees_of_freedom``, ``effective_rows`` and
-            ``importances``.
+            ``loo_score``, ``degrees_of_freedom``, ``effective_rows``, ``importances``
+            and ``importance_errors``.
         """
         left_out, figures = diagnose(self._local_model, self._workers)
         cv, schema, widths = self._cv_scores() or left_out, self._schema, None
         if hasattr(self, "bandwidth_"):
             each = np.broadcast_to(self.bandwidth_, len(schema))
             widths = list(map(width_with_unit, each, schema))
+            for j in self._state["settings"].get("parametric", ()):
+                widths[j] = "parametric"
         cycles = self._state["settings"]["periods"]
         return Summary(
             features=names_of(self) or [f"x{j}" for j in range(len(schema))],

@@ -55,6 +55,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         The ridge on the local slopes; 0 is the textbook local polynomial. ``"auto"``
         is learned along with widths that leave-one-out learns. It is 0 beside a given
         width, a rule or ``"correlated"``. ``"loo"`` always learns it.
+    parametric : array-like, default=None
+        Indices, names or a mask of numeric features that enter the local line but not
+        the distance, at ``degree=1``. ``predict_gradient`` then gives their
+        coefficients, which vary with the other features. With ``metric="haversine"``
+        this is geographically weighted regression. Any width given for them is ignored.
     robust_steps : int, default=0
         Weigh rows down by their residuals and refit, this many times, as LOWESS does.
         A learned width then resists outliers too.
@@ -89,7 +94,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     ----------
     bandwidth_ : float or ndarray of shape (n_features,)
         The bandwidth in use. Passing it back as ``bandwidth``, and ``alpha_`` as
-        ``alpha``, gives the same model.
+        ``alpha``, gives the same model. It is ``inf`` for parametric features.
     alpha_ : float
         The ridge in use.
     robustness_weights_ : ndarray of shape (n_samples,)
@@ -126,6 +131,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         adjust: float = 1.0,
         degree: int = 0,
         alpha: float | str = "auto",
+        parametric: Any = None,
         robust_steps: int = 0,
         n_neighbors: int | None = None,
         span: int | float | str | None = None,
@@ -143,6 +149,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         self.adjust = adjust
         self.degree = degree
         self.alpha = alpha
+        self.parametric = parametric
         self.robust_steps = robust_steps
         self.n_neighbors = n_neighbors
         self.span = span
@@ -199,6 +206,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
 
     def _polynomial_settings(self) -> Settings:
         check_choice("degree", self.degree, (0, 1, 2))
+        if self.degree != 1 and self.parametric is not None:
+            raise ValueError(
+                f"parametric features enter a local line, and degree={self.degree} "
+                "fits none. Use degree=1."
+            )
         steps = check_count("robust_steps", self.robust_steps, 0)
         return self._settings(degree=int(self.degree), robust_steps=steps)
 
@@ -214,8 +226,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         X : array-like of shape (n_queries, n_features)
             The queries.
         return_std : bool, default=False
-            Also return the standard deviation of the estimate: the local noise level
-            over the root of the effective number of keys. It leaves out the bias.
+            Also return the standard error of the estimate. It allows for ``groups``
+            and ``sample_weight``, and leaves out the bias.
 
         Returns
         -------
@@ -226,7 +238,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         mean = self._like_y(self._model.predict(queries, self._workers))
         if not return_std:
             return mean
-        std = Bands(self._local_model, self._workers).standard_error(queries)
+        std = Bands(self._local_model, queries, self._workers).standard_error()
         return mean, self._like_y(std)
 
     def predict_interval(
@@ -240,23 +252,25 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             The queries.
         coverage : float, default=0.9
             The share of cases that the interval should hold.
-        kind : {"prediction", "confidence"}, default="prediction"
+        kind : {"prediction", "confidence", "simultaneous"}, default="prediction"
             A prediction interval follows the local noise and is calibrated on
             leave-one-out residuals. A confidence interval bounds the mean, point by
-            point, and allows for smoothing bias.
+            point, and allows for smoothing bias. A simultaneous band holds the mean at
+            all the given queries at once, so it depends on which are given.
 
         Returns
         -------
         interval : ndarray of shape (n_queries, 2) or (n_queries, n_targets, 2)
             The lower and upper ends.
         """
-        check_choice("kind", kind, ("prediction", "confidence"))
+        check_choice("kind", kind, ("prediction", "confidence", "simultaneous"))
         level = float(check_levels("coverage", coverage, most_axes=0))
         queries, model, workers = self._queries(X), self._local_model, self._workers
         if kind == "prediction":
             ends = model.intervals(workers).prediction_interval(queries, level, workers)
         else:
-            ends = Bands(model, workers).confidence_interval(queries, level)
+            bands = Bands(model, queries, workers)
+            ends = bands.confidence_interval(level, kind == "simultaneous")
         return self._like_y(ends)
 
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
@@ -280,25 +294,35 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         result = intervals.quantiles(queries, levels.ravel(), self._workers)
         return self._like_y(result if levels.ndim else result[..., 0])
 
-    def predict_gradient(self, X: ArrayLike) -> Array:
+    def predict_gradient(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return the derivative of ``predict`` along each feature.
 
-        It needs a named kernel other than the boxcar, and a Minkowski metric, without
-        ``n_neighbors``. Dates count in seconds, and a category's column is NaN.
+        It needs a named kernel other than the boxcar, and a Minkowski or the haversine
+        metric, without ``n_neighbors``. The coefficients of ``parametric`` features
+        need none of that; where it is lacking, the other columns are NaN. Dates count
+        in seconds, and a category's column is NaN.
 
         Parameters
         ----------
         X : array-like of shape (n_queries, n_features)
             The queries.
+        return_std : bool, default=False
+            Also return each slope's standard error. It leaves out the bias.
 
         Returns
         -------
         gradient : ndarray of shape (n_queries, n_features)
             With 2-D y the second axis is the target.
+        std : ndarray of the same shape, only with ``return_std``
         """
-        queries = self._queries(X)
-        slopes = self._local_model.gradient(queries, self._workers)
-        return self._like_y(slopes * ticks_in(self._schema))
+        queries, model, workers = self._queries(X), self._local_model, self._workers
+        ticks = ticks_in(self._schema)
+        slopes = self._like_y(model.gradient(queries, workers) * ticks)
+        if not return_std:
+            return slopes
+        return slopes, self._like_y(
+            Bands(model, queries, workers).slope_errors() * ticks
+        )
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group, at ``bandwidth_``.

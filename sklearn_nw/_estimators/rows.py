@@ -14,7 +14,7 @@ from .._metrics.resolve import check_points, freeze_params, minkowski_power
 from .._metrics.similarity import is_similarity
 from .._model.settings import Settings
 from .._model.training import Training
-from .._tables.arguments import read_periods
+from .._tables.arguments import read_parametric, read_periods
 from .._tables.reading import full_schema, names_of, read_queries, read_training
 from .._tables.schema import Schema, categories_in
 from .._tables.targets import read_groups
@@ -27,6 +27,7 @@ class RowsEstimator(Persistent):
     """An estimator whose state holds its rows, beside what it learned from them."""
 
     period: Any
+    parametric: Any = None
     _reads_order = False
     """Whether it uses the order of an ordered category."""
     _sparse_way_out = "Reduce it first, as TruncatedSVD does."
@@ -43,22 +44,25 @@ class RowsEstimator(Persistent):
         power = minkowski_power(settings.metric, settings.metric_params)
         per_feature = power is not None and not is_similarity(settings.kernel)
         X, schema = read_training(self, X, per_feature, self._reads_order)
-        X = self._in_layout(X, settings, self._stays_sparse(X, settings))
+        stays_sparse, names = self._stays_sparse(X, settings), names_of(self)
+        entries = [] if stays_sparse else full_schema(self, schema)
+        periods = read_periods(self.period, entries, names)
+        settings = replace(
+            settings,
+            categorical=categories_in(entries),
+            periods=periods,
+            parametric=read_parametric(self.parametric, entries, names, periods),
+        )
+        X = self._in_layout(X, settings, stays_sparse)
         if X.shape[0] != len(values):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {X.shape[0]} and "
                 f"{len(values)}."
             )
         weights = check_sample_weight(sample_weight, len(values))
-        entries = [] if sparse.issparse(X) else full_schema(self, schema)
-        settings = replace(
-            settings,
-            metric_params=freeze_params(
-                settings.metric, settings.metric_params, X, weights
-            ),
-            categorical=categories_in(entries),
-            periods=read_periods(self.period, entries, names_of(self)),
-        )
+        seen = X[:, settings.measured(X.shape[1])] if settings.parametric else X
+        params = freeze_params(settings.metric, settings.metric_params, seen, weights)
+        settings = replace(settings, metric_params=params)
         self._state = {
             "X": X,
             "schema": schema,
@@ -106,7 +110,8 @@ class RowsEstimator(Persistent):
             raise ValueError(
                 f"X contains NaN, and kernel={kernel!r} takes no gaps. Fill them."
             )
-        check_points(X, settings.metric, settings.metric_params, names_of(self))
+        metric = settings.metric, settings.metric_params
+        check_points(X, *metric, names_of(self), settings.parametric)
         return X
 
     @property

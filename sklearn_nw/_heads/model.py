@@ -212,11 +212,11 @@ class HeadsModel(RowsModel):
                 "The noise cannot be estimated from one held-out row. Give more rows."
             )
         features = self._estimates_and_sizes(self.training.left_out(chosen), workers)
-        residuals = self._residuals(chosen, features[:, :1])
+        residuals = self.residuals(chosen, features[:, :1])
         n_tuned = self.fit.get("n_tuned", 0)
         return calibrate_heads(residuals, features, self.basis, n_tuned, workers)
 
-    def _noise(self, calibration: dict[str, Any]) -> Noise:
+    def noise(self, calibration: dict[str, Any]) -> Noise:
         return Noise(NOISE_WINDOW, "auto", **calibration["noise"])
 
     def place_in_noise(

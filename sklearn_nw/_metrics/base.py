@@ -66,8 +66,8 @@ class Metric(ABC):
 
     def distance_slopes(
         self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
-    ) -> Iterator[tuple[int, Array]]:
-        """Yield each feature j with ``du / dq_j``, of shape (queries, keys)."""
+    ) -> Iterator[Array]:
+        """Yield for each feature j ``du / dq_j``, of shape (queries, keys)."""
         raise NotImplementedError
 
     # The matmul engine and the gradient of the search need u² in three parts:
@@ -125,3 +125,33 @@ class NamedMetric(Metric):
                     "rows or choose another metric."
                 )
             return np.abs(u, out=u) / bandwidth
+
+
+@dataclass(frozen=True, eq=False)
+class OfSomeFeatures(Metric):
+    """A metric with one bandwidth, which sees only some of the features."""
+
+    metric: Metric
+    seen: Array
+
+    def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
+        seen = self.seen
+        return self.metric.distances(queries[:, seen], keys[:, seen], bandwidth)
+
+    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
+        own = self.metric.local_coordinates(bandwidth[self.seen], indicators)
+        periods = np.zeros(len(bandwidth))
+        if own.wraps:
+            periods[self.seen[own.features]] = own.periods
+        return LocalCoordinates(bandwidth, periods)
+
+    def gradient_obstacle(self) -> str | None:
+        return self.metric.gradient_obstacle()
+
+    def distance_slopes(
+        self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
+    ) -> Iterator[Array]:
+        points = queries[:, self.seen], keys[:, self.seen]
+        slopes = self.metric.distance_slopes(*points, u, bandwidth)
+        for j in range(keys.shape[1]):
+            yield next(slopes) if j in self.seen else np.zeros_like(u)

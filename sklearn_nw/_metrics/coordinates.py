@@ -13,19 +13,30 @@ from .features import Number, wrapped
 class LocalCoordinates:
     """The features that have a finite bandwidth, as they are."""
 
-    wraps = False
-    """Whether differences wrap around, so that no one origin serves many queries."""
-
-    def __init__(self, bandwidth: Array) -> None:
+    def __init__(self, bandwidth: Array, periods: Array | None = None) -> None:
         self.features = np.flatnonzero(np.isfinite(bandwidth))
         """The feature that each coordinate comes from."""
         self.widths = bandwidth[self.features]
+        self.periods = np.zeros(0) if periods is None else periods[self.features]
+
+    @property
+    def wraps(self) -> bool:
+        """Whether differences can wrap around."""
+        return bool(self.periods.any())
+
+    def wraps_between(self, keys: Array, queries: Array) -> bool:
+        """Whether these coordinates' do, so that no one origin serves many queries."""
+        return any(
+            np.ptp(np.append(keys[:, j], queries[:, j])) >= self.periods[j] / 2
+            for j in np.flatnonzero(self.periods)
+        )
 
     def coordinates(self, points: Array) -> Array:
         return points.take(self.features, axis=1)
 
     def differences(self, coordinates: Array, origin: Array) -> Array:
-        return coordinates - origin
+        plain = coordinates - origin
+        return wrapped(plain, self.periods) if self.wraps else plain
 
 
 class TableCoordinates(LocalCoordinates):
@@ -46,13 +57,8 @@ class TableCoordinates(LocalCoordinates):
                 sources += [j] * size
         self.features = np.array(sources, dtype=np.intp)
         self.widths = bandwidth[self.features]
-        self._periods = np.array([features[j].period for j in sources])
-        self.wraps = bool(self._periods.any())
+        self.periods = np.array([features[j].period for j in sources])
 
     def coordinates(self, points: Array) -> Array:
         columns = [f.coordinates(points[:, j, None]) for j, f in self._parts]
         return np.hstack([np.empty((len(points), 0)), *columns])
-
-    def differences(self, coordinates: Array, origin: Array) -> Array:
-        plain = coordinates - origin
-        return wrapped(plain, self._periods) if self.wraps else plain

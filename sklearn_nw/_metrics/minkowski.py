@@ -36,7 +36,7 @@ class Minkowski(Metric):
 
     def distance_slopes(
         self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
-    ) -> Iterator[tuple[int, Array]]:
+    ) -> Iterator[Array]:
         # With z = (q - x) / h:  du/dq_j = sign(z_j) |z_j / u|^(p - 1) / h_j.
         left, right = self.filled(queries), self.filled(keys)
         for j, width in enumerate(np.broadcast_to(bandwidth, keys.shape[1])):
@@ -46,7 +46,7 @@ class Minkowski(Metric):
             direction = ratio(difference / width, u)
             if self.p != 2:
                 direction = np.sign(direction) * np.abs(direction) ** (self.p - 1)
-            yield j, direction / width
+            yield direction / width
 
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
         with np.errstate(over="ignore"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from scipy.spatial.distance import cdist
 from .._utils.arrays import Array, Bandwidth, ratio
 from .base import Metric
 from .coordinates import LocalCoordinates, TableCoordinates
-from .features import Cycle, NonEuclidean, Number
+from .features import NonEuclidean, Number
 from .minkowski import Minkowski
 
 
@@ -132,10 +133,20 @@ class Haversine(Metric):
             return 2 * np.arcsin((chords / 2).clip(0.0, 1.0)) / bandwidth
 
     def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
-        zero, one = np.zeros(1), np.ones(1)
-        return TableCoordinates(
-            (Number(zero, one), Cycle(zero, one, period=2 * np.pi)), bandwidth, False
-        )
+        return LocalCoordinates(bandwidth, np.array([0, 2 * np.pi]))
+
+    def gradient_obstacle(self) -> None:
+        return None
+
+    def distance_slopes(
+        self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
+    ) -> Iterator[Array]:
+        # With points p and k on the sphere, cos θ = p·k, so dθ = -(k·dp) / sin θ.
+        (latitude, longitude), there = queries.T, _on_sphere(keys).T
+        north = _on_sphere(np.column_stack([latitude + np.pi / 2, longitude]))
+        east = _on_sphere(np.column_stack([0 * latitude, longitude + np.pi / 2]))
+        for step in (north, east * np.cos(latitude)[:, None]):
+            yield ratio(-step @ there, np.sin(u * bandwidth)) / bandwidth
 
 
 def _on_sphere(places: Array) -> Array:

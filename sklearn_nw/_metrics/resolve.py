@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from numbers import Real
 from typing import Any
@@ -116,7 +116,13 @@ def minkowski_power(metric: Any, params: Any) -> float | None:
     return _POWERS.get(metric) if isinstance(metric, str) and not params else None
 
 
-def check_points(X: Any, metric: Any, params: Any, names: list[str] | None) -> None:
+def check_points(
+    X: Any,
+    metric: Any,
+    params: Any,
+    names: list[str] | None,
+    parametric: Sequence[int] = (),
+) -> None:
     """Refuse keys or queries that the metric cannot measure."""
     if sparse.issparse(X):
         if np.isnan(X.data).any():
@@ -135,16 +141,17 @@ def check_points(X: Any, metric: Any, params: Any, names: list[str] | None) -> N
             "Negative values in data: metric='precomputed' needs distances."
         )
     if metric == "haversine":
-        if X.shape[1] != 2:
+        seen = np.delete(np.arange(X.shape[1]), parametric)
+        if len(seen) != 2:
             raise ValueError(
                 "metric='haversine' needs two columns, latitude then longitude; X has "
-                f"{X.shape[1]}."
+                f"{len(seen)}. At degree=1, list any others in parametric."
             )
-        beyond = np.abs(X).max(axis=0) > [np.pi / 2 + 1e-6, 2 * np.pi + 1e-6]
+        beyond = np.abs(X[:, seen]).max(axis=0) > [np.pi / 2 + 1e-6, 2 * np.pi + 1e-6]
         if beyond.any():
             raise ValueError(
                 "metric='haversine' needs latitude then longitude in radians, and "
-                f"{name_column(beyond.argmax(), names)} is out of range. "
+                f"{name_column(seen[beyond.argmax()], names)} is out of range. "
                 "For degrees use np.radians."
             )
 

@@ -44,6 +44,6 @@ class SimilarityMetric(Metric):
 
     def distance_slopes(
         self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
-    ) -> Iterator[tuple[int, Array]]:
+    ) -> Iterator[Array]:
         # A shift that all keys share cancels in the weights, and would cost digits.
-        return enumerate((keys[0] - keys).T / bandwidth**2)
+        return iter((keys[0] - keys).T / bandwidth**2)

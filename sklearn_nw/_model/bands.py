@@ -1,94 +1,155 @@
-"""How far the estimate may be from the true mean: standard errors and bands."""
+"""How far an estimate may be from the truth: standard errors and confidence bands."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
-from .._selection.correlated import correlated_norms
+from .._smoothers.gradient import check_slopes, slope_weights
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Array
+from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .lattice import along_lattice
-
-if TYPE_CHECKING:
-    from .window_model import WindowModel
+from .covariance import Deviation
+from .window_model import WindowModel
 
 # Up to this many features, a local parabola is steady enough to measure the bias.
 _MOST_QUADRATIC = 3
 # Bias goes as h², so this factor on the width leaves about a third of it.
 _UNDERSMOOTHING = 0.6
+# These place a simultaneous band's 95% width to about a hundredth.
+_DRAWS = 1000
 
 
-@dataclass(frozen=True)
 class Bands:
-    """Results have a target axis, the second."""
+    """The errors at some queries. Results have a target axis, the second."""
 
-    model: WindowModel
-    workers: Workers
+    def __init__(self, model: WindowModel, X: Array, workers: Workers) -> None:
+        self.model, self.queries, self.workers = model, model.queries(X), workers
+        self.covariance = model.covariance(workers)
 
-    def with_norms(self, smoother: Smoother, queries: Queries) -> tuple[Array, Array]:
-        """Return the estimates, and their noise over one row's."""
-        if not (correlation := self.model.choice.correlation):
-            shares = self.model.training.squared_shares
-            return smoother.predict_with_norms(queries, shares, self.workers)
-
-        def norm(source: Smoother, attention: Attention) -> Array:
-            x = source.keys.points[attention.keys, 0]
-            return correlated_norms(x, source.key_weights(attention), correlation[0])
-
-        norms = along_lattice(smoother, queries, norm, (), self.workers)
-        return smoother.predict(queries, self.workers), norms[:, None]
-
-    def _deviation(self, queries: Queries) -> Array:
-        """Return the standard deviation of one row's noise at each query."""
+    def _errors(self, *sums: Array) -> list[Deviation]:
+        """Return the error for each set of sums, with that of gaps in the queries."""
+        level = self.covariance.level(self.queries, self.workers)
+        errors = [self.covariance.error(each, level) for each in sums]
         intervals = self.model.intervals(self.workers)
-        # Residuals lack the slow part of correlated noise, which the fit has absorbed.
-        if correlation := self.model.choice.correlation:
-            deviation = np.tile(np.sqrt(correlation[1]), (len(queries), 1))
-        else:
-            deviation = intervals.noise.deviation(queries, self.workers)
-        for rows, _, growth in intervals.costly_gaps(queries, self.workers):
-            deviation[rows] *= growth
-        return deviation
+        for gap in intervals.costly_gaps(self.queries, self.workers):
+            # No number of rows tells a new level's own effect.
+            effect = gap.unseen * level.value[gap.rows] * np.sqrt(gap.growth**2 - 1)
+            for error, _ in errors:
+                error[gap.rows] = np.hypot(gap.growth * error[gap.rows], effect)
+        return errors
 
-    def standard_error(self, X: Any) -> Array:
-        queries = self.model.queries(X)
-        deviation = self._deviation(queries)
-        return deviation * self.with_norms(self.model.smoother, queries)[1]
+    def _fitted(self, fit: Smoother, queries: Queries) -> tuple[Array, Array]:
+        return self.covariance.estimates_and_sums(fit, queries, self.workers)
 
-    def confidence_interval(self, X: Any, coverage: float) -> Array:
+    def standard_error(self) -> Array:
+        return self._errors(self._fitted(self.model.smoother, self.queries)[1])[0].value
+
+    def slope_errors(self) -> Array:
+        """Return the standard errors of the model's gradient."""
+
+        def of_slopes(source: Smoother, attention: Attention) -> Array:
+            each = slope_weights(source, attention)
+            return np.stack([self.covariance.sums(w, attention.keys) for w in each], 1)
+
+        smoother = self.model.smoother
+        known = check_slopes(smoother.window, self.queries)
+        shape = len(known), self.covariance.n_sums
+        sums = smoother.per_query(self.queries, of_slopes, shape, self.workers)
+        level = self.covariance.level(self.queries, self.workers)
+        errors = [self.covariance.error(s, level).value for s in sums.swapaxes(0, 1)]
+        return self.model.by_feature(np.dstack(errors), known)
+
+    def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
         """Bound the mean about a fit with less bias, and stretch to the estimate.
 
         This is robust bias correction (Calonico, Cattaneo and Farrell, 2018).
         """
-        queries = self.model.queries(X)
-        deviation = self._deviation(queries)
-        estimate = self.model.estimate(queries, self.workers)
-        centre, norms = np.empty_like(estimate), np.full((len(queries), 1), np.inf)
-        for fit in self._less_biased():
+        estimate = self.model.estimate(self.queries, self.workers)
+        centre = np.empty_like(estimate)
+        sums = np.empty((len(estimate), self.covariance.n_sums))
+        rest, parts = np.arange(len(estimate)), []
+        for fit, is_last in self._less_biased():
+            centre[rest], sums[rest] = self._fitted(fit, self.queries.take(rest))
             # A fit that is noisier than a single row says too little about the bias.
-            rest = np.flatnonzero(norms > 1)
-            if len(rest):
-                centre[rest], norms[rest] = self.with_norms(fit, queries.take(rest))
-        half = ndtri((1 + coverage) / 2) * norms * deviation
+            steady = is_last | (self.covariance.variance(sums[rest])[:, 0] <= 1)
+            parts += [(fit, rest[steady])] * int(steady.any())
+            if not len(rest := rest[~steady]):
+                break
+        tail = (1 - coverage) / 2
+        if simultaneous:
+            tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
+        error, freedom = self._errors(sums)[0]
+        half = -stdtrit(freedom, tail) * error
         ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
-        return np.stack(ends, axis=-1)
+        return np.stack(ends, axis=-1).clip(self.model.least)
 
-    def _less_biased(self) -> Iterator[Smoother]:
+    def _less_biased(self) -> Iterator[tuple[Smoother, bool]]:
         """Yield fits with less bias than this one, the least biased first."""
         smoother = replace(self.model.smoother, on_empty="nearest")
         training, keys, window = self.model.training, smoother.keys, smoother.window
-        widths = np.broadcast_to(window.bandwidth, training.n_features)
-        if training.metric.has_slopes and np.isfinite(widths).sum() <= _MOST_QUADRATIC:
+        units = np.broadcast_to(window.term_units, training.n_features)
+        if training.metric.has_slopes and np.isfinite(units).sum() <= _MOST_QUADRATIC:
             for degree in range(2, training.settings.degree, -1):
-                yield LocalPolynomial(
-                    keys, window, "nearest", smoother.algorithm, degree
-                )
-        yield replace(smoother, window=window.widened(_UNDERSMOOTHING))
+                parts = keys, window, "nearest", smoother.algorithm
+                yield LocalPolynomial(*parts, degree), False
+        yield replace(smoother, window=window.narrowed(_UNDERSMOOTHING)), True
+
+    def _tail_for_all(
+        self, parts: list[tuple[Smoother, Array]], variance: Array, tail: float
+    ) -> float:
+        """Return the tail at each query that leaves ``tail`` for any of them.
+
+        Each fit smooths draws of noise, and each draw's largest error is noted.
+        """
+        bonferroni = tail / len(variance)
+        if 2 * tail * _DRAWS < 10:  # too few draws would lie beyond
+            return bonferroni
+        rng, largest = np.random.default_rng(0), np.zeros(_DRAWS)
+        quiet, n_keys = self.workers.quiet(), len(self.model.training.keys)
+        for draws in even_slices(_DRAWS, min(2**20 // n_keys, 250)):
+            noise = self.covariance.draw(rng, draws.stop - draws.start)
+            for fit, rows in parts:
+                noisy = replace(fit, keys=replace(fit.keys, values=noise))
+                for block in even_slices(len(rows), 2**20 // noise.shape[1]):
+                    errors = noisy.predict(self.queries.take(rows[block]), quiet)
+                    scores = ratio(np.abs(errors), np.sqrt(variance[rows[block]]))
+                    largest[draws] = np.maximum(largest[draws], scores.max(axis=0))
+        return np.clip(ndtr(-np.quantile(largest, 1 - 2 * tail)), bonferroni, tail)
+
+    def class_interval(self, shares: Array, coverage: float) -> Array:
+        """Bound each class's probability, and stretch to its estimate in ``shares``.
+
+        This is Wilson's (1927) interval, which holds for rare classes too. It is taken
+        in a narrower window, for less bias, at that window's effective number of rows.
+        """
+        smoother = self.model.smoother
+        window = smoother.window.narrowed(_UNDERSMOOTHING)
+        fit = replace(smoother, window=window, on_empty="nearest")
+        p = self.model.estimate_by(fit, self.queries, self.workers).clip(0, 1)
+        own, others = self._class_weights()
+        # A class whose rows are heavy moves its share by more with each of them.
+        heaviness = ((1 - p) * own + p * others) / (p @ own)[:, None]
+        variance = self.covariance.variance(self._fitted(fit, self.queries)[1])
+        k = ndtri((1 + coverage) / 2) ** 2 * variance * heaviness
+        centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k**2 / 4)
+        low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
+        return np.dstack([np.minimum(low, shares), np.maximum(high, shares)]).clip(0, 1)
+
+    def _class_weights(self) -> tuple[Array, Array]:
+        """Return the usual weight of a row in each class, and of one outside it."""
+        training, labels = self.model.training, self.model.targets
+        keys, rows = training.keys, self.covariance.rows
+        row_weights = keys.weights * rows.on_model_keys(rows.variances)
+        squares = training.weights * row_weights[training.key_of_row]
+        mass, squares = (
+            np.bincount(labels, training.weights),
+            np.bincount(labels, squares),
+        )
+        others = ratio(squares.sum() - squares, mass.sum() - mass)
+        return np.where(mass > 0, ratio(squares, mass), others), others

@@ -69,6 +69,10 @@ def _checked(training: Training, request: Request) -> Request:
     """Let unfit arguments fail now, before a long search."""
     settings, metric = training.settings, training.metric
     n_features, bandwidth = training.n_features, request.bandwidth
+    if settings.parametric and np.shape(bandwidth) == (n_features,):
+        # ``bandwidth_`` has an entry for each feature, even if the metric takes one.
+        widths = set(np.take(bandwidth, settings.measured(n_features)).tolist())
+        bandwidth = widths.pop() if len(widths) == 1 else bandwidth
     if isinstance(bandwidth, dict):
         check_bandwidth(np.ones(n_features), n_features, metric.per_feature)
     else:
@@ -109,17 +113,19 @@ def _without_search(
     bandwidth, alpha = request.bandwidth, request.given_alpha or 0.0
     if not isinstance(bandwidth, str | dict):
         return Hyperparameters(bandwidth, alpha)
-    found = None
+    found, seen = None, training.settings.measured(training.n_features)
     if is_named(bandwidth, *RULES):
-        points = training.points[training.weights > 0]
-        widths = rule_of_thumb(str(bandwidth), points, training.settings.kinds)
+        points = training.points[training.weights > 0][:, seen]
+        kinds = training.settings.of_features(seen).kinds
+        widths = np.full(training.n_features, np.inf)
+        widths[seen] = rule_of_thumb(str(bandwidth), points, kinds)
         found = Hyperparameters(widths)
     elif bandwidth == "correlated":
         found = learn_correlated(training.keys, training.settings.degree, workers)
     if found is None:
         return None
     # Both of these give a Gaussian's widths.
-    factor = training.window.kernel.width_factor(training.n_features)
+    factor = training.window.kernel.width_factor(len(seen))
     return found._replace(bandwidth=found.bandwidth * factor, alpha=alpha)
 
 
@@ -130,17 +136,24 @@ def _searched(
     alpha = 0.0 if request.learns_span else request.given_alpha
     if request.bandwidth == "loo_shared" or not training.metric.per_feature:
         error = training.width_error(workers, alpha)
-        return search_widths(error, training.spread, shared=True)
+        return search_widths(error, _spread_in_distance(training), shared=True)
     given = request.bandwidth if isinstance(request.bandwidth, dict) else {}
     ignored = training.spread == 0
     ignored[list(given)] = np.isinf(list(given.values()))
     rows, used = training.without(ignored)
     given = {i: given[j] for i, j in enumerate(used.tolist()) if j in given}
-    found = search_widths(rows.width_error(workers, alpha), rows.spread, given)
+    error = rows.width_error(workers, alpha)
+    found = search_widths(error, _spread_in_distance(rows), given)
     widths, relevance = np.full(len(ignored), np.inf), np.zeros(len(ignored))
     widths[used], relevance[used] = found.bandwidth, rows.spread / found.bandwidth
     relevance[used] += not relevance.any()
     return Hyperparameters(widths, found.alpha, relevance / relevance.sum())
+
+
+def _spread_in_distance(training: Training) -> Array:
+    spread = training.spread.copy()
+    spread[training.settings.parametric] = 0.0
+    return spread
 
 
 def _adjusted(choice: Hyperparameters, request: Request) -> Hyperparameters:

@@ -10,7 +10,7 @@ from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .rows_model import RowsModel
-from .scoring import Scores, score_estimates
+from .scoring import Scores, independent_units, score_estimates
 
 _PAIRS = 4e7
 """The pairs that a summary may weigh. It covers every row of a table up to 6,000."""
@@ -31,45 +31,58 @@ def diagnose(model: RowsModel, workers: Workers) -> tuple[Scores, dict[str, Any]
         squares[some] = a**2 @ training.squared_shares
     trace = float(n_rows * np.mean(own * training.share_of_key[rows]))
     has_features = training.metric.has_slopes or not training.metric.is_distance
+    shares, errors = importances(model, workers) if has_features else (None, None)
     return score_estimates(estimates, model.targets[rows], weights, classes), {
         "degrees_of_freedom": None if model.bandwidth is None else trace,
         "effective_rows": float(np.median(1 / squares)),
-        "importances": importances(model, workers) if has_features else None,
+        "importances": shares,
+        "importance_errors": errors,
         "n_rows": n_rows,
         "n_rows_used": len(rows),
     }
 
 
-def importances(model: RowsModel, workers: Workers) -> Array:
+def importances(model: RowsModel, workers: Workers) -> tuple[Array, Array]:
     """Return each feature's share of the rise in leave-one-out error on shuffling it.
 
-    This is Breiman's (2001) permutation importance.
+    This is Breiman's (2001) permutation importance. Its standard errors come second.
     """
     if model.importances is None:
-        rises = _rises(model, workers.quiet()).clip(0)
-        rises += not rises.any()
-        model.importances = rises / rises.sum()
-    return model.importances.copy()
+        rises, errors = _rises(model, workers.quiet())
+        if total := rises.clip(0).sum():
+            model.importances = rises.clip(0) / total, np.minimum(errors / total, 1.0)
+        else:  # nothing matters, so the shares could be anything
+            model.importances = np.full(len(rises), 1 / len(rises)), np.ones(len(rises))
+    return model.importances[0].copy(), model.importances[1].copy()
 
 
-def _rises(model: RowsModel, workers: Workers) -> Array:
+def _rises(model: RowsModel, workers: Workers) -> tuple[Array, Array]:
     training = model.training
     n_rows = int(np.clip(_PAIRS / 2 // len(training.keys), 200, 1000))
     rows = np.resize(training.some_rows(n_rows), n_rows)
     queries = training.row_queries(rows)
     order = np.random.default_rng(0).permutation(n_rows)
+    shares = training.weights[rows] / training.weights[rows].sum()
+    in_order, units, _ = independent_units(training)
+    unit_of_row = np.empty(len(training.weights), dtype=np.intp)
+    unit_of_row[in_order] = units
+    units = np.unique(unit_of_row[rows], return_inverse=True)[1]
 
-    def error(points: Array) -> float:
+    def losses(points: Array) -> Array:
         misses = model.estimate(Queries(points, queries.exclusion), workers)
         if training.settings.classes:
             misses[np.arange(n_rows), model.targets[rows]] -= 1
         else:  # each target counts in units of its variance
             misses = (misses - model.targets[rows]) * training.validation.y_scale
-        return np.average((misses**2).sum(axis=1), weights=training.weights[rows])
+        return (misses**2).sum(axis=1)
 
-    before, rises = error(queries.points), np.zeros(model.n_features)
+    before, (rises, errors) = losses(queries.points), np.zeros((2, model.n_features))
     for i, j in enumerate(model.used):
         shuffled = queries.points.copy()
         shuffled[:, i] = queries.points[order, i]
-        rises[j] = error(shuffled) - before
-    return rises
+        change = losses(shuffled) - before
+        rises[j] = shares @ change
+        # A row's noise counts twice: in its own loss, and in those that it predicts.
+        by_unit = np.bincount(units, shares * (change - rises[j]))
+        errors[j] = np.sqrt(2 * by_unit @ by_unit)
+    return rises, errors

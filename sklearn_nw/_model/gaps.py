@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Array, gap_patterns
 from .._utils.threads import Workers
 from .._weights.keys import Queries
+
+
+class Pattern(NamedTuple):
+    """The features that a query lacks, and those in which it has a new level."""
+
+    gaps: tuple[int, ...] = ()
+    unseen: tuple[int, ...] = ()
 
 
 class GapReference:
@@ -19,25 +27,34 @@ class GapReference:
         self, rows: Queries, measure: Callable[[Queries, Workers], Array]
     ) -> None:
         self._rows, self._measure = rows, measure
-        self._known: dict[tuple[int, ...], Array] = {}
+        self._known: dict[Pattern, Array] = {}
 
-    def without(self, features: tuple[int, ...], workers: Workers) -> Array:
-        """Return the measure of the rows when they lack these features."""
-        if features not in self._known:
+    def without(self, pattern: Pattern, workers: Workers) -> Array:
+        """Return the measure of the rows when they have this pattern."""
+        if pattern not in self._known:
             rows = self._rows
-            if features:
+            if any(pattern):
                 rows = replace(rows, points=rows.points.copy())
-                rows.points[:, features] = np.nan
-            self._known[features] = self._measure(rows, workers.quiet())
-        return self._known[features]
+                rows.points[:, pattern.gaps] = np.nan
+                rows.points[:, pattern.unseen] = -1  # the code of no level
+            self._known[pattern] = self._measure(rows, workers.quiet())
+        return self._known[pattern]
 
-    def like(self, queries: Queries, workers: Workers) -> Iterator[tuple[Array, Array]]:
-        """Yield the positions of the queries with each pattern, and its measure.
+    def like(
+        self, queries: Queries, workers: Workers, levels: dict[int, Array] | None = None
+    ) -> Iterator[tuple[Pattern, Array, Array]]:
+        """Yield each pattern, the positions of the queries with it, and its measure.
 
-        Queries without gaps are skipped.
+        A category's cell is unseen if it is none of its ``levels``. Whole queries are
+        skipped.
         """
-        if isinstance(queries.points, np.ndarray):  # sparse X has no gaps
-            gaps = np.isnan(queries.points)
-            gapped = np.flatnonzero(gaps.any(axis=1))
-            for pattern, rows in gap_patterns(gaps[gapped]):
-                yield gapped[rows], self.without(tuple(*pattern.nonzero()), workers)
+        if not isinstance(queries.points, np.ndarray):  # sparse X has no gaps
+            return
+        flags = np.zeros((len(queries), 2, queries.points.shape[1]), dtype=bool)
+        flags[:, 0] = np.isnan(queries.points)
+        for j, seen in (levels or {}).items():
+            flags[:, 1, j] = ~(np.isin(queries.points[:, j], seen) | flags[:, 0, j])
+        flagged = np.flatnonzero(flags.any(axis=(1, 2)))
+        for masks, rows in gap_patterns(flags[flagged]):
+            pattern = Pattern(*(tuple(np.flatnonzero(mask).tolist()) for mask in masks))
+            yield pattern, flagged[rows], self.without(pattern, workers)

@@ -2,6 +2,7 @@
 
 What a missing feature would have explained is noise to a query with gaps. So where its
 gaps matter, it gets the residuals of training rows that were given the same gaps.
+A level that ``fit`` never saw tells as little, and is treated alike.
 
 Results have shape (queries, targets, ends or levels).
 """
@@ -10,14 +11,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Array, ratio, weighted_quantiles
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .gaps import GapReference
+from .gaps import GapReference, Pattern
 from .noise import Noise
 
 if TYPE_CHECKING:
@@ -25,6 +26,16 @@ if TYPE_CHECKING:
 
 _MATTERS = 1.1
 """Gaps that raise the error by less than this factor keep the local noise model."""
+
+
+class CostlyGap(NamedTuple):
+    """Some queries with one pattern, and what it does to left-out rows."""
+
+    rows: Array
+    residuals: Array
+    growth: Array
+    """The factor on each target's error."""
+    unseen: bool
 
 
 class Intervals:
@@ -50,20 +61,28 @@ class Intervals:
     def _allow_for_gaps(
         self, offsets: Array, queries: Queries, levels: Array, workers: Workers
     ) -> None:
-        for rows, residuals, _ in self.costly_gaps(queries, workers):
+        for rows, residuals, *_ in self.costly_gaps(queries, workers):
             shares = self._reference[1]
             offsets[rows] = [weighted_quantiles(r, shares, levels) for r in residuals.T]
 
-    def costly_gaps(
-        self, queries: Queries, workers: Workers
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield each pattern that matters: its queries, residuals and their growth."""
-        reference, weights = self._reference
-        for rows, residuals in reference.like(queries, workers):
-            usual = weights @ np.abs(reference.without((), workers))
-            growth = ratio(weights @ np.abs(residuals), usual).clip(1.0)
+    def costly_gaps(self, queries: Queries, workers: Workers) -> Iterator[CostlyGap]:
+        """Yield each pattern that matters."""
+        (reference, weights), levels = self._reference, self._levels
+        for pattern, rows, residuals in reference.like(queries, workers, levels):
+            whole = reference.without(Pattern(), workers)
+            if pattern.unseen:
+                # Each of k known levels is part of their mean, and a new one is not. So
+                # it lies further off, by the root of (k + 1) / (k - 1).
+                k = max(min(len(levels[j]) for j in pattern.unseen), 2)
+                residuals = whole + (residuals - whole) * np.sqrt((k + 1) / (k - 1))
+            growth = ratio(weights @ np.abs(residuals), weights @ np.abs(whole))
             if growth.max() > _MATTERS:
-                yield rows, residuals, growth
+                yield CostlyGap(rows, residuals, growth.clip(1.0), bool(pattern.unseen))
+
+    @cached_property
+    def _levels(self) -> dict[int, Array]:
+        keys, settings = self.model.training.keys, self.model.training.settings
+        return {j: np.unique(keys.points[:, j]) for j in settings.categorical}
 
     @cached_property
     def _reference(self) -> tuple[GapReference, Array]:

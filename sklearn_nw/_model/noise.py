@@ -88,11 +88,11 @@ class Noise:
         """Return the mean absolute residual near each query."""
         return self._unit * self._local(queries, workers)[0]
 
-    def deviation(self, queries: Queries, workers: Workers) -> Array:
-        """Return the root mean square residual near each query."""
+    def deviation(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+        """Return the root mean square residual near each query, and its rows."""
         sizes, squares, trust = self._local(queries, workers)
-        shape = self._shape
-        return self._unit * np.sqrt(trust * squares + (1 - trust) * shape * sizes**2)
+        squares = trust * squares + (1 - trust) * self._shape * sizes**2
+        return self._unit * np.sqrt(squares), _SIZE_PRIOR / (1 - trust)
 
     def ends(self, queries: Queries, coverage: float, workers: Workers) -> Array:
         """Return (queries, targets, 2) offsets that held this share of left-out rows.

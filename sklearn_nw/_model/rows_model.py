@@ -27,9 +27,9 @@ class RowsModel(ABC):
     bandwidth: Bandwidth | None = None
     """The widths, if one window gives all the weights."""
     cv_scores: Scores | None = None
-    importances: Array | None = None
+    importances: tuple[Array, Array] | None = None
     """These two are kept here once they are known."""
-    least = -np.inf
+    least: Any = -np.inf
     """No end of an interval is below this."""
     skewed = False
     """Whether an interval's two ends are calibrated apart."""
@@ -61,7 +61,7 @@ class RowsModel(ABC):
         """Learn the noise from left-out rows."""
 
     @abstractmethod
-    def _noise(self, calibration: dict[str, Any]) -> Noise:
+    def noise(self, calibration: dict[str, Any]) -> Noise:
         """Build the noise that was learned."""
 
     def with_empty_window_fallback(self) -> RowsModel:
@@ -123,10 +123,10 @@ class RowsModel(ABC):
             with serial_blas():
                 self.calibration = self._calibrate(workers)
         if self._intervals is None:
-            self._intervals = Intervals(self, self._noise(self.calibration))
+            self._intervals = Intervals(self, self.noise(self.calibration))
         return self._intervals
 
-    def _residuals(self, chosen: Index, estimates: Array) -> Residuals:
+    def residuals(self, chosen: Index, estimates: Array) -> Residuals:
         """Take some validation keys, and their left-out estimates."""
         keys, _, exclusion = self.training.validation_keys
         keys, exclusion = keys.take(chosen), exclusion.among(chosen)

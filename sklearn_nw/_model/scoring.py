@@ -73,23 +73,27 @@ def dealing_order(strata: Array, rng: np.random.Generator) -> Array:
     return np.argsort(np.lexsort([rng.random(len(strata)), strata]))
 
 
-def _fold_weights(training: Training, strata: Array) -> Array:
-    """Return the weight that each row has in each fold, whatever order they came in.
+def independent_units(training: Training) -> tuple[Array, Array, Array]:
+    """Return the rows with weight, their units, and the rows that tally several draws.
 
-    What the search leaves out together stays together: a subject, or a pasted row.
+    What the search leaves out together is one unit: a subject, or a pasted row.
     """
-    rng, weights = np.random.default_rng(0), training.given_weights
-    rows = training.some_rows(len(weights))
-    key, counts = training.key_of_row[rows], training.keys.counts
+    rows = training.some_rows(len(training.weights))
     if training.groups is not None:
-        units, tallied = training.groups[rows], rows[:0]
-    else:
-        exclusion = training.validation_keys[2]
-        draws = exclusion.draws.round()[key]
-        place = np.arange(len(rows)) - (counts.cumsum() - counts)[key]
-        draw = place * np.minimum(draws, counts[key]) // counts[key]
-        units = exclusion.units[key] * len(rows) + draw.astype(np.intp)
-        tallied = rows[draws > counts[key]]
+        return rows, training.groups[rows], rows[:0]
+    key, counts = training.key_of_row[rows], training.keys.counts
+    exclusion = training.validation_keys[2]
+    draws = exclusion.draws.round()[key]
+    place = np.arange(len(rows)) - (counts.cumsum() - counts)[key]
+    draw = place * np.minimum(draws, counts[key]) // counts[key]
+    units = exclusion.units[key] * len(rows) + draw.astype(np.intp)
+    return rows, units, rows[draws > counts[key]]
+
+
+def _fold_weights(training: Training, strata: Array) -> Array:
+    """Return the weight that each row has in each fold, whatever order they came in."""
+    rng, weights = np.random.default_rng(0), training.given_weights
+    rows, units, tallied = independent_units(training)
     _, first, units = np.unique(units, return_index=True, return_inverse=True)
     if len(first) == 1:  # nothing but copies of one row
         first = units = np.arange(len(rows))

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from .._metrics.base import Metric
+import numpy as np
+
+from .._metrics.base import Metric, OfSomeFeatures
 from .._metrics.features import Category, Cycle, Kinds
-from .._metrics.resolve import make_metric
+from .._metrics.resolve import make_metric, minkowski_power
 from .._metrics.similarity import SimilarityMetric, is_similarity
 from .._utils.arrays import Array
 from .._weights.kernel_records import KERNELS, resolve_kernel
@@ -32,6 +34,7 @@ class Settings:
     robust_steps: int = 0
     categorical: list[int] = field(default_factory=list)
     periods: dict[int, float] = field(default_factory=dict)
+    parametric: list[int] = field(default_factory=list)
 
     @property
     def kinds(self) -> Kinds:
@@ -43,11 +46,23 @@ class Settings:
         place = {j: i for i, j in enumerate(used.tolist())}
         categorical = [place[j] for j in self.categorical if j in place]
         periods = {place[j]: p for j, p in self.periods.items() if j in place}
-        return replace(self, categorical=categorical, periods=periods)
+        parametric = [place[j] for j in self.parametric if j in place]
+        return replace(
+            self, categorical=categorical, periods=periods, parametric=parametric
+        )
+
+    def measured(self, n_features: int) -> Array:
+        """Return the positions of the features that the distance sees."""
+        return np.delete(np.arange(n_features), self.parametric)
 
 
 def make_window(settings: Settings, X: Any, weights: Array) -> Window:
     metric: Metric
+    power = minkowski_power(settings.metric, settings.metric_params)
+    if settings.parametric and power is None:  # no width for each feature to set to inf
+        seen = settings.measured(X.shape[1])
+        window = make_window(settings.of_features(seen), X[:, seen], weights)
+        return replace(window, metric=OfSomeFeatures(window.metric, seen))
     if is_similarity(settings.kernel):
         _check_similarity(settings)
         metric = SimilarityMetric(getattr(settings.kernel, "function", None))

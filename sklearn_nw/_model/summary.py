@@ -29,6 +29,8 @@ class Summary:
     importances : ndarray of shape (n_features,) or None
         Each feature's share of the rise in leave-one-out error when it is shuffled.
         Precomputed distances and wide sparse X have none.
+    importance_errors : ndarray of shape (n_features,) or None
+        Their standard errors. An importance below two of them may be luck.
     cv_score : float
         R², or accuracy, on rows that nothing was learned from. Quote this one. It is
         NaN if too few were held out, as in heads that were pickled in format 2.
@@ -57,6 +59,7 @@ class Summary:
     importances: Array | None
     n_rows: int
     n_rows_used: int
+    importance_errors: Array | None = None
 
     def __repr__(self) -> str:
         columns = {"feature": self.features, "kind": self.kinds}
@@ -66,6 +69,8 @@ class Summary:
         if self.importances is not None:
             columns["importance"] = [f"{share:.3f}" for share in self.importances]
             order = np.argsort(-self.importances, kind="stable").tolist()
+        if self.importance_errors is not None:
+            columns["std error"] = [f"{error:.3f}" for error in self.importance_errors]
         cells = [
             [title, *(texts[j] for j in order[:_MOST_LINES])]
             for title, texts in columns.items()

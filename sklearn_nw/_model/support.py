@@ -15,7 +15,7 @@ from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
-from .gaps import GapReference
+from .gaps import GapReference, Pattern
 from .training import Training
 
 _RANK = 5
@@ -66,7 +66,8 @@ class Support:
 
     def __call__(self, queries: Queries, workers: Workers) -> Array:
         distances = self._distances(queries, workers)
-        result = self._share_beyond(self._reference.without((), workers), distances)
-        for rows, reference in self._reference.like(queries, workers):
+        whole = self._reference.without(Pattern(), workers)
+        result = self._share_beyond(whole, distances)
+        for _, rows, reference in self._reference.like(queries, workers):
             result[rows] = self._share_beyond(reference, distances[rows])
         return result

@@ -52,6 +52,10 @@ class Training:
         self.weights = weights * scale
         self.keys, self.key_of_row = self._merge(values)
         """The key that each row was merged into, or -1 for a row without weight."""
+        if listed := settings.parametric:
+            units = np.zeros(self.n_features)
+            units[listed] = np.where(self.spread > 0, self.spread, np.inf)[listed]
+            self.window = replace(self.window, parametric=units)
 
     def _merge(self, values: Array) -> tuple[Keys, Array]:
         rows, categorical = (values, self.weights), self.settings.categorical
@@ -151,9 +155,12 @@ class Training:
 
     def without(self, ignored: Array) -> tuple[Training, Array]:
         """Drop features, so that they cannot even tell copies apart; say which stay."""
-        if ignored.all() or not ignored.any():
+        ignored = np.array(np.broadcast_to(ignored, self.n_features))
+        if ignored.all():
             return self, np.arange(self.n_features)
-        used = np.flatnonzero(~ignored)
+        ignored[self.settings.parametric] = False
+        if len(used := np.flatnonzero(~ignored)) == self.n_features:
+            return self, used
         X, settings = self._X.take(used, axis=1), self.settings.of_features(used)
         return self.changed(X=X, settings=settings), used
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET, ValidationSet
 from .._selection.width_error import scored_fallback
 from .._smoothers.classes import class_shares
-from .._smoothers.gradient import gradient
+from .._smoothers.gradient import check_slopes, slope_weights
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.robust import outlier_limit, reweighted
-from .._utils.arrays import Array
+from .._utils.arrays import Array, Index
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .bands import Bands
-from .noise import Noise, calibrate
+from .covariance import Independent, covariance_of
+from .noise import Noise, Residuals, calibrate
 from .rows_model import RowsModel
 from .training import Training
 
@@ -41,6 +42,13 @@ class WindowModel(RowsModel):
         self.smoother = self.training.smoother(choice)
         if choice.robustness is not None:
             self.smoother = reweighted(self.smoother, self._on_keys(choice.robustness))
+        self._covariance: Independent | None = None
+
+    @cached_property
+    def least(self) -> Array:
+        """If no training value of a target is negative, no end of its intervals is."""
+        lowest = self.training.keys.values.min(axis=0)
+        return np.where(lowest < 0, -np.inf, 0.0)[:, None]
 
     def _on_keys(self, by_row: Array) -> Array:
         """Return for each key what its rows share."""
@@ -54,10 +62,13 @@ class WindowModel(RowsModel):
         return self.smoother.engines.choose(self.queries(X), n_columns).name
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
+        return self.estimate_by(self.smoother, queries, workers)
+
+    def estimate_by(self, fit: Smoother, queries: Queries, workers: Workers) -> Array:
         if self.labels is None:
-            return self.smoother.predict(queries, workers)
+            return fit.predict(queries, workers)
         labels, n_classes = self._on_keys(self.labels), self.labels.max() + 1
-        return class_shares(self.smoother, labels, n_classes, queries, workers)
+        return class_shares(fit, labels, n_classes, queries, workers)
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         def on_all_keys(smoother: Smoother, attention: Attention) -> Array:
@@ -73,7 +84,7 @@ class WindowModel(RowsModel):
     def targets(self) -> Array:
         return super().targets if self.labels is None else self.labels
 
-    def with_empty_window_fallback(self) -> RowsModel:
+    def with_empty_window_fallback(self) -> WindowModel:
         on_empty = scored_fallback(self.smoother.on_empty)
         if on_empty == self.smoother.on_empty:
             return self
@@ -82,11 +93,31 @@ class WindowModel(RowsModel):
         return model
 
     def gradient(self, X: Any, workers: Workers) -> Array:
-        slopes = gradient(self.smoother, self.queries(X), workers)
+        """Return the derivatives, of shape (queries, targets, features)."""
+
+        def slopes(source: Smoother, attention: Attention) -> Array:
+            values = source.keys.values[attention.keys] - source.y_offset
+            return np.dstack([w @ values for w in slope_weights(source, attention)])
+
+        smoother, queries = self.smoother, self.queries(X)
+        known = check_slopes(smoother.window, queries)
+        shape = len(smoother.y_offset), len(known)
+        return self.by_feature(
+            smoother.per_query(queries, slopes, shape, workers), known
+        )
+
+    def by_feature(self, slopes: Array, known: Array) -> Array:
+        """Put the last axis in the caller's features, with NaN for no slope."""
         result = np.zeros((*slopes.shape[:2], self.n_features))
-        result[..., self.used] = slopes
+        result[..., self.used] = np.where(known, slopes, np.nan)
         result[..., self._categorical] = np.nan
         return result
+
+    def covariance(self, workers: Workers) -> Independent:
+        """Return the source of standard errors, learning it on the first call."""
+        if self._covariance is None:
+            self._covariance = covariance_of(self, workers)
+        return self._covariance
 
     def _affordable(self, validation: ValidationSet) -> ValidationSet:
         cheap = validation.is_cheap(self.smoother.window)
@@ -104,16 +135,26 @@ class WindowModel(RowsModel):
         error = replace(error, validation=validation, window=self.smoother.window)
         return np.array([error(log) for log in np.log(factors)])
 
-    def _calibrate(self, workers: Workers) -> dict[str, Any]:
-        training, window = self.training, self.smoother.window
-        if training.validation.n_draws < 2:
+    @property
+    def calibration_keys(self) -> Index:
+        """The validation keys whose residuals tell the noise."""
+        if self.training.validation.n_draws < 2:
             raise ValueError(
                 "The noise cannot be estimated from one distinct training row."
             )
-        chosen = self._affordable(training.validation).held_out
-        model = self.with_empty_window_fallback()
-        estimates = model.estimate(training.left_out(chosen), workers)
-        residuals, largest = self._residuals(chosen, estimates), np.array(np.inf)
+        return self._affordable(self.training.validation).held_out
+
+    def _calibrate(self, workers: Workers) -> dict[str, Any]:
+        chosen, model = self.calibration_keys, self.with_empty_window_fallback()
+        estimates = model.estimate(self.training.left_out(chosen), workers)
+        return self.calibrate_on(self.residuals(chosen, estimates), workers)
+
+    def calibrate_on(self, residuals: Residuals, workers: Workers) -> dict[str, Any]:
+        training, window, largest = (
+            self.training,
+            self.smoother.window,
+            np.array(np.inf),
+        )
         # Outliers keep their scores, so intervals cover them, but do not set the scale.
         if training.settings.robust_steps:
             largest = outlier_limit(residuals.keys.values, residuals.keys.weights)
@@ -124,7 +165,7 @@ class WindowModel(RowsModel):
         least = np.minimum(3 * window.bandwidth, spread / 4) if plain else 0.0
         return calibrate(residuals, window, spread, n_tuned, workers, largest, least)
 
-    def _noise(self, calibration: dict[str, Any]) -> Noise:
+    def noise(self, calibration: dict[str, Any]) -> Noise:
         return Noise(self.smoother.window, self.smoother.free_algorithm, **calibration)
 
     def place_in_noise(
@@ -133,7 +174,8 @@ class WindowModel(RowsModel):
         if not self.training.settings.degree:
             return self.estimate(queries, workers), np.ones((len(queries), 1)), queries
         # A polynomial that extrapolates magnifies the noise.
-        estimates, norms = Bands(self, workers).with_norms(self.smoother, queries)
+        shares = self.training.squared_shares
+        estimates, norms = self.smoother.predict_with_norms(queries, shares, workers)
         return estimates, np.maximum(norms, 1.0), queries
 
     @property

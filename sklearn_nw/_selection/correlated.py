@@ -18,7 +18,7 @@ from scipy.signal import lfilter
 from .._metrics.minkowski import Minkowski
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Array, ratio, sample
+from .._utils.arrays import ratio, sample
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
@@ -93,13 +93,3 @@ def _mean_at_each_x(keys: Keys) -> Keys:
         np.add.reduceat(keys.values * keys.weights[:, None], first) / weights[:, None]
     )
     return Keys(keys.points[first], values, weights, np.ones_like(first))
-
-
-def correlated_norms(x: Array, weights: Array, rho: float) -> Array:
-    """Return ``√(aᵀ C a) / σ`` for each row a of weights on keys at the sorted x."""
-    weights = np.add.reduceat(
-        weights, np.flatnonzero(np.diff(x, prepend=-np.inf)), axis=1
-    )
-    # The filter gives Σ_{j ≤ i} ρ^(i - j) a_j: half of C a, with the whole diagonal.
-    earlier = lfilter([1.0], [1, -rho], weights, axis=1)
-    return np.sqrt(np.einsum("qk,qk->q", weights, 2 * earlier - weights).clip(0))

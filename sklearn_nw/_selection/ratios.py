@@ -62,11 +62,11 @@ def _as_gaussian_mean(pilot: WidthError) -> WidthError:
     window = pilot.window
     metric, widths = window.metric.euclidean() or window.metric, window.bandwidth
     given = widths / window.kernel.width_factor(np.size(widths))
+    mean = pilot.of_mean()
     return replace(
-        pilot,
-        validation=replace(pilot.validation, metric=metric).rough,
+        mean,
+        validation=replace(mean.validation, metric=metric).rough,
         window=Window(metric, GAUSSIAN, np.where(pilot.free, widths, given)),
-        degree=0,
     )
 
 
@@ -92,7 +92,8 @@ def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:
 def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> WidthError:
     """Go on from the mean's widths to a local line's, if the model has a polynomial."""
     line = replace(mean, degree=1)
-    if not (pilot.degree and pilot.alpha is None and np.all(pilot.free)):
+    plain = pilot.window.parametric is None and np.all(pilot.free)
+    if not (pilot.degree and pilot.alpha is None and plain):
         return mean
     # The local linear descent sums terms² columns, which is too slow beyond 40 terms.
     terms = line.terms

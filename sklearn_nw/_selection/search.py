@@ -59,14 +59,13 @@ def search_widths(
     choice, settled = Hyperparameters(pilot.window.bandwidth), False
 
     # 2. Learn the ratios between the widths, by descent under a Euclidean Gaussian.
-    if np.count_nonzero(np.isfinite(choice.bandwidth) & error.free) > 1:
+    if not shared and np.count_nonzero(np.isfinite(choice.bandwidth) & error.free) > 1:
         learned = learn_ratios(pilot)
         widths = np.where(error.free, learned.window.bandwidth, choice.bandwidth)
         choice = Hyperparameters(widths, learned.alpha or 0.0)
-        same_window = replace(window, bandwidth=1.0) == Window(
-            window.metric.euclidean() or window.metric, GAUSSIAN, 1.0
-        )
-        settled = same_window and learned.degree == error.degree
+        plain = Window(window.metric.euclidean() or window.metric, GAUSSIAN, 1.0)
+        same_degree = learned.degree == error.degree
+        settled = same_degree and replace(window, bandwidth=1.0) == plain
 
     # 3. Find their common factor for the model's own kernel and degree.
     if not settled:
@@ -96,7 +95,7 @@ def _at_first_guess(
 
 def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
     if pilot.degree or not pilot.factor_matters:
-        mean = replace(pilot, window=pilot.window.gaussian(), degree=0)
+        mean = replace(pilot.of_mean(), window=pilot.window.gaussian())
         pilot = pilot.at(_learn_factor(mean, n_features).bandwidth)
     kernel, n_keys = pilot.window.kernel, len(pilot.validation.keys)
     if (bounds := pilot.factor_range()) is None:
@@ -104,7 +103,11 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
     elif pilot.degree:
         # A polynomial wants a wider window than the Gaussian mean that it starts from.
         low = np.log(kernel.width_factor(n_features)) + 0.01
-        log = grid_search(pilot, low, low + 2.3, GRID_STEP)
+        if pilot.window.parametric is None:
+            log = grid_search(pilot, low, low + 2.3, GRID_STEP)
+        else:  # that mean was of noisier values, so it may be too wide as well
+            rough = replace(pilot, validation=pilot.validation.rough)
+            log = grid_search(rough, low - 1.2, low + 2.3, GRID_STEP)
         log = refine_minimum(pilot, log, GRID_STEP, 0.1)
     elif kernel.decay:
         step = 0.25 if n_keys <= 300 else GRID_STEP  # few rows give narrower dips

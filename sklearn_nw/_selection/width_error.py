@@ -7,11 +7,12 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import orth
 
 from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Bandwidth, evenly_spaced
+from .._utils.arrays import Bandwidth, evenly_spaced, ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
@@ -58,6 +59,26 @@ class WidthError:
     def at(self, bandwidth: Bandwidth) -> WidthError:
         """Return the error for factors on another bandwidth."""
         return replace(self, window=replace(self.window, bandwidth=bandwidth))
+
+    def of_mean(self) -> WidthError:
+        """Return the error of a local mean, whose widths guide a polynomial's.
+
+        No mean of y sees a slope that varies. But let r be what one line in the
+        parametric features x leaves of y. The mean of r x is how far the local slope is
+        from that line's, so those products become further targets.
+        """
+        rows, parametric = self.validation, self.window.parametric
+        if parametric is not None and self.degree:
+            used = (parametric > 0) & (parametric < np.inf)
+            x = rows.keys.points[:, used] / parametric[used]
+            x = np.nan_to_num(x - np.nanmedian(x, axis=0)).clip(-5, 5)
+            # Orthogonal columns, so that features that are alike do not count twice.
+            design = orth(np.column_stack([np.ones(len(x)), x]))
+            r = rows.keys.values - design @ (design.T @ rows.keys.values)
+            values = (design[:, :, None] * r[:, None]).reshape(len(r), -1)
+            values = ratio(values, np.sqrt(values.var(axis=0).sum()))
+            rows = replace(rows, keys=replace(rows.keys, values=values))
+        return replace(self, validation=rows, degree=0)
 
     def window_at(self, log: float) -> Window:
         factor = np.exp(log * self.free)
@@ -107,7 +128,7 @@ class WidthError:
     @cached_property
     def terms(self) -> Terms:
         points = self.validation.subset(SUBSET).keys.points
-        return Terms(points, self.window.metric, self.window.bandwidth, self.degree)
+        return Terms(points, self.window.metric, self.window.term_units, self.degree)
 
     @cached_property
     def _rows(self) -> ValidationSet:

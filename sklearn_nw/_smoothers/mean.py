@@ -231,7 +231,7 @@ class Smoother:
             return
         filled = replace(queries, points=np.nan_to_num(queries.points))
         for unused, rows in gap_patterns(gaps):
-            window = self.window.widened(np.where(unused, np.inf, 1.0))
+            window = self.window.without(unused)
             without = replace(self, window=window, algorithm=self.free_algorithm)
             yield without if unused.any() else self, rows, filled.take(rows)
 

@@ -51,7 +51,7 @@ class LocalPolynomial(Smoother):
     @cached_property
     def terms(self) -> Terms:
         window, ridged = self.window, self.alpha > 0
-        space = self.keys.points, window.metric, window.bandwidth
+        space = self.keys.points, window.metric, window.term_units
         return Terms(*space, self.degree, ridged, self.whole)
 
     @cached_property
@@ -106,6 +106,18 @@ class LocalPolynomial(Smoother):
         # In the span of the keys, an axis mixes all the features.
         return super().masks_gaps and self.terms.basis is None
 
+    @cached_property
+    def follows_radius(self) -> Array:
+        """Which axes a span measures in its radius. Parametric ones keep their unit."""
+        terms, parametric = self.terms, self.window.parametric
+        if parametric is None or terms.basis is not None:
+            return np.ones(terms.n_axes, dtype=bool)
+        return parametric[terms.local_coordinates.features] == 0
+
+    def radii(self, radius: Array) -> Array:
+        """Return the (queries, axes) divisors of the terms under a span."""
+        return np.where(self.follows_radius, radius[:, None], 1.0)
+
     def invert(self, moments: Moments) -> tuple[Array, Array]:
         return moments.inverse(self.alpha, self.terms.n_axes)
 
@@ -117,10 +129,10 @@ class LocalPolynomial(Smoother):
         Moments from an engine's sums are fast, but cancel in a narrow or singular
         window. Such queries are done again, each about its own weighted mean.
         """
-        terms = self.terms
+        terms, space = self.terms, self.terms.local_coordinates
         if (
             (self.window.span and not self.is_linear_time(queries))
-            or terms.local_coordinates.wraps
+            or space.wraps_between(terms.keys, space.coordinates(queries.points))
             or terms.size > _MOST_SHARED_TERMS
         ):
             moments = self._centred_moments(queries, workers)
@@ -202,8 +214,8 @@ class LocalPolynomial(Smoother):
         z = terms.offsets(terms.keys[attention.keys][columns], origins)
         extent = np.broadcast_to(terms.extent, (len(z), terms.n_axes))
         if attention.radius is not None:
-            z = ratio(z, attention.radius[:, None, None])
-            extent = ratio(extent, attention.radius[:, None])
+            radii = self.radii(attention.radius)
+            z, extent = ratio(z, radii[:, None]), ratio(extent, radii)
         centred = terms.expand(z)
         mean = weights[:, None] @ centred
         centred -= mean

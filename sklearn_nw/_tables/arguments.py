@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import import_module
 from numbers import Real
 from typing import Any
@@ -47,33 +47,61 @@ def by_position(
     return None
 
 
+def listed_features(
+    name: str, argument: Any, names: list[Any] | None, n_features: int
+) -> set[int]:
+    """Return the positions that an argument lists by index, by name or as a mask."""
+    if argument is None:
+        return set()
+    is_mask = np.asarray(argument).dtype == bool
+    if is_mask and (labelled := by_position(name, argument, names, n_features)):
+        return {j for j, flag in labelled.items() if flag}
+    if np.ndim(argument) != 1:
+        raise ValueError(
+            f"{name} must be its default, or a list of indices, names or booleans; got "
+            f"{argument!r}."
+        )
+    if not is_mask:
+        return {position(name, f, names, n_features) for f in argument}
+    if len(argument) != n_features:
+        raise ValueError(
+            f"{name} is a mask of {len(argument)} entries, but X has {n_features} "
+            "features."
+        )
+    return set(np.flatnonzero(argument).tolist())
+
+
 def listed_categories(
     argument: Any, names: list[Any] | None, n_features: int
 ) -> set[int] | None:
     """Return the positions that ``categorical_features`` lists, or None for "auto"."""
     if is_named(argument, "auto"):
         return None
-    if argument is None:
-        return set()
-    if np.asarray(argument).dtype == bool and (
-        labelled := by_position("categorical_features", argument, names, n_features)
-    ):
-        return {j for j, flag in labelled.items() if flag}
-    if np.ndim(argument) != 1:
+    return listed_features("categorical_features", argument, names, n_features)
+
+
+def read_parametric(
+    argument: Any, schema: Schema, names: list[Any] | None, cycles: Collection[int]
+) -> list[int]:
+    """Return the positions of the ``parametric`` features, which need a slope."""
+    listed = sorted(listed_features("parametric", argument, names, len(schema)))
+    for j in listed:
+        if schema[j]["kind"] == "category":
+            raise ValueError(
+                f"parametric needs numbers, and {schema[j]['label']} is a category. "
+                "Encode it as columns of 0 and 1, or leave it in the distance."
+            )
+        if j in cycles:
+            raise ValueError(
+                f"parametric needs a line, and {schema[j]['label']} has a period. Give "
+                "its sine and cosine instead, or leave it in the distance."
+            )
+    if listed and len(listed) == len(schema):
         raise ValueError(
-            "categorical_features must be 'auto', None, or a list of indices, names or "
-            f"booleans; got {argument!r}."
+            "parametric lists every feature, which leaves none for the coefficients to "
+            "vary with. Take one off, or use LinearRegression."
         )
-    if np.asarray(argument).dtype != bool:
-        return {
-            position("categorical_features", f, names, n_features) for f in argument
-        }
-    if len(argument) != n_features:
-        raise ValueError(
-            f"categorical_features is a mask of {len(argument)} entries, but X has "
-            f"{n_features} features."
-        )
-    return set(np.flatnonzero(argument).tolist())
+    return listed
 
 
 def _parsed_duration(name: str, text: str) -> Any:
@@ -114,7 +142,12 @@ def _in_ticks(seconds: Any, ticks: Any) -> Array:
     return np.where((ticks > 1) & np.isclose(lengths, whole, 1e-14, 0), whole, lengths)
 
 
-def read_bandwidth(bandwidth: Any, schema: Schema, names: list[Any] | None) -> Any:
+def read_bandwidth(
+    bandwidth: Any,
+    schema: Schema,
+    names: list[Any] | None,
+    parametric: Collection[int] = (),
+) -> Any:
     """Return the ``bandwidth`` argument by position, with its durations in seconds.
 
     It stays a dict if it leaves some features out.
@@ -122,7 +155,8 @@ def read_bandwidth(bandwidth: Any, schema: Schema, names: list[Any] | None) -> A
     widths = by_position("bandwidth", bandwidth, names, len(schema))
     if widths is None:
         if not (isinstance(bandwidth, list | tuple) or np.ndim(bandwidth) == 1):
-            return in_seconds("bandwidth", bandwidth, schema)
+            seen = [entry for j, entry in enumerate(schema) if j not in parametric]
+            return in_seconds("bandwidth", bandwidth, seen)
         return [
             in_seconds("bandwidth", h, schema[j : j + 1])
             for j, h in enumerate(bandwidth)
@@ -136,7 +170,9 @@ def read_bandwidth(bandwidth: Any, schema: Schema, names: list[Any] | None) -> A
                 f"The bandwidth of {schema[j]['label']} must be a positive number, "
                 f"or for times a duration; got {width!r}. Omit it to learn it."
             )
-    return list(widths.values()) if len(widths) == len(schema) else widths or "loo"
+    if len(whole := widths | dict.fromkeys(parametric, np.inf)) == len(schema):
+        return [whole[j] for j in sorted(whole)]
+    return {j: h for j, h in widths.items() if j not in parametric} or "loo"
 
 
 def bandwidth_in_ticks(bandwidth: Any, schema: Schema) -> Any:

@@ -193,8 +193,8 @@ class ReliabilityWarning(UserWarning):
 
 
 def warn_unreliable(message: str) -> None:
-    """Warn from the first caller outside this package."""
-    package = __name__.partition(".")[0] + "."
+    """Warn from the first caller outside this package and its decorators."""
+    package = __name__.partition(".")[0] + ".", "contextlib"
     frames = enumerate(traceback.walk_stack(inspect.currentframe()), 1)
     outside = (
         i

@@ -25,6 +25,21 @@ class Window:
     span: int | float | None = None
     causal: bool = False
     """Whether only keys at or before the query count, along the first feature."""
+    parametric: Array | None = None
+    """The spread of each feature that is in a local line but not in the distance, and
+    0 for the others."""
+
+    def __post_init__(self) -> None:
+        if self.parametric is not None and self.metric.per_feature:
+            widths = np.where(self.parametric > 0, np.inf, self.bandwidth)
+            object.__setattr__(self, "bandwidth", widths)
+
+    @property
+    def term_units(self) -> Bandwidth:
+        """The unit of each feature in a local polynomial; infinity leaves it out."""
+        if self.parametric is None:
+            return self.bandwidth
+        return np.where(self.parametric > 0, self.parametric, self.bandwidth)
 
     @property
     def ranked(self) -> bool:
@@ -33,6 +48,24 @@ class Window:
 
     def widened(self, factor: Bandwidth) -> Window:
         return replace(self, bandwidth=self.bandwidth * factor)
+
+    def narrowed(self, factor: float) -> Window:
+        """Shrink the window, whether a width or a count of rows sets its size."""
+
+        def fewer(rows: Any) -> Any:
+            if isinstance(rows, float):
+                return factor * rows
+            return rows and max(round(factor * rows), min(rows, 2))
+
+        counts = {"span": fewer(self.span), "n_neighbors": fewer(self.n_neighbors)}
+        return replace(self if self.span else self.widened(factor), **counts)
+
+    def without(self, unused: Array) -> Window:
+        """Take some features out of the distance and out of a local polynomial."""
+        window = self.widened(np.where(unused, np.inf, 1.0))
+        if self.parametric is None:
+            return window
+        return replace(window, parametric=np.where(unused, np.inf, self.parametric))
 
     def squared(self) -> Window | None:
         """Return the window whose weights are the squares of these, if there is one."""

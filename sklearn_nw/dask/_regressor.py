@@ -146,6 +146,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "span": self.span is not None,
             "bandwidth": is_named(self.bandwidth, *RULES, "correlated"),
             "robust_steps": self.robust_steps,
+            "parametric": self.parametric is not None,
             "metric": from_data or metric in ("precomputed", "nan_euclidean"),
             "categorical_features": not (listed is None or is_named(listed, "auto")),
         }

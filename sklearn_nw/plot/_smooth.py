@@ -10,7 +10,7 @@ from .._tables.columns import seconds_of
 from .._tables.reading import as_table, column_names, columns_of
 from .._tables.schema import categories_in
 from .._utils.arrays import Array
-from .._utils.validation import check_count
+from .._utils.validation import check_choice, check_count, warn_unreliable
 from ._common import concise_dates, new_axes, plain, transformed, unwrap
 from ._grid import along, grid_like, levels_of
 
@@ -113,8 +113,9 @@ class SmoothDisplay:
             Their targets.
         coverage : float or None, default=0.9
             The band's coverage. None draws no band, and neither does a surface.
-        kind : {"prediction", "confidence"}, default="prediction"
-            What the band bounds: new rows, or the mean.
+        kind : {"prediction", "confidence", "simultaneous"}, default="prediction"
+            What the band bounds: new rows, the mean at each point, or the whole curve.
+            A classifier has a band only with ``"confidence"``.
         target : int, default=0
             The column of y to show, or a class's position. Along a single feature, a
             classifier shows every class.
@@ -166,7 +167,9 @@ class SmoothDisplay:
             return result.swapaxes(0, 1) if category == 0 else result
 
         prediction = on_grid(getattr(model, "predict_proba", model.predict)(queries))
+        shown_target: int | slice = target
         if hasattr(model, "classes_") and len(columns) == 1:
+            shown_target = slice(None)
             more |= {
                 "curve_labels": [str(c) for c in model.classes_],
                 "curve_of_point": values.argmax(axis=1),
@@ -178,16 +181,9 @@ class SmoothDisplay:
             y_name = y_names[target]
         if len(swept) == 2:
             more["support"] = on_grid(model.support(queries))[..., 0]
-        elif coverage is not None and hasattr(model, "predict_interval"):
-            if kind != "prediction" and not hasattr(model, "bandwidth_"):
-                raise ValueError(
-                    f"Learned heads have no {kind!r} interval. Use kind='prediction'."
-                )
-            interval = model.predict_interval(
-                queries, coverage, *[kind] * (kind != "prediction")
-            )
-            more["interval"] = on_grid(interval, 2)[..., target, :]
-            more["band_label"] = f"{100 * coverage:g}% {kind} interval"
+        elif coverage is not None and (band := _band(model, queries, coverage, kind)):
+            more["interval"] = on_grid(band[0], 2)[..., shown_target, :]
+            more["band_label"] = f"{100 * coverage:g}% {band[1]}"
         points, labels = [], [names[j] for j in swept]
         for i, column in enumerate(columns[j] for j in swept):
             cells = np.where(
@@ -280,6 +276,29 @@ class SmoothDisplay:
             )
         self.scatter_ = ax.scatter(*self.points, c="black", zorder=2, **self._dots)
         self.figure_.colorbar(surface, ax=ax, label=plain(self.labels[2]))
+
+
+def _band(model: Any, queries: Any, coverage: float, kind: str) -> Any:
+    """Return the ends of the band and its name, or None if there is none to draw."""
+    name = "simultaneous band" if kind == "simultaneous" else f"{kind} interval"
+    has_window = hasattr(model, "bandwidth_")
+    if not hasattr(model, "classes_"):
+        if kind == "prediction":
+            return model.predict_interval(queries, coverage), name
+        if has_window:
+            return model.predict_interval(queries, coverage, kind), name
+        raise ValueError(
+            f"Learned heads have no {kind!r} interval. Use kind='prediction'."
+        )
+    check_choice("For a classifier, kind", kind, ("prediction", "confidence"))
+    if kind == "confidence" and has_window:
+        return model.predict_interval(queries, coverage), name
+    if kind == "confidence":
+        warn_unreliable(
+            "Learned heads have no confidence interval, so no band is drawn. Use "
+            "NadarayaWatsonClassifier for one."
+        )
+    return None
 
 
 def _targets(model: Any, y: Any) -> tuple[Array, list[str]]:

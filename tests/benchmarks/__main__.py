@@ -10,6 +10,8 @@ SECTIONS = [
     "accuracy",
     "tables",
     "intervals",
+    "bands",
+    "places",
     "dependent",
     "dense",
     "scale",
