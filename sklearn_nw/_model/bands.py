@@ -98,7 +98,17 @@ class Bands:
             for degree in range(2, training.settings.degree, -1):
                 parts = keys, window, "nearest", smoother.algorithm
                 yield LocalPolynomial(*parts, degree), False
-        yield replace(smoother, window=window.narrowed(_UNDERSMOOTHING)), True
+        yield self._undersmoothed(), True
+
+    def _undersmoothed(self) -> Smoother:
+        smoother, factor = self.model.smoother, _UNDERSMOOTHING
+        window = smoother.window
+        if window.metric.per_feature and not window.ranked:
+            # A window over all the rows would deny any trend that the search missed. So
+            # their spread must be two widths at least.
+            widths = np.linalg.norm(self.model.training.spread / window.bandwidth)
+            factor = min(factor, float(widths) / 2 or 1.0)
+        return replace(smoother, window=window.narrowed(factor), on_empty="nearest")
 
     def _tail_for_all(
         self, parts: list[tuple[Smoother, Array]], variance: Array, tail: float
@@ -112,11 +122,11 @@ class Bands:
             return bonferroni
         rng, largest = np.random.default_rng(0), np.zeros(_DRAWS)
         quiet, n_keys = self.workers.quiet(), len(self.model.training.keys)
-        for draws in even_slices(_DRAWS, min(2**20 // n_keys, 250)):
+        for draws in even_slices(_DRAWS, min(2**19 // n_keys, 250)):
             noise = self.covariance.draw(rng, draws.stop - draws.start)
             for fit, rows in parts:
                 noisy = replace(fit, keys=replace(fit.keys, values=noise))
-                for block in even_slices(len(rows), 2**20 // noise.shape[1]):
+                for block in even_slices(len(rows), 2**19 // noise.shape[1]):
                     errors = noisy.predict(self.queries.take(rows[block]), quiet)
                     scores = ratio(np.abs(errors), np.sqrt(variance[rows[block]]))
                     largest[draws] = np.maximum(largest[draws], scores.max(axis=0))
@@ -128,9 +138,7 @@ class Bands:
         This is Wilson's (1927) interval, which holds for rare classes too. It is taken
         in a narrower window, for less bias, at that window's effective number of rows.
         """
-        smoother = self.model.smoother
-        window = smoother.window.narrowed(_UNDERSMOOTHING)
-        fit = replace(smoother, window=window, on_empty="nearest")
+        fit = self._undersmoothed()
         p = self.model.estimate_by(fit, self.queries, self.workers).clip(0, 1)
         own, others = self._class_weights()
         # A class whose rows are heavy moves its share by more with each of them.

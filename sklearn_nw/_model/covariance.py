@@ -142,8 +142,11 @@ class WithinSubjects(_Correlated):
         residuals = (keys.values - estimates) * rows.kept[:, None]
         self._unit = np.abs(residuals).max(axis=0)  # so that no square overflows
         residuals, deviations = ratio(residuals, self._unit), np.sqrt(rows.variances)
-        subjects = np.unique(exclusion.units, return_inverse=True)[1]
-        self.n_subjects = subjects.max() + 1
+        # Number the subjects by their first keys, so that no draw follows row order.
+        _, first, codes = np.unique(
+            exclusion.units, return_index=True, return_inverse=True
+        )
+        subjects, self.n_subjects = first.argsort().argsort()[codes], len(first)
         self.rho = _correlation(residuals / deviations[:, None], subjects, keys.counts)
 
         def by_subject(values: Array) -> sparse.csr_matrix:

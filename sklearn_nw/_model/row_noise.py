@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._smoothers.mean import Attention, Smoother
+from .._smoothers.robust import reweighted
 from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers, serial_blas
 from .._weights.exclusion import LeaveGroupOut
@@ -57,8 +58,13 @@ class RowNoise:
         def of_fit(source: Smoother, attention: Attention) -> Array:
             return source.key_weights(attention) ** 2 @ on_keys[attention.keys]
 
-        # A left-out residual holds the row's noise, and also the fit's.
+        # If a few heavy rows ruled the fit, their luck would count once for each
+        # neighbour. So none weighs more than the fifth heaviest.
         smoother = model.with_empty_window_fallback().smoother
+        weights = model.training.keys.weights
+        limit = np.sort(weights)[-5:][0]
+        smoother = reweighted(smoother, np.minimum(limit / weights, 1.0))
+        # A left-out residual holds the row's noise, and also the fit's.
         queries = model.training.left_out(chosen)
         expected = variances[chosen] + smoother.per_query(
             queries, of_fit, powers.shape, workers
