@@ -34,8 +34,8 @@ class Tree(Brute):
 
     def refusal(self) -> str | None:
         window = self.window
-        if (window.metric.plain_power or 0) < 1:
-            return "a Minkowski metric with p >= 1 on plain numbers"
+        if (window.metric.tree_power or 0) < 1:
+            return "the haversine metric, or a Minkowski with p >= 1 on plain numbers"
         if not (window.kernel.compact or window.kernel.decay or window.n_neighbors):
             return "a compact, Gaussian or exponential kernel, or n_neighbors"
         return None
@@ -46,10 +46,10 @@ class Tree(Brute):
 
     @cached_property
     def _index(self) -> Line | Cloud:
-        window, points = self.window, self.keys.points
+        window, points = self.window, self.window.metric.tree_points(self.keys.points)
         if self._on_line:
             return Line(points, window.bandwidth, window.causal)
-        return Cloud(points, window.bandwidth, window.metric.plain_power or 2)
+        return Cloud(points, window.bandwidth, window.metric.tree_power or 2)
 
     @cached_property
     def _depth(self) -> float:
@@ -83,7 +83,7 @@ class Tree(Brute):
 
     def tasks(self, queries: Queries) -> list[list[Index]]:
         cost, size = self._plan(queries, 2)
-        groups = self._index.group(queries.points, size)
+        groups = self._index.group(self.window.metric.tree_points(queries.points), size)
         # Threads that make many small calls mostly wait for the interpreter's lock, so
         # a task finds the candidates of many groups at once.
         count = int(min(len(groups) * _TASK_COST / cost, 64))
@@ -91,6 +91,7 @@ class Tree(Brute):
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
         points = rows_of(queries.points, np.r_[tuple(groups)])
+        points = self.window.metric.tree_points(points)
         starts = np.cumsum([0, *map(size_of, groups[:-1])])
         reach = np.ones(len(points))
         with np.errstate(over="ignore"):

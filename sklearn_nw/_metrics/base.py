@@ -39,8 +39,17 @@ class Metric(ABC):
 
     @property
     def plain_power(self) -> float | None:
-        """The p of a p-norm on plain numbers, which a spatial index can search."""
+        """The p of a p-norm on plain numbers."""
         return None
+
+    @property
+    def tree_power(self) -> float | None:
+        """The p under which a k-d tree of ``tree_points`` finds the near keys."""
+        return self.plain_power
+
+    def tree_points(self, points: Array) -> Array:
+        """Return coordinates that rank keys as the distance does, and never further."""
+        return points
 
     def key_points(self, X: Any, usable: Array) -> Array:
         """Return the training rows in the form that keys take."""
@@ -66,8 +75,8 @@ class Metric(ABC):
 
     def distance_slopes(
         self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
-    ) -> Iterator[Array]:
-        """Yield for each feature j ``du / dq_j``, of shape (queries, keys)."""
+    ) -> Iterator[Array | None]:
+        """Yield each feature's (queries, keys) ``du / dq_j``; None if it is unseen."""
         raise NotImplementedError
 
     # The matmul engine and the gradient of the search need u² in three parts:
@@ -138,6 +147,13 @@ class OfSomeFeatures(Metric):
         seen = self.seen
         return self.metric.distances(queries[:, seen], keys[:, seen], bandwidth)
 
+    @property
+    def tree_power(self) -> float | None:
+        return self.metric.tree_power
+
+    def tree_points(self, points: Array) -> Array:
+        return self.metric.tree_points(points[:, self.seen])
+
     def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
         own = self.metric.local_coordinates(bandwidth[self.seen], indicators)
         periods = np.zeros(len(bandwidth))
@@ -150,8 +166,8 @@ class OfSomeFeatures(Metric):
 
     def distance_slopes(
         self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
-    ) -> Iterator[Array]:
+    ) -> Iterator[Array | None]:
         points = queries[:, self.seen], keys[:, self.seen]
         slopes = self.metric.distance_slopes(*points, u, bandwidth)
         for j in range(keys.shape[1]):
-            yield next(slopes) if j in self.seen else np.zeros_like(u)
+            yield next(slopes) if j in self.seen else None

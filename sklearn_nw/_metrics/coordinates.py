@@ -35,8 +35,11 @@ class LocalCoordinates:
         return points.take(self.features, axis=1)
 
     def differences(self, coordinates: Array, origin: Array) -> Array:
-        plain = coordinates - origin
-        return wrapped(plain, self.periods) if self.wraps else plain
+        result = coordinates - origin
+        for j in np.flatnonzero(self.periods):
+            if not np.abs(result[..., j]).max(initial=0.0) < self.periods[j] / 2:
+                result[..., j] = wrapped(result[..., j], self.periods[j])
+        return result
 
 
 class TableCoordinates(LocalCoordinates):

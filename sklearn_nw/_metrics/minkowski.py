@@ -36,10 +36,13 @@ class Minkowski(Metric):
 
     def distance_slopes(
         self, queries: Array, keys: Array, u: Array, bandwidth: Bandwidth
-    ) -> Iterator[Array]:
+    ) -> Iterator[Array | None]:
         # With z = (q - x) / h:  du/dq_j = sign(z_j) |z_j / u|^(p - 1) / h_j.
         left, right = self.filled(queries), self.filled(keys)
         for j, width in enumerate(np.broadcast_to(bandwidth, keys.shape[1])):
+            if width == np.inf:
+                yield None
+                continue
             difference = left[:, j, None] - right[:, j]
             if j in self.non_euclidean:
                 difference = self.non_euclidean[j].offsets(queries[:, j], keys[:, j])

@@ -127,10 +127,17 @@ class NanEuclidean(Mixed):
 class Haversine(Metric):
     """The angle between places given as (latitude, longitude) in radians."""
 
+    tree_power = 2.0
+
+    def tree_points(self, points: Array) -> Array:
+        return _on_sphere(points)  # a chord is never longer than its arc
+
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
-        chords = cdist(_on_sphere(queries), _on_sphere(keys))
+        u = cdist(_on_sphere(queries) / 2, _on_sphere(keys) / 2)  # sin(θ / 2)
+        if u.max(initial=0.0) > 1:  # by rounding, at the far side of the globe
+            u.clip(max=1.0, out=u)
         with np.errstate(over="ignore"):
-            return 2 * np.arcsin((chords / 2).clip(0.0, 1.0)) / bandwidth
+            return np.divide(np.arcsin(u, out=u), bandwidth / 2, out=u)
 
     def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
         return LocalCoordinates(bandwidth, np.array([0, 2 * np.pi]))
@@ -145,8 +152,12 @@ class Haversine(Metric):
         (latitude, longitude), there = queries.T, _on_sphere(keys).T
         north = _on_sphere(np.column_stack([latitude + np.pi / 2, longitude]))
         east = _on_sphere(np.column_stack([0 * latitude, longitude + np.pi / 2]))
-        for step in (north, east * np.cos(latitude)[:, None]):
-            yield ratio(-step @ there, np.sin(u * bandwidth)) / bandwidth
+        slopes = np.stack([north, east]) @ there
+        scale = np.sqrt(np.einsum("sqk,sqk->qk", slopes, slopes))  # sin θ
+        scale *= -bandwidth
+        np.divide(slopes, scale, out=slopes, where=scale != 0)
+        slopes[1] *= np.cos(latitude)[:, None]
+        return iter(slopes)
 
 
 def _on_sphere(places: Array) -> Array:

@@ -13,7 +13,7 @@ from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET, ValidationSet
 from .._selection.width_error import scored_fallback
 from .._smoothers.classes import class_shares
-from .._smoothers.gradient import check_slopes, slope_weights
+from .._smoothers.gradient import check_slopes, slopes
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.robust import outlier_limit, reweighted
 from .._utils.arrays import Array, Index
@@ -94,11 +94,6 @@ class WindowModel(RowsModel):
 
     def gradient(self, X: Any, workers: Workers) -> Array:
         """Return the derivatives, of shape (queries, targets, features)."""
-
-        def slopes(source: Smoother, attention: Attention) -> Array:
-            values = source.keys.values[attention.keys] - source.y_offset
-            return np.dstack([w @ values for w in slope_weights(source, attention)])
-
         smoother, queries = self.smoother, self.queries(X)
         known = check_slopes(smoother.window, queries)
         shape = len(smoother.y_offset), len(known)

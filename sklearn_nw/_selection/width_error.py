@@ -77,7 +77,7 @@ class WidthError:
             r = rows.keys.values - design @ (design.T @ rows.keys.values)
             values = (design[:, :, None] * r[:, None]).reshape(len(r), -1)
             values = ratio(values, np.sqrt(values.var(axis=0).sum()))
-            rows = replace(rows, keys=replace(rows.keys, values=values))
+            rows = replace(rows, keys=replace(rows.keys, values=values)).rough
         return replace(self, validation=rows, degree=0)
 
     def window_at(self, log: float) -> Window:

@@ -15,13 +15,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array, Index, ratio
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
 from .mean import Attention, Smoother
 from .moments import Moments
-from .polynomial import LocalPolynomial
+from .polynomial import LocalPolynomial, Neighbourhood
 
 
 def check_slopes(window: Window, queries: Queries) -> Array:
@@ -44,85 +44,110 @@ def _obstacle(window: Window) -> str | None:
     return window.metric.gradient_obstacle()
 
 
+def slopes(smoother: Smoother, attention: Attention) -> Array:
+    """Return the slopes, of shape (queries, targets, features)."""
+    if not isinstance(smoother, LocalPolynomial):
+        values = smoother.keys.values[attention.keys] - smoother.y_offset
+        return np.dstack([w @ values for w in slope_weights(smoother, attention)])
+    # These are the weights below times the values, in an order that needs less work.
+    near, result = smoother.neighbourhood(attention), []
+    for direct, on_covariance in _slope_factors(smoother, attention, near):
+        result.append(np.einsum("qi,qic->qc", on_covariance, near.moments.zy))
+        if direct is not None:
+            total = direct.sum(axis=1, keepdims=True)
+            result[-1] += direct @ near.values - total * near.moments.y
+    return np.dstack(result)
+
+
 def slope_weights(smoother: Smoother, attention: Attention) -> Iterator[Array]:
     """Yield for each feature the (queries, keys) weights whose sum is its slope."""
-    if isinstance(smoother, LocalPolynomial):
-        yield from _polynomial_slope_weights(smoother, attention)
+    a = attention.weights
+
+    def about_mean(weights: Array) -> Array:
+        return weights - a * weights.sum(axis=1, keepdims=True)
+
+    if not isinstance(smoother, LocalPolynomial):
+        for moved in _distance_slopes(smoother, attention, slice(None)):
+            yield about_mean(a * moved[0]) if moved else np.zeros_like(a)
         return
-    for log_slopes, _ in _distance_slopes(smoother, attention):
-        weights = attention.weights * log_slopes
-        yield weights - weights.sum(axis=1, keepdims=True) * attention.weights
+    near = smoother.neighbourhood(attention)
+    for direct, on_covariance in _slope_factors(smoother, attention, near):
+        indirect = near.weights * (near.centred @ on_covariance[:, :, None])[..., 0]
+        weights = np.zeros_like(a)
+        weights[:, near.columns] = indirect if direct is None else direct + indirect
+        yield about_mean(weights)
 
 
 def _distance_slopes(
-    smoother: Smoother, attention: Attention
-) -> Iterator[tuple[Array, Array]]:
+    smoother: Smoother, attention: Attention, columns: Index
+) -> Iterator[tuple[Array, Array] | None]:
     """Yield for each feature ``d log K / dq_j``, and the slope of the log radius.
 
-    With ``span``, u = d / r, where r is the distance to the key at the window's edge:
+    It is None if the weights do not move with the feature. With ``span``, u = d / r,
+    where r is the distance to the key at the window's edge:
 
         du/dq = (dd/dq) / r - u (d log r / dq)
     """
     window, queries = smoother.window, attention.queries
     if window.kernel is CONSTANT or _obstacle(window):
-        flat = np.zeros_like(attention.weights), np.zeros((len(queries), 1))
-        yield from [flat] * queries.points.shape[1]
+        yield from [None] * queries.points.shape[1]
         return
     assert window.kernel.log_slope is not None
     d = window.distances(queries, smoother.keys, attention.keys)
-    used = attention.weights > 0
-    radius, edge = np.ones((len(d), 1)), np.zeros_like(used)
-    if attention.radius is not None:
-        radius = attention.radius[:, None]
-        edge = d * window.span_stretch == radius
-    d[~(used | edge)] = 0.0
-    u, keys = ratio(d * used, radius), smoother.keys.points[attention.keys]
-    by_distance = window.kernel.log_slope(u)
-    for slopes in window.metric.distance_slopes(
-        queries.points, keys, d, window.bandwidth
-    ):
+    keys = smoother.keys.points[attention.keys]
+
+    def by_feature(some: Index, d: Array) -> Iterator[Array | None]:
+        points = queries.points, keys[some]
+        return window.metric.distance_slopes(*points, d, window.bandwidth)
+
+    used = np.where(attention.weights[:, columns] > 0, d[:, columns], 0.0)
+    if attention.radius is None:
+        by_distance, still = window.kernel.log_slope(used), np.zeros((len(d), 1))
+        for slope in by_feature(columns, used):
+            yield None if slope is None else (by_distance * slope, still)
+        return
+    radius = attention.radius[:, None]
+    edge = d * window.span_stretch == radius
+    rim, u = edge.any(axis=0), ratio(used, radius)
+    edge, by_distance = edge[:, rim], window.kernel.log_slope(u)
+    d = np.where(edge, d[:, rim], 0.0)
+    for slope, at_edge in zip(by_feature(columns, used), by_feature(rim, d)):
+        if slope is None:
+            yield None
+            continue
         # Where keys tie at the edge, the radius has a kink; take their mean slope.
-        at_edge = (edge * slopes).sum(axis=1, keepdims=True)
-        log_radius_slope = ratio(at_edge, (edge * d).sum(axis=1, keepdims=True))
-        by_query = ratio(slopes, radius) - u * log_radius_slope
-        yield by_distance * by_query, log_radius_slope
+        log_radius = ratio((edge * at_edge).sum(axis=1), d.sum(axis=1))[:, None]
+        yield by_distance * (ratio(slope, radius) - u * log_radius), log_radius
 
 
-def _polynomial_slope_weights(
-    smoother: LocalPolynomial, attention: Attention
-) -> Iterator[Array]:
-    """The local slopes are ``inverse @ cov(z, y)``. Collect the factors on those."""
-    near = smoother.neighbourhood(attention)
+def _slope_factors(
+    smoother: LocalPolynomial, attention: Attention, near: Neighbourhood
+) -> Iterator[tuple[Array | None, Array]]:
+    """Yield each slope's weights on y - mean(y), if any, and its factors on cov(z, y).
+
+    The local polynomial's own slopes are ``inverse @ cov(z, y)``.
+    """
     moments, a = near.moments, near.weights
     inverse, _ = smoother.invert(moments)
-    lever, own = (
-        moments.lever(inverse),
-        _own_slopes(smoother, attention, moments, inverse),
-    )
-    key_weights, ridge = (
-        near.key_weights(lever),
-        smoother.alpha * moments.squares[:, None],
-    )
+    lever, squares = moments.lever(inverse), moments.squares[:, None]
+    own = _own_slopes(smoother, attention, moments, inverse)
+    key_weights = near.key_weights(lever)
     # The ridge is alpha Σ a², and d(Σ a²) / d log K_i = a_i (2 a_i - 2 Σ a²). Rescaling
     # the covariances gives one Σ a² back.
-    through_ridge = smoother.alpha * a * (2 * a - moments.squares[:, None])
+    through_ridge = a * (2 * a - squares)
     # Under a span the terms are in units of the radius r, so the ridge on a term of
     # order k goes as r^2k.
     powers = np.log2(smoother.terms.expand(np.where(smoother.follows_radius, 4.0, 1.0)))
-    for j, (log_slopes, log_radius) in enumerate(_distance_slopes(smoother, attention)):
-        log_slopes = log_slopes[:, near.columns]
+    for j, moved in enumerate(_distance_slopes(smoother, attention, near.columns)):
+        if moved is None:
+            yield None, own[:, j]
+            continue
+        log_slopes, log_radius = moved
         direct = key_weights * log_slopes
-        by_ridge = (through_ridge * log_slopes).sum(axis=1, keepdims=True)
+        by_ridge = np.einsum("qk,qk->q", through_ridge, log_slopes)[:, None]
         on_slopes = (direct[:, None] @ near.centred)[:, 0]
-        on_slopes += lever * (by_ridge + ridge * powers * log_radius)
-        on_covariance = own[:, j] - np.einsum("qi,qij->qj", on_slopes, inverse)
-        indirect = (near.centred @ on_covariance[:, :, None])[..., 0]
-        weights = direct + a * indirect
-        # The residuals are about the window's mean, so the weights sum to 0.
-        weights -= a * weights.sum(axis=1, keepdims=True)
-        on_all_keys = np.zeros_like(attention.weights)
-        on_all_keys[:, near.columns] = weights
-        yield on_all_keys
+        on_slopes += smoother.alpha * lever * (by_ridge + squares * powers * log_radius)
+        yield direct, own[:, j] - np.einsum("qi,qij->qj", on_slopes, inverse)
 
 
 def _own_slopes(

@@ -134,7 +134,9 @@ class Smoother:
             part = queries.take(rows)
             visit(Attention(rows, part, keys, shares, tile.radius, scale, mass))
 
-        self.engines.tiled(queries).visit_rows(queries, normalise, workers, self.depth)
+        # A term of a polynomial costs a pair as much as a hundred columns in a product.
+        engine = self.engines.tiled(queries, 1 + 100 * (self.depth - 1))
+        engine.visit_rows(queries, normalise, workers, self.depth)
         return empty
 
     def key_weights(self, attention: Attention) -> Array:

@@ -211,11 +211,14 @@ class LocalPolynomial(Smoother):
         columns: Index = slice(None) if used.all() else used
         weights = attention.weights[:, columns]
         origins = terms.local_coordinates.coordinates(attention.queries.points)[:, None]
-        z = terms.offsets(terms.keys[attention.keys][columns], origins)
+        # With the keys along memory, each pass over z is a few long loops.
+        keys = np.asfortranarray(terms.keys[attention.keys][columns])
+        z = terms.offsets(keys, origins)
         extent = np.broadcast_to(terms.extent, (len(z), terms.n_axes))
         if attention.radius is not None:
             radii = self.radii(attention.radius)
-            z, extent = ratio(z, radii[:, None]), ratio(extent, radii)
+            z /= np.where(radii == 0, np.inf, radii)[:, None]
+            extent = ratio(extent, radii)
         centred = terms.expand(z)
         mean = weights[:, None] @ centred
         centred -= mean

@@ -284,6 +284,29 @@ def test_haversine_equals_scikit_learns(rng):
     assert_agrees(model.predict(X), attention(haversine_distances(X) / 0.5) @ y, y)
 
 
+@pytest.mark.parametrize("bandwidth", [1e-3, 0.1, 2.5])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"kernel": "exponential"},
+        {"kernel": "boxcar"},
+        {"span": 30},
+        {"kernel": "tricube", "span": 0.2, "degree": 1},
+        {"n_neighbors": 7},
+    ],
+)
+def test_the_tree_serves_the_whole_globe(bandwidth, settings, rng):
+    X, y = rng.uniform(-0.5, 0.5, (900, 2)) * [np.pi, 2 * np.pi], rng.normal(size=900)
+    X[:4] = np.pi * np.array([[0.5, 0], [-0.5, 1], [0, 1], [1e-4, -1]])
+    tree, brute = (
+        Regressor(bandwidth=bandwidth, metric="haversine", algorithm=name, **settings)
+        for name in ("tree", "brute")
+    )
+    assert_agrees(tree.fit(X, y).loo_predict(), brute.fit(X, y).loo_predict(), y)
+    assert_agrees(tree.predict(-X), brute.predict(-X), y)
+
+
 @pytest.mark.parametrize("degree", [0, 1, 2])
 def test_labels_that_never_repeat_do_no_harm(degree):
     frame = pd.DataFrame({"a": list("abcd")})
