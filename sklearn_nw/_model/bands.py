@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -15,6 +16,7 @@ from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .covariance import Deviation
+from .row_noise import Level
 from .window_model import WindowModel
 
 # Up to this many features, a local parabola is steady enough to measure the bias.
@@ -32,23 +34,26 @@ class Bands:
         self.model, self.queries, self.workers = model, model.queries(X), workers
         self.covariance = model.covariance(workers)
 
-    def _errors(self, *sums: Array) -> list[Deviation]:
-        """Return the error for each set of sums, with that of gaps in the queries."""
-        level = self.covariance.level(self.queries, self.workers)
-        errors = [self.covariance.error(each, level) for each in sums]
+    @cached_property
+    def level(self) -> Level:
+        return self.covariance.level(self.queries, self.workers)
+
+    def _error(self, sums: Array) -> Deviation:
+        """Return the error of the estimates, with that of gaps in the queries."""
+        error, freedom = self.covariance.error(sums, self.level)
+        one_row = self.level.value * np.sqrt(self.level.one_row)
         intervals = self.model.intervals(self.workers)
         for gap in intervals.costly_gaps(self.queries, self.workers):
             # No number of rows tells a new level's own effect.
-            effect = gap.unseen * level.value[gap.rows] * np.sqrt(gap.growth**2 - 1)
-            for error, _ in errors:
-                error[gap.rows] = np.hypot(gap.growth * error[gap.rows], effect)
-        return errors
+            effect = gap.unseen * one_row[gap.rows] * np.sqrt(gap.growth**2 - 1)
+            error[gap.rows] = np.hypot(gap.growth * error[gap.rows], effect)
+        return Deviation(error, freedom)
 
     def _fitted(self, fit: Smoother, queries: Queries) -> tuple[Array, Array]:
         return self.covariance.estimates_and_sums(fit, queries, self.workers)
 
     def standard_error(self) -> Array:
-        return self._errors(self._fitted(self.model.smoother, self.queries)[1])[0].value
+        return self._error(self._fitted(self.model.smoother, self.queries)[1]).value
 
     def slope_errors(self) -> Array:
         """Return the standard errors of the model's gradient."""
@@ -61,8 +66,7 @@ class Bands:
         known = check_slopes(smoother.window, self.queries)
         shape = len(known), self.covariance.n_sums
         sums = smoother.per_query(self.queries, of_slopes, shape, self.workers)
-        level = self.covariance.level(self.queries, self.workers)
-        errors = [self.covariance.error(s, level).value for s in sums.swapaxes(0, 1)]
+        errors = [self.covariance.error(s, self.level)[0] for s in sums.swapaxes(0, 1)]
         return self.model.by_feature(np.dstack(errors), known)
 
     def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
@@ -77,14 +81,15 @@ class Bands:
         for fit, is_last in self._less_biased():
             centre[rest], sums[rest] = self._fitted(fit, self.queries.take(rest))
             # A fit that is noisier than a single row says too little about the bias.
-            steady = is_last | (self.covariance.variance(sums[rest])[:, 0] <= 1)
+            variance = self.covariance.variance(sums[rest])
+            steady = is_last | (variance <= self.level.one_row[rest])[:, 0]
             parts += [(fit, rest[steady])] * int(steady.any())
             if not len(rest := rest[~steady]):
                 break
         tail = (1 - coverage) / 2
         if simultaneous:
             tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
-        error, freedom = self._errors(sums)[0]
+        error, freedom = self._error(sums)
         half = -stdtrit(freedom, tail) * error
         ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
         return np.stack(ends, axis=-1).clip(self.model.least)

@@ -2,11 +2,11 @@
 
 An estimate, a slope and a class's share are all Σ l_i y_i. Its variance is
 
-    s(q)² lᵀ C l
+    s² lᵀ C l
 
-where s is the noise's level near the query, and C its covariance at a level of 1. Each
-class here is one form of C. It reduces a query's weights l to a few sums, so that no
-matrix of queries by keys is kept.
+where C is the noise's covariance, which all targets share, and s is a target's level.
+Each class here is one form of C. It reduces a query's weights l to a few sums, so that
+no matrix of queries by keys is kept.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from .._utils.threads import Workers
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
 from .lattice import along_lattice
-from .row_noise import RowNoise
+from .row_noise import Level, RowNoise
 
 if TYPE_CHECKING:
     from .window_model import WindowModel
@@ -53,7 +53,7 @@ class Independent:
     n_sums = 1
 
     def __init__(self, model: WindowModel, workers: Workers) -> None:
-        self.model, self.rows = model, RowNoise(model, workers)
+        self.rows = RowNoise(model, workers)
         self.diagonal = self.rows.on_model_keys(self.rows.variances)
 
     def sums(self, weights: Array, keys: Index) -> Array:
@@ -70,11 +70,10 @@ class Independent:
         """Return lᵀ C l, as one column for all targets."""
         return sums[:, :1]
 
-    def level(self, queries: Queries, workers: Workers) -> Deviation:
-        noise = self.rows.noise or self.model.intervals(workers).noise
-        return Deviation(*noise.deviation(queries, workers))
+    def level(self, queries: Queries, workers: Workers) -> Level:
+        return self.rows.level(queries, workers)
 
-    def error(self, sums: Array, level: Deviation) -> Deviation:
+    def error(self, sums: Array, level: Level) -> Deviation:
         """Return the standard error of the weighted sums."""
         return Deviation(level.value * np.sqrt(self.variance(sums)), level.freedom)
 
@@ -113,11 +112,12 @@ class Autoregressive(_Correlated):
         earlier = lfilter([1.0], [1, -self.rho], weights, axis=1)
         return np.einsum("qk,qk->q", weights, 2 * earlier - weights).clip(0)[:, None]
 
-    def level(self, queries: Queries, workers: Workers) -> Deviation:
+    def level(self, queries: Queries, workers: Workers) -> Level:
         # Residuals lack the slow part of such noise, which the fit has absorbed.
         level = np.tile(np.sqrt(self._variances), (len(queries), 1))
         n_independent = len(self._places) * (1 - self.rho) / (1 + self.rho)
-        return Deviation(level, np.full((len(queries), 1), max(n_independent, 3.0)))
+        ones = np.ones((len(queries), 1))
+        return Level(level, ones * max(n_independent, 3.0), ones)
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         white = rng.standard_normal((size, self._places[-1] + 1))
@@ -177,7 +177,7 @@ class WithinSubjects(_Correlated):
             result[rows] = np.column_stack([total, count, *sandwiches])
         return result
 
-    def error(self, sums: Array, level: Deviation) -> Deviation:
+    def error(self, sums: Array, level: Level) -> Deviation:
         count, sandwich = sums[:, 1:2], self._unit * np.sqrt(sums[:, 2:].clip(0))
         trust, pooled = count / (count + _POOLED), super().error(sums, level).value
         error = np.hypot(np.sqrt(trust) * sandwich, np.sqrt(1 - trust) * pooled)

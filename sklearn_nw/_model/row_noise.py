@@ -1,13 +1,14 @@
-"""How a row's noise depends on its weight.
+"""How a row's noise depends on its place and on its weight.
 
-A row of weight w gets the variance w^-γ. Then γ is 0 for a survey's weights and 1 for
-inverse variances. ``sample_weight`` does not say which it holds, so the residuals do.
+A row of weight w at x gets the variance s(x)² w^-γ, where s² is the local mean of the
+squared residuals. γ is 0 for a survey's weights and 1 for inverse variances.
+``sample_weight`` does not say which it holds, so the residuals do.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,22 @@ from .._smoothers.robust import reweighted
 from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers, serial_blas
 from .._weights.exclusion import LeaveGroupOut
+from .._weights.keys import Queries
 from .noise import Noise
 
 if TYPE_CHECKING:
     from .window_model import WindowModel
+
+
+class Level(NamedTuple):
+    """What turns relative variances into each target's, at each query."""
+
+    value: Array
+    """The standard deviation that a relative variance of 1 stands for."""
+    freedom: Array
+    """The degrees of freedom with which it is known, for Student's t."""
+    one_row: Array
+    """The relative variance of a row at the query."""
 
 
 class RowNoise:
@@ -35,22 +48,45 @@ class RowNoise:
         if isinstance(exclusion, LeaveGroupOut):
             n_rows, uneven = keys.counts, np.ones(len(keys))
         else:
-            n_rows, uneven = exclusion.draws, training.squared_shares * keys.counts
+            # So many copies are a common value, such as a balance of 0, and no paste.
+            common = keys.counts >= max(len(keys) ** 0.5, 6)
+            n_rows = np.maximum(exclusion.draws, common * keys.counts)
+            uneven = training.squared_shares * keys.counts
         self.averaging = uneven / n_rows
         """The variance of a key's value, over that of one of its rows."""
         self.variances = np.ones(len(keys))
-        """The variance of one of its rows, at a level of 1."""
-        self.noise: Noise | None = None
-        """That level, unless it is the one that prediction intervals have."""
-        logs = np.log(keys.weights / n_rows)
-        if not training.settings.classes and np.ptp(logs) > 0.1:
-            self._learn_power(model, (logs - logs.mean()).clip(-80, 80), workers)
+        """The variance of one of its rows, relative to the usual one."""
+        if training.settings.classes:  # their variance follows from their shares
+            return
+        logs, noise = np.log(keys.weights / n_rows), None
+        if np.ptp(logs) > 0.1:
+            noise = self._learn_power(
+                model, (logs - logs.mean()).clip(-80, 80), workers
+            )
+        self._noise = noise or model.intervals(workers).noise
+        places = Queries(training.metric.as_queries(training.keys.points))
+        deviations, _ = self._noise.deviation(places, workers.quiet())
+        self._usual = deviations.mean(axis=0)
+        self.variances = self.variances * self._relative(deviations)[self.source, 0]
+
+    def _relative(self, deviations: Array) -> Array:
+        """Return the variance at some places over the usual one, for all targets."""
+        squares = ratio(deviations, self._usual) ** 2
+        return squares.mean(axis=1, keepdims=True).clip(1e-100)
+
+    def level(self, queries: Queries, workers: Workers) -> Level:
+        deviations, freedom = self._noise.deviation(queries, workers)
+        one_row = self._relative(deviations)
+        return Level(deviations / np.sqrt(one_row), freedom, one_row)
 
     def on_model_keys(self, variances: Array) -> Array:
         """Return the variances of the model's keys, if their rows are independent."""
         return np.bincount(self.source, variances * self.averaging * self.part**2)
 
-    def _learn_power(self, model: WindowModel, logs: Array, workers: Workers) -> None:
+    def _learn_power(
+        self, model: WindowModel, logs: Array, workers: Workers
+    ) -> Noise | None:
+        """Set the variances to w^-γ. Unless γ is 0, return the noise that is left."""
         powers, chosen = np.arange(-4, 9) / 4, model.calibration_keys
         variances = np.exp(-np.outer(logs, powers))
         on_keys = np.column_stack([self.on_model_keys(v) for v in variances.T])
@@ -73,14 +109,17 @@ class RowNoise:
         misses = residuals.keys.values * self.kept[chosen, None]
         squares = ratio(misses, np.abs(misses).max(axis=0))[:, misses.any(axis=0)] ** 2
         if not squares.size:
-            return
+            return None
         # This is -2 log likelihood. A power other than 0 must win by more than luck.
         levels = np.log((1 / expected).T @ squares).mean(axis=1)
         deviance = np.log(expected).sum(axis=0) + len(squares) * levels
         best = (deviance + 6 * (powers != 0)).argmin()
-        if powers[best]:
-            scores, even = misses / np.sqrt(expected[:, [best]]), np.ones(len(misses))
-            keys = replace(residuals.keys, values=scores, weights=even)
-            with serial_blas():
-                calibration = model.calibrate_on(residuals._replace(keys=keys), workers)
-            self.variances, self.noise = variances[:, best], model.noise(calibration)
+        if not powers[best]:
+            return None
+        self.variances = variances[:, best]
+        scores, even = misses / np.sqrt(expected[:, [best]]), np.ones(len(misses))
+        keys = replace(residuals.keys, values=scores, weights=even)
+        with serial_blas():
+            return model.noise(
+                model.calibrate_on(residuals._replace(keys=keys), workers)
+            )

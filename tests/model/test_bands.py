@@ -66,6 +66,21 @@ def test_weights_may_be_inverse_variances_or_a_surveys(power, whole):
     assert np.mean(ratios) == pytest.approx(1, abs=0.15)
 
 
+def test_a_wide_window_counts_the_noise_of_each_row_that_it_weighs(rng):
+    x, at = rng.uniform(0, 10, (1500, 1)), column(0.5, 3, 9.5)
+    std = np.where(x[:, 0] > 5, 1.5, 0.15)
+    model = Regressor(bandwidth=30, degree=1).fit(x, x[:, 0] + rng.normal(0, std))
+    exact = np.linalg.norm(model.attention_weights(at) * std, axis=1)
+    assert_allclose(model.predict(at, return_std=True)[1], exact, rtol=0.15)
+
+
+def test_a_common_value_in_continuous_data_is_evidence():
+    table = data("ISLR", "Default")[:2000]
+    X, at_zero = table[["balance"]].to_numpy(), (table["balance"] == 0).sum()
+    band = Classifier(bandwidth=10).fit(X, table["default"]).predict_interval([[0]])
+    assert band[0, 1, 1] < 3 / at_zero
+
+
 def test_one_heavy_row_that_fits_by_luck_is_not_taken_for_precise(rng):
     x, y = np.linspace(0, 10, 200), rng.normal(size=200)
     y[100] = 0.0

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_nw import AttentionRegressor
+from sklearn_nw import AttentionClassifier, AttentionRegressor, ReliabilityWarning
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.plot import (
@@ -44,6 +44,30 @@ def test_curve_and_band_through_a_pipeline(frame):
     )
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("dose", "effect")
     assert display.band_.get_label() == "80% prediction interval"
+
+
+def test_the_simultaneous_band_is_that_of_the_grid(frame):
+    X, y = frame[0][["dose"]], frame[1]
+    model = Regressor().fit(X, y)
+    display = SmoothDisplay.from_estimator(model, X, y, kind="simultaneous")
+    grid = pd.DataFrame({"dose": display.grid[0]})
+    assert_allclose(display.interval, model.predict_interval(grid, 0.9, "simultaneous"))
+    assert display.band_.get_label() == "90% simultaneous band"
+
+
+def test_a_classifier_has_a_confidence_band_or_says_why_not(frame):
+    X, y = frame[0][["dose"]], pd.qcut(frame[1], 3, labels=list("abc"))
+    model = Classifier().fit(X, y)
+    display = SmoothDisplay.from_estimator(model, X, y, kind="confidence")
+    grid = pd.DataFrame({"dose": display.grid[0]})
+    assert_allclose(display.interval, model.predict_interval(grid))
+    assert display.band_ is not None
+    assert SmoothDisplay.from_estimator(model, X, y).band_ is None
+    with pytest.raises(ValueError, match="For a classifier, kind"):
+        SmoothDisplay.from_estimator(model, X, y, kind="simultaneous")
+    heads = AttentionClassifier().fit(X, y)
+    with pytest.warns(ReliabilityWarning, match="no confidence interval"):
+        SmoothDisplay.from_estimator(heads, X, y, kind="confidence")
 
 
 def test_surface_has_the_first_feature_across(frame):
