@@ -11,9 +11,16 @@ from sklearn.utils import Tags
 from .._model.bands import Bands
 from .._model.settings import Settings
 from .._tables.arguments import ticks_in
+from .._tables.reading import names_of
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_alpha, check_choice, check_count, check_levels
+from .._utils.validation import (
+    check_alpha,
+    check_choice,
+    check_count,
+    check_levels,
+    is_named,
+)
 from .base import KernelEstimator
 from .persistence import PublicModule, all_or_nothing
 
@@ -211,6 +218,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
                 f"parametric features enter a local line, and degree={self.degree} "
                 "fits none. Use degree=1."
             )
+        if is_named(self.metric, "precomputed") and self.parametric is not None:
+            raise ValueError(
+                "parametric needs features, and metric='precomputed' has only "
+                "distances. Give the features, with a named or callable metric."
+            )
         steps = check_count("robust_steps", self.robust_steps, 0)
         return self._settings(degree=int(self.degree), robust_steps=steps)
 
@@ -307,7 +319,8 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         X : array-like of shape (n_queries, n_features)
             The queries.
         return_std : bool, default=False
-            Also return each slope's standard error. It leaves out the bias.
+            Also return each slope's standard error. It leaves out the bias, and is
+            ``inf`` for a coefficient that the window cannot tell.
 
         Returns
         -------
@@ -317,12 +330,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         """
         queries, model, workers = self._queries(X), self._local_model, self._workers
         ticks = ticks_in(self._schema)
-        slopes = self._like_y(model.gradient(queries, workers) * ticks)
+        slopes = self._like_y(model.gradient(queries, names_of(self), workers) * ticks)
         if not return_std:
             return slopes
-        return slopes, self._like_y(
-            Bands(model, queries, workers).slope_errors() * ticks
-        )
+        errors = Bands(model, queries, workers).slope_errors()
+        return slopes, self._like_y(errors * ticks)
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group, at ``bandwidth_``.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,18 +10,14 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from .._smoothers.gradient import check_slopes, slope_weights
 from .._smoothers.mean import Attention, Smoother
-from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .covariance import Deviation
+from .gaps import GapReference, Pattern
 from .row_noise import Level
 from .window_model import WindowModel
 
-# Up to this many features, a local parabola is steady enough to measure the bias.
-_MOST_QUADRATIC = 3
-# Bias goes as h², so this factor on the width leaves about a third of it.
-_UNDERSMOOTHING = 0.6
 # These place a simultaneous band's 95% width to about a hundredth.
 _DRAWS = 1000
 
@@ -67,7 +62,10 @@ class Bands:
         shape = len(known), self.covariance.n_sums
         sums = smoother.per_query(self.queries, of_slopes, shape, self.workers)
         errors = [self.covariance.error(s, self.level)[0] for s in sums.swapaxes(0, 1)]
-        return self.model.by_feature(np.dstack(errors), known)
+        # What a ridge takes off a coefficient, it must not take off its error.
+        kept = self.model.kept_shares(self.queries, self.workers)[:, None]
+        unshrunk = np.where(kept > 0, ratio(np.dstack(errors), kept), np.inf)
+        return self.model.by_feature(unshrunk, known)
 
     def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
         """Bound the mean about a fit with less bias, and stretch to the estimate.
@@ -78,11 +76,11 @@ class Bands:
         centre = np.empty_like(estimate)
         sums = np.empty((len(estimate), self.covariance.n_sums))
         rest, parts = np.arange(len(estimate)), []
-        for fit, is_last in self._less_biased():
+        for fit in (fits := self.model.less_biased(self.workers)):
             centre[rest], sums[rest] = self._fitted(fit, self.queries.take(rest))
             # A fit that is noisier than a single row says too little about the bias.
             variance = self.covariance.variance(sums[rest])
-            steady = is_last | (variance <= self.level.one_row[rest])[:, 0]
+            steady = (fit is fits[-1]) | (variance <= self.level.one_row[rest])[:, 0]
             parts += [(fit, rest[steady])] * int(steady.any())
             if not len(rest := rest[~steady]):
                 break
@@ -91,29 +89,8 @@ class Bands:
             tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
         error, freedom = self._error(sums)
         half = -stdtrit(freedom, tail) * error
-        ends = np.minimum(centre - half, estimate), np.maximum(centre + half, estimate)
-        return np.stack(ends, axis=-1).clip(self.model.least)
-
-    def _less_biased(self) -> Iterator[tuple[Smoother, bool]]:
-        """Yield fits with less bias than this one, the least biased first."""
-        smoother = replace(self.model.smoother, on_empty="nearest")
-        training, keys, window = self.model.training, smoother.keys, smoother.window
-        units = np.broadcast_to(window.term_units, training.n_features)
-        if training.metric.has_slopes and np.isfinite(units).sum() <= _MOST_QUADRATIC:
-            for degree in range(2, training.settings.degree, -1):
-                parts = keys, window, "nearest", smoother.algorithm
-                yield LocalPolynomial(*parts, degree), False
-        yield self._undersmoothed(), True
-
-    def _undersmoothed(self) -> Smoother:
-        smoother, factor = self.model.smoother, _UNDERSMOOTHING
-        window = smoother.window
-        if window.metric.per_feature and not window.ranked:
-            # A window over all the rows would deny any trend that the search missed. So
-            # their spread must be two widths at least.
-            widths = np.linalg.norm(self.model.training.spread / window.bandwidth)
-            factor = min(factor, float(widths) / 2 or 1.0)
-        return replace(smoother, window=window.narrowed(factor), on_empty="nearest")
+        ends = centre[:, :, None].clip(self.model.least) + half[:, :, None] * [-1, 1]
+        return _stretched(ends, estimate).clip(self.model.least)
 
     def _tail_for_all(
         self, parts: list[tuple[Smoother, Array]], variance: Array, tail: float
@@ -143,16 +120,32 @@ class Bands:
         This is Wilson's (1927) interval, which holds for rare classes too. It is taken
         in a narrower window, for less bias, at that window's effective number of rows.
         """
-        fit = self._undersmoothed()
+        fit = self.model.less_biased(self.workers)[-1]
         p = self.model.estimate_by(fit, self.queries, self.workers).clip(0, 1)
         own, others = self._class_weights()
         # A class whose rows are heavy moves its share by more with each of them.
         heaviness = ((1 - p) * own + p * others) / (p @ own)[:, None]
         variance = self.covariance.variance(self._fitted(fit, self.queries)[1])
-        k = ndtri((1 + coverage) / 2) ** 2 * variance * heaviness
+        z = ndtri((1 + coverage) / 2)
+        k = z**2 * variance * heaviness
         centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k**2 / 4)
         low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
-        return np.dstack([np.minimum(low, shares), np.maximum(high, shares)]).clip(0, 1)
+        unseen = z * np.sqrt(self._of_new_levels() * p * (1 - p))
+        low, high = p - np.hypot(p - low, unseen), p + np.hypot(high - p, unseen)
+        return _stretched(np.dstack([low, high]), shares).clip(0, 1)
+
+    def _of_new_levels(self) -> Array:
+        """Return the variance of a new level's own rate, as a share of p (1 - p)."""
+        model, training = self.model.with_empty_window_fallback(), self.model.training
+        left_out = training.left_out(training.validation.rough.held_out)
+        rows, result = (
+            GapReference(left_out, model.estimate),
+            np.zeros(len(self.queries)),
+        )
+        for pattern, some, p in rows.like(self.queries, self.workers, training.levels):
+            known = rows.without(Pattern(pattern.gaps), self.workers)
+            result[some] = ratio(np.sum((known - p) ** 2), np.sum(p * (1 - p)))
+        return result.clip(0)[:, None]
 
     def _class_weights(self) -> tuple[Array, Array]:
         """Return the usual weight of a row in each class, and of one outside it."""
@@ -166,3 +159,8 @@ class Bands:
         )
         others = ratio(squares.sum() - squares, mass.sum() - mass)
         return np.where(mass > 0, ratio(squares, mass), others), others
+
+
+def _stretched(ends: Array, estimates: Array) -> Array:
+    low, high = ends[..., 0], ends[..., 1]
+    return np.dstack([np.minimum(low, estimates), np.maximum(high, estimates)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from .._utils.arrays import Array
 from .._utils.threads import Workers
@@ -85,4 +86,6 @@ def _rises(model: RowsModel, workers: Workers) -> tuple[Array, Array]:
         # A row's noise counts twice: in its own loss, and in those that it predicts.
         by_unit = np.bincount(units, shares * (change - rises[j]))
         errors[j] = np.sqrt(2 * by_unit @ by_unit)
-    return rises, errors
+    # Few subjects tell their own scatter poorly, so widen as Student's t would.
+    freedom = max(units.max(), 1)
+    return rises, errors * np.sqrt(1 + 1 / freedom) * stdtrit(freedom, 0.975) / 1.96

@@ -49,7 +49,9 @@ class Intervals:
         offsets = leverage[:, :, None] * ends(place, coverage, workers)
         levels = np.array([1 - coverage, 1 + coverage]) / 2
         self._allow_for_gaps(offsets, queries, levels, workers)
-        return (centre[:, :, None] + offsets).clip(self.model.least)
+        # An estimate below the floor must not leave the interval without width.
+        least = self.model.least
+        return (centre[:, :, None].clip(least) + offsets).clip(least)
 
     def quantiles(self, X: Any, levels: Array, workers: Workers) -> Array:
         queries = self.model.queries(X)
@@ -67,7 +69,7 @@ class Intervals:
 
     def costly_gaps(self, queries: Queries, workers: Workers) -> Iterator[CostlyGap]:
         """Yield each pattern that matters."""
-        (reference, weights), levels = self._reference, self._levels
+        (reference, weights), levels = self._reference, self.model.training.levels
         for pattern, rows, residuals in reference.like(queries, workers, levels):
             whole = reference.without(Pattern(), workers)
             if pattern.unseen:
@@ -78,11 +80,6 @@ class Intervals:
             growth = ratio(weights @ np.abs(residuals), weights @ np.abs(whole))
             if growth.max() > _MATTERS:
                 yield CostlyGap(rows, residuals, growth.clip(1.0), bool(pattern.unseen))
-
-    @cached_property
-    def _levels(self) -> dict[int, Array]:
-        keys, settings = self.model.training.keys, self.model.training.settings
-        return {j: np.unique(keys.points[:, j]) for j in settings.categorical}
 
     @cached_property
     def _reference(self) -> tuple[GapReference, Array]:

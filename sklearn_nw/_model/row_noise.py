@@ -18,7 +18,6 @@ from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers, serial_blas
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
-from .noise import Noise
 
 if TYPE_CHECKING:
     from .window_model import WindowModel
@@ -58,12 +57,12 @@ class RowNoise:
         """The variance of one of its rows, relative to the usual one."""
         if training.settings.classes:  # their variance follows from their shares
             return
-        logs, noise = np.log(keys.weights / n_rows), None
+        self._noise, logs = (
+            model.intervals(workers).noise,
+            np.log(keys.weights / n_rows),
+        )
         if np.ptp(logs) > 0.1:
-            noise = self._learn_power(
-                model, (logs - logs.mean()).clip(-80, 80), workers
-            )
-        self._noise = noise or model.intervals(workers).noise
+            self._learn_power(model, (logs - logs.mean()).clip(-80, 80), workers)
         places = Queries(training.metric.as_queries(training.keys.points))
         deviations, _ = self._noise.deviation(places, workers.quiet())
         self._usual = deviations.mean(axis=0)
@@ -83,11 +82,9 @@ class RowNoise:
         """Return the variances of the model's keys, if their rows are independent."""
         return np.bincount(self.source, variances * self.averaging * self.part**2)
 
-    def _learn_power(
-        self, model: WindowModel, logs: Array, workers: Workers
-    ) -> Noise | None:
-        """Set the variances to w^-γ. Unless γ is 0, return the noise that is left."""
-        powers, chosen = np.arange(-4, 9) / 4, model.calibration_keys
+    def _learn_power(self, model: WindowModel, logs: Array, workers: Workers) -> None:
+        """Set the variances to w^-γ. Unless γ is 0, learn the noise that is left."""
+        powers, chosen = np.arange(-4, 9) / 4, model.training.validation.fine.held_out
         variances = np.exp(-np.outer(logs, powers))
         on_keys = np.column_stack([self.on_model_keys(v) for v in variances.T])
 
@@ -109,17 +106,16 @@ class RowNoise:
         misses = residuals.keys.values * self.kept[chosen, None]
         squares = ratio(misses, np.abs(misses).max(axis=0))[:, misses.any(axis=0)] ** 2
         if not squares.size:
-            return None
+            return
         # This is -2 log likelihood. A power other than 0 must win by more than luck.
         levels = np.log((1 / expected).T @ squares).mean(axis=1)
         deviance = np.log(expected).sum(axis=0) + len(squares) * levels
         best = (deviance + 6 * (powers != 0)).argmin()
         if not powers[best]:
-            return None
+            return
         self.variances = variances[:, best]
         scores, even = misses / np.sqrt(expected[:, [best]]), np.ones(len(misses))
         keys = replace(residuals.keys, values=scores, weights=even)
         with serial_blas():
-            return model.noise(
-                model.calibrate_on(residuals._replace(keys=keys), workers)
-            )
+            calibration = model.calibrate_on(residuals._replace(keys=keys), workers)
+        self._noise = model.noise(calibration)

@@ -153,6 +153,11 @@ class Training:
     def spread(self) -> Array:
         return robust_spread(self.keys.points, self.settings.kinds, self.draws)
 
+    @cached_property
+    def levels(self) -> dict[int, Array]:
+        """The codes that occur in each category."""
+        return {j: np.unique(self.keys.points[:, j]) for j in self.settings.categorical}
+
     def without(self, ignored: Array) -> tuple[Training, Array]:
         """Drop features, so that they cannot even tell copies apart; say which stay."""
         ignored = np.array(np.broadcast_to(ignored, self.n_features))

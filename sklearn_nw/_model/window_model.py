@@ -13,13 +13,16 @@ from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET, ValidationSet
 from .._selection.width_error import scored_fallback
 from .._smoothers.classes import class_shares
-from .._smoothers.gradient import check_slopes, slopes
+from .._smoothers.gradient import check_slopes, coefficient_shares, slopes
 from .._smoothers.mean import Attention, Smoother
+from .._smoothers.polynomial import LocalPolynomial
 from .._smoothers.robust import outlier_limit, reweighted
-from .._utils.arrays import Array, Index
+from .._utils.arrays import Array
 from .._utils.threads import Workers
+from .._utils.validation import name_column, warn_unreliable
 from .._weights.keys import Queries
 from .covariance import Independent, covariance_of
+from .less_biased import less_biased_fits
 from .noise import Noise, Residuals, calibrate
 from .rows_model import RowsModel
 from .training import Training
@@ -43,6 +46,7 @@ class WindowModel(RowsModel):
         if choice.robustness is not None:
             self.smoother = reweighted(self.smoother, self._on_keys(choice.robustness))
         self._covariance: Independent | None = None
+        self._less_biased: list[Smoother] = []
 
     @cached_property
     def least(self) -> Array:
@@ -92,14 +96,32 @@ class WindowModel(RowsModel):
         model.smoother = replace(self.smoother, on_empty=on_empty)
         return model
 
-    def gradient(self, X: Any, workers: Workers) -> Array:
+    def gradient(self, X: Any, names: list[str] | None, workers: Workers) -> Array:
         """Return the derivatives, of shape (queries, targets, features)."""
         smoother, queries = self.smoother, self.queries(X)
         known = check_slopes(smoother.window, queries)
+        lost = self.kept_shares(queries, workers) == 0
+        for j in np.flatnonzero(lost.any(axis=0)):
+            warn_unreliable(
+                f"At {lost[:, j].sum()} of {len(lost)} queries, the window cannot tell "
+                f"the coefficient of {name_column(self.used[j], names)}: it hardly "
+                "varies there, or only along with other features. return_std=True "
+                "shows where. Widen the window, lower alpha, or drop the feature."
+            )
         shape = len(smoother.y_offset), len(known)
         return self.by_feature(
             smoother.per_query(queries, slopes, shape, workers), known
         )
+
+    def kept_shares(self, queries: Queries, workers: Workers) -> Array:
+        """Return how much of each true coefficient its slope carries; else 1."""
+        smoother = self.smoother
+        if smoother.window.parametric is None or not isinstance(
+            smoother, LocalPolynomial
+        ):
+            return np.ones(queries.points.shape)
+        shares = coefficient_shares(smoother, queries, workers.quiet())
+        return np.where(smoother.window.parametric > 0, shares, 1.0)
 
     def by_feature(self, slopes: Array, known: Array) -> Array:
         """Put the last axis in the caller's features, with NaN for no slope."""
@@ -113,6 +135,11 @@ class WindowModel(RowsModel):
         if self._covariance is None:
             self._covariance = covariance_of(self, workers)
         return self._covariance
+
+    def less_biased(self, workers: Workers) -> list[Smoother]:
+        """Return the fits that bands are centred on, finding them on the first call."""
+        self._less_biased = self._less_biased or less_biased_fits(self, workers)
+        return self._less_biased
 
     def _affordable(self, validation: ValidationSet) -> ValidationSet:
         cheap = validation.is_cheap(self.smoother.window)
@@ -130,26 +157,19 @@ class WindowModel(RowsModel):
         error = replace(error, validation=validation, window=self.smoother.window)
         return np.array([error(log) for log in np.log(factors)])
 
-    @property
-    def calibration_keys(self) -> Index:
-        """The validation keys whose residuals tell the noise."""
+    def _calibrate(self, workers: Workers) -> dict[str, Any]:
         if self.training.validation.n_draws < 2:
             raise ValueError(
                 "The noise cannot be estimated from one distinct training row."
             )
-        return self._affordable(self.training.validation).held_out
-
-    def _calibrate(self, workers: Workers) -> dict[str, Any]:
-        chosen, model = self.calibration_keys, self.with_empty_window_fallback()
+        chosen = self._affordable(self.training.validation).held_out
+        model = self.with_empty_window_fallback()
         estimates = model.estimate(self.training.left_out(chosen), workers)
         return self.calibrate_on(self.residuals(chosen, estimates), workers)
 
     def calibrate_on(self, residuals: Residuals, workers: Workers) -> dict[str, Any]:
-        training, window, largest = (
-            self.training,
-            self.smoother.window,
-            np.array(np.inf),
-        )
+        training, window = self.training, self.smoother.window
+        largest = np.array(np.inf)
         # Outliers keep their scores, so intervals cover them, but do not set the scale.
         if training.settings.robust_steps:
             largest = outlier_limit(residuals.keys.values, residuals.keys.weights)

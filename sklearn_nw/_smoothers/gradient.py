@@ -15,7 +15,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._utils.arrays import Array, Index, ratio
+from .._utils.arrays import Array, Index, even_slices, ratio
+from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
@@ -76,6 +77,28 @@ def slope_weights(smoother: Smoother, attention: Attention) -> Iterator[Array]:
         weights = np.zeros_like(a)
         weights[:, near.columns] = indirect if direct is None else direct + indirect
         yield about_mean(weights)
+
+
+def coefficient_shares(
+    smoother: LocalPolynomial, queries: Queries, workers: Workers
+) -> Array:
+    """Return the share of each feature's true slope that the local line's carries.
+
+    It is the diagonal of ``inverse @ cov(z, z)``: below 1 under a ridge. It is taken as
+    0 below a tenth, and where the window cannot tell the slope even without a ridge.
+    """
+    terms, result = smoother.terms, np.zeros(queries.points.shape)
+    if terms.basis is not None:  # the features outnumber the keys
+        return result
+    for rows in even_slices(len(queries), smoother.batch_size):
+        moments, inverse = smoother.solve(queries.take(rows), workers, tolerance=1e-5)
+        kept, determined = (
+            np.einsum("qij,qji->qi", each, moments.zz)
+            for each in (inverse, moments.inverse(0.0)[0])
+        )
+        told = (determined > 0.99) & (kept > 0.1)
+        result[rows, terms.local_coordinates.features] = kept * told
+    return result
 
 
 def _distance_slopes(

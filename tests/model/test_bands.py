@@ -246,7 +246,43 @@ def test_nothing_is_below_zero_if_no_target_is():
     results = [model.predict_interval(X[:200], kind=kind) for kind in kinds]
     for result in (*results, model.predict_quantiles(X[:200], [0.05, 0.5])):
         assert result[:, 0].min() == 0
-        assert_allclose(result[:, 0], (result[:, 1] + 1).clip(0), atol=1e-6)
+        above = result[:, 1].mean(axis=1) > -1
+        assert_allclose(result[above, 0], (result[above, 1] + 1).clip(0), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["prediction", "confidence"])
+def test_an_estimate_below_zero_leaves_the_interval_a_width(kind, rng):
+    x = rng.random((200, 1))
+    model = Regressor(degree=1).fit(x, 10 - 9 * x[:, 0] + rng.normal(0, 0.2, 200))
+    low, high = model.predict_interval([[1.3]], kind=kind)[0]
+    assert model.predict([[1.3]]) < low == 0 < high
+
+
+@pytest.mark.parametrize("settings", [{"span": 0.5}, {"bandwidth": 4}])
+def test_bands_hold_the_truth_about_a_window_that_is_far_too_wide(settings):
+    means, rates = [], []
+    for seed in range(10):
+        X, y, _ = sample("Independent rows", "wave", "even", seed)
+        band = Regressor(**settings).fit(X, y).predict_interval(Q, 0.95, "confidence")
+        means.append(inside(CURVES["wave"](GRID), band))
+        band = (
+            Classifier(**settings)
+            .fit(*labels("common", seed)[:2])
+            .predict_interval(Q, 0.95)
+        )
+        rates.append(inside(RATES["common"](GRID), band[:, 1]))
+    assert min(np.mean(means), np.mean(rates)) > 0.85
+
+
+def test_a_new_levels_rate_is_as_unsure_as_the_levels_differ(rng):
+    level, rates = rng.integers(0, 20, 2000), rng.random(20)
+    X = pd.DataFrame({"shop": level.astype(str), "x": rng.random(2000)})
+    model, new = Classifier(), X[:1].assign(shop="new")
+    band = model.fit(X, rng.random(2000) < rates[level]).predict_interval(new)[:, 1]
+    assert inside(rates, band).mean() > 0.7
+    assert (
+        np.diff(model.fit(X, rng.random(2000) < 0.3).predict_interval(new)).max() < 0.2
+    )
 
 
 @pytest.mark.parametrize("estimator", [Regressor, nw.AttentionRegressor])

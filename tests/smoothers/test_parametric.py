@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
-from sklearn_nw import NadarayaWatsonRegressor
+from sklearn_nw import NadarayaWatsonRegressor, ReliabilityWarning
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 from tests.known_truth import places
 
@@ -184,7 +184,8 @@ def test_a_frame_with_a_date_a_category_gaps_and_idle_columns(rng):
     )
     for listed in (["price", "flat"], [4, 2], X.columns.isin(["price", "flat"])):
         model = regressor(listed).fit(X, y)
-        slopes = model.predict_gradient(X[3:])
+        with pytest.warns(ReliabilityWarning, match="coefficient of column 'flat'"):
+            slopes = model.predict_gradient(X[3:])
         assert np.std(slopes[:, 2] - truth[3:]) < 0.12
         assert not slopes[:, [0, 4]].any()
     assert np.isfinite(model.predict_interval(X, kind="simultaneous")).all()
@@ -193,6 +194,23 @@ def test_a_frame_with_a_date_a_category_gaps_and_idle_columns(rng):
     assert model.support(X[3:4].assign(price=1e3)) == 0
     timed = regressor(["price"], bandwidth="30D").fit(X[["day", "price"]], y)
     assert timed.bandwidth_.tolist() == [30 * 86400, np.inf]
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize(
+    "window", [{"span": 0.3, "kernel": "tricube", "bandwidth": 1}, {"bandwidth": 0.05}]
+)
+def test_a_coefficient_that_the_window_cannot_tell_has_no_precision(alpha, window, rng):
+    t = rng.random(400)
+    z = (t > 0.5) * rng.integers(0, 2, 400)
+    y, at = t + 2 * z + rng.normal(0, 0.3, 400), [[0.1, 0], [0.8, 0]]
+    model = regressor([1], alpha=alpha, **window).fit(np.c_[t, z], y)
+    with pytest.warns(ReliabilityWarning, match="1 of 2 queries.*column 1"):
+        slopes, errors = model.predict_gradient(at, return_std=True)
+    assert (abs(slopes[:, 1] - 2) < 4 * errors[:, 1]).all() and errors[1, 1] < 0.2
+    twins = regressor([1, 2], alpha=alpha, **window).fit(np.c_[t, z, 2 * z], y)
+    with pytest.warns(ReliabilityWarning, match="along with other features"):
+        assert np.isinf(twins.predict_gradient([[0.8, 0, 0]], True)[1][0, 1:]).all()
 
 
 def test_only_the_coefficients_are_known_in_a_window_with_steps():
@@ -214,6 +232,7 @@ def test_only_the_coefficients_are_known_in_a_window_with_steps():
         ({"parametric": "price"}, "parametric must be"),
         ({"parametric": [True]}, "parametric is a mask of 1"),
         ({"parametric": [4], "metric": "haversine"}, "two columns.*has 4"),
+        ({"metric": "precomputed"}, "parametric needs features"),
         ({"bandwidth": "correlated"}, "needs one feature"),
     ],
 )
