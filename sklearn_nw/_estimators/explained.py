@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from .._model.contributions import contributions
 from .._model.diagnostics import diagnose
 from .._model.scoring import Scores
 from .._model.summary import Summary, width_with_unit
 from .._tables.reading import names_of
 from .._utils.arrays import Array
-from .._utils.validation import check_count
+from .._utils.validation import check_count, check_fits_in_memory
 from .rows import RowsEstimator
 
 
@@ -27,6 +29,48 @@ class Explained(RowsEstimator):
     def _cv_scores(self) -> Scores | None:
         """Return the scores on unseen rows, or None if nothing was learned."""
         raise NotImplementedError
+
+    def _like_y(self, result: Array) -> Array:
+        """Drop the second axis, that of the targets or classes, if y had one column."""
+        flat = self._state.get("flat", not hasattr(self, "classes_"))
+        return result[:, 0] if flat else result
+
+    def predict_contributions(self, X: ArrayLike) -> Array:
+        """Say what each feature added to each prediction: its Shapley value.
+
+        A query is compared with a fixed sample of 64 training rows. The values are
+        exact for up to 8 features that the model uses, and beyond that sampled with a
+        fixed seed. Each query costs thousands of predictions.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        contributions : ndarray of shape (n_queries, n_features + 1)
+            The last column is the base value, the sample's mean prediction. So a row
+            sums to ``predict``. With classes or 2-D y, the second axis is the class or
+            target, and a classifier's sum is ``predict_proba``.
+        """
+        model, rows = self._local_model, self._state["X"]
+        if self._state["settings"]["metric"] == "precomputed":
+            raise ValueError(
+                "Contributions need features, and metric='precomputed' has only "
+                "distances. Use top_rows, or fit on the features."
+            )
+        if sparse.issparse(rows):
+            raise ValueError(
+                "Contributions need dense rows, and this sparse X is too large, with "
+                f"{rows.shape[1]:,} features. Use top_rows, or reduce X first, as "
+                "TruncatedSVD does."
+            )
+        queries, n_values = self._queries(X), model.training.values.shape[1]
+        n_values = len(getattr(self, "classes_", range(n_values)))
+        shape = len(queries), n_values * (model.n_features + 1)
+        check_fits_in_memory("The contributions", shape, 1, "Ask for fewer queries.")
+        return self._like_y(contributions(model, queries, self._workers))
 
     def attention_weights(self, X: ArrayLike) -> Array:
         """Return the weight that each query gives to each training row.

@@ -226,10 +226,6 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         steps = check_count("robust_steps", self.robust_steps, 0)
         return self._settings(degree=int(self.degree), robust_steps=steps)
 
-    def _like_y(self, result: Array) -> Array:
-        """Drop the target axis, which is the second, if y had none."""
-        return result[:, 0] if self._state["flat"] else result
-
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
 

@@ -103,15 +103,12 @@ class Basis:
         chunks = even_slices(len(points), 2**20 // max(len(matrix), 1))
         return np.concatenate([self(points[rows]) @ matrix for rows in chunks])
 
-    def along(self, feature: int) -> tuple[Array, Array]:
-        """Return cells along a feature, and the columns of its main part at them."""
-        part = self.parts[feature]
-        cells = part.get("knots", part.get("levels"))
-        cells = np.linspace(0, part["period"], 49) if cells is None else cells
+    def along(self, feature: int, cells: Array) -> Array:
+        """Return a feature's own columns at some cells, but for those of a calendar."""
         points = np.full((len(cells), max(self.features) + 1), np.nan)
         points[:, feature] = cells
         shown = [p["feature"] == feature and "calendar" not in p for p in self.parts]
-        return cells, self(points) * np.array(shown)[self.sources]
+        return self(points) * np.array(shown)[self.sources]
 
     def sizes_of_effects(self, columns: Array, coefficients: Array) -> Array:
         """Return the deviation of what each part adds to ``columns @ coefficients``."""

@@ -173,26 +173,6 @@ class HeadsModel(RowsModel):
             "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
         )
 
-    def feature_curves(self, feature: int) -> tuple[Array, Array, Array]:
-        """A number's warp is the path's length, and a level's its distance from 0."""
-        if feature not in self.used:
-            raise ValueError(
-                f"Feature {feature} tells no rows apart, and is ignored. Leave it out."
-            )
-        j = self.used.tolist().index(feature)
-        cells, columns = self.basis.along(j)
-        warps = []
-        for head in self.heads:
-            embedded = columns @ head["matrix"]
-            steps = np.diff(embedded, axis=0, prepend=embedded[:1])
-            warps.append(
-                np.linalg.norm(embedded, axis=1)
-                if j in self.training.settings.categorical
-                else np.linalg.norm(steps, axis=1).cumsum()
-            )
-        additive = np.mean([head["additive"] for head in self.heads], axis=(0, 2))
-        return cells, columns @ additive * self.fit["unit"], np.array(warps)
-
     def _estimates_and_sizes(self, queries: Queries, workers: Workers) -> Array:
         """Return each estimate, beside the size of the residuals that it attends to."""
         trends, near, overall = self.parts(

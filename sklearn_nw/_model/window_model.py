@@ -145,11 +145,6 @@ class WindowModel(RowsModel):
         cheap = validation.is_cheap(self.smoother.window)
         return validation if cheap else validation.holding_out(SUBSET)
 
-    def feature_curves(self, feature: int) -> Any:
-        raise NotImplementedError(
-            "Only AttentionRegressor and AttentionClassifier have a trend and warps."
-        )
-
     def error_curve(self, factors: Array, workers: Workers) -> Array:
         """Return the search's leave-one-out error at multiples of the bandwidth."""
         error = self.training.width_error(workers, self.choice.alpha)

@@ -70,19 +70,24 @@ class Workers:
         if self.verbose:
             print(f"[sklearn_nw] {message}", flush=True)
 
+    def counting(
+        self, results: Iterable[Result], total: int, doing: str
+    ) -> Iterator[Result]:
+        """Pass results on, and say when another tenth of them is dealt with."""
+        for done, result in enumerate(results, 1):
+            yield result
+            if 10 * done % total < 10:
+                self.say(f"{doing}: {done / total:.0%}")
+
     def map(
         self, work: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Do each task and return the results in order. One task starts no thread."""
-        threads, results = min(self.n_threads, len(tasks)), []
+        threads = min(self.n_threads, len(tasks))
         with ExitStack() as stack:
             if len(tasks) > 1:
                 stack.enter_context(serial_blas())
             run: Callable[..., Iterable[Result]] = map
             if threads > 1:
                 run = stack.enter_context(ThreadPoolExecutor(threads)).map
-            for result in run(work, tasks):
-                results.append(result)
-                if 10 * len(results) % len(tasks) < 10:  # another tenth is done
-                    self.say(f"weighing keys: {len(results) / len(tasks):.0%}")
-        return results
+            return list(self.counting(run(work, tasks), len(tasks), "weighing keys"))

@@ -133,8 +133,8 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         raise NotImplementedError(
             "The Dask regressor serves fit, predict and score. For summary, top_rows, "
             "support, return_std, attention_weights, loo_predict, predict_interval, "
-            "predict_quantiles, predict_gradient or a plot, use "
-            "NadarayaWatsonRegressor."
+            "predict_quantiles, predict_gradient, predict_contributions or a plot, "
+            "use NadarayaWatsonRegressor."
         )
 
     def _refuse_unserved(self, groups: Any) -> None:

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._tables.reading import column_names
+from .._tables.reading import as_table, column_names
 from .._utils.arrays import Array, even_slices
-from ._common import new_axes, plain, transformed, unwrap
+from ._figure import new_axes
+from ._fitted import feature_names, transformed, unwrap
+from ._labels import cell_texts, coded_texts, fitted
+from ._ordering import similar_together
 
 _PIXELS = 2.5
 """The least side of a cell. Smaller ones vanish when the image is drawn."""
@@ -17,16 +20,21 @@ _PIXELS = 2.5
 class AttentionDisplay:
     """A heat map of the attention weights: queries down, training rows across.
 
+    Both are sorted by the model's feature, if it has only one. Otherwise similar rows
+    are put next to each other; ``order`` says which is where.
+
     Make one with :meth:`from_estimator`.
 
     Parameters
     ----------
     weights : ndarray of shape (n_queries, n_training_rows)
-        The weights.
+        The weights, in the order of the rows that were given.
     query_values : ndarray of shape (n_queries,), default=None
         Labels for the queries, in place of their row numbers.
     query_label : str, default="query (row of X)"
         The title of that axis.
+    order : pair of ndarray, default=None
+        The queries and the training rows, in the order to draw. None keeps theirs.
 
     Attributes
     ----------
@@ -42,8 +50,11 @@ class AttentionDisplay:
         weights: Array,
         query_values: Array | None = None,
         query_label: str = "query (row of X)",
+        order: tuple[Array, Array] | None = None,
     ) -> None:
-        self.weights = weights
+        self.weights, self.order = weights, order
+        self._key_label = "key (training row)"
+        self._key_values: Array | None = None
         self.query_values, self.query_label = query_values, query_label
 
     @classmethod
@@ -55,7 +66,7 @@ class AttentionDisplay:
         Parameters
         ----------
         estimator : regressor or classifier, or a pipeline or search that ends in one
-            It must be fitted. Its rows are shown in the order given to ``fit``.
+            It must be fitted.
         X : array-like or data frame of shape (n_queries, n_features)
             The queries.
         ax : matplotlib Axes, default=None
@@ -66,10 +77,26 @@ class AttentionDisplay:
         display : AttentionDisplay
         """
         steps, model = unwrap(estimator)
-        display = cls(weights=model.attention_weights(transformed(steps, X)))
-        if np.shape(X)[1:] == (1,):
+        queries = transformed(steps, X)
+        display = cls(weights=model.attention_weights(queries))
+        keys, used = model._state["X"], model._local_model.used
+        if len(used) > 1:
+            display.order = similar_together(np.nan_to_num(display.weights))
+            display.query_label = "queries, similar ones together"
+            display._key_label = "training rows, by the query that uses each most"
+            return display.plot(ax)
+        name, entry = feature_names(steps, model)[used[0]], model._schema[used[0]]
+        down, across = model._queries(queries)[:, used[0]], keys[:, used[0]]
+        display.order = down.argsort(kind="stable"), across.argsort(kind="stable")
+        display._key_label = f"training rows, sorted by {name}"
+        display.query_label = f"queries, sorted by {name}"
+        if not steps:  # or the keys are in other units than the caller's
+            display._key_values = np.array(coded_texts(across, entry))
+            display.query_values = np.array(coded_texts(down, entry))
+        if (X := as_table(X)).shape[1] == 1:
+            name = (column_names(X) or ["x0"])[0]
             display.query_values = np.asarray(X)[:, 0]
-            display.query_label = f"query: {(column_names(X) or ['x0'])[0]}"
+            display.query_label = f"query: {name}"
         return display.plot(ax)
 
     def plot(self, ax: Any = None) -> AttentionDisplay:
@@ -78,7 +105,8 @@ class AttentionDisplay:
         self.figure_ = ax.figure
         from matplotlib.colors import CenteredNorm, PowerNorm
 
-        weights = np.nan_to_num(self.weights)
+        rows, keys = self.order or map(np.arange, self.weights.shape)
+        weights = np.nan_to_num(self.weights[np.ix_(rows, keys)], copy=False)
         top, (n_queries, n_keys) = np.abs(weights).max() or 1.0, weights.shape
         # On a root scale, a few large weights do not wash out all the others.
         cmap, norm = (
@@ -102,17 +130,23 @@ class AttentionDisplay:
             else "attention weight"
         )
         self.figure_.colorbar(self.image_, ax=ax, label=label)
-        ax.set(xlabel="key (training row)", ylabel=plain(self.query_label))
-        ax.locator_params(integer=True)
-        if self.query_values is not None:
-            rows = np.unique(np.linspace(0, len(weights) - 1, 6).round().astype(int))
-            values = self.query_values[rows]
-            if values.dtype.kind == "M":
-                values = np.datetime_as_string(values, unit="auto")
-            ax.set_yticks(
-                rows, [f"{v:.3g}" if isinstance(v, float) else plain(v) for v in values]
-            )
+        ax.set_xlabel(fitted(self._key_label, 56, 2))
+        ax.set_ylabel(fitted(self.query_label, 44, 2))
+        _mark(ax.xaxis, keys, self._key_values, 5)
+        _mark(ax.yaxis, rows, self.query_values, 16)
         return self
+
+
+def _mark(axis: Any, rows: Array, values: Array | None, most: int) -> None:
+    """Label every place if they are few, and else some, by value or by row number."""
+    n_ticks = len(rows) if len(rows) <= most else 5
+    if values is None and n_ticks < len(rows) and (np.diff(rows) < 0).any():
+        n_ticks = 0  # scattered numbers would pass for a scale
+    places = np.linspace(0, len(rows) - 1, n_ticks).round().astype(int)
+    texts = [f"row {i}" for i in rows[places]]
+    if values is not None:
+        texts = cell_texts(values[rows[places]])
+    axis.set_ticks(places, [fitted(text, 14, 2) for text in texts])
 
 
 def _pooled(weights: Array, most: int) -> Array:

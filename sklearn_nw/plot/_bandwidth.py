@@ -9,7 +9,9 @@ import numpy as np
 from .._model.summary import width_with_unit
 from .._tables.schema import TIMES, time_unit
 from .._utils.arrays import Array
-from ._common import feature_names, new_axes, plain, unwrap
+from ._figure import new_axes
+from ._fitted import feature_names, unwrap
+from ._labels import fitted
 
 # More bars than this leave their labels unreadable.
 _MOST_BARS = 20
@@ -95,7 +97,10 @@ class BandwidthDisplay:
 
     def plot(self, ax: Any = None) -> BandwidthDisplay:
         """Draw on one or two axes, or on a new figure, and return the display."""
-        axes = np.ravel(new_axes(2 if self.relevance else 1) if ax is None else ax)
+        if ax is None and self.relevance:
+            height = 1.2 + 0.2 * np.clip(len(self.relevance), 12, _MOST_BARS)
+            ax = new_axes(2, size=(10.0, height))
+        axes = np.ravel(new_axes() if ax is None else ax)
         self.ax_ = ax = axes[0]
         self.figure_ = ax.figure
         unit, length = time_unit(self.chosen) if self.in_seconds else ("", 1.0)
@@ -108,7 +113,7 @@ class BandwidthDisplay:
             self.chosen / length, error, "o", label=f"chosen: {chosen}"
         )
         ax.set(
-            xlabel=plain(self.width_label) + f" ({unit})" * bool(unit),
+            xlabel=fitted(self.width_label, 50, 2) + f" ({unit})" * bool(unit),
             ylabel="leave-one-out error\n/ that of a constant",
         )
         ax.xaxis.set_major_formatter("{x:g}")
@@ -117,8 +122,10 @@ class BandwidthDisplay:
         if self.relevance and len(axes) > 1:
             self.relevance_ax_ = ax = axes[1]
             ranked = sorted(self.relevance.items(), key=lambda item: item[1])
-            self.bars_ = ax.barh(
-                *zip(*[(plain(n), v) for n, v in ranked[-_MOST_BARS:]])
-            )
+            names, shares = zip(*ranked[-_MOST_BARS:])
+            labels = [fitted(name, 40) for name in names]
+            self.bars_ = ax.barh(range(len(names)), shares, tick_label=labels)
             ax.set_xlabel("relevance: spread / bandwidth, as a share")
+            if len(names) < len(ranked):
+                ax.set_title(f"the {len(names)} highest of {len(ranked):,} features")
         return self

@@ -24,6 +24,11 @@ def along(column: Column, size: int) -> Array:
     return cells.min() + (cells.max() - cells.min()) * np.linspace(0, 1, size)
 
 
+def commonest(counts: Array) -> Array:
+    """Return the positions of the levels or classes that get a colour, in order."""
+    return np.sort(np.argsort(-counts, kind="stable")[:_MOST_CURVES])
+
+
 def levels_of(column: Column) -> tuple[Array, Array]:
     """Return a row of each common level, and each row's place among those, or -1."""
     seen = np.flatnonzero(~column.missing)
@@ -33,7 +38,7 @@ def levels_of(column: Column) -> tuple[Array, Array]:
         return_inverse=True,
         return_counts=True,
     )
-    common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CURVES])
+    common = commonest(counts)
     places = np.full(len(column.cells), -1)
     places[seen] = np.where(np.isin(level, common), common.searchsorted(level), -1)
     return seen[first[common]], places

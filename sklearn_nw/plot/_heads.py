@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._heads.effects import effects, warps
 from .._tables.arguments import position
 from .._tables.schema import decoded
 from .._utils.arrays import Array
-from .._utils.validation import check_count
-from ._common import concise_dates, feature_names, new_axes, plain, unwrap
+from ._figure import concise_dates, new_axes
+from ._fitted import chosen_target, feature_names, unwrap
+from ._labels import fitted
 
 _FEATURES = 4
 """How many are drawn unless the caller chooses: more make the panels too narrow."""
 
-_MOST_LEVELS = 12
+_MOST_LEVELS, _MOST_TICKS = 12, 1000
+
+
+class _Panel(NamedTuple):
+    """What is drawn beside a feature's curves."""
+
+    rug: Array = np.empty(0)
+    """Some training rows' values; for a category, the rows of each level."""
+    if_missing: float | None = None
+    note: str = ""
+    joined: bool = True
+    """Whether the effect is smooth between the cells."""
 
 
 class HeadsDisplay:
-    """Each feature's additive trend, above each head's warp of it.
+    """Each feature's effect on the prediction, above each head's warp of it.
 
-    That trend leaves out the interactions and the attention.
+    The effect is the whole model's partial dependence: the mean prediction if every
+    training row had that value. A rug shows where the rows are.
 
     A warp is steep where the head tells close values apart, and flat where it pools
     them. For a category it shows how far each level lies from the usual row.
@@ -30,9 +44,11 @@ class HeadsDisplay:
 
     Parameters
     ----------
-    curves : dict of str to (cells, trend, warps)
-        For each feature by name: its values or levels, the trend at each, and an array
+    curves : dict of str to (cells, effect, warps)
+        For each feature by name: its values or levels, the effect at each, and an array
         of shape (n_heads, n_cells).
+    label : str, default="prediction"
+        What is predicted.
 
     Attributes
     ----------
@@ -40,14 +56,20 @@ class HeadsDisplay:
         Where it was drawn.
     """
 
-    def __init__(self, *, curves: dict[str, tuple[Array, Array, Array]]) -> None:
-        self.curves = curves
+    def __init__(
+        self,
+        *,
+        curves: dict[str, tuple[Array, Array, Array]],
+        label: str = "prediction",
+    ) -> None:
+        self.curves, self.label = curves, label
+        self._panels: dict[str, _Panel] = {}
 
     @classmethod
     def from_estimator(
         cls, estimator: Any, features: Any = None, *, target: int = 0, ax: Any = None
     ) -> HeadsDisplay:
-        """Read the trend and the warps of a fitted model, and draw them.
+        """Compute the effects and the warps of a fitted model, and draw them.
 
         Parameters
         ----------
@@ -56,7 +78,7 @@ class HeadsDisplay:
         features : list of str or int, default=None
             Names or indices. None takes the four most important.
         target : int, default=0
-            For a classifier, the position of the class whose trend is shown.
+            For a classifier, the position of the class whose probability is shown.
         ax : array-like of shape (2, n_features) of matplotlib Axes, default=None
             Where to draw. None makes a figure.
 
@@ -65,51 +87,117 @@ class HeadsDisplay:
         display : HeadsDisplay
         """
         steps, model = unwrap(estimator)
-        names, curves = feature_names(steps, model), {}
         if hasattr(model, "bandwidth_"):
             raise ValueError(
                 "HeadsDisplay draws learned heads. Use BandwidthDisplay here."
             )
-        if check_count("target", target, 0) >= len(getattr(model, "classes_", [0])):
-            raise ValueError(
-                f"target={target} is beyond the model's classes. Use a lower one."
-            )
+        names, used = feature_names(steps, model), model._local_model.used.tolist()
+        display = cls(curves={}, label=chosen_target(model, target)[0])
         if features is None:
             shares = model.feature_importances_
-            features = [j for j in np.argsort(-shares)[:_FEATURES] if shares[j]]
+            features = [j for j in np.argsort(-shares) if shares[j] and j in used]
+            features = features[:_FEATURES]
         for feature in np.atleast_1d(np.array(features, dtype=object)):
             j = position("features", feature, names, len(names))
-            cells, trend, warps = model._local_model.feature_curves(j)
-            entry, trend = model._schema[j], trend[:, target]
-            shown = np.arange(len(cells))
-            if entry["kind"] == "category":  # the commonest come first
-                shown = np.argsort(trend[:_MOST_LEVELS])
-            name = names[j] + " (seconds)" * (entry["kind"] == "duration")
-            curves[name] = decoded(cells[shown], entry), trend[shown], warps[:, shown]
-        return cls(curves=curves).plot(ax)
+            if j not in used:
+                raise ValueError(
+                    f"Feature {names[j]!r} tells no rows apart, and is ignored. Leave "
+                    "it out."
+                )
+            name = names[j] + " (seconds)" * (model._schema[j]["kind"] == "duration")
+            display.curves[name], panel = _sweep(model, j, target)
+            if steps and model._schema[j]["kind"] == "number":
+                panel = panel._replace(note="as the pipeline gives it")
+            display._panels[name] = panel
+        return display.plot(ax)
 
     def plot(self, ax: Any = None) -> HeadsDisplay:
         """Draw on two rows of axes, or on a new figure, and return the display."""
+        size = 2.5 + 2.8 * len(self.curves), 6.5
         self.axes_ = np.reshape(
-            new_axes(len(self.curves), 2) if ax is None else ax, (2, -1)
+            new_axes(len(self.curves), 2, size) if ax is None else ax, (2, -1)
         )
         self.figure_ = self.axes_[0, 0].figure
-        for (name, (cells, trend, warps)), (top, bottom) in zip(
-            self.curves.items(), self.axes_.T
-        ):
-            levels = cells.dtype.kind == "U"
-            x = [plain(level) for level in cells] if levels else cells
-            top.plot(x, trend, "ko" if levels else "k.-")
-            bottom.plot(x, warps.T, "o" if levels else "-", alpha=0.8)
-            top.tick_params(labelbottom=False)
-            bottom.set_xlabel(plain(name))
-            if levels:
-                bottom.tick_params("x", labelrotation=90, labelsize="small")
-            elif cells.dtype.kind == "M":
-                concise_dates(bottom.xaxis)
-        for row, label in zip(self.axes_, ("trend", "warp of each head")):
+        for (name, curves), pair in zip(self.curves.items(), self.axes_.T):
+            _draw(name, curves, self._panels.get(name, _Panel()), *pair)
+        effect = f"mean {fitted(self.label, 26)}\nif every row had this value"
+        for row, label in zip(self.axes_, (effect, "warp of each head")):
             row[0].set_ylabel(label)
             for other in row[1:]:  # one scale, so that features can be compared
                 other.sharey(row[0])
+            row[0].margins(y=0.1)
             row[0].autoscale(axis="y")
         return self
+
+
+def _sweep(
+    model: Any, j: int, target: int
+) -> tuple[tuple[Array, Array, Array], _Panel]:
+    """Return a feature's curves, at values that training rows have."""
+    heads, entry = model._local_model, model._schema[j]
+    j, training = heads.used.tolist().index(j), heads.training
+    column = training.points[training.weights > 0, j]
+    known, note = column[~np.isnan(column)], ""
+    cells, rug = np.unique(known, return_counts=True)
+    parts = [part for part in heads.basis.parts if part["feature"] == j]
+    has_calendar = any("calendar" in part for part in parts)
+    if entry["kind"] == "category":
+        if len(cells) > _MOST_LEVELS:
+            note = f"the {_MOST_LEVELS} commonest of {len(cells):,} levels"
+        common = np.argsort(-rug, kind="stable")[:_MOST_LEVELS]
+        cells, rug = cells[common], rug[common]
+    else:
+        rug = training.points[training.some_rows(_MOST_TICKS), j]
+        rug = decoded(rug[~np.isnan(rug)], entry)
+        # Weekdays and hours repeat far faster than a line could show.
+        note = "dots: it follows the calendar" * has_calendar
+        levels = np.linspace(0, 1, 150 if has_calendar else 30)
+        cells = np.quantile(known, levels, method="nearest")
+        cells = np.union1d(cells, parts[0].get("knots", []))
+        if "period" in parts[0]:
+            cells = np.linspace(0, parts[0]["period"], 49)
+            rug = decoded(known[:: -(-len(known) // _MOST_TICKS)] % cells[-1], entry)
+    effect = effects(heads, j, np.append(cells, np.nan), model._workers)[:, target]
+    if_missing = effect[-1] if len(known) < len(column) else None
+    order = np.arange(len(cells))
+    if entry["kind"] == "category":
+        ranks = entry.get("ranks")
+        order = np.argsort(np.take(ranks, cells.astype(int)) if ranks else effect[:-1])
+        rug = rug[order]
+    curves = decoded(cells[order], entry), effect[order], warps(heads, j, cells[order])
+    return curves, _Panel(rug, if_missing, note, not has_calendar)
+
+
+def _draw(
+    name: str, curves: tuple[Array, ...], panel: _Panel, top: Any, bottom: Any
+) -> None:
+    cells, effect, each_warp = curves
+    levels, floor = cells.dtype.kind == "U", top.get_xaxis_transform()
+    x = np.arange(len(cells)) if levels else cells
+    marker = "o" if levels or len(x) <= _MOST_LEVELS else "" if panel.joined else "."
+    top.plot(x, effect, "k" + marker + "-" * (panel.joined and not levels), ms=4)
+    bottom.plot(x, each_warp.T, "o" if levels else "-", ms=4, alpha=0.8)
+    top.sharex(bottom)
+    top.tick_params(labelbottom=False)
+    bottom.set_xlabel(f"{fitted(name, 28, 2)}\n{panel.note}".strip())
+    if panel.if_missing is not None:
+        top.axhline(panel.if_missing, color="C3", ls=":", label="if it is missing")
+        top.legend(fontsize="small")
+    if levels:
+        texts = [fitted(level, 24) for level in cells]
+        for i, count in enumerate(panel.rug):
+            width = 0.9 * count / panel.rug.max()
+            top.bar(i, 0.04, width, color="0.6", ec="0.6", transform=floor)
+            texts[i] += f" ({count:,})"
+        bottom.set_xticks(x, texts, rotation=90, fontsize="small")
+        bottom.set_xlim(-0.6, len(x) - 0.4)
+        for ax in top, bottom:  # they lead the eye from a dot down to its level
+            ax.grid(axis="x", color="0.92")
+            ax.set_axisbelow(True)
+        return
+    heights = np.full(len(panel.rug), 0.02)
+    top.plot(panel.rug, heights, "|", color="0.4", alpha=0.25, ms=9, transform=floor)
+    if cells.dtype.kind == "M":
+        concise_dates(bottom.xaxis)
+    else:
+        bottom.locator_params("x", nbins=4)

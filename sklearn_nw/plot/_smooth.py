@@ -11,18 +11,24 @@ from .._tables.reading import as_table, column_names, columns_of
 from .._tables.schema import categories_in
 from .._utils.arrays import Array
 from .._utils.validation import check_choice, check_count, warn_unreliable
-from ._common import concise_dates, new_axes, plain, transformed, unwrap
-from ._grid import along, grid_like, levels_of
+from ._figure import clip_to, concise_dates, new_axes
+from ._fitted import transformed, unwrap
+from ._grid import along, commonest, grid_like, levels_of
+from ._labels import cell_texts, fitted, shortened
 
 _FULL_SUPPORT = 0.03
 """From this support on a surface has its full colour, so nearly all rows lie on it."""
+
+_OTHER = {"color": "0.7", "lw": 0.8}
+"""For levels and classes that are too rare for a colour."""
 
 
 class SmoothDisplay:
     """The data with the fitted curve and a band; for two numbers, a surface.
 
-    Beside a category there is a curve for each level, and for a classifier the curves
-    are probabilities. A surface fades where there is no data.
+    Beside a category there is a curve for each of its ten commonest levels, and for a
+    classifier the curves are probabilities. A level's curve ends with its rows, and a
+    surface fades where there is no data.
 
     Make one with :meth:`from_estimator`.
 
@@ -156,7 +162,8 @@ class SmoothDisplay:
         if category is not None:
             rows, more["curve_of_point"] = levels_of(columns[category])
             more["curve_labels"] = [
-                f"{names[category]}: {v}" for v in columns[category].cells[rows]
+                f"{shortened(names[category], 18)}: {level}"
+                for level in cell_texts(columns[category].cells[rows])
             ]
             axes.insert(category, rows)
         queries = transformed(steps, grid_like(X, axes, columns, category))
@@ -204,11 +211,14 @@ class SmoothDisplay:
 
     def plot(self, ax: Any = None) -> SmoothDisplay:
         """Draw on ``ax``, or on a new figure, and return the display."""
-        self.ax_ = ax = new_axes() if ax is None else ax
+        size = 6.4 + 2.6 * self._crowded, 4.0
+        self.ax_ = ax = new_axes(size=size) if ax is None else ax
         self.figure_ = ax.figure
         self.line_ = self.band_ = self.surface_ = self.veil_ = None
         self.lines_: list[Any] = []
-        ax.set(xlabel=plain(self.labels[0]), ylabel=plain(self.labels[1]))
+        ax.set(
+            xlabel=fitted(self.labels[0], 50, 2), ylabel=fitted(self.labels[1], 44, 2)
+        )
         if len(self.grid) == 1:
             self._draw_curve(ax)
         else:
@@ -218,6 +228,11 @@ class SmoothDisplay:
         return self
 
     @property
+    def _crowded(self) -> bool:
+        """Whether a legend inside would hide the curves."""
+        return len(self.curve_labels or ()) > 4
+
+    @property
     def _dots(self) -> dict[str, float]:
         """Markers shrink and fade as they multiply, so that they hide nothing."""
         crowd = max(len(self.y) / 300, 1.0)
@@ -225,37 +240,51 @@ class SmoothDisplay:
 
     def _draw_curve(self, ax: Any) -> None:
         x, labels = self.grid[0], self.curve_labels or ["fit"]
-        for curve, label in zip(self.prediction.reshape(len(x), -1).T, labels):
-            self.lines_ += ax.plot(x, curve, linewidth=2, label=plain(label))
+        owner = (
+            np.zeros(len(self.y), int)
+            if self.curve_of_point is None
+            else self.curve_of_point
+        )
+        of_classes = self.curve_of_point is not None and (self.y == 1).all()
+        named = commonest(np.bincount(owner[owner >= 0], minlength=len(labels)))
+        for i, curve in enumerate(self.prediction.reshape(len(x), -1).T):
+            style: dict[str, Any] = {"lw": 2, "label": fitted(labels[i], 40)}
+            self.lines_ += ax.plot(x, curve, **(style if i in named else _OTHER))
         self.line_, colours = self.lines_[0], [line.get_color() for line in self.lines_]
+        style = {"c": [[*colours, _OTHER["color"]][curve] for curve in owner]}
         if self.curve_of_point is None:
-            style: dict[str, Any] = {"c": "0.35", "label": "data"}
-        else:
-            style = {"c": [[*colours, "0.6"][curve] for curve in self.curve_of_point]}
+            style = {"c": "0.35", "label": "data"}
         heights = self.y
-        if (
-            self.curve_of_point is not None and (heights == 1).all()
-        ):  # a rug for each class
-            heights = 1.04 + 0.025 * self.curve_of_point
+        if of_classes:  # a rug for each, above the probabilities
+            place = np.where(
+                np.isin(owner, named), named.searchsorted(owner), len(named)
+            )
+            heights = 1.04 + 0.025 * place
+            ax.set_yticks(np.linspace(0, 1, 6))
         self.scatter_ = ax.scatter(
             *self.points, heights, zorder=1, **style, **self._dots
         )
-        if self.interval is not None:
-            bands = [
-                ax.fill_between(
-                    x,
-                    *ends.T,
-                    color=colour,
-                    alpha=0.2 / len(colours) ** 0.5,
-                    linewidth=0,
-                )
-                for ends, colour in zip(
-                    self.interval.reshape(len(x), -1, 2).swapaxes(0, 1), colours
-                )
-            ]
-            self.band_ = bands[0]
-            self.band_.set_label(self.band_label)
-        ax.legend()
+        bands = self._draw_bands(ax, colours)
+        if self.curve_of_point is not None and not of_classes:
+            for i, line in enumerate(self.lines_):
+                clip_to(self.points[0][owner == i], [line, *bands[i : i + 1]], ax)
+        if not np.isin(owner, named).all():
+            ax.plot(x[:0], [], "-" if of_classes else ".", label="the others", **_OTHER)
+        outside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
+        ax.legend(**(outside if self._crowded else {}))
+
+    def _draw_bands(self, ax: Any, colours: list[Any]) -> list[Any]:
+        if self.interval is None:
+            return []
+        x, alpha = self.grid[0], 0.2 / len(colours) ** 0.5
+        each = self.interval.reshape(len(x), -1, 2).swapaxes(0, 1)
+        bands = [
+            ax.fill_between(x, *ends.T, color=colour, alpha=alpha, linewidth=0)
+            for ends, colour in zip(each, colours)
+        ]
+        self.band_ = bands[0]
+        self.band_.set_label(self.band_label)
+        return bands
 
     def _draw_surface(self, ax: Any) -> None:
         self.surface_ = surface = ax.contourf(*self.grid, self.prediction.T, levels=20)
@@ -275,7 +304,7 @@ class SmoothDisplay:
                 zorder=1.5,
             )
         self.scatter_ = ax.scatter(*self.points, c="black", zorder=2, **self._dots)
-        self.figure_.colorbar(surface, ax=ax, label=plain(self.labels[2]))
+        self.figure_.colorbar(surface, ax=ax, label=fitted(self.labels[2], 44, 2))
 
 
 def _band(model: Any, queries: Any, coverage: float, kind: str) -> Any:

@@ -9,6 +9,7 @@ SECTIONS = [
     "wide",
     "accuracy",
     "tables",
+    "explaining",
     "intervals",
     "bands",
     "places",

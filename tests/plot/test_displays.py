@@ -16,18 +16,17 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.plot import (
     AttentionDisplay,
     BandwidthDisplay,
-    HeadsDisplay,
     SmoothDisplay,
 )
+from tests.plot.figures import assert_fits
 
 
 @pytest.fixture
 def frame(data):
-    yield (
+    return (
         pd.DataFrame(data[0], columns=["dose", "age", "noise"]),
         pd.Series(data[1], name="effect"),
     )
-    plt.close("all")
 
 
 def test_curve_and_band_through_a_pipeline(frame):
@@ -93,7 +92,10 @@ def test_attention_through_a_search(frame):
     X, y = frame[0][["age"]], frame[1] > 0
     search = GridSearchCV(Classifier(), {"bandwidth": [0.3, 1]}).fit(X, y)
     display = AttentionDisplay.from_estimator(search, X[:7])
-    assert_allclose(display.image_.get_array() @ y, search.predict_proba(X[:7])[:, 1])
+    shares = search.predict_proba(X[:7])[:, 1]
+    assert_allclose(display.weights @ y, shares)
+    by_age = display.image_.get_array() @ y[X.age.argsort()]
+    assert_allclose(by_age, shares[X.age[:7].argsort()])
     assert display.ax_.get_ylabel() == "query: age"
 
 
@@ -142,7 +144,9 @@ def test_attention_on_a_large_table_keeps_its_peaks_in_their_rows(rng):
     X = rng.random((3000, 2))
     model = Regressor(bandwidth=0.01).fit(X, X[:, 0])
     display = AttentionDisplay.from_estimator(model, X[:3] + 0.005)
-    assert_allclose(display.image_.get_array().max(axis=1), display.weights.max(axis=1))
+    rows = [int(tick.get_text()[4:]) for tick in display.ax_.get_yticklabels()]
+    peaks = display.weights.max(axis=1)[rows]
+    assert_allclose(display.image_.get_array().max(axis=1), peaks)
     assert display.image_.get_clim() == (0, display.weights.max())
     assert display.image_.get_interpolation() == "nearest"
 
@@ -199,16 +203,30 @@ def test_a_width_in_time_is_shown_with_its_unit(data):
     )
 
 
-def test_the_heads_trend_follows_an_additive_truth_and_their_warps_rise(rng):
-    X = pd.DataFrame({"dose": rng.uniform(-2, 2, 300), "town": list("abc") * 100})
-    X["day"], towns = pd.date_range("2025", periods=300), {"a": 0, "b": 2, "c": -1}
-    y = X.dose**2 + X.town.map(towns) + rng.normal(0, 0.1, 300)
-    model = AttentionRegressor(2).fit(X, y)
-    display = HeadsDisplay.from_estimator(model, ["dose", "day", 1])
-    display.figure_.canvas.draw()
-    truths = {"dose": np.square, "day": np.zeros_like, "town": np.vectorize(towns.get)}
-    for name, (cells, trend, _) in display.curves.items():
-        assert np.ptp(trend - truths[name](cells).astype(float)) < 0.25
-    assert (np.diff(display.curves["dose"][2]) > 0).all()
-    with pytest.raises(NotImplementedError, match="HeadsDisplay"):
-        BandwidthDisplay.from_estimator(model)
+@pytest.mark.parametrize("n_queries", [90, 600])
+def test_attention_puts_similar_rows_together(n_queries, rng):
+    cluster = rng.integers(0, 3, 600)
+    X = 6 * np.eye(3)[cluster] + rng.normal(size=(600, 3))
+    model = Regressor(bandwidth=1.5).fit(X, cluster)
+    display = AttentionDisplay.from_estimator(model, X[:n_queries])
+    for order in display.order:
+        assert np.count_nonzero(np.diff(cluster[order])) == 2
+    assert_allclose(display.weights, model.attention_weights(X[:n_queries]))
+
+
+def test_long_names_and_many_levels_stay_in_the_figure(rng):
+    names = [f"An answer to a question that goes on {'and on ' * 12}{k}" for k in "ab"]
+    level = rng.integers(0, 30, 300)
+    X = pd.DataFrame({names[0]: rng.normal(size=300) + level})
+    X[names[1]] = [f"the name of a rather long level, number {k}" for k in level]
+    model, x = Regressor().fit(X, level), X[names[:1]]
+    curves = SmoothDisplay.from_estimator(model, X, level, coverage=None)
+    classes = SmoothDisplay.from_estimator(Classifier().fit(x, level), x, level)
+    bars = BandwidthDisplay.from_estimator(model)
+    for display in (curves, classes, bars, AttentionDisplay.from_estimator(model, X)):
+        assert_fits(display.figure_)
+    assert len(bars.bars_) == 2 and len(classes.lines_) == 30
+    assert len(classes.ax_.get_legend().get_texts()) == 11
+    own = X[names[0]][curves.curve_of_point == 0]
+    shown = curves.line_.get_clip_box().transformed(curves.ax_.transData.inverted())
+    assert_allclose(shown.intervalx, [own.min(), own.max()])

@@ -1,4 +1,4 @@
-"""What the displays share: reaching through a pipeline, and getting axes."""
+"""Reaching through a pipeline or a search, to the estimator and its features."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.explained import Explained
+from .._utils.arrays import Array
+from .._utils.validation import check_count
 
 
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:
@@ -40,36 +42,31 @@ def transformed(steps: list[Any], X: Any) -> Any:
     return X
 
 
-def plain(text: Any) -> str:
-    """Keep matplotlib from reading what lies between dollar signs as a formula."""
-    return str(text).replace("$", r"\$")
-
-
-def new_axes(n_columns: int = 1, n_rows: int = 1) -> Any:
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError(
-            "sklearn_nw.plot needs matplotlib: pip install matplotlib."
-        ) from error
-    size = (6.4, 4.0) if n_columns == 1 else (6.0 + 1.5 * n_columns, 2.2 + 1.4 * n_rows)
-    return plt.subplots(n_rows, n_columns, figsize=size, layout="constrained")[1]
-
-
-def feature_names(steps: list[Any], model: Any) -> list[str]:
+def names_after(steps: list[Any], model: Any) -> list[str] | None:
+    """Return the names of the model's features, unless nothing names them."""
     names = getattr(model, "feature_names_in_", None)
     if names is None:
         try:
             for step in steps:
                 names = step.get_feature_names_out(names)
         except AttributeError:  # a step does not name its output
-            names = None
-    return (
-        [f"x{j}" for j in range(model.n_features_in_)] if names is None else list(names)
-    )
+            return None
+    return None if names is None else list(names)
 
 
-def concise_dates(axis: Any) -> None:
-    from matplotlib.dates import ConciseDateFormatter
+def feature_names(steps: list[Any], model: Any) -> list[str]:
+    return names_after(steps, model) or [f"x{j}" for j in range(model.n_features_in_)]
 
-    axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+
+def chosen_target(model: Any, target: int) -> tuple[str, Array]:
+    """Return what is predicted for a class or a column of y, and the training y."""
+    y, classes = model._local_model.targets, getattr(model, "classes_", None)
+    n_targets = y.shape[1] if classes is None else len(classes)
+    if check_count("target", target, 0) >= n_targets:
+        raise ValueError(
+            f"target={target} is beyond the model's classes or columns of y. Give a "
+            f"position below {n_targets}."
+        )
+    if classes is not None:
+        return f"probability of {classes[target]}", classes[y]
+    return "prediction" + f" of y{target}" * (n_targets > 1), y[:, target]

@@ -1,0 +1,32 @@
+"""An order of the rows and columns of attention weights that shows their structure."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+
+from .._utils.arrays import Array, even_slices, ratio, sample
+
+_MOST_CLUSTERED = 500
+"""Queries. Their best order costs their number cubed, so the others join these."""
+
+
+def similar_together(weights: Array) -> tuple[Array, Array]:
+    """Order the queries so that neighbours share keys, and the keys by who uses them.
+
+    Two queries overlap by Σ √(a_i b_i), the Bhattacharyya coefficient.
+    """
+    leaders = np.sqrt(np.abs(weights[sample(len(weights), _MOST_CLUSTERED)]))
+    leaders = ratio(leaders, np.linalg.norm(leaders, axis=1, keepdims=True))
+    if len(leaders) > 2:
+        apart = (1 - leaders @ leaders.T)[np.triu_indices(len(leaders), 1)].clip(0)
+        leaders = leaders[leaves_list(linkage(apart, "average", optimal_ordering=True))]
+    nearest = [
+        (np.sqrt(np.abs(weights[some])) @ leaders.T).argmax(axis=1)
+        for some in even_slices(len(weights), _MOST_CLUSTERED)
+    ]
+    queries = np.argsort(np.concatenate(nearest), kind="stable")
+    # A key goes to the query that weighs it most, and one that none uses goes last.
+    strongest = weights.max(axis=0)
+    place = np.argsort(queries)[weights.argmax(axis=0)]
+    return queries, np.lexsort([-strongest, place, strongest <= 0])
