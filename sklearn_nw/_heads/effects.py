@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._model.contributions import background
+from .._model.background import background
 from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .._weights.keys import Queries
@@ -20,7 +20,7 @@ _ROWS = 256
 
 def effects(model: HeadsModel, j: int, cells: Array, workers: Workers) -> Array:
     """Return the (cells, value columns) effects of the j-th feature that is used."""
-    rows, shares = background(model.training.keys, _ROWS)
+    rows, shares = background(model.training, _ROWS)
     points = np.tile(rows, (len(cells), 1))
     points[:, j] = cells.repeat(len(rows))
     estimates = model.estimate(Queries(points), workers.quiet())

@@ -18,11 +18,12 @@ from scipy.special import comb
 
 from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
-from .._weights.keys import Keys, Queries
+from .._weights.keys import Queries
+from .background import background
 from .rows_model import RowsModel
 
 _BACKGROUND = 64
-"""Rows. A query's cost grows with them, and its sampling error falls as their root."""
+"""Rows. A query's cost grows with them."""
 
 _MOST_EXACT = 8
 """Features. Each doubles the blends."""
@@ -39,22 +40,6 @@ Blends = Iterator[tuple[Array, Array, Array]]
 query, and the factor on its estimate in each feature's value."""
 
 
-def background(keys: Keys, size: int) -> tuple[Array, Array]:
-    """Return at most ``size`` keys that stand for all, and their shares of the weight.
-
-    They are drawn at even steps of weight along the sorted targets, so that their mean
-    estimate is near that of all the rows.
-    """
-    if len(keys) <= size:
-        return keys.points, keys.weights / keys.weights.sum()
-    # Ties are shuffled, or the steps could fall in time with a designed experiment.
-    order = np.lexsort([np.random.default_rng(0).random(len(keys)), *keys.values.T])
-    reached = keys.weights[order].cumsum()
-    steps = reached.searchsorted((np.arange(size) + 0.5) / size * reached[-1])
-    chosen, counts = np.unique(order[steps], return_counts=True)
-    return keys.points[chosen], counts / size
-
-
 def contributions(model: RowsModel, X: Array, workers: Workers) -> Array:
     """Return (queries, value columns, features + 1), with the base value last."""
     queries, quiet = model.queries(X), workers.quiet()
@@ -62,7 +47,7 @@ def contributions(model: RowsModel, X: Array, workers: Workers) -> Array:
     # A blend is no row of the caller's, so its window may be empty without an error.
     model = model.with_empty_window_fallback()
     keys, classes = model.training.keys, model.training.settings.classes
-    rows, shares = background(keys, _BACKGROUND)
+    rows, shares = background(model.training, _BACKGROUND)
     unit = np.ones(1) if classes else np.ptp(keys.values, axis=0)
 
     def values_of(query: Array, estimate: Array) -> Array:

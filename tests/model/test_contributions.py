@@ -132,7 +132,7 @@ def test_a_line_gives_slope_times_distance_from_the_mean_of_a_large_table(size):
     slopes = size * np.arange(10.0, 0, -1)
     model = Regressor("constant", 1.0, degree=1, alpha=0).fit(X, X @ slopes)
     *values, base = model.predict_contributions(np.ones((1, 10)))[0]
-    assert_allclose(values / slopes, 0.5, atol=3 * 0.5 / 64**0.5)
+    assert_allclose(values / slopes, 0.5, atol=0.04)
     assert_allclose(base, slopes.sum() / 2, rtol=0.01)
 
 
