@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from .._tables.zones import utc_offsets
 from .._utils.arrays import Array
 
 _DAY, _YEAR = 86_400, 365.2425
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 
 def calendar_parts(cells: Array, entry: dict[str, Any]) -> list[dict[str, Any]]:
@@ -30,18 +28,4 @@ def calendar_parts(cells: Array, entry: dict[str, Any]) -> list[dict[str, Any]]:
 def local_days(cells: Array, calendar: dict[str, Any]) -> Array:
     """Return the days since 1970 on the clocks of the zone that ``fit`` saw."""
     seconds = np.nan_to_num(cells) / (calendar["ticks"] or 1) + calendar["origin"]
-    if calendar["zone"]:
-        zone = _zone(calendar["zone"])
-        # Clocks change on the hour, and Python's dates end near these.
-        hours, place = np.unique(seconds.clip(-6e10, 2e11) // 3600, return_inverse=True)
-        times = (_EPOCH + dt.timedelta(hours=hour) for hour in hours.tolist())
-        offsets = np.array([t.astimezone(zone).utcoffset() for t in times], "m8[s]")
-        seconds = seconds + offsets.astype(float)[place]
-    return seconds / _DAY
-
-
-def _zone(name: str) -> dt.tzinfo | None:
-    """Read a name such as "Europe/Paris", or an offset such as "UTC+01:00"."""
-    if name[-3:-2] == ":":
-        return dt.datetime.strptime(name.removeprefix("UTC"), "%z").tzinfo
-    return ZoneInfo(name)
+    return (seconds + utc_offsets(seconds, calendar["zone"])) / _DAY

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, ratio
 from .training import Training
 
 _CANDIDATES = 1024
@@ -15,25 +15,34 @@ _CANDIDATES = 1024
 def background(training: Training, size: int) -> tuple[Array, Array]:
     """Return at most ``size`` keys, and their shares of the weight.
 
-    The rows are sorted by target and cut into slices of equal weight. Each slice gives
-    the row that brings the sample's features nearest to those of all rows, by the
-    energy distance 2 E|sample - all| - E|sample - sample|.
+    The rows are sorted by target and cut into slices. Each slice gives the row that
+    brings the sample's features nearest to those of all rows, by the energy distance
+    2 E|sample - all| - E|sample - sample|.
+
+    Slices are thinner where the target is unusual, and their rows count for less. So a
+    rare class or a long tail is neither missed nor overrated.
     """
     keys = training.keys
+    shares = keys.weights / keys.weights.sum()
     if len(keys) <= size:
-        return keys.points, keys.weights / keys.weights.sum()
+        return keys.points, shares
+    deviations = np.abs(keys.values - shares @ keys.values)
+    boost = 1 + ratio(deviations, shares @ deviations).mean(axis=1)
     # Ties are shuffled, or the steps could fall in time with a designed experiment.
     order = np.lexsort([np.random.default_rng(0).random(len(keys)), *keys.values.T])
-    reached, n = keys.weights[order].cumsum(), size * max(_CANDIDATES // size, 1)
+    reached, n = (shares * boost)[order].cumsum(), size * max(_CANDIDATES // size, 1)
     candidates = order[reached.searchsorted((np.arange(n) + 0.5) / n * reached[-1])]
     apart = _distances(keys.points[candidates], training.settings.categorical)
-    slices, from_all = np.arange(n).reshape(size, -1), apart.mean(axis=1)
+    slices, shares = np.arange(n).reshape(size, -1), 1 / boost[candidates]
+    from_all, of_slice = apart @ shares, shares[slices].sum(axis=1)
     chosen = slices[:, n // size // 2].copy()
     for i in np.tile(np.arange(size), 3):
-        from_others = apart[np.ix_(slices[i], np.delete(chosen, i))].sum(axis=1)
-        chosen[i] = slices[i, np.argmin(from_all[slices[i]] - from_others / size)]
+        others = np.arange(size) != i
+        from_others = apart[np.ix_(slices[i], chosen[others])] @ of_slice[others]
+        chosen[i] = slices[i, np.argmin(from_all[slices[i]] - from_others)]
     rows, counts = np.unique(candidates[chosen], return_counts=True)
-    return keys.points[rows], counts / size
+    shares = counts / boost[rows]
+    return keys.points[rows], shares / shares.sum()
 
 
 def _distances(points: Array, categorical: list[int]) -> Array:

@@ -1,6 +1,6 @@
 """What each feature adds to an estimate: its Shapley (1953) value.
 
-A blend of a query q and a background row b takes the features in S from q, and the rest
+A hybrid of a query q and a background row b takes the features in S from q, and the rest
 from b. Of the m features in which the two differ, j gets
 
     φ_j = Σ_{S ∌ j}  |S|! (m - 1 - |S|)! / m!  ·  (f(S ∪ {j}) - f(S))
@@ -26,7 +26,7 @@ _BACKGROUND = 64
 """Rows. A query's cost grows with them."""
 
 _MOST_EXACT = 8
-"""Features. Each doubles the blends."""
+"""Features. Each doubles the hybrids."""
 
 _ERROR = 0.02
 """Sampling stops once the values' standard error is this share of their size."""
@@ -35,8 +35,8 @@ _WORK = 10_000
 """It also stops after this many rounds over the squared number of features. A round's
 cost grows as that square, and one round is always made."""
 
-Blends = Iterator[tuple[Array, Array, Array]]
-"""Blocks of blends: each one's background row, the features that it takes from the
+Hybrids = Iterator[tuple[Array, Array, Array]]
+"""Blocks of hybrids: each one's background row, the features that it takes from the
 query, and the factor on its estimate in each feature's value."""
 
 
@@ -44,7 +44,7 @@ def contributions(model: RowsModel, X: Array, workers: Workers) -> Array:
     """Return (queries, value columns, features + 1), with the base value last."""
     queries, quiet = model.queries(X), workers.quiet()
     estimates = model.estimate(queries, quiet)
-    # A blend is no row of the caller's, so its window may be empty without an error.
+    # A hybrid is no row of the caller's, so its window may be empty without an error.
     model = model.with_empty_window_fallback()
     keys, classes = model.training.keys, model.training.settings.classes
     rows, shares = background(model.training, _BACKGROUND)
@@ -54,12 +54,12 @@ def contributions(model: RowsModel, X: Array, workers: Workers) -> Array:
         differs = (rows != query) & ~(np.isnan(rows) & np.isnan(query))
         block = 2**20 // (len(estimate) + len(query))
 
-        def total(blends: Blends) -> Array:
+        def total(hybrids: Hybrids) -> Array:
             values = np.zeros((len(estimate), len(query)))
-            for row, taken, factors in blends:
-                blended = Queries(np.where(taken, query, rows[row]))
-                # Less the query's own estimate, the blend that takes everything is 0.
-                moves = model.estimate(blended, quiet) - estimate
+            for row, taken, factors in hybrids:
+                points = Queries(np.where(taken, query, rows[row]))
+                # Less the query's own estimate, the hybrid that takes everything is 0.
+                moves = model.estimate(points, quiet) - estimate
                 values += (moves.T * shares[row]) @ factors
             return values
 
@@ -88,8 +88,8 @@ def _settled(rounds: Iterator[Array], unit: Array) -> Array:
     return total / n
 
 
-def _every_subset(differs: Array, block: int) -> Blends:
-    """Blend each row in every way, but for the one that gives the query."""
+def _every_subset(differs: Array, block: int) -> Hybrids:
+    """Cross each row with the query in every way, but for the one that gives the query."""
     n_features = differs.shape[1]
     subsets = np.arange(2**n_features)[:, None] >> np.arange(n_features) & 1 == 1
     within = (subsets <= differs[:, None]).all(axis=2)
@@ -102,7 +102,7 @@ def _every_subset(differs: Array, block: int) -> Blends:
         yield row, taken, (2 * taken - 1) * differs[row] / (m * comb(m - 1, size))
 
 
-def _along_orders(differs: Array, block: int, seed: int) -> Blends:
+def _along_orders(differs: Array, block: int, seed: int) -> Hybrids:
     """Turn each row into the query in a random order, and in its reverse.
 
     An order and its reverse split every interaction of two features exactly. The

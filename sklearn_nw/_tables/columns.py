@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.arrays import Array
+from .zones import zone_name
 
 
 class Column(NamedTuple):
@@ -50,18 +51,9 @@ def read_column(source: Any, label: str) -> Column:
     column = column._replace(declared=declared)
     if column.kind == "date" and getattr(dtype, "time_zone", None):
         clock = getattr(getattr(source, "dtype", None), "tz", None)  # pandas
-        zone = _zone_name(clock) if clock else getattr(dtype, "time_zone", None)
+        zone = zone_name(clock) if clock else getattr(dtype, "time_zone", None)
         return column._replace(kind="zoned date", zone=zone)
     return column
-
-
-def _zone_name(clock: Any) -> str | None:
-    """Return a name such as "Europe/Paris", or an offset such as "UTC+01:00"."""
-    # zoneinfo, pytz and dateutil each keep the name elsewhere.
-    path = getattr(clock, "_filename", "").partition("zoneinfo/")[2]
-    name = getattr(clock, "key", None) or getattr(clock, "zone", None) or path
-    offset = clock and clock.utcoffset(None)
-    return name or (None if offset is None else str(dt.timezone(offset)))
 
 
 def declared_order(source: Any) -> Column | None:
@@ -166,7 +158,7 @@ def _read_objects(cells: Array, label: str) -> Column:
         )
     if timed:
         times = np.array([_numpy_time(cell) for cell in cells[~missing]])
-        zones = {_zone_name(getattr(cell, "tzinfo", None)) for cell in cells[~missing]}
+        zones = {zone_name(getattr(cell, "tzinfo", None)) for cell in cells[~missing]}
         cells = np.full(len(cells), "NaT", dtype=times.dtype)
         cells[~missing] = times
         return Column(

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._tables.reading import as_table, column_names
+from .._tables.reading import column_names
 from .._utils.arrays import Array, even_slices
 from ._figure import new_axes
 from ._fitted import feature_names, transformed, unwrap
-from ._labels import cell_texts, coded_texts, fitted
+from ._labels import cell_texts, coded_texts, fitted, spread_of
 from ._ordering import similar_together
 
 _PIXELS = 2.5
@@ -54,7 +54,8 @@ class AttentionDisplay:
     ) -> None:
         self.weights, self.order = weights, order
         self._key_label = "key (training row)"
-        self._key_values: Array | None = None
+        self._key_texts: Array | None = None
+        self._query_texts: Array | None = None
         self.query_values, self.query_label = query_values, query_label
 
     @classmethod
@@ -87,13 +88,13 @@ class AttentionDisplay:
             return display.plot(ax)
         name, entry = feature_names(steps, model)[used[0]], model._schema[used[0]]
         down, across = model._queries(queries)[:, used[0]], keys[:, used[0]]
-        display.order = down.argsort(kind="stable"), across.argsort(kind="stable")
+        display.order = _rising(down, entry), _rising(across, entry)
         display._key_label = f"training rows, sorted by {name}"
         display.query_label = f"queries, sorted by {name}"
         if not steps:  # or the keys are in other units than the caller's
-            display._key_values = np.array(coded_texts(across, entry))
-            display.query_values = np.array(coded_texts(down, entry))
-        if (X := as_table(X)).shape[1] == 1:
+            display._key_texts = np.array(coded_texts(across, entry, across))
+            display._query_texts = np.array(coded_texts(down, entry, across))
+        if np.shape(X)[1:] == (1,):
             name = (column_names(X) or ["x0"])[0]
             display.query_values = np.asarray(X)[:, 0]
             display.query_label = f"query: {name}"
@@ -132,9 +133,18 @@ class AttentionDisplay:
         self.figure_.colorbar(self.image_, ax=ax, label=label)
         ax.set_xlabel(fitted(self._key_label, 56, 2))
         ax.set_ylabel(fitted(self.query_label, 44, 2))
-        _mark(ax.xaxis, keys, self._key_values, 5)
-        _mark(ax.yaxis, rows, self.query_values, 16)
+        _mark(ax.xaxis, keys, self._key_texts, 5)
+        texts = self.query_values if self._query_texts is None else self._query_texts
+        _mark(ax.yaxis, rows, texts, 16)
         return self
+
+
+def _rising(cells: Array, entry: dict[str, Any]) -> Array:
+    if "ranks" in entry:  # a gap or a new level goes last
+        cells = np.append(entry["ranks"], np.inf)[
+            np.nan_to_num(cells, nan=-1).astype(int)
+        ]
+    return cells.argsort(kind="stable")
 
 
 def _mark(axis: Any, rows: Array, values: Array | None, most: int) -> None:
@@ -145,7 +155,7 @@ def _mark(axis: Any, rows: Array, values: Array | None, most: int) -> None:
     places = np.linspace(0, len(rows) - 1, n_ticks).round().astype(int)
     texts = [f"row {i}" for i in rows[places]]
     if values is not None:
-        texts = cell_texts(values[rows[places]])
+        texts = cell_texts(values[rows[places]], spread_of(values))
     axis.set_ticks(places, [fitted(text, 14, 2) for text in texts])
 
 

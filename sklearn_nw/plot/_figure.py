@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._tables.zones import zone_named
 from .._utils.arrays import Array
 
 
@@ -34,8 +35,10 @@ def clip_to(cells: Array, artists: list[Any], ax: Any) -> None:
         artist.set_clip_box(box)
 
 
-def concise_dates(axis: Any) -> None:
+def concise_dates(axis: Any, zone: str | None = None) -> None:
+    """Label an axis of dates in UTC by the clocks of a zone."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-    axis.set_major_formatter(ConciseDateFormatter(locator))
+    clocks = zone_named(zone) if zone else None
+    axis.set_major_locator(locator := AutoDateLocator(clocks, minticks=3, maxticks=7))
+    axis.set_major_formatter(ConciseDateFormatter(locator, clocks))

@@ -29,6 +29,7 @@ class _Panel(NamedTuple):
     note: str = ""
     joined: bool = True
     """Whether the effect is smooth between the cells."""
+    zone: str | None = None
 
 
 class HeadsDisplay:
@@ -165,7 +166,7 @@ def _sweep(
         order = np.argsort(np.take(ranks, cells.astype(int)) if ranks else effect[:-1])
         rug = rug[order]
     curves = decoded(cells[order], entry), effect[order], warps(heads, j, cells[order])
-    return curves, _Panel(rug, if_missing, note, not has_calendar)
+    return curves, _Panel(rug, if_missing, note, not has_calendar, entry.get("zone"))
 
 
 def _draw(
@@ -198,6 +199,6 @@ def _draw(
     heights = np.full(len(panel.rug), 0.02)
     top.plot(panel.rug, heights, "|", color="0.4", alpha=0.25, ms=9, transform=floor)
     if cells.dtype.kind == "M":
-        concise_dates(bottom.xaxis)
+        concise_dates(bottom.xaxis, panel.zone)
     else:
         bottom.locator_params("x", nbins=4)

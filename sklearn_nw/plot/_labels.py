@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._model.summary import width_with_unit
+from .._tables.columns import seconds_of
 from .._tables.schema import decoded
+from .._tables.zones import utc_offsets
 from .._utils.arrays import Array
 
 
@@ -29,33 +31,51 @@ def fitted(text: Any, width: int, n_lines: int = 1) -> str:
     return plain(textwrap.fill(text, width, break_on_hyphens=False))
 
 
-def number_text(value: float) -> str:
-    """Give four digits, or all the whole ones. A year gets no comma."""
-    return f"{value:,.0f}" if 9999.5 <= abs(value) < 1e15 else f"{value:.4g}"
+def number_text(value: float, spread: float = np.inf) -> str:
+    """Give four digits, and more where the spread is small. A year gets no comma."""
+    size = abs(value)
+    digits = 4 + int(np.log10(np.clip(size / (spread or np.inf), 1, 1e11)))
+    if 9999.5 <= size < 1e10:
+        return f"{value:,.{max(digits, len(f'{size:.0f}'))}g}"
+    return f"{value:.{digits}g}"
 
 
-def cell_texts(cells: Array) -> list[str]:
+def cell_texts(cells: Array, spread: float = np.inf, zone: Any = None) -> list[str]:
     """Return cells of any kind as a reader would write them."""
+    texts, known = np.full(len(cells), "missing", object), cells == cells
+    cells = cells[known]
     if cells.dtype.kind == "M":
-        return np.datetime_as_string(cells, unit="auto").tolist()
-    if cells.dtype.kind == "m":
-        return list(map(_duration_text, cells / np.timedelta64(1, "s")))
-    return [
-        number_text(cell) if isinstance(cell, float) else str(cell)
-        for cell in cells.tolist()
-    ]
+        cells = cells + utc_offsets(seconds_of(cells), zone).astype("m8[s]")
+        texts[known] = [
+            t.replace("T", " ") for t in np.datetime_as_string(cells, "auto")
+        ]
+    elif cells.dtype.kind == "m":
+        texts[known] = list(map(_duration_text, seconds_of(cells)))
+    else:
+        texts[known] = [
+            number_text(cell, spread) if isinstance(cell, float) else str(cell)
+            for cell in cells.tolist()
+        ]
+    return texts.tolist()
 
 
-def coded_texts(cells: Array, entry: dict[str, Any]) -> list[str]:
-    """Return the texts of a column that the model holds as numbers."""
+def coded_texts(cells: Array, entry: dict[str, Any], among: Array) -> list[str]:
+    """Return the texts of cells that the model holds as numbers, ``among`` others."""
     texts, known = np.full(len(cells), "missing", object), ~np.isnan(cells)
     values = decoded(cells[known], entry)
-    as_durations = entry["kind"] == "duration"
-    texts[known] = (
-        list(map(_duration_text, values)) if as_durations else cell_texts(values)
-    )
-    texts[known] += " UTC" * (entry["kind"] == "zoned date")
+    if entry["kind"] == "duration":
+        texts[known] = list(map(_duration_text, values))
+    elif len(values):
+        texts[known] = cell_texts(values, spread_of(among), entry.get("zone"))
     return texts.tolist()
+
+
+def spread_of(cells: Array) -> float:
+    """Return the range of the middle half of some numbers; of anything else, inf."""
+    cells = cells[cells == cells]
+    if cells.dtype.kind != "f" or not len(cells):
+        return np.inf
+    return float(np.ptp(np.quantile(cells, [0.25, 0.75])))
 
 
 def _duration_text(seconds: float) -> str:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from .._tables.columns import is_frame, is_series, read_column
-from .._tables.reading import as_table, column_names, series_of
 from .._utils.arrays import Array
 from ._figure import new_axes
-from ._fitted import chosen_target, feature_names, names_after, transformed, unwrap
-from ._labels import cell_texts, coded_texts, fitted, plain
+from ._fitted import chosen_target, feature_names, names_after, unwrap
+from ._labels import cell_texts, coded_texts, fitted, number_text, plain
+from ._row import before_steps, read_row
 
 _MOST_BARS, _MOST_ROWS = 10, 4
 """More features, or more similar rows, would not be read."""
@@ -75,6 +73,8 @@ class PredictionDisplay:
         self.contributions, self.label = contributions, label
         self.names, self.values, self.table = names, values, table
         self.rows, self.weights, self.targets = rows, weights, targets
+        self._finest = 0.0
+        """A change below this is not magnified to fill the picture."""
 
     @classmethod
     def from_estimator(
@@ -99,8 +99,8 @@ class PredictionDisplay:
         -------
         display : PredictionDisplay
         """
-        (steps, model), row = unwrap(estimator), _one_row(row)
-        query, names = transformed(steps, row), feature_names(steps, model)
+        steps, model = unwrap(estimator)
+        (query, written), names = read_row(steps, row), feature_names(steps, model)
         each = np.atleast_2d(model.predict_contributions(query)[0])
         if np.isnan(each).any():
             raise ValueError(
@@ -111,19 +111,23 @@ class PredictionDisplay:
             target = int(each.sum(axis=1).argmax()) * hasattr(model, "classes_")
         label, targets = chosen_target(model, target)
         (weights,), (rows,) = model.top_rows(query, min(_MOST_ROWS, len(targets)))
-        weights, rows = weights[weights != 0], rows[weights != 0]
-        points = np.vstack([model._state["X"][rows], model._queries(query)])
-        *similar, values = map(list, zip(*map(coded_texts, points.T, model._schema)))
+        weights, rows, keys = (
+            weights[weights != 0],
+            rows[weights != 0],
+            model._state["X"],
+        )
+        points = np.vstack([keys[rows], model._queries(query)])
+        texts = map(coded_texts, points.T, model._schema, keys.T)
+        *similar, values = map(list, zip(*texts))
         table = {f"row {i}": cells for i, cells in zip(rows, similar)}
-        written = _as_written(row)
         if steps:  # the model holds its rows as the steps gave them
             table = {"this row,\ntransformed": values, **table}
-            values = _before_steps(written, names_after(steps, model), values)
+            values = before_steps(written, names_after(steps, model), values)
         else:
             for j, text in enumerate(written.values()):
                 if model._schema[j]["kind"] == "category" and points[-1, j] < 0:
                     values[j] = f"{text} (new)"
-        return cls(
+        display = cls(
             contributions=each[target],
             names=names,
             values=values,
@@ -132,7 +136,9 @@ class PredictionDisplay:
             weights=weights,
             targets=targets[rows],
             table=table,
-        ).plot(ax)
+        )
+        display._finest = 0.01 * hasattr(model, "classes_")
+        return display.plot(ax)
 
     def plot(self, ax: Any = None) -> PredictionDisplay:
         """Draw on one or two axes, or on a new figure, and return the display."""
@@ -159,9 +165,10 @@ class PredictionDisplay:
             labels.append(f"{len(others)} other features")
         ends = base + np.append(0, steps.cumsum())
         # One precision for all, so that the figures visibly add up.
-        scale = np.abs(steps).max() or abs(base) or 1.0
+        scale = max(np.abs(steps).max(), self._finest) or abs(base) or 1.0
         digits = max(2 - int(np.floor(np.log10(scale))), 0)
-        form = f",.{digits}f" if 1e-6 < scale < 1e15 else ".4g"
+        form = f",.{digits}f" if 1e-6 < scale < 1e10 else ".4g"
+        ends[np.abs(ends) < 1e-9 * scale] = 0.0  # or rounding could give it a sign
         places, colours = np.arange(len(steps)), np.where(steps > 0, _UP, _DOWN)
         self.bars_ = ax.barh(places, steps, 0.6, ends[:-1], color=colours)
         ax.bar_label(
@@ -175,9 +182,10 @@ class PredictionDisplay:
         for end in 0, -1:
             ax.get_yticklabels()[end].set_fontweight("bold")
         ax.use_sticky_edges = False
+        ax.update_datalim([(ends.mean() + side * scale / 2, 0) for side in (-1, 1)])
         ax.margins(x=0.22)
-        ax.locator_params("x", nbins=5)
-        ax.xaxis.set_major_formatter(lambda x, _: f"{x:,.12g}")
+        ax.locator_params("x", nbins=4)
+        ax.xaxis.set_major_formatter(lambda x, _: number_text(x, scale))
         ax.set(ylim=(len(steps) + 0.6, -1.8), xlabel=fitted(self.label, 60))
         ax.set_title("What each feature added")
 
@@ -185,8 +193,11 @@ class PredictionDisplay:
         """Each line of the table is level with its feature's bar."""
         bottom, top = self.ax_.get_ylim()
         lead = [""] * (len(self.table) - len(self.rows))
-        weights = lead + [f"{weight:.1%}" for weight in self.weights]
-        targets = lead + cell_texts(self.targets)
+        weights = lead + [
+            f"{weight:.1%}" if abs(weight) > 1e-3 else "under 0.1%"
+            for weight in self.weights
+        ]
+        targets = lead + cell_texts(self.targets, np.abs(self.contributions[:-1]).sum())
         style = {"ha": "center", "va": "center", "fontsize": "small"}
         for i, (title, cells) in enumerate(self.table.items()):
             ax.text(i, -1.1, plain(title), weight="bold", **style)
@@ -201,50 +212,6 @@ class PredictionDisplay:
         ax.tick_params(length=0)
         ax.set(xlim=(-0.5, len(weights) - 0.5), ylim=(bottom, top), frame_on=False)
         ax.set_title("The most similar training rows")
-
-
-def _one_row(row: Any) -> Any:
-    """Return the query as a table."""
-    if is_series(row) and hasattr(row, "infer_objects"):  # pandas' X.iloc[0]
-        # A gap may belong to a column of text, so it must not make one of numbers.
-        gaps = dict.fromkeys(row.index[row.isna()], row.dtype)
-        row = row.to_frame().T.infer_objects().astype(gaps)
-    elif not is_frame(row) and np.ndim(row) == 1:
-        row = [list(row)]
-    if (table := as_table(row)).shape[0] != 1:
-        raise ValueError(
-            f"row must be one row, such as X[:1], and has {table.shape[0]}. Use "
-            "predict_contributions for several."
-        )
-    return table
-
-
-def _as_written(row: Any) -> dict[Any, str]:
-    """Return the texts of the row's cells, by their columns' names."""
-    names = column_names(row) or [f"x{j}" for j in range(row.shape[1])]
-    texts = {}
-    for name, series in zip(names, series_of(row)):
-        with suppress(ValueError):  # a step may take cells that no model does
-            column = read_column(series, name)
-            amount = column.kind == "number" and not column.declared
-            text = "missing"
-            if not column.missing[0]:
-                (text,) = cell_texts(
-                    column.cells.astype(float) if amount else column.cells
-                )
-            texts[name] = text + " UTC" * (column.kind == "zoned date")
-    return texts
-
-
-def _before_steps(
-    written: dict[Any, str], names: list[str] | None, values: list[str]
-) -> list[str]:
-    """Give a feature the value of the column whose name it kept, if there is one."""
-    values = [f"{text} (transformed)" for text in values]
-    for j, name in enumerate(names or ()):
-        # ColumnTransformer puts its steps' names in front, as in "scale__age".
-        values[j] = written.get(name, written.get(name.rpartition("__")[2], values[j]))
-    return values
 
 
 def _named(name: str, value: str) -> str:

@@ -93,6 +93,7 @@ class SmoothDisplay:
         self.interval, self.band_label = interval, band_label
         self.curve_labels, self.curve_of_point = curve_labels, curve_of_point
         self.support = support
+        self._zones: list[str | None] = [None] * len(grid)
 
     @classmethod
     def from_estimator(
@@ -200,14 +201,16 @@ class SmoothDisplay:
             if column.kind == "duration":
                 grid[i], points[i] = seconds_of(grid[i]), seconds_of(points[i])
                 labels[i] += " (seconds)"
-        return cls(
+        display = cls(
             grid=grid,
             prediction=prediction,
             points=points,
             y=shown,
             labels=[*labels, y_name],
             **more,
-        ).plot(ax)
+        )
+        display._zones = [columns[j].zone for j in swept]
+        return display.plot(ax)
 
     def plot(self, ax: Any = None) -> SmoothDisplay:
         """Draw on ``ax``, or on a new figure, and return the display."""
@@ -223,8 +226,9 @@ class SmoothDisplay:
             self._draw_curve(ax)
         else:
             self._draw_surface(ax)
-        if self.grid[0].dtype.kind == "M":
-            concise_dates(ax.xaxis)
+        for axis, cells, zone in zip((ax.xaxis, ax.yaxis), self.grid, self._zones):
+            if cells.dtype.kind == "M":
+                concise_dates(axis, zone)
         return self
 
     @property
@@ -303,7 +307,11 @@ class SmoothDisplay:
                 interpolation="bilinear",
                 zorder=1.5,
             )
-        self.scatter_ = ax.scatter(*self.points, c="black", zorder=2, **self._dots)
+        colours: Any = "black"
+        if self.labels[2].startswith("P("):  # y says which rows are of that class
+            colours = np.where(self.y == 1, "red", "black")
+            ax.set_title(f"red rows: {fitted(self.labels[2][2:-1], 40)}")
+        self.scatter_ = ax.scatter(*self.points, c=colours, zorder=2, **self._dots)
         self.figure_.colorbar(surface, ax=ax, label=fitted(self.labels[2], 44, 2))
 
 

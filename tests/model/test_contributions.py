@@ -183,3 +183,13 @@ def test_what_has_no_features_to_blend_is_refused(data):
         narrow.predict_contributions(sparse.csr_array(Q[:2])),
         Regressor().fit(X, y).predict_contributions(Q[:2]),
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_base_value_holds_a_rare_class_and_a_long_tail(seed):
+    X = np.random.default_rng(seed).normal(size=(1500, 3))
+    rare = Classifier(bandwidth=0.1).fit(X, X[:, 0] > 2.5)
+    skewed = Regressor(bandwidth=0.1).fit(X, np.exp(2 * X[:, 0]))
+    for model in rare, skewed:
+        base = model.predict_contributions(X[:1])[0, ..., -1]
+        assert_allclose(base, answer(model, X).mean(axis=0), rtol=0.1)

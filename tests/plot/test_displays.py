@@ -230,3 +230,16 @@ def test_long_names_and_many_levels_stay_in_the_figure(rng):
     own = X[names[0]][curves.curve_of_point == 0]
     shown = curves.line_.get_clip_box().transformed(curves.ax_.transData.inverted())
     assert_allclose(shown.intervalx, [own.min(), own.max()])
+
+
+def test_zoned_dates_are_labelled_by_their_own_clocks():
+    when = pd.date_range("2024-06-01 10:00", periods=9, freq="30min", tz="Asia/Tokyo")
+    X, y = pd.DataFrame({"when": when}), np.arange(9.0)
+    model = Regressor().fit(X, y)
+    for display in (
+        SmoothDisplay.from_estimator(model, X, y),
+        AttentionDisplay.from_estimator(model, X),
+    ):
+        assert_fits(display.figure_)
+        ticks = [tick.get_text()[-5:] for tick in display.ax_.get_xticklabels()]
+        assert "12:00" in ticks

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -99,3 +100,34 @@ def test_rows_without_attention_are_not_called_similar():
     assert PredictionDisplay.from_estimator(model, [5.5]).rows.tolist() == [1]
     with pytest.raises(ValueError, match="no prediction to explain"):
         PredictionDisplay.from_estimator(model, [2.5])
+
+
+def test_labels_keep_the_digits_and_the_clocks_that_tell_rows_apart():
+    when = pd.date_range(
+        "2024-03-01 21:00", periods=48, freq="h", tz="America/New_York"
+    )
+    X = pd.DataFrame({"year": 1949 + np.arange(48) / 12, "when": when})
+    model = Regressor().fit(X, np.arange(48))
+    display = PredictionDisplay.from_estimator(model, X[2:3])
+    assert display.values == ["1949.17", "2024-03-01 23:00"]
+
+
+def test_a_probability_of_nothing_is_not_magnified_or_negative():
+    X = np.arange(40.0)[:, None]
+    model = Classifier(bandwidth=0.5).fit(X, X[:, 0] > 38, 0.01 ** (X[:, 0] / 10))
+    display = PredictionDisplay.from_estimator(model, [3.3], target=1)
+    assert display.ax_.get_yticklabels()[-1].get_text() == "probability of True: 0.0000"
+    assert np.ptp(display.ax_.get_xlim()) > 0.01
+
+
+def test_a_document_is_a_row_and_what_is_none_is_refused(houses):
+    texts = ["good fine", "bad poor", "good", "bad"]
+    model = make_pipeline(CountVectorizer(), Regressor()).fit(texts, [3, 0, 2, 1])
+    display = PredictionDisplay.from_estimator(model, texts[:1])
+    assert display.names == ["bad", "fine", "good", "poor"]
+    X, y = houses
+    logs = make_column_transformer((FunctionTransformer(np.log1p), ["age"]))
+    model = make_pipeline(logs, Regressor()).fit(X, y)
+    for row in X.iloc[0], X.iloc[0].to_dict():
+        with pytest.raises(ValueError, match="table of one row"):
+            PredictionDisplay.from_estimator(model, row)
