@@ -29,10 +29,32 @@ def with_norms(keys: Array) -> Array:
     return np.column_stack([keys, ones, (keys**2).sum(axis=1)])
 
 
+def for_products(queries: Array, plus: float) -> Array:
+    """Return the other factor of that product, which also adds ``plus``."""
+    left = np.ones((len(queries), queries.shape[1] + 2), queries.dtype)
+    left[:, :-2], left[:, -2] = -2 * queries, (queries**2).sum(axis=1) + plus
+    return left
+
+
 def squared_distances(queries: Array, table: Array, plus: float = 0.0) -> Array:
     """Return those to a table ``with_norms``. Rounding can leave them a little low."""
-    norms = (queries**2).sum(axis=1) + plus
-    return np.column_stack([-2 * queries, norms, np.ones_like(norms)]) @ table.T
+    return for_products(queries, plus) @ table.T
+
+
+def _roots(squares: Array, least: float) -> Array:
+    """Take roots in place, capped before exp(-root) is denormal, which is slow."""
+    farthest = 50.0 if squares.dtype == np.float32 else least + 400.0
+    return np.sqrt(squares.clip(least**2, farthest**2, out=squares), out=squares)
+
+
+def decay(squares: Array, least: float, shift: float = 0.0) -> Array:
+    """Turn squares of at least ``least²`` into ``exp(shift - root)``, in place."""
+    return np.exp(np.subtract(shift, _roots(squares, least), out=squares), out=squares)
+
+
+def summed_columns(weights: Array, values: Array) -> Array:
+    """Return ``w (1, values)``, whose sums are a mean's denominator and numerators."""
+    return np.column_stack([np.ones(len(values)), values]) * weights[:, None]
 
 
 class Forward(NamedTuple):
@@ -48,32 +70,23 @@ class Forward(NamedTuple):
 class Attention:
     def __init__(
         self,
-        keys: Array,
-        weights: Array,
-        values: Array,
+        table: Array,
+        columns: Array,
         log_sink: float,
         smoothing: float = SMOOTHING,
     ) -> None:
-        self._table, self._smoothing = with_norms(keys), smoothing
-        self._sink = float(np.exp(log_sink))
-        columns = np.column_stack([np.ones(len(keys)), values]) * weights[:, None]
-        self._columns = columns.astype(keys.dtype)
-        self._overall = (columns.sum(axis=0) / weights.sum()).astype(keys.dtype)
+        """Take the embedded keys ``with_norms``, and their ``summed_columns``."""
+        self._table, self._columns, self._smoothing = table, columns, smoothing
+        self._sink, totals = float(np.exp(log_sink)), columns.sum(axis=0, dtype=float)
+        self._overall = (totals / totals[0]).astype(columns.dtype)
 
-    def forward(
-        self, queries: Array, left_out: Exclusion | None, chosen: Index | None = None
-    ) -> Forward:
-        """Attend. ``chosen`` numbers the keys, if they are some of ``left_out``'s."""
+    def forward(self, queries: Array, left_out: Exclusion, chosen: Index) -> Forward:
+        """Attend, to learn. ``chosen`` numbers the keys among ``left_out``'s."""
         squares = squared_distances(queries, self._table, self._smoothing**2)
-        # Capped before exp(-d) is denormal, which is slow.
-        farthest = 50.0 if squares.dtype == np.float32 else 400.0
-        squares.clip(self._smoothing**2, farthest**2, out=squares)
-        distances = np.sqrt(squares, out=squares)
+        distances = _roots(squares, self._smoothing)
         kernel = np.negative(distances)
         np.exp(kernel, out=kernel)
-        if left_out:
-            every = slice(0, len(self._table))
-            left_out.cells(every if chosen is None else chosen).thin(kernel)
+        left_out.cells(chosen).thin(kernel)
         totals = kernel @ self._columns + self._sink * self._overall
         return Forward(distances, kernel, totals[:, :1], totals[:, 1:] / totals[:, :1])
 
@@ -103,11 +116,31 @@ class Attention:
         """Return the values' means for any number of queries, in bounded memory."""
 
         def block(rows: slice) -> Array:
-            return self.forward(queries[rows], left_out and left_out.take(rows)).means
+            totals = self._totals(queries[rows], left_out and left_out.take(rows))
+            totals += self._sink * self._overall
+            return totals[:, 1:] / totals[:, :1]
 
-        size = max(2**17 // len(self._table), 16)
-        return np.concatenate(workers.map(block, even_slices(len(queries), size)))
+        blocks = even_slices(len(queries), self._block_size(left_out))
+        return np.concatenate(workers.map(block, blocks))
 
     def weights(self, queries: Array) -> Array:
-        forward, w = self.forward(queries, None), self._columns[:, 0]
-        return (forward.kernel + self._sink / w.sum()) * w / forward.mass
+        w = self._columns[:, 0]
+        weights = (self._kernel(queries) + self._sink / w.sum()) * w
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def _block_size(self, left_out: Exclusion | None) -> int:
+        return max(2**17 // len(self._table), 64)
+
+    def _kernel(self, queries: Array, keys: slice = slice(None)) -> Array:
+        squares = squared_distances(queries, self._table[keys], self._smoothing**2)
+        return decay(squares, self._smoothing)
+
+    def _totals(self, queries: Array, left_out: Exclusion | None) -> Array:
+        """Sum the columns under the kernel, in tiles that stay in the cache."""
+        totals = np.zeros((len(queries), self._columns.shape[1]), self._columns.dtype)
+        for keys in even_slices(len(self._table), 2**17 // len(queries)):
+            kernel = self._kernel(queries, keys)
+            if left_out:
+                left_out.cells(keys).thin(kernel)
+            totals += kernel @ self._columns[keys]
+        return totals

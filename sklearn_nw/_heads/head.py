@@ -14,7 +14,7 @@ import numpy as np
 from .._selection.loss import PseudoHuber
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
-from .attention import LEAST_LOG_SINK, Attention
+from .attention import LEAST_LOG_SINK, Attention, summed_columns, with_norms
 from .descent import adam
 from .embedding import Embedding
 from .sample import Sample
@@ -49,6 +49,11 @@ class HeadTrainingSet:
             _OUTLYING * deviation + 1e-9 if self.targets.shape[1] == 1 else 1e2
         )
 
+    @cached_property
+    def _summed(self) -> Array:
+        summed = summed_columns(self.rows.weights, self.residuals)
+        return summed.astype(self.columns.dtype)
+
     def error(self, means: Array, rows: Array) -> float:
         losses = self._loss.value(means, self.targets[rows]).sum(axis=1)
         return float(np.average(losses, weights=self.rows.weights[rows]))
@@ -60,9 +65,8 @@ class HeadTrainingSet:
         weights = self.rows.weights
         query_columns, key_columns = self.columns[rows], self.columns[keys]
         queries = query_columns @ matrix
-        attention = Attention(
-            key_columns @ matrix, weights[keys], self.residuals[keys], log_sink
-        )
+        table = with_norms(key_columns @ matrix)
+        attention = Attention(table, self._summed[keys], log_sink)
         forward = attention.forward(queries, self.rows.exclusion.take(rows), keys)
         by_means = self._loss.slope(forward.means, self.targets[rows])
         by_queries, by_keys, by_sink = attention.backward(
@@ -75,7 +79,7 @@ class HeadTrainingSet:
         """Return the fold's error, with every other row as a key."""
         rows = np.flatnonzero(self.held)
         rows, embedded = rows[sample(len(rows), _JUDGES)], self.columns @ head[0]
-        attention = Attention(embedded, self.rows.weights, self.residuals, head[1])
+        attention = Attention(with_norms(embedded), self._summed, head[1])
         left_out = self.rows.exclusion.take(rows)
         return self.error(attention.means(embedded[rows], left_out, Workers()), rows)
 

@@ -7,7 +7,7 @@ head, and the one refit of its trends, that never learned from it.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,30 @@ from .._selection.validation_set import SUBSET
 from .._utils.arrays import Array, even_slices, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
-from .attention import Attention
+from .attention import Attention, summed_columns, with_norms
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend, least_estimate
+from .clusters import RoutedAttention
 from .intervals import NOISE_WINDOW, calibrate_heads
 from .losses import LOSSES
+from .regression import on_columns
 from .smooth_trend import SmoothTrend
 from .stand_ins import StandIns
 
 _ALL = -1
 """In place of a fold: all the heads, with the mean of their refits."""
+
+
+class KeyValues(NamedTuple):
+    """What the keys hold under one fold's trends, or under all the heads'."""
+
+    level: Array
+    """At which the additive trend's residuals average 0."""
+    overall: Array
+    """The values' mean."""
+    columns: Array
+    attention: dict[int, Attention]
+    """Each head's, by its number."""
 
 
 class HeadsModel(RowsModel):
@@ -49,7 +63,8 @@ class HeadsModel(RowsModel):
         # The sinks were learned beside this much weight.
         self._weights = keys.weights * fit["total_weight"] / keys.weights.sum()
         self.least = least_estimate(keys.values)
-        self._by_fold: dict[int, tuple[Array, Array]] = {}
+        self._smooth = [h["smooth"] and SmoothTrend(**h["smooth"]) for h in self.heads]
+        self._by_fold: dict[tuple[int, bool], KeyValues] = {}
 
     @property
     def blend(self) -> Blend:
@@ -63,56 +78,83 @@ class HeadsModel(RowsModel):
         head = fold // self._n_refits
         return range(len(self.heads)) if fold == _ALL else range(head, head + 1)
 
-    def _evaluated(self, points: Array, numbers: range) -> list[tuple[Array, Array]]:
-        """Return some heads' embeddings and their (rows, 2, refits, values) scores."""
+    def _evaluated(
+        self, points: Array, numbers: range, dtype: type = float
+    ) -> list[tuple[Array, Array]]:
+        """Return some heads' embeddings ``with_norms``, and their trends' scores.
 
-        def evaluate(head: dict[str, Any], columns: Array, rows: slice) -> Any:
-            additive = smooth = np.tensordot(columns, head["additive"], 1)
-            if head["smooth"]:
-                smooth = SmoothTrend(**head["smooth"]).scores(columns, points[rows])
-            return columns @ head["matrix"], np.stack([additive, smooth], axis=1)
-
-        blocks = []
-        for rows in even_slices(len(points), 256):
+        Those have shape (rows, 2, refits, values).
+        """
+        n, shape = len(points), self.heads[0]["additive"].shape[1:]
+        found = [
+            (
+                np.empty((n, self.heads[k]["matrix"].shape[1] + 2), dtype),
+                np.empty((n, 2, *shape)),
+            )
+            for k in numbers
+        ]
+        for rows in even_slices(n, max(2**17 // len(self.basis.sources), 256)):
             columns = self._stand_ins.columns(points[rows])
-            blocks.append([evaluate(self.heads[k], columns, rows) for k in numbers])
-        return [tuple(map(np.concatenate, zip(*parts))) for parts in zip(*blocks)]  # type: ignore[misc]
+            for k, (table, scores) in zip(numbers, found):
+                table[rows] = with_norms(columns @ self.heads[k]["matrix"])
+                scores[rows] = on_columns(columns, self.heads[k]["additive"])[:, None]
+                if self._smooth[k]:
+                    scores[rows, 1] = self._smooth[k].scores(columns, points[rows])
+        return found
 
     def _trends(self, evaluated: list[tuple[Array, Array]], fold: int) -> Array:
         """Return the (rows, 2, values) trends, the additive one without its level."""
-        refits = slice(None) if fold == _ALL else [fold % self._n_refits]
-        scores = np.array([each[:, :, refits].mean(axis=2) for _, each in evaluated])
-        scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
-        return scores.mean(axis=0)
+        shares = np.eye(self._n_refits)[fold % self._n_refits]
+        if fold == _ALL:
+            shares[:] = 1 / self._n_refits
+        total = 0.0
+        for _, each in evaluated:
+            scores = np.einsum("r,itrv->itv", shares, each)
+            scores[:, 1] = self.loss.mean(scores[:, 1])
+            total = total + scores
+        return np.divide(total, len(evaluated))
 
     @cached_property
-    def _at_keys(self) -> list[tuple[Array, Array]]:
+    def at_keys(self) -> list[tuple[Array, Array]]:
+        # Routing approximates by far more than float32 rounds, and memory is halved.
+        dtype = float if self.fit.get("routes") is None else np.float32
         with serial_blas():
-            return self._evaluated(self.training.keys.points, self._heads_of(_ALL))
+            return self._evaluated(
+                self.training.keys.points, self._heads_of(_ALL), dtype
+            )
 
-    def _key_values(self, fold: int) -> tuple[Array, Array]:
-        """Return the level at which residuals average 0, and what the keys hold."""
-        if fold in self._by_fold:
-            return self._by_fold[fold]
-        trends = self._trends([self._at_keys[k] for k in self._heads_of(fold)], fold)
+    def key_values(self, fold: int = _ALL, sizes: bool = False) -> KeyValues:
+        """With ``sizes``, keys also hold |residuals|."""
+        if (fold, sizes) in self._by_fold:
+            return self._by_fold[fold, sizes]
+        numbers = self._heads_of(fold)
+        trends = self._trends([self.at_keys[k] for k in numbers], fold)
         y = (self.training.keys.values - self.fit["centre"]) / self.fit["unit"]
         residuals = y - trends[:, 0]
         first = residuals[0]  # taken off, so that a constant y stays exact
         level = first + np.average(residuals - first, axis=0, weights=self._weights)
         trends[:, 0] += level
-        found = level, self.blend.values(y, trends)
+        values = self.blend.values(y, trends)
+        if sizes:
+            values = np.hstack([values, np.abs(self.blend.trend(values))[:, None]])
+        overall = np.average(values, axis=0, weights=self._weights)
+        columns = summed_columns(self._weights, values.reshape(len(y), -1))
+        found = KeyValues(level, overall, columns, {})
         if fold == _ALL or len(y) < 50_000:  # or the folds would take much memory
-            self._by_fold[fold] = found
+            self._by_fold[fold, sizes] = found
         return found
 
-    def _attention(self, number: int, values: Array) -> Attention:
-        return Attention(
-            self._at_keys[number][0],
-            self._weights,
-            values.reshape(len(values), -1),
-            self.heads[number]["log_sink"],
-            self.fit["smoothing"],
-        )
+    def attention(self, k: int, columns: Array, route: Any) -> Attention:
+        """Return head k's, over all the keys or by a route through their clusters."""
+        parts = self.at_keys[k][0], columns, self.heads[k]["log_sink"]
+        kind = RoutedAttention if route else Attention
+        return kind(*parts, self.fit["smoothing"], **route or {})
+
+    def _attention(self, k: int, held: KeyValues) -> Attention:
+        if k not in held.attention:
+            routes = self.fit.get("routes")
+            held.attention[k] = self.attention(k, held.columns, routes and routes[k])
+        return held.attention[k]
 
     def _folds_of(self, queries: Queries) -> Array:
         if not queries.exclusion:
@@ -129,16 +171,14 @@ class HeadsModel(RowsModel):
         for fold in np.unique(folds).tolist():
             rows = np.flatnonzero(folds == fold)
             some, numbers = queries.take(rows), self._heads_of(fold)
-            level, values = self._key_values(fold)
-            if sizes:
-                values = np.hstack([values, np.abs(self.blend.trend(values))[:, None]])
+            held = self.key_values(fold, sizes)
             evaluated = self._evaluated(some.points, numbers)
             trends[rows] = self._trends(evaluated, fold)
-            trends[rows, 0] += level
-            overall[rows] = np.average(values, axis=0, weights=self._weights)
-            for number, (embedded, _) in zip(numbers, evaluated):
-                attention = self._attention(number, values)
-                means = attention.means(embedded, some.exclusion, workers)
+            trends[rows, 0] += held.level
+            overall[rows] = held.overall
+            for k, (table, _) in zip(numbers, evaluated):
+                attention = self._attention(k, held)
+                means = attention.means(table[:, :-2], some.exclusion, workers)
                 near[rows] += means.reshape(len(rows), -1, n_values) / len(numbers)
         if queries.exclusion and "corrections" in self.fit:  # format 2 has no folds
             own = queries.exclusion.own_keys
@@ -155,14 +195,14 @@ class HeadsModel(RowsModel):
         trends = self._trends(
             self._evaluated(queries.points, self._heads_of(_ALL)), _ALL
         )
-        trends[:, 0] += self._key_values(_ALL)[0]
+        trends[:, 0] += self.key_values().level
         return self._from_units(self.blend.trend(trends))
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         columns = self._stand_ins.columns(queries.points)
-        no_values, local = np.zeros((len(self._weights), 1)), self.blend.local
+        held, local = self.key_values(), self.blend.local
         total = sum(
-            self._attention(k, no_values).weights(columns @ head["matrix"])
+            self._attention(k, held).weights(columns @ head["matrix"])
             for k, head in enumerate(self.heads)
         )
         even = self._weights / self._weights.sum()

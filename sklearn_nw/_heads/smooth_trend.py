@@ -8,12 +8,15 @@ keys whose values are learned.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._utils.arrays import Array, even_slices
+from .attention import decay, squared_distances, with_norms
 from .interactions import Interactions, kernel
 from .losses import Loss, SquaredError
 from .rare_levels import RareLevels, level_effects
@@ -24,7 +27,8 @@ _MOST_CENTRES = 1200
 """The trend costs their number squared for each row. More gained nothing."""
 
 
-class SmoothTrend(NamedTuple):
+@dataclass(frozen=True)
+class SmoothTrend:
     """One head's. The names are part of the pickle format.
 
     What is learned ends in the axes (refits, value columns).
@@ -40,10 +44,18 @@ class SmoothTrend(NamedTuple):
     by_level: dict[int, Array]
     """For some categories, by position: each code's effect, then 0 for any other."""
 
+    @cached_property
+    def _table(self) -> Array:
+        return with_norms(self.centres * (2 * self.smoothness) ** 0.5)
+
     def scores(self, columns: Array, points: Array) -> Array:
-        k = kernel(columns @ self.matrix, self.centres, self.smoothness)[0]
-        scores = np.tensordot(k, self.by_centre, 1) + self.offset
-        scores += np.tensordot(columns, self.by_column, 1)
+        # k = exp(a - √(a² + 2 a d²)), which is the heads' kernel on another scale.
+        a = self.smoothness
+        embedded = (columns @ self.matrix) * (2 * a) ** 0.5
+        scores = on_columns(columns, self.by_column) + self.offset
+        for rows in even_slices(len(columns), 2**16 // len(self.centres)):
+            k = decay(squared_distances(embedded[rows], self._table, a**2), a, a)
+            scores[rows] += on_columns(k, self.by_centre)
         for j, effects in self.by_level.items():
             codes = np.nan_to_num(points[:, j], nan=-1).astype(np.intp)
             scores += effects[np.minimum(codes, len(effects) - 1)]

@@ -1,0 +1,134 @@
+"""Attention over many keys, routed through their k-means clusters.
+
+A query opens its nearest clusters, and weighs their keys exactly. Every key of a closed
+cluster counts as if it lay at the mean squared distance of them all:
+
+    mean |q - x_i|² = |q - centre|² + mean |x_i - centre|²
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
+
+from .._utils.arrays import Array, sample
+from .._weights.exclusion import Cells, Exclusion
+from .attention import Attention, decay, for_products, squared_distances
+
+OPEN_KEYS = 8000
+"""The fewest keys that a query opens. Up to twice as many are not worth clustering."""
+
+_LEAST_SIZE, _MOST_CLUSTERS = 400, 1000
+"""Each cluster is one product, and a smaller one would not repay Python's overhead."""
+
+
+def find_clusters(table: Array) -> Array:
+    """Return the cluster of each key in a table ``with_norms``, numbered from 0."""
+    keys = table[:, :-2]
+    n_clusters = int(np.clip(len(keys) // _LEAST_SIZE, 1, _MOST_CLUSTERS))
+    means = KMeans(n_clusters, init="random", n_init=1, max_iter=10, random_state=0)
+    # More threads would add in another order, so the clusters would follow n_jobs.
+    with threadpool_limits(1, "openmp"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # few distinct points
+        labels = means.fit(keys[sample(len(keys), 30 * n_clusters)]).predict(keys)
+    # Keys that coincide can crowd a cluster, so cut it into pieces of a bounded cost.
+    order = np.argsort(labels, kind="stable")
+    place = np.arange(len(keys)) - labels[order].searchsorted(labels[order])
+    labels[order] = (place % (3 * len(keys) // n_clusters) == 0).cumsum() - 1
+    return labels.astype(np.uint16)
+
+
+class RoutedAttention(Attention):
+    def __init__(self, *attention: Any, labels: Array, n_open: int) -> None:
+        """Take each key's cluster, and how many clusters a query opens."""
+        super().__init__(*attention)
+        self._labels, self._n_open, n_keys = labels, n_open, len(labels)
+        members = sparse.csr_array((np.ones(n_keys), (labels, np.arange(n_keys))))
+        self._members = np.split(members.indices, members.indptr[1:-1])
+        self._sums = members @ self._columns
+        # A squared distance is linear in the table, so the mean row gives the mean one.
+        members.data = self._columns[members.indices, 0]
+        self._centres = members @ self._table / self._sums[:, :1]
+        self._radii = self._centres[:, -1] - (self._centres[:, :-2] ** 2).sum(axis=1)
+
+    def _block_size(self, left_out: Exclusion | None) -> int:
+        """Let about a hundred queries open each cluster, if memory allows."""
+        n_clusters = len(self._sums)
+        width = max(n_clusters, left_out.most_keys if left_out else 0)
+        return min(128 * n_clusters // self._n_open, 2**21 // width)
+
+    def _route(self, queries: Array, emptied: Any = False) -> tuple[Array, Array]:
+        """Return the kernel on the closed clusters, and the numbers of those opened."""
+        squares = squared_distances(queries, self._centres, self._smoothing**2)
+        to_centres = squares - self._radii
+        kernel = decay(squares, self._smoothing)
+        to_centres[emptied], kernel[emptied] = np.inf, 0.0
+        opened = np.argpartition(to_centres, self._n_open - 1)[:, : self._n_open]
+        np.put_along_axis(kernel, opened, 0.0, axis=1)
+        return kernel, opened
+
+    def _tiles(
+        self, queries: Array, opened: Array
+    ) -> Iterator[tuple[int, Array, Array, Array]]:
+        """Yield each open cluster, the queries that opened it, its keys and kernel."""
+        left = for_products(queries, self._smoothing**2)
+        for cluster, places in _by_number(opened.ravel()).items():
+            rows, keys = places // self._n_open, self._members[cluster]
+            squares = left[rows] @ self._table.take(keys, axis=0).astype(float).T
+            yield cluster, rows, keys, decay(squares, self._smoothing)
+
+    def _totals(self, queries: Array, left_out: Exclusion | None) -> Array:
+        if left_out:
+            totals, opened, hidden = self._closed_totals_without(queries, left_out)
+        else:
+            closed, opened = self._route(queries)
+            totals, hidden = closed @ self._sums, {}
+        for cluster, rows, keys, kernel in self._tiles(queries, opened):
+            if cells := hidden.get(cluster):
+                at = rows.searchsorted(cells.rows), keys.searchsorted(cells.columns)
+                kernel[at] *= cells.fraction
+            totals[rows] += kernel @ self._columns.take(keys, axis=0)
+        return totals
+
+    def _closed_totals_without(
+        self, queries: Array, left_out: Exclusion
+    ) -> tuple[Array, Array, dict[int, Cells]]:
+        """Also return the open clusters, and the cells to leave out in each of them."""
+        rows, keys, fraction, _ = left_out.cells(slice(0, len(self._labels)))
+        at, shape = (rows, self._labels[keys]), (len(queries), len(self._sums))
+        gone = (1 - fraction)[:, None] * self._columns[keys]
+        # A cluster with nothing left must give 0, and not a difference of two sums.
+        lost = sparse.coo_array((gone[:, 0], at), shape).toarray()
+        closed, opened = self._route(queries, lost > (1 - 1e-9) * self._sums[:, 0])
+        taken_back = sparse.coo_array(
+            (closed[at], (rows, np.arange(len(rows)))), (len(queries), len(rows))
+        )
+        is_open = np.zeros(shape, dtype=bool)
+        np.put_along_axis(is_open, opened, True, axis=1)
+        rows, keys, fraction = (each[is_open[at]] for each in (rows, keys, fraction))
+        hidden = {
+            cluster: Cells(rows[some], keys[some], fraction[some], 1)
+            for cluster, some in _by_number(self._labels[keys]).items()
+        }
+        return closed @ self._sums - taken_back @ gone, opened, hidden
+
+    def _kernel(self, queries: Array, keys: slice = slice(None)) -> Array:
+        closed, opened = self._route(queries)
+        whole = closed[:, self._labels]
+        for _, rows, members, kernel in self._tiles(queries, opened):
+            whole[np.ix_(rows, members)] = kernel
+        return whole[:, keys]
+
+
+def _by_number(numbers: Array) -> dict[int, Array]:
+    """Return the positions of each number, in rising order."""
+    order = np.argsort(numbers, kind="stable")
+    found, first = np.unique(numbers[order], return_index=True)
+    return dict(zip(found.tolist(), np.split(order, first[1:])))
