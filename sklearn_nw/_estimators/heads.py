@@ -69,6 +69,11 @@ class HeadsEstimator(Explained):
         points = self._queries(X)
         return self._model.trend(self._model.queries(points))
 
+    def __dir__(self) -> list[str]:
+        """A notebook reads every listed attribute, and importances take seconds."""
+        known = getattr(getattr(self, "_model", None), "importances", None) is not None
+        return [n for n in object.__dir__(self) if known or n != "feature_importances_"]
+
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the rise in leave-one-out error on shuffling it."""

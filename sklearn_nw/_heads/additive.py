@@ -7,6 +7,7 @@ So a feature stays straight unless the data show a bend, and a useless one fades
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,8 @@ class Design(NamedTuple):
                     + [2 * j] * (size - n)
                 )
             blocks.append(block)
-        matrix = sparse.csr_array(block_diag(*blocks), dtype=np.float32)
+        matrix = sparse.csr_array(sparse.block_diag(blocks), dtype=np.float32)
+        matrix.eliminate_zeros()
         return cls(matrix, np.array(groups, dtype=np.intp))
 
 
@@ -83,30 +85,73 @@ class Additive(NamedTuple):
 def fit_additive(columns: Array, design: Design, y: Array, weights: Array) -> Additive:
     """Fit centred targets of shape (rows, targets), which share the priors."""
     terms = np.ascontiguousarray(columns @ design.matrix)
-    weighted = y * weights[:, None]
-    gram, moment = gram_of(terms, weights), terms.T @ weighted.astype(terms.dtype)
-    total, n_rows = float(np.vdot(weighted, y)), float(weights.sum())
-    variances = _prior_variances(gram, moment, total, n_rows, design.groups)
-    root = _inverse_root(gram, variances)
-    beta = root.T @ (root @ moment)
+    wide = terms.shape[1] > len(terms)
+    solve = (_by_rows if wide else _by_columns)(terms, y, weights)
+    variances = _prior_variances(solve, y, weights, design.groups)
+    beta, _, _, leverage = solve(variances)
     residuals = y - terms @ beta.astype(terms.dtype)
-    leverage = weights * np.square(terms @ root.T.astype(terms.dtype)).sum(axis=1)
     return Additive(
         sparse.csr_array(design.matrix * np.sqrt(variances).astype(np.float32)),
         design.matrix @ beta,
         residuals,
-        residuals / np.maximum(1 - leverage, 1e-3)[:, None],
+        residuals / np.maximum(1 - leverage(), 1e-3)[:, None],
     )
 
 
-def _inverse_root(gram: Array, variances: Array) -> Array:
-    """Return R, where RᵀR is the coefficients' posterior covariance."""
-    return lapack.dtrtri(ridge_factor(gram, 1 / variances), lower=True)[0]
+class Posterior(NamedTuple):
+    coefficients: Array
+    freedom: Array
+    """The share of each coefficient's prior variance that the rows take away."""
+    residual: float
+    """The weighted sum of squares."""
+    leverage: Callable[[], Array]
 
 
-def _prior_variances(
-    gram: Array, moment: Array, total: float, n_rows: float, groups: Array
-) -> Array:
+Solver = Callable[[Array], Posterior]
+"""Takes the coefficients' prior variances."""
+
+
+def _inverse_root(gram: Array, ridge: Array | float) -> Array:
+    """Return R, where RᵀR is the inverse of ``gram + ridge``."""
+    return lapack.dtrtri(ridge_factor(gram, ridge), lower=True)[0]
+
+
+def _by_columns(terms: Array, y: Array, weights: Array) -> Solver:
+    """Solve the normal equations, which cost the columns cubed."""
+    weighted = y * weights[:, None]
+    gram, moment = gram_of(terms, weights), terms.T @ weighted.astype(terms.dtype)
+
+    def solve(variances: Array) -> Posterior:
+        root = _inverse_root(gram, 1 / variances)
+        beta = root.T @ (root @ moment)
+        return Posterior(
+            beta,
+            1 - (root**2).sum(axis=0) / variances,
+            np.vdot(weighted, y) - np.vdot(beta, 2 * moment - gram @ beta),
+            lambda: weights * np.square(terms @ root.T.astype(terms.dtype)).sum(axis=1),
+        )
+
+    return solve
+
+
+def _by_rows(terms: Array, y: Array, weights: Array) -> Solver:
+    """Solve the dual, β = V Xᵀ (X V Xᵀ + I)⁻¹ y, which is linear in the columns."""
+    terms, y = (np.sqrt(weights)[:, None] * array for array in (terms, y))
+
+    def solve(variances: Array) -> Posterior:
+        root = _inverse_root((terms * variances) @ terms.T, 1.0)
+        misses = root.T @ (root @ y)
+        return Posterior(
+            variances[:, None] * (terms.T @ misses),
+            variances * np.square(root @ terms).sum(axis=0),
+            np.vdot(misses, misses),
+            lambda: 1 - (root**2).sum(axis=0),
+        )
+
+    return solve
+
+
+def _prior_variances(solve: Solver, y: Array, weights: Array, groups: Array) -> Array:
     """Set each group's variance to its squared coefficients over their freedom.
 
     One slope cannot estimate its own variance, so it is shrunk to the pooled one of its
@@ -115,15 +160,10 @@ def _prior_variances(
     kinds = np.arange(groups.max(initial=0) + 1) % 2
     variances = np.where(kinds, _FIRST_BEND, 1.0)
     for _ in range(6):
-        root = _inverse_root(gram, variances[groups])
-        beta = root.T @ (root @ moment)
-        freedom = np.bincount(
-            groups, 1 - (root**2).sum(axis=0) / variances[groups], len(kinds)
-        )
-        residual = max(
-            total - np.vdot(beta, 2 * moment - gram @ beta), 1e-6 * total, 1e-300
-        )
-        noise = residual / max(n_rows - freedom.sum() - 1, 1)
+        beta, freedom, residual, _ = solve(variances[groups])
+        freedom = np.bincount(groups, freedom, len(kinds))
+        residual = max(residual, 1e-6 * np.sum(weights @ y**2), 1e-300)
+        noise = residual / max(weights.sum() - freedom.sum() - 1, 1)
         squares = np.bincount(groups, (beta**2).sum(axis=1), len(kinds)) / noise
         pooled = (np.bincount(kinds, squares) + 1e-3) / (
             np.bincount(kinds, freedom) + 0.1

@@ -62,10 +62,15 @@ class Basis:
                 own.append({"knots": _knots(cells, n_ramps)})
                 own += calendar_parts(cells, entry) if "origin" in entry else []
             for part in own:
-                means = _columns(cells, part).sum(axis=0) / max(len(cells), 1)
-                part.update(feature=j, has_gaps=0 < len(cells) < n_rows, means=means)
+                zeros, has_gaps = np.zeros(_n_columns(part)), 0 < len(cells) < n_rows
+                part.update(feature=j, has_gaps=has_gaps, means=zeros)
             parts.append(own[0])
             further += own[1:]
+        raw = cls(parts + further)
+        totals: Any = sum(raw(points[rows]).sum(axis=0) for rows in raw.blocks(n_rows))
+        n_known = np.maximum(n_rows - np.isnan(points).sum(axis=0), 1)
+        for part, sums in zip(raw.parts, np.split(totals, np.cumsum(raw.sizes))):
+            part["means"] = sums[: len(part["means"])] / n_known[part["feature"]]
         if not any(len(part["means"]) for part in parts):
             # An endless wave is flat. It gives the solvers a column, if a useless one.
             flat = {"period": np.inf, "harmonics": 1, "means": np.array([1.0, 0.0])}
@@ -85,23 +90,63 @@ class Basis:
         """The part behind each column."""
         return np.repeat(np.arange(len(self.parts)), self.sizes)
 
+    @cached_property
+    def _recipe(self) -> Array:
+        """Each column's ramp as foot and length, its level, mean and value in a gap."""
+        recipes = []
+        for part, size in zip(self.parts, self.sizes):
+            # A ramp that starts at infinity is 0, and no cell equals NaN.
+            recipe, n = (
+                np.tile([np.inf, 1, np.nan, 0, 1], (size, 1)),
+                len(part["means"]),
+            )
+            if "knots" in part:
+                recipe[:n, 0], recipe[:n, 1] = (
+                    part["knots"][:-1],
+                    np.diff(part["knots"]),
+                )
+            recipe[:n, 2] = part.get("levels", np.nan)
+            recipe[:n, 3], recipe[:n, 4] = part["means"], 0
+            recipes.append(recipe)
+        return np.vstack(recipes).T.copy()
+
+    @cached_property
+    def _special(self) -> list[int]:
+        """The parts that are more than ramps or levels of the cells as they are."""
+        kinds = {"calendar", "ranks", "period"}
+        return [i for i, part in enumerate(self.parts) if kinds & part.keys()]
+
+    def blocks(self, n_rows: int) -> list[slice]:
+        """Cut rows into blocks whose columns fit in the cache."""
+        return even_slices(n_rows, max(2**16 // max(len(self.sources), 1), 64))
+
     def __call__(self, points: Array, dtype: type = float) -> Array:
         """Return the centred columns. A gap is at their means, and so is 0."""
+        cells = points.take(self.features, axis=1)
+        gaps, (foot, length, level, means, in_gap) = np.isnan(cells), self._recipe
+        for i in self._special:
+            cells[:, i] = _read(cells[:, i], self.parts[i])
         result: Array = np.empty((len(points), len(self.sources)), dtype)
-        start = 0
-        for part, size in zip(self.parts, self.sizes):
-            cells = points[:, part["feature"]]
-            gaps, stop = np.isnan(cells), start + len(part["means"])
-            result[:, start:stop] = _columns(cells, part) - part["means"]
-            result[gaps, start:stop] = 0.0
-            result[:, stop : start + size] = gaps[:, None]
-            start += size
+        for rows in self.blocks(len(points)):
+            each = cells[rows].take(self.sources, axis=1)
+            with np.errstate(over="ignore"):
+                columns = ((each - foot) / length).clip(0.0, 1.0)
+            columns += each == level
+            for i in self._special:
+                if "period" in self.parts[i]:
+                    waves = _waves(cells[rows, i], self.parts[i])
+                    start = self.sources.searchsorted(i)
+                    columns[:, start : start + waves.shape[1]] = waves
+            columns -= means
+            if gaps[rows].any():
+                np.copyto(columns, in_gap, where=gaps[rows].take(self.sources, axis=1))
+            result[rows] = columns
         return result
 
     def times(self, points: Array, matrix: Array) -> Array:
         """Return ``self(points) @ matrix``, without holding all the columns."""
-        chunks = even_slices(len(points), 2**20 // max(len(matrix), 1))
-        return np.concatenate([self(points[rows]) @ matrix for rows in chunks])
+        blocks = self.blocks(len(points))
+        return np.concatenate([self(points[rows]) @ matrix for rows in blocks])
 
     def along(self, feature: int, cells: Array) -> Array:
         """Return a feature's own columns at some cells, but for those of a calendar."""
@@ -136,20 +181,24 @@ def _knots(cells: Array, n_ramps: int) -> Array:
     return knots
 
 
-def _columns(cells: Array, part: dict[str, Any]) -> Array:
+def _n_columns(part: dict[str, Any]) -> int:
+    if "period" in part:
+        return 2 * part["harmonics"]
+    return len(part["levels"]) if "levels" in part else len(part["knots"]) - 1
+
+
+def _read(cells: Array, part: dict[str, Any]) -> Array:
+    """Return the cells on the calendar, or as ranks, if the part wants them so."""
     if "calendar" in part:
         cells = local_days(cells, part["calendar"])
-        cells = cells // 1 % 7 if "levels" in part else cells
+        return cells // 1 % 7 if "levels" in part else cells
     if "ranks" in part:  # a level outside the order counts as the middle one
         ranks = np.append(part["ranks"], np.median(part["knots"]))
-        cells = ranks[np.nan_to_num(cells).astype(np.intp)]
-    cells = cells[:, None]
-    if "levels" in part:
-        return cells == part["levels"]
-    if "period" in part:
-        harmonics = np.arange(1, part["harmonics"] + 1)
-        angles = 2 * np.pi * (cells / part["period"] % 1) * harmonics
-        return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(harmonics, 2)
-    knots = part["knots"]
-    with np.errstate(over="ignore"):
-        return ((cells - knots[:-1]) / np.diff(knots)).clip(0.0, 1.0)
+        return ranks[np.nan_to_num(cells).astype(np.intp)]
+    return cells
+
+
+def _waves(cells: Array, part: dict[str, Any]) -> Array:
+    harmonics = np.arange(1, part["harmonics"] + 1)
+    angles = 2 * np.pi * (cells[:, None] / part["period"] % 1) * harmonics
+    return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(harmonics, 2)

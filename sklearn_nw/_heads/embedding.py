@@ -22,6 +22,8 @@ from .basis import Basis
 _LEVEL_AXES = 6
 """The most axes for one category. More separate its levels better, and cost time."""
 _MIXED_AXES = 8
+_MOST_AXES = 320
+"""For all the features. Beyond, they share the axes, so a step stays linear in them."""
 _FIRST_SCALE, _FIRST_LOG_SINK = 20.0, -8.0
 """A head starts narrow and with a light sink. Otherwise the sink can take all the
 attention before the head has learned anything, and then it never does."""
@@ -42,9 +44,12 @@ class Embedding:
     ) -> None:
         """Start from each feature's ``relevance`` to the trend, at random."""
         self.sources, n_features = basis.sources, len(basis.parts)
-        self.pattern = block_diag(
-            *(_pattern(part, rng) for part in basis.parts)
-        ).astype(np.float32)
+        blocks = [_pattern(part, rng) for part in basis.parts]
+        if sum(block.shape[1] for block in blocks) > _MOST_AXES:
+            # Random directions keep distances nearly as they were.
+            turns = (rng.normal(size=(b.shape[1], _MOST_AXES)) for b in blocks)
+            blocks = [np.vstack(list(map(np.dot, blocks, turns))) / _MOST_AXES**0.5]
+        self.pattern = block_diag(*blocks).astype(np.float32)
         self._mixing_units = np.linalg.norm(self.pattern, axis=1, keepdims=True)
         n_columns = len(self.sources)
         sizes = [1, 1, n_features, n_columns, n_columns * _MIXED_AXES]

@@ -134,7 +134,9 @@ def _learn_each_head(
         )
         kept = rows.kept_by_refits(number)
         refits = Refits(terms, y, rows.evidence, kept, LOSSES["squared_error"])
-        by_column = on_columns(additive.to_terms, refits.solve(1.0))
+        by_column = on_columns(
+            additive.to_terms, refits.on_given_columns(refits.solve(1.0))
+        )
         workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
         return {"matrix": matrix, "log_sink": log_sink, "additive": by_column}, path
 

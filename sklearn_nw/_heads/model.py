@@ -15,7 +15,7 @@ from .._model.noise import Noise
 from .._model.rows_model import RowsModel
 from .._model.training import Training
 from .._selection.validation_set import SUBSET
-from .._utils.arrays import Array, even_slices, sample
+from .._utils.arrays import Array, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
 from .attention import Attention, summed_columns, with_norms
@@ -86,14 +86,16 @@ class HeadsModel(RowsModel):
         Those have shape (rows, 2, refits, values).
         """
         n, shape = len(points), self.heads[0]["additive"].shape[1:]
+        # Routing gathers rows. A full sum reads columns, which is the faster product.
+        order: Any = "F" if dtype is float else "C"
         found = [
             (
-                np.empty((n, self.heads[k]["matrix"].shape[1] + 2), dtype),
+                np.empty((n, self.heads[k]["matrix"].shape[1] + 2), dtype, order),
                 np.empty((n, 2, *shape)),
             )
             for k in numbers
         ]
-        for rows in even_slices(n, max(2**17 // len(self.basis.sources), 256)):
+        for rows in self.basis.blocks(n):
             columns = self._stand_ins.columns(points[rows])
             for k, (table, scores) in zip(numbers, found):
                 table[rows] = with_norms(columns @ self.heads[k]["matrix"])

@@ -48,6 +48,12 @@ class Refits:
         self, columns: Array, y: Array, weights: Array, kept: Array, loss: Loss
     ) -> None:
         """``kept`` says which rows each refit sees."""
+        # The coefficients lie in the span of the rows, and the penalty is blind to a
+        # rotation. So far more columns than rows can be turned into as many.
+        self._axes = None
+        if columns.shape[1] > 2 * len(columns):
+            self._axes, triangle = np.linalg.qr(columns.T)
+            columns = triangle.T
         self.columns, self.y, self.loss = columns, y[:, None], loss
         self.weights, self._kept = weights[:, None] * kept, kept
         self._row_weights = weights
@@ -67,6 +73,12 @@ class Refits:
     def scores(self, coefficients: Array) -> Array:
         rounded = coefficients.astype(self.columns.dtype)
         return self.offset + on_columns(self.columns, rounded)
+
+    def on_given_columns(self, coefficients: Array) -> Array:
+        """Undo that rotation."""
+        return (
+            coefficients if self._axes is None else on_columns(self._axes, coefficients)
+        )
 
     def _summed(self, by_scores: Array) -> Array:
         """Return the weighted sums over the rows, against each column."""

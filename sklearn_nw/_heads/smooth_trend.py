@@ -46,7 +46,9 @@ class SmoothTrend:
 
     @cached_property
     def _table(self) -> Array:
-        return with_norms(self.centres * (2 * self.smoothness) ** 0.5)
+        return np.asfortranarray(
+            with_norms(self.centres * (2 * self.smoothness) ** 0.5)
+        )
 
     def scores(self, columns: Array, points: Array) -> Array:
         # k = exp(a - √(a² + 2 a d²)), which is the heads' kernel on another scale.
@@ -110,13 +112,14 @@ def penalty_path(
         coefficients = refits.solve(penalty, coefficients)
         scores, by_level = level_effects(rare, refits, refits.scores(coefficients))
         error = np.vdot(rows.weights[:, None] * ~kept, loss.value(scores, refits.y))
+        beta = refits.on_given_columns(coefficients)
         trend = SmoothTrend(
             matrix,
             smoothness,
             centres,
-            on_columns(whitening.T, coefficients[:m]),
-            on_columns(to_terms, coefficients[m:-1]),
-            refits.offset + coefficients[-1],
+            on_columns(whitening.T, beta[:m]),
+            on_columns(to_terms, beta[m:-1]),
+            refits.offset + beta[-1],
             by_level,
         )
         path.append((float(error), trend))

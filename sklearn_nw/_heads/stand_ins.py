@@ -36,11 +36,13 @@ class StandIns:
     def columns(self, points: Array) -> Array:
         """Return the basis at these points."""
         columns = self._basis(points)
+        if not (self._settings and np.isnan(points).any()):
+            return columns
         whole = [not part["has_gaps"] for part in self._basis.parts]
         gaps = np.isnan(points[:, self._basis.features]) & whole
-        if not (self._settings and gaps.any()):
-            return columns
         for pattern, rows in gap_patterns(gaps):
+            if not pattern.any():
+                continue
             missing = pattern[self._basis.sources]
             across = self._precision[missing]
             # The missing columns are 0, so the product runs over the others.

@@ -79,6 +79,7 @@ class Mixed(Minkowski):
         if self.p != 2:
             return self._feature_by_feature(queries, keys, widths)
         left, right, gaps = self.filled(queries), self.filled(keys), np.isnan(queries)
+        widths = np.where(gaps.all(axis=0), np.inf, widths)
         # Features that every query has go through cdist, and the rest one by one.
         partly = np.flatnonzero(gaps.any(axis=0) & self._lines[0] & np.isfinite(widths))
         common = widths.copy()

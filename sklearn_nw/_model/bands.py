@@ -14,7 +14,7 @@ from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .covariance import Deviation
-from .gaps import GapReference, Pattern
+from .gaps import Pattern, patterns_of
 from .row_noise import Level
 from .window_model import WindowModel
 
@@ -138,13 +138,14 @@ class Bands:
         """Return the variance of a new level's own rate, as a share of p (1 - p)."""
         model, training = self.model.with_empty_window_fallback(), self.model.training
         left_out = training.left_out(training.validation.rough.held_out)
-        rows, result = (
-            GapReference(left_out, model.estimate),
-            np.zeros(len(self.queries)),
-        )
-        for pattern, some, p in rows.like(self.queries, self.workers, training.levels):
-            known = rows.without(Pattern(pattern.gaps), self.workers)
-            result[some] = ratio(np.sum((known - p) ** 2), np.sum(p * (1 - p)))
+        result, quiet = np.zeros(len(self.queries)), self.workers.quiet()
+        for pattern, some in patterns_of(self.queries, training.levels):
+            if pattern.unseen:
+                p, known = (
+                    model.estimate(each.given_to(left_out), quiet)
+                    for each in (pattern, Pattern(pattern.gaps))
+                )
+                result[some] = ratio(np.sum((known - p) ** 2), np.sum(p * (1 - p)))
         return result.clip(0)[:, None]
 
     def _class_weights(self) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """What each feature adds to an estimate: its Shapley (1953) value.
 
-A hybrid of a query q and a background row b takes the features in S from q, and the rest
-from b. Of the m features in which the two differ, j gets
+A hybrid of a query q and a background row b takes the features in S from q, and the
+rest from b. Of the m features in which the two differ, j gets
 
     φ_j = Σ_{S ∌ j}  |S|! (m - 1 - |S|)! / m!  ·  (f(S ∪ {j}) - f(S))
 
@@ -89,7 +89,7 @@ def _settled(rounds: Iterator[Array], unit: Array) -> Array:
 
 
 def _every_subset(differs: Array, block: int) -> Hybrids:
-    """Cross each row with the query in every way, but for the one that gives the query."""
+    """Give each row every subset of the query's features, short of them all."""
     n_features = differs.shape[1]
     subsets = np.arange(2**n_features)[:, None] >> np.arange(n_features) & 1 == 1
     within = (subsets <= differs[:, None]).all(axis=2)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, even_slices
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .rows_model import RowsModel
@@ -15,6 +15,9 @@ from .scoring import Scores, independent_units, score_estimates
 
 _PAIRS = 4e7
 """The pairs that a summary may weigh. It covers every row of a table up to 6,000."""
+
+_SHUFFLED = 30_000
+"""The estimates that all the features' importances may take together."""
 
 
 def diagnose(model: RowsModel, workers: Workers) -> tuple[Scores, dict[str, Any]]:
@@ -59,7 +62,9 @@ def importances(model: RowsModel, workers: Workers) -> tuple[Array, Array]:
 
 def _rises(model: RowsModel, workers: Workers) -> tuple[Array, Array]:
     training = model.training
-    n_rows = int(np.clip(_PAIRS / 2 // len(training.keys), 200, 1000))
+    # A small table is shuffled several times over, unless its features are many.
+    affordable = min(_PAIRS / 2 // len(training.keys), _SHUFFLED // len(model.used))
+    n_rows = int(np.clip(affordable, min(training.keys.n_rows, 200), 1000))
     rows = np.resize(training.some_rows(n_rows), n_rows)
     queries = training.row_queries(rows)
     order = np.random.default_rng(0).permutation(n_rows)
@@ -69,19 +74,30 @@ def _rises(model: RowsModel, workers: Workers) -> tuple[Array, Array]:
     unit_of_row[in_order] = units
     units = np.unique(unit_of_row[rows], return_inverse=True)[1]
 
-    def losses(points: Array) -> Array:
-        misses = model.estimate(Queries(points, queries.exclusion), workers)
+    def losses(features: range) -> Array:
+        """Return a line of losses for each feature that is shuffled; -1 is none."""
+        copies = queries.take(np.tile(np.arange(n_rows), len(features)))
+        for k, i in enumerate(features):
+            if i >= 0:
+                copies.points[k * n_rows : (k + 1) * n_rows, i] = queries.points[
+                    order, i
+                ]
+        misses = model.estimate(copies, workers).reshape(len(features), n_rows, -1)
         if training.settings.classes:
-            misses[np.arange(n_rows), model.targets[rows]] -= 1
+            misses[:, np.arange(n_rows), model.targets[rows]] -= 1
         else:  # each target counts in units of its variance
             misses = (misses - model.targets[rows]) * training.validation.y_scale
-        return (misses**2).sum(axis=1)
+        return (misses**2).sum(axis=2)
 
-    before, (rises, errors) = losses(queries.points), np.zeros((2, model.n_features))
-    for i, j in enumerate(model.used):
-        shuffled = queries.points.copy()
-        shuffled[:, i] = queries.points[order, i]
-        change = losses(shuffled) - before
+    features, (rises, errors) = (
+        range(-1, len(model.used)),
+        np.zeros((2, model.n_features)),
+    )
+    blocks = even_slices(
+        len(features), min(2**20 // queries.points.size, 4000 // n_rows)
+    )
+    before, *after = np.vstack([losses(features[some]) for some in blocks])
+    for j, change in zip(model.used, after - before):
         rises[j] = shares @ change
         # A row's noise counts twice: in its own loss, and in those that it predicts.
         by_unit = np.bincount(units, shares * (change - rises[j]))

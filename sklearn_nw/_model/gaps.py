@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array, gap_patterns
+from .._utils.arrays import Array, even_slices, gap_patterns, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
+
+_PROBES, _PRECISION = (12, 60), 0.12
+"""The rows that check a guess at some residuals, until its scale has this error."""
 
 
 class Pattern(NamedTuple):
@@ -19,42 +22,99 @@ class Pattern(NamedTuple):
     gaps: tuple[int, ...] = ()
     unseen: tuple[int, ...] = ()
 
+    @property
+    def singles(self) -> list[Pattern]:
+        return [Pattern((j,)) for j in self.gaps] + [
+            Pattern((), (j,)) for j in self.unseen
+        ]
 
-class GapReference:
-    """Measures some left-out rows once for each pattern of gaps that is asked for."""
+    def given_to(self, rows: Queries) -> Queries:
+        points = rows.points.copy()
+        points[:, self.gaps] = np.nan
+        points[:, self.unseen] = -1  # the code of no level
+        return Queries(points, rows.exclusion)
+
+
+def patterns_of(
+    queries: Queries, levels: dict[int, Array] | None = None
+) -> Iterator[tuple[Pattern, Array]]:
+    """Yield each pattern, and the positions of its queries. Whole ones are skipped.
+
+    A category's cell is unseen if it is none of its ``levels``.
+    """
+    if not isinstance(queries.points, np.ndarray):  # sparse X has no gaps
+        return
+    flags = np.zeros((len(queries), 2, queries.points.shape[1]), dtype=bool)
+    flags[:, 0] = np.isnan(queries.points)
+    for j, seen in (levels or {}).items():
+        flags[:, 1, j] = ~(np.isin(queries.points[:, j], seen) | flags[:, 0, j])
+    flagged = np.flatnonzero(flags.any(axis=(1, 2)))
+    for masks, rows in gap_patterns(flags[flagged]):
+        features = (tuple(np.flatnonzero(mask).tolist()) for mask in masks)
+        yield Pattern(*features), flagged[rows]
+
+
+class GapResiduals:
+    """Some left-out rows' residuals, under each pattern that is asked for.
+
+    Scattered gaps give nearly every query a pattern of its own, too many to try on all
+    the rows. So add up what each gap does alone, and let a few rows under the whole
+    pattern set the scale of that guess. If they do not follow it, as where two missing
+    features could have stood in for each other, all the rows are tried.
+    """
 
     def __init__(
-        self, rows: Queries, measure: Callable[[Queries, Workers], Array]
+        self,
+        rows: Queries,
+        values: Array,
+        shares: Array,
+        estimate: Callable[[Queries, Workers], Array],
+        workers: Workers,
     ) -> None:
-        self._rows, self._measure = rows, measure
+        self._rows, self._values, self._estimate = rows, values, estimate
+        self.shares, self.whole = shares, values - estimate(rows, workers)
         self._known: dict[Pattern, Array] = {}
 
-    def without(self, pattern: Pattern, workers: Workers) -> Array:
-        """Return the measure of the rows when they have this pattern."""
-        if pattern not in self._known:
-            rows = self._rows
-            if any(pattern):
-                rows = replace(rows, points=rows.points.copy())
-                rows.points[:, pattern.gaps] = np.nan
-                rows.points[:, pattern.unseen] = -1  # the code of no level
-            self._known[pattern] = self._measure(rows, workers.quiet())
-        return self._known[pattern]
+    def under(self, patterns: Sequence[Pattern], workers: Workers) -> list[Array]:
+        """Return each pattern's (rows, targets) residuals."""
+        self._try_on_all({one for p in patterns for one in p.singles}, workers)
+        for size in _PROBES:
+            unknown = [p for p in patterns if p not in self._known]
+            if unknown and 2 * size < len(self._rows):
+                self._probe(unknown, size, workers)
+        self._try_on_all(set(patterns), workers)
+        return [self._known[pattern] for pattern in patterns]
 
-    def like(
-        self, queries: Queries, workers: Workers, levels: dict[int, Array] | None = None
-    ) -> Iterator[tuple[Pattern, Array, Array]]:
-        """Yield each pattern, the positions of the queries with it, and its measure.
+    def _tried(
+        self, patterns: Sequence[Pattern], chosen: Array, workers: Workers
+    ) -> Iterator[Array]:
+        """Yield the residuals of each pattern on its own line of ``chosen`` rows."""
+        for some in even_slices(len(patterns), 2**13 // chosen.shape[1]):
+            pairs = zip(patterns[some], map(self._rows.take, chosen[some]))
+            points = np.vstack(
+                [pattern.given_to(rows).points for pattern, rows in pairs]
+            )
+            rows = replace(self._rows.take(chosen[some].ravel()), points=points)
+            values = self._values[chosen[some]]
+            yield from values - self._estimate(rows, workers).reshape(values.shape)
 
-        A category's cell is unseen if it is none of its ``levels``. Whole queries are
-        skipped.
-        """
-        if not isinstance(queries.points, np.ndarray):  # sparse X has no gaps
-            return
-        flags = np.zeros((len(queries), 2, queries.points.shape[1]), dtype=bool)
-        flags[:, 0] = np.isnan(queries.points)
-        for j, seen in (levels or {}).items():
-            flags[:, 1, j] = ~(np.isin(queries.points[:, j], seen) | flags[:, 0, j])
-        flagged = np.flatnonzero(flags.any(axis=(1, 2)))
-        for masks, rows in gap_patterns(flags[flagged]):
-            pattern = Pattern(*(tuple(np.flatnonzero(mask).tolist()) for mask in masks))
-            yield pattern, flagged[rows], self.without(pattern, workers)
+    def _try_on_all(self, patterns: set[Pattern], workers: Workers) -> None:
+        new, n_rows = sorted(patterns - self._known.keys()), len(self._rows)
+        every = np.broadcast_to(np.arange(n_rows), (len(new), n_rows))
+        self._known.update(zip(new, self._tried(new, every, workers)))
+
+    def _probe(self, patterns: list[Pattern], size: int, workers: Workers) -> None:
+        # Each pattern has its own rows, so that the scales' errors cancel over queries.
+        starts = [
+            np.random.default_rng([*p.gaps, *p.unseen]).random() for p in patterns
+        ]
+        steps = (np.c_[starts] + np.arange(size)) / size
+        chosen = self.shares.cumsum()[:-1].searchsorted(steps)
+        tried = self._tried(patterns, chosen, workers)
+        for pattern, rows, found in zip(patterns, chosen, tried):
+            moves = sum(self._known[one] - self.whole for one in pattern.singles)
+            guess, sizes = self.whole + moves, np.abs(found)
+            scale = ratio(sizes.sum(axis=0), np.abs(guess[rows]).sum(axis=0))
+            misses = ratio(sizes - scale * np.abs(guess[rows]), sizes.sum(axis=0))
+            if np.linalg.norm(misses, axis=0).max() <= _PRECISION and scale.all():
+                self._known[pattern] = scale * guess

@@ -10,7 +10,6 @@ Results have shape (queries, targets, ends or levels).
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ import numpy as np
 from .._utils.arrays import Array, ratio, weighted_quantiles
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .gaps import GapReference, Pattern
+from .gaps import GapResiduals, patterns_of
 from .noise import Noise
 
 if TYPE_CHECKING:
@@ -41,6 +40,7 @@ class CostlyGap(NamedTuple):
 class Intervals:
     def __init__(self, model: RowsModel, noise: Noise) -> None:
         self.model, self.noise = model, noise
+        self._reference: GapResiduals | None = None
 
     def prediction_interval(self, X: Any, coverage: float, workers: Workers) -> Array:
         queries = self.model.queries(X)
@@ -64,14 +64,18 @@ class Intervals:
         self, offsets: Array, queries: Queries, levels: Array, workers: Workers
     ) -> None:
         for rows, residuals, *_ in self.costly_gaps(queries, workers):
-            shares = self._reference[1]
+            shares = self._residuals(workers).shares
             offsets[rows] = [weighted_quantiles(r, shares, levels) for r in residuals.T]
 
     def costly_gaps(self, queries: Queries, workers: Workers) -> Iterator[CostlyGap]:
         """Yield each pattern that matters."""
-        (reference, weights), levels = self._reference, self.model.training.levels
-        for pattern, rows, residuals in reference.like(queries, workers, levels):
-            whole = reference.without(Pattern(), workers)
+        levels = self.model.training.levels
+        if not (found := dict(patterns_of(queries, levels))):
+            return
+        reference = self._residuals(workers)
+        whole, weights = reference.whole, reference.shares
+        each = reference.under(list(found), workers.quiet())
+        for (pattern, rows), residuals in zip(found.items(), each):
             if pattern.unseen:
                 # Each of k known levels is part of their mean, and a new one is not. So
                 # it lies further off, by the root of (k + 1) / (k - 1).
@@ -81,14 +85,14 @@ class Intervals:
             if growth.max() > _MATTERS:
                 yield CostlyGap(rows, residuals, growth.clip(1.0), bool(pattern.unseen))
 
-    @cached_property
-    def _reference(self) -> tuple[GapReference, Array]:
-        """Some left-out rows' residuals, and their weights."""
-        model, training = self.model.with_empty_window_fallback(), self.model.training
-        few = training.validation.rough
-        values = training.validation_keys[0].values[few.held_out]
-
-        def residuals(rows: Queries, workers: Workers) -> Array:
-            return values - model.estimate(rows, workers)
-
-        return GapReference(training.left_out(few.held_out), residuals), few.shares
+    def _residuals(self, workers: Workers) -> GapResiduals:
+        if self._reference is None:
+            training, few = self.model.training, self.model.training.validation.rough
+            self._reference = GapResiduals(
+                training.left_out(few.held_out),
+                training.validation_keys[0].values[few.held_out],
+                few.shares,
+                self.model.with_empty_window_fallback().estimate,
+                workers.quiet(),
+            )
+        return self._reference

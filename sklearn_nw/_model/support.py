@@ -10,12 +10,12 @@ import numpy as np
 
 from .._metrics.minkowski import Minkowski
 from .._smoothers.mean import Attention, Smoother
-from .._utils.arrays import Array, Bandwidth, ratio
+from .._utils.arrays import Array, Bandwidth, even_slices, ratio, sample
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
-from .._weights.window import Window
-from .gaps import GapReference, Pattern
+from .._weights.window import Window, kth_smallest
+from .gaps import Pattern, patterns_of
 from .training import Training
 
 _RANK = 5
@@ -25,7 +25,8 @@ _WIDEST = 3.0
 """The most that a feature is discounted beside the most relevant one. So a query that
 is far out along a feature that hardly matters still shows."""
 
-_REFERENCE_ROWS = 1000
+_MOST_ROWS, _LEAST_ROWS = 1000, 100
+"""That a query is ranked among. Patterns of several gaps are many, and get fewer."""
 
 
 class Support:
@@ -43,10 +44,9 @@ class Support:
         unit = widths if len(widths) > 1 else 1.0
         window = Window(metric, CONSTANT, unit, n_neighbors=_RANK, span=_RANK)
         self._neighbours = Smoother(training.keys, window, "nan")
-        rows = training.some_rows(_REFERENCE_ROWS)
-        self._weights = training.weights[rows]
-        # Gaps shorten a query's distances, so the rows get the same gaps.
-        self._reference = GapReference(training.row_queries(rows), self._distances)
+        rows = training.some_rows(_MOST_ROWS)
+        self._rows, self._weights = training.row_queries(rows), training.weights[rows]
+        self._known: dict[Pattern, tuple[Array, Array]] = {}
 
     def _distances(self, queries: Queries, workers: Workers) -> Array:
         def radius(_: Smoother, attention: Attention) -> Array:
@@ -55,19 +55,46 @@ class Support:
         radii = self._neighbours.per_query(queries, radius, (), workers)
         return np.nan_to_num(radii, nan=np.inf)
 
-    def _share_beyond(self, reference: Array, distances: Array) -> Array:
-        """Return the share of the rows whose distances exceed each of these."""
-        order = np.argsort(reference)
-        reached = np.append(0, self._weights[order].cumsum())
-        # Rows that tie with the query, as on a grid, count half.
-        about = [distances * (1 - 1e-9), distances * (1 + 1e-9) + 1e-300]
-        ends = reference[order].searchsorted(about)
-        return 1 - reached[ends].mean(axis=0) / reached[-1]
+    def _gapped_distances(self, rows: Queries) -> Array:
+        """No tree serves gaps, so skip the engines and their weights."""
+        smoother, keys = self._neighbours, self._neighbours.keys
+        window = (smoother if smoother.masks_gaps else smoother.for_gaps).window
+        radii, every = np.empty(len(rows)), slice(0, len(keys))
+        for some in even_slices(len(rows), 2**18 // len(keys)):
+            part = rows.take(some)
+            u, left_out = window.distances(part, keys, every), part.left_out(every)
+            counts = np.broadcast_to(keys.counts, u.shape)
+            radii[some] = kth_smallest(
+                u, left_out.remaining(counts) if left_out else counts, _RANK
+            )
+        return radii
+
+    def _reference(self, pattern: Pattern, workers: Workers) -> tuple[Array, Array]:
+        """Return some rows' sorted distances, and the weight below each."""
+        if pattern not in self._known:
+            size = max(_MOST_ROWS // max(len(pattern.gaps), 1) ** 2, _LEAST_ROWS)
+            chosen = sample(len(self._rows), size)
+            rows = self._rows.take(chosen)
+            if pattern.gaps:  # they shorten a query's distances, so the rows get them
+                distances = self._gapped_distances(pattern.given_to(rows))
+            else:
+                distances = self._distances(rows, workers.quiet())
+            order = np.argsort(distances)
+            reached = np.append(0, self._weights[chosen[order]].cumsum())
+            self._known[pattern] = distances[order], reached / reached[-1]
+        return self._known[pattern]
 
     def __call__(self, queries: Queries, workers: Workers) -> Array:
-        distances = self._distances(queries, workers)
-        whole = self._reference.without(Pattern(), workers)
-        result = self._share_beyond(whole, distances)
-        for _, rows, reference in self._reference.like(queries, workers):
-            result[rows] = self._share_beyond(reference, distances[rows])
+        distances, result = self._distances(queries, workers), np.empty(len(queries))
+        for pattern, rows in [
+            (Pattern(), np.arange(len(queries))),
+            *patterns_of(queries),
+        ]:
+            reference, reached = self._reference(pattern, workers)
+            # Rows that tie with the query, as on a grid, count half.
+            about = [
+                distances[rows] * (1 - 1e-9),
+                distances[rows] * (1 + 1e-9) + 1e-300,
+            ]
+            result[rows] = 1 - reached[reference.searchsorted(about)].mean(axis=0)
         return result

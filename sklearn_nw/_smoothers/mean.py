@@ -225,9 +225,9 @@ class Smoother:
     ) -> Iterator[tuple[Smoother, Array, Queries]]:
         """Yield smoothers that serve these gaps, each with its rows and queries."""
         gaps = np.isnan(queries.points)
-        if self._for_gaps.masks_gaps:
+        if self.for_gaps.masks_gaps:
             gapped = gaps.any(axis=1)
-            for smoother, rows in ((self, ~gapped), (self._for_gaps, gapped)):
+            for smoother, rows in ((self, ~gapped), (self.for_gaps, gapped)):
                 if rows.any():
                     yield smoother, np.flatnonzero(rows), queries.take(rows)
             return
@@ -238,7 +238,7 @@ class Smoother:
             yield without if unused.any() else self, rows, filled.take(rows)
 
     @cached_property
-    def _for_gaps(self) -> Smoother:
+    def for_gaps(self) -> Smoother:
         """The same smoother for queries with gaps, where the keys had none."""
         features = describe_features(self.keys.points, self.keys.weights, {})
         window = replace(self.window, metric=Mixed(2.0, features))

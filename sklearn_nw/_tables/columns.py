@@ -26,7 +26,10 @@ class Column(NamedTuple):
 
 
 def is_frame(data: Any) -> bool:
-    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_dataframe(data)
+    if isinstance(data, np.ndarray):
+        return False
+    known = nw.dependencies
+    return known.is_pandas_dataframe(data) or known.is_into_dataframe(data)
 
 
 def is_series(data: Any) -> bool:
@@ -37,12 +40,17 @@ def read_column(source: Any, label: str) -> Column:
     """Work out what a series or a one-dimensional array holds."""
     if isinstance(source, np.ndarray):
         return _read_cells(source, label)
-    if str(getattr(source, "dtype", "")).startswith("period"):  # pandas alone has them
-        source = source.dt.to_timestamp()
+    if nw.dependencies.is_pandas_series(source):
+        # These need no conversion, which would be most of the time of one prediction.
+        name = "numpy" if isinstance(source.dtype, np.dtype) else source.dtype.name
+        if name in ("numpy", "str") or (name == "category" and not source.hasnans):
+            column = _read_cells(np.asarray(source.values), label)
+            return column._replace(declared=name == "category")
+        if name.startswith("period"):
+            source = source.dt.to_timestamp()
     series = nw.from_native(source, series_only=True)
-    if series.dtype.is_nested():
+    if (dtype := series.dtype).is_nested():
         raise _nested_error(label)
-    dtype = series.dtype
     declared = dtype in (nw.Categorical, nw.Enum)
     if (declared or dtype.is_integer()) and series.null_count():
         column = _read_around_gaps(series, label)

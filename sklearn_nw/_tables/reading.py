@@ -132,4 +132,6 @@ def _numbers(estimator: Any, X: Any, copy: bool) -> Any:
 def _encoded(estimator: Any, X: Any, columns: list[Column], schema: Schema) -> Array:
     parse_text = not is_frame(X)
     numbers = [encode_column(*pair, parse_text) for pair in zip(columns, schema)]
-    return _numbers(estimator, np.column_stack(numbers), copy=False)
+    points = np.column_stack(numbers)
+    check_magnitude(points, names_of(estimator))
+    return points

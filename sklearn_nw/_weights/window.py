@@ -151,6 +151,14 @@ def kth_smallest(u: Array, counts: Array, k: Any) -> Array:
     last = min(most, u.shape[1]) - 1
     if most == 1:
         edge = u.min(axis=1)
+    elif (
+        most <= 8
+    ):  # a few passes for the least are several times faster than partition
+        rest, rows, (edge, reached) = u.copy(), np.arange(len(u)), np.zeros((2, len(u)))
+        for _ in range(last + 1):
+            at = rows, rest.argmin(axis=1)
+            edge, reached = np.where(reached < k, rest[at], edge), reached + counts[at]
+            rest[at] = np.inf
     elif counts.max() == 1 and np.min(k) == most:
         edge = np.partition(u, last, axis=1)[:, last]
     else:
