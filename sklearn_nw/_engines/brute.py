@@ -46,6 +46,9 @@ class Brute(Engine):
     """Weighs every key for every query. Other tiled engines override a step."""
 
     name = "brute"
+    weight_bytes = 8
+    tile_scale = 1
+    """A factor on the size of the tiles that are summed."""
 
     def refusal(self) -> str | None:
         return None
@@ -65,10 +68,13 @@ class Brute(Engine):
     def cost(self, queries: Queries, n_columns: int) -> float:
         return len(queries) * len(self.keys) * self.pair_cost(n_columns)
 
+    @property
+    def group_size(self) -> int:
+        return self.tile_scale * max(TILE_ROWS, TILE_CELLS // len(self.keys))
+
     def group(self, queries: Queries) -> list[Index]:
         """Split the queries into the groups that share tiles."""
-        rows = max(TILE_ROWS, TILE_CELLS // len(self.keys))
-        return list(even_slices(len(queries), rows))
+        return list(even_slices(len(queries), self.group_size))
 
     def tasks(self, queries: Queries) -> list[list[Index]]:
         """Gather the groups into the tasks that threads take."""
@@ -96,7 +102,8 @@ class Brute(Engine):
             for rows, keys in self._blocks(queries, groups, cells):
                 part = queries.take(rows)
                 weigh, origin = self.weigher(part), weighted.origin(part)
-                size = max(TILE_CELLS // max(len(part), weighted.n_columns // 8), 64)
+                across = max(len(part), weighted.n_columns // 8)
+                size = max(self.tile_scale * TILE_CELLS // across, 64)
                 pieces = [keys] if self.window.ranked else cut(keys, size)
                 sums = (weighted.sum(weigh(some), origin, some) for some in pieces)
                 answer.put(rows, reduce(Sums.merge, sums), None, origin)
@@ -117,10 +124,12 @@ class Brute(Engine):
         ``depth`` is how many numbers the visitor holds for each query and key.
         """
 
+        cells = 2 * TILE_CELLS * 8 // (self.weight_bytes * depth)
+
         def visit_task(groups: list[Index]) -> list[Result]:
             return [
                 visit(block, self.weigher(queries.take(block.rows))(block.keys))
-                for block in self._blocks(queries, groups, 2 * TILE_CELLS // depth)
+                for block in self._blocks(queries, groups, cells)
             ]
 
         workers = workers.for_cost(Brute.cost(self, queries, 2))

@@ -18,6 +18,9 @@ TOLERANCE = 2e-10
 """The largest error allowed in a total, relative to the sum of weights. A mean is the
 ratio of two totals, so this keeps it within the promised 1e-9 of the range of y."""
 
+ROUGH_TOLERANCE = 1e-3
+"""That of the engines for a search, which needs only three digits of each weight."""
+
 
 class EngineResult(NamedTuple):
     """An engine's sums, with what it knows of their accuracy."""
@@ -66,6 +69,7 @@ class Engine(ABC):
     """
 
     name: str
+    tolerance = TOLERANCE
 
     def __init__(self, keys: Keys, window: Window) -> None:
         self.keys, self.window = keys, window

@@ -12,9 +12,9 @@ from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .brute import Brute
 from .columns import WeightedColumns
-from .contract import TOLERANCE, Engine, EngineResult
-from .matmul import Matmul
-from .series import Series
+from .contract import Engine, EngineResult
+from .matmul import Matmul, RoughMatmul
+from .series import RoughSeries, Series
 from .span_series import SpanSeries
 from .table_series import TableSeries
 from .tree import Tree
@@ -22,6 +22,10 @@ from .tree import Tree
 Kind = TypeVar("Kind", bound=Engine)
 
 ALGORITHMS = ("auto", *(engine.name for engine in (Brute, Matmul, Tree, Series)))
+
+ROUGH = "rough"
+"""Like "auto", but sums may be off by 1e-3. Only searches ask for it."""
+_ROUGHER: dict[type, type[Engine]] = {Matmul: RoughMatmul, Series: RoughSeries}
 
 # Below this many nanoseconds for cdist, comparing engines costs more than it saves.
 _SMALL_CALL = 4e5
@@ -41,6 +45,8 @@ class Dispatcher:
         self._brute = Brute(keys, window)
         self._engines: list[Engine] = [self._brute]
         kinds: list[type[Engine]] = [Matmul, Tree, _series_for(window)]
+        if algorithm == ROUGH:
+            kinds = [_ROUGHER.get(kind, kind) for kind in kinds]
         for kind in kinds if algorithm != "brute" else ():
             engine = kind(keys, window)
             need = engine.refusal()
@@ -78,7 +84,7 @@ class Dispatcher:
         answer = engine.sums(queries, weighted, workers)
         # Terms in units of the radius cannot be mixed with another engine's.
         if not isinstance(engine, Brute) and answer.radii is None:
-            unsure = np.flatnonzero(answer.error > TOLERANCE)
+            unsure = np.flatnonzero(answer.error > engine.tolerance)
             if len(unsure):
                 rest = queries.take(unsure)
                 engine = self.tiled(rest, weighted.n_columns)

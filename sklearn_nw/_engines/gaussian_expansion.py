@@ -115,6 +115,16 @@ class GaussianExpansion:
         return series.transpose(2, 3, 0, 1), error
 
 
+class RoughGaussianExpansion(GaussianExpansion):
+    """For a search. Its totals are good to about 1e-5."""
+
+    REACH = 7.0
+
+    @staticmethod
+    def terms_for(top_power: int) -> int:
+        return 4
+
+
 def translation_table(z: Array, step: float, n_terms: int, top_power: int) -> Array:
     """Map the moments of boxes at offsets z to a series about the query's box.
 

@@ -17,20 +17,22 @@ from .._utils.arrays import EPSILON, Array, Index, Scratch, evenly_spaced
 from .._utils.sums import Tile, exponentiate, lowest_logit
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Queries
-from .brute import COLUMN_COST, TILE_CELLS, TILE_ROWS, Brute, cut
-from .contract import TOLERANCE
+from .brute import COLUMN_COST, Brute, cut
+from .contract import ROUGH_TOLERANCE
 
 # A fresh tile for each block would be mapped and zeroed by the system each time.
 _SCRATCH = Scratch()
 
 
-def _is_shallow(distance: float) -> bool:
+def _is_shallow(distance: float, dtype: np.dtype | type = float) -> bool:
     """Whether neither a weight nor its square can underflow within this distance."""
-    return distance < np.sqrt(-1.2 * lowest_logit(float))
+    return distance < np.sqrt(-1.2 * lowest_logit(dtype))
 
 
 class Matmul(Brute):
     name = "matmul"
+    # Its tiles take so little time that threads would mostly wait for Python's lock.
+    tile_scale = 2
 
     def refusal(self) -> str | None:
         if self.window.metric != self.window.metric.euclidean():
@@ -78,6 +80,10 @@ class Matmul(Brute):
         _, squares = self._expansion.key_lines(self.keys.points)
         return np.column_stack([-0.5 * squares, self._table[0][:, 1:]])
 
+    def _table_within(self, norm: float) -> Array:
+        """Return the table for queries that are within this norm."""
+        return self._table[0]
+
     def _trusted_norm(self, inner: float) -> float:
         """Return the largest query norm for which the product is accurate.
 
@@ -85,25 +91,25 @@ class Matmul(Brute):
         ``2 |q| + inner + 10``, where ``inner`` is a norm that two keys are within.
         """
         rounding = (self.keys.points.shape[1] + 4) * EPSILON / 4
-        return (np.sqrt(TOLERANCE / rounding) - inner - 10) / 3
+        return (np.sqrt(self.tolerance / rounding) - inner - 10) / 3
 
     def group(self, queries: Queries) -> list[Index]:
         norms = self._norms(queries.points)
         trusted = norms <= self._trusted_norm(self._table[1])
         if trusted.all():
             return super().group(queries)
-        size = max(TILE_ROWS, TILE_CELLS // len(self.keys))
+        size = self.group_size
         return cut(np.flatnonzero(trusted), size) + cut(np.flatnonzero(~trusted), size)
 
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
-        (table, inner, outer), expansion = self._table, self._expansion
+        (_, inner, outer), expansion = self._table, self._expansion
         z, observed = expansion.query_lines(queries.points)
         squares = np.einsum("ij,ij->i", z, z)
         largest = np.sqrt(squares.max())
         if largest > self._trusted_norm(inner):
             return super().weigher(queries)
         if observed.all():
-            observed = np.ones(len(z))
+            observed, table = np.ones(len(z)), self._table_within(largest)
         else:
             table = self._table_for_gaps
         levels = expansion.indicators(queries.points, as_keys=False)
@@ -111,12 +117,15 @@ class Matmul(Brute):
         left = np.column_stack(
             [observed, z, levels, -0.5 * squares - levels.sum(axis=1)]
         )
-        shallow = _is_shallow(largest + outer)
+        left, shallow = (
+            left.astype(table.dtype, copy=False),
+            _is_shallow(largest + outer, table.dtype),
+        )
 
         def weigh(chosen: Index) -> Tile:
             right = table[chosen].T
             logits = np.matmul(
-                left, right, out=_SCRATCH.matrix(len(left), right.shape[1])
+                left, right, out=_SCRATCH.matrix(len(left), right.shape[1], left.dtype)
             )
             for j, feature in expansion.pairwise.items():
                 factor = -0.5 * expansion.precisions[j]
@@ -135,3 +144,29 @@ class Matmul(Brute):
             return tile
 
         return weigh
+
+
+class RoughMatmul(Matmul):
+    """For a search: float32, wherever that is accurate enough."""
+
+    tolerance, weight_bytes = ROUGH_TOLERANCE, 4
+    _NEAR = 100.0
+    """In bandwidths from the centre. There a log weight is off by about 1e-3."""
+
+    @cached_property
+    def _rounded(self) -> Array:
+        return self._table[0].clip(-1e30, 1e30).astype(np.float32, order="F")
+
+    def _table_within(self, norm: float) -> Array:
+        inner, weights = self._table[1], self.keys.weights
+        rough = norm + inner < self._NEAR and weights.min() > 1e-6 * weights.mean()
+        return self._rounded if rough else self._table[0]
+
+    def group(self, queries: Queries) -> list[Index]:
+        """Keep the far queries, and those with gaps, out of the others' tiles."""
+        far = self._norms(queries.points) + self._table[1] >= self._NEAR
+        far |= np.isnan(queries.points[:, self._expansion.on_line]).any(axis=1)
+        rest = np.flatnonzero(far)
+        exact = super().group(queries.take(rest)) if len(rest) else []
+        size = self.group_size
+        return cut(np.flatnonzero(~far), size) + [rest[rows] for rows in exact]

@@ -14,8 +14,8 @@ from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN, Kernel
 from .._weights.keys import Queries
 from .columns import WeightedColumns
-from .contract import Engine, EngineResult
-from .gaussian_expansion import GaussianExpansion
+from .contract import ROUGH_TOLERANCE, Engine, EngineResult
+from .gaussian_expansion import GaussianExpansion, RoughGaussianExpansion
 from .polynomial_columns import PolynomialColumns
 from .polynomial_expansion import PolynomialExpansion
 
@@ -25,6 +25,7 @@ LineSums = Callable[[Array], tuple[Array, Array]]
 
 class Series(Engine):
     name = "series"
+    gaussian = GaussianExpansion
 
     def refusal(self) -> str | None:
         window = self.window
@@ -94,15 +95,18 @@ class Series(Engine):
         if weighted not in self._built:
             line = self.keys.points[:, 0], self.window.kernel, self._bandwidth
             self._built[weighted] = [
-                line_sums(*line, *summands, workers) for summands in to_sum(weighted)
+                line_sums(*line, *summands, workers, self.gaussian)
+                for summands in to_sum(weighted)
             ]
-        order = rough_order(queries.points[:, 0])
+        q = queries.points[:, 0]
+        order = None if (q[1:] >= q[:-1]).all() else rough_order(q)
 
         def sum_chunk(chunk: slice) -> None:
-            part = queries.take(order[chunk])
+            rows = chunk if order is None else order[chunk]
+            part = queries.take(rows)
             found = [expand(part.points[:, 0]) for expand in self._built[weighted]]
             origins = part.points[:, : weighted.n_coordinates]
-            answer.put(order[chunk], *self._finished(part, weighted, found), origins)
+            answer.put(rows, *self._finished(part, weighted, found), origins)
 
         size = max(2**16 // weighted.n_columns, 64)
         workers.map(sum_chunk, even_slices(len(queries), size))
@@ -153,6 +157,10 @@ class Series(Engine):
                 squares[some] -= np.bincount(rows, lost, size)
 
 
+class RoughSeries(Series):
+    tolerance, gaussian = ROUGH_TOLERANCE, RoughGaussianExpansion
+
+
 def rough_order(q: Array) -> Array:
     """Put near queries together, which is all that the expansions need for speed.
 
@@ -200,10 +208,11 @@ def line_sums(
     top_power: int,
     exponent: int,
     workers: Workers,
+    gaussian: type[GaussianExpansion] = GaussianExpansion,
 ) -> LineSums:
     """Expand the kernel, raised to ``exponent``, over keys at the sorted x."""
     if kernel.polynomial is None:
-        return GaussianExpansion(
+        return gaussian(
             x, columns, bandwidth / np.sqrt(exponent), top_power, workers.quiet()
         )
     p, m = kernel.polynomial

@@ -133,20 +133,12 @@ class SpanSeries(Series):
         t = (self.keys.points[keys, 0] - centre) / unit
         s = (q - centre) / unit
         r = reach / unit
-        # Shape (powers of t, columns, keys + 1, rounded up to whole runs).
-        prefix = np.zeros((n_terms, columns.shape[1], (len(t) // _RUN + 1) * _RUN))
-        terms = columns[keys].T.copy()
-        for power in prefix:
-            power[:, 1 : len(t) + 1] = terms
-            runs = power.reshape(len(power), -1, _RUN)
-            np.cumsum(runs, axis=2, out=runs)
-            runs[:, 1:] += runs[:, :-1, -1:].cumsum(axis=1)
-            terms *= t
+        prefix, places = _prefix_sums(t, columns[keys].T, n_terms, ends - keys.start)
         totals = np.zeros((top_power + 1, columns.shape[1], len(q)))
         signs = np.array([[-1.0], [1.0]])
         for some in even_slices(len(q), max(_CHUNK // columns.shape[1], 64)):
             # Shape (powers, columns, sides, queries).
-            sums = np.diff(prefix.take(ends[:, some] - keys.start, axis=2), axis=2)
+            sums = np.diff(prefix.take(places[:, some], axis=2), axis=2)
             for j in range(1, n_terms):  # Horner's shift, from powers of t to t - s
                 sums[j:] -= s[some] * sums[j - 1 : -1]
             sums *= polynomial.polyvander(1 / r[some], n_terms - 1).T[:, None, None]
@@ -155,8 +147,38 @@ class SpanSeries(Series):
                     kernel[j] * signs**j * sums[j : j + top_power + 1]
                 ).sum(axis=2)
         # Rounding acts on the terms before they cancel, and grows with the run's
-        # length.
-        z = (np.abs(t) + abs(s[0])) / r.min()
-        growth = polynomial.polyval(z, np.abs(kernel)) * np.maximum(z, 1) ** top_power
+        # length. Their size is convex in t, so the ends of a few keys bound it.
+        starts = np.arange(0, len(t), 64)
+        z = np.maximum(np.abs(t[starts]), np.abs(t.take(starts + 63, mode="clip")))
+        z, mass = (z + abs(s[0])) / r.min(), np.add.reduceat(columns[keys, 0], starts)
+        growth = (1 + z**p) ** (m * exponent) * np.maximum(z, 1) ** top_power
         rounding = EPSILON * (1 + np.sqrt(_RUN + len(t) / _RUN) / 32)
-        return totals, np.full(len(q), rounding * (growth @ columns[keys, 0]))
+        return totals, np.full(len(q), rounding * (growth @ mass))
+
+
+def _prefix_sums(
+    t: Array, columns: Array, n_terms: int, ends: Array
+) -> tuple[Array, Array]:
+    """Return the (powers of t, columns, places) prefix sums, and the ends' places.
+
+    Most keys lie in long stretches where no window ends. Each counts as one place.
+    """
+    between = zip(ends[:-1].max(axis=1), ends[1:].min(axis=1))
+    stretches, kept = [slice(a, b) for a, b in between if b > a], np.ones(len(t), bool)
+    for stretch in stretches:
+        kept[stretch.start + 1 : stretch.stop] = False
+    places = np.append(0, kept.cumsum())
+    prefix = np.zeros((n_terms, len(columns), (places[-1] // _RUN + 1) * _RUN))
+    terms, factors = columns.compress(kept, axis=1), t[kept]
+    for power in prefix:
+        power[:, 1 : places[-1] + 1] = terms
+        terms *= factors
+    for stretch in stretches:
+        terms = columns[:, stretch].copy()
+        for power in prefix:
+            power[:, places[stretch.stop]] = terms.sum(axis=1)
+            terms *= t[stretch]
+    runs = prefix.reshape(n_terms, len(columns), -1, _RUN)
+    np.cumsum(runs, axis=3, out=runs)
+    runs[:, :, 1:] += runs[:, :, :-1, -1:].cumsum(axis=2)
+    return prefix, places[ends]

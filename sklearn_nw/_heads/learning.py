@@ -39,7 +39,7 @@ from .sample import REFITS, Sample, draw_sample
 from .smooth_trend import SmoothTrend, penalty_path
 from .stand_ins import SETTINGS
 
-_ROUTING_ERROR = 0.004
+_ROUTING_ERROR = 0.001
 """The most that routing may add to a head's squared error, as a share of it."""
 
 

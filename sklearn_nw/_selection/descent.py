@@ -23,6 +23,7 @@ def error_and_gradient(
     bandwidth: Array,
     chain_rule: Callable[[Block, Array], Array],
     workers: Workers,
+    engine: type[Matmul] = Matmul,
 ) -> tuple[float, Array]:
     """Return the error and its gradient.
 
@@ -37,20 +38,22 @@ def error_and_gradient(
     columns = WeightedColumns(keys.weights, keys.values).columns
 
     def visit(block: Block, tile: Tile) -> tuple[float, Array]:
-        totals = tile.weights @ columns
+        dtype = tile.weights.dtype
+        summed = columns.astype(dtype, copy=False)
+        totals = (tile.weights @ summed).astype(float)
         fitted = ratio(totals[:, 1:], totals[:, :1])
         residual_gradient = validation.residual_gradient(fitted, block.rows)
         left = np.column_stack(
             [-(residual_gradient * fitted).sum(axis=1), residual_gradient]
         )
-        slopes = scratch.matrix(*tile.weights.shape)
-        np.matmul(ratio(left, totals[:, :1]), columns.T, out=slopes)
+        slopes = scratch.matrix(len(left), len(keys), dtype)
+        np.matmul(ratio(left, totals[:, :1]).astype(dtype), summed.T, out=slopes)
         slopes *= tile.weights
         return validation.error(fitted, block.rows), chain_rule(block, slopes)
 
-    engine = Matmul(keys, Window(validation.metric, GAUSSIAN, bandwidth))
+    tiles = engine(keys, Window(validation.metric, GAUSSIAN, bandwidth))
     errors, gradients = zip(
-        *engine.visit_rows(validation.queries, visit, workers.quiet())
+        *tiles.visit_rows(validation.queries, visit, workers.quiet())
     )
     return sum(errors), np.sum(gradients, axis=0)
 

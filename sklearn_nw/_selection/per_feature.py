@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._engines.brute import Block
+from .._engines.matmul import RoughMatmul
 from .._metrics.expansion import Expansion
 from .._utils.arrays import Array
 from .._utils.threads import Workers
@@ -44,6 +45,7 @@ class BandwidthChainRule:
         z, self.squares = expansion.key_lines(self.keys)
         query_z, self.observed = expansion.query_lines(self.queries)
         self.right = np.hstack([z, expansion.indicators(self.keys, as_keys=True)])
+        self.rounded = self.right.clip(-1e30, 1e30).astype(np.float32)
         levels = expansion.indicators(self.queries, as_keys=False)
         levels *= expansion.precisions[expansion.sources]
         self.left = np.hstack([2 * query_z, levels])
@@ -52,7 +54,8 @@ class BandwidthChainRule:
     def __call__(self, block: Block, slopes: Array) -> Array:
         # The queries' own squares drop out, since each row of slopes sums to zero.
         expansion, observed = self.expansion, self.observed[block.rows]
-        crossed = (self.left[block.rows] * (slopes @ self.right)).sum(axis=0)
+        right = self.rounded if slopes.dtype == np.float32 else self.right
+        crossed = (self.left[block.rows] * (slopes @ right)).sum(axis=0)
         total = np.zeros(len(expansion.widths))
         np.subtract.at(total, self.sources, crossed)
         if observed.all():
@@ -83,7 +86,7 @@ def learn_per_feature(
 
     def objective(logs: Array) -> tuple[float, Array]:
         error, gradient = error_and_gradient(
-            validation, start * np.exp(logs), chain_rule, workers
+            validation, start * np.exp(logs), chain_rule, workers, RoughMatmul
         )
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
         gradient *= free * np.exp(-2 * logs) / (error + validation.floor)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._engines.dispatch import ROUGH
 from .._utils.arrays import Array
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -67,6 +68,7 @@ def _as_gaussian_mean(pilot: WidthError) -> WidthError:
         mean,
         validation=replace(mean.validation, metric=metric).rough,
         window=Window(metric, GAUSSIAN, np.where(pilot.free, widths, given)),
+        algorithm=ROUGH,
     )
 
 

@@ -38,6 +38,8 @@ class WidthError:
     """With None, each factor gets its best ridge."""
     free: Any = True
     """Which features the factor applies to."""
+    algorithm: str = "auto"
+    """That of a local mean."""
 
     def __post_init__(self) -> None:
         self._errors: dict[float, float] = {}
@@ -47,7 +49,8 @@ class WidthError:
     def __call__(self, log: float) -> float:
         if log not in self._errors:
             rows, window = self._rows, self.window_at(log)
-            smoother = Smoother(rows.keys, window, scored_fallback(self.on_empty))
+            on_empty = scored_fallback(self.on_empty)
+            smoother = Smoother(rows.keys, window, on_empty, self.algorithm)
             if self.degree:
                 error, self._alphas[log] = self._polynomial_error(smoother)
             else:

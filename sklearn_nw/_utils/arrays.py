@@ -27,14 +27,15 @@ class Scratch(threading.local):
 
     _buffer = np.empty(0)
 
-    def matrix(self, n_rows: int, n_columns: int) -> Array:
+    def matrix(self, n_rows: int, n_columns: int, dtype: Any = float) -> Array:
         """Return unset numbers, which this thread's next call overwrites."""
         cells = n_rows * n_columns
-        if cells > 2**18:  # too much to hold on to
-            return np.empty((n_rows, n_columns))
-        if cells > len(self._buffer):
-            self._buffer = np.empty(cells + n_rows)  # tiles differ by one column
-        return self._buffer[:cells].reshape(n_rows, n_columns)
+        size = cells * np.dtype(dtype).itemsize // 8 + 1
+        if size > 2**18 + 1:  # too much to hold on to
+            return np.empty((n_rows, n_columns), dtype)
+        if size > len(self._buffer):
+            self._buffer = np.empty(size + n_rows)  # tiles differ by one column
+        return self._buffer.view(dtype)[:cells].reshape(n_rows, n_columns)
 
 
 def even_slices(length: int, size: int) -> list[slice]:

@@ -17,6 +17,8 @@ SECTIONS = [
     "dense",
     "scale",
     "cliffs",
+    "costs",
+    "routing",
     "auto",
     "growth",
     "attention",

@@ -64,6 +64,8 @@ def beside_catboost(name):
         "cpu": cpu / peer_cpu,
         "own": (own + 0.01 if classes else np.sqrt(own)) / loss,
     }
+    if name in REGRESSION and len(folds) == 1:  # it has over 2,500 rows
+        found["seconds"] = run(nw.NadarayaWatsonRegressor, folds)[2], peer_cpu
     if not classes:
         fifths = [coverage_by_fifth(m, *fold[2:]) for m, fold in zip(models, folds)]
         found["fifths"] = np.mean(fifths, axis=0)
@@ -96,6 +98,9 @@ def compare(suites):
         if not has_classes(some[0]):
             fifths = np.mean(results.fifths[some].tolist(), axis=0)
             row(title, fifths.mean(), *fifths)
+    ours, theirs = np.sum(results.seconds.dropna().tolist(), axis=0)
+    header("Regression above 2,500 rows", "CPU time in all, over CatBoost's")
+    row("`NadarayaWatsonRegressor`", ours / theirs)
 
 
 def poisson_deviance(kind, name):

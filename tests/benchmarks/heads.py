@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 from catboost import CatBoostClassifier, CatBoostRegressor
-from sklearn.datasets import make_friedman1
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -15,7 +14,7 @@ from sklearn.model_selection import StratifiedKFold
 import sklearn_nw as nw
 from tests.formula import inside
 
-from .measure import header, megabytes, row, seconds
+from .measure import header, row
 from .suite import (
     CLASSIFICATION,
     FOLDS,
@@ -109,14 +108,6 @@ def compare(title, names, kinds, split=folds, intervals=False):
         )
 
 
-def growth():
-    X, y = make_friedman1(200_000, 10, noise=1, random_state=0)
-    model = nw.AttentionRegressor(n_jobs=-1)
-    few, many = (seconds(model.fit, X[:n], y[:n], repeat=1) for n in (20_000, 200_000))
-    header("200,000 rows by 10: time over that of 20,000", "Peak (MB)")
-    row(many / few, round(megabytes(model.fit, X, y)))
-
-
 def main():
     warnings.simplefilter("ignore", nw.ReliabilityWarning)
     compare("Small tables, R²", REGRESSION, REGRESSORS, intervals=True)
@@ -132,4 +123,3 @@ def main():
         [name for name in CLASSIFICATION if name != "digits"],
         CLASSIFIERS,
     )
-    growth()

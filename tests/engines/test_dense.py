@@ -1,11 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines import brute
+from sklearn_nw._engines.dispatch import ROUGH
+from sklearn_nw._model.settings import Settings
+from sklearn_nw._model.training import Training
+from sklearn_nw._selection.search import Hyperparameters
+from sklearn_nw._utils.threads import Workers
 from tests import formula
 from tests.formula import assert_agrees, attention, distances
 from tests.memory import traced
@@ -59,3 +66,21 @@ def test_auto_takes_the_shortcut_only_for_large_problems(rng):
     X, y = rng.normal(size=(3000, 20)), rng.normal(size=3000)
     assert Regressor(bandwidth=2).fit(X, y).algorithm_ == "matmul"
     assert Regressor(bandwidth=2).fit(X[:30], y[:30]).algorithm_ == "brute"
+
+
+@pytest.mark.parametrize("n_features", [1, 5])
+@pytest.mark.parametrize("bandwidth", [1e-4, 0.02, 0.3, 30.0])
+def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):
+    X = rng.standard_t(2, size=(3000, n_features)) + 1e6
+    X[::50, 1:], X[0] = np.nan, 1e20
+    y = np.sin(np.nansum(X - 1e6, axis=1, keepdims=True))
+    rows = Training(X, y, rng.uniform(0.1, 1, 3000), Settings())
+    smoother, queries = (
+        rows.smoother(Hyperparameters(bandwidth)),
+        rows.left_out(slice(None)),
+    )
+    rough, exact = (
+        replace(smoother, algorithm=name).predict(queries, Workers())
+        for name in (ROUGH, "brute")
+    )
+    assert_allclose(rough, exact, atol=2e-3)

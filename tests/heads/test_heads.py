@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss
+from sklearn.utils import estimator_html_repr
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw._heads import sample
@@ -215,3 +216,18 @@ def test_bad_arguments_are_named(settings, data):
 def test_verbose_reports_each_head(data, capsys):
     AttentionRegressor(2, verbose=1).fit(*data[:2])
     assert "head 2 of 2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("n_features", [320, 321, 900])
+def test_a_feature_is_found_among_hundreds(n_features, rng):
+    X = rng.normal(size=(400, n_features))
+    model = AttentionRegressor(1, max_iter=10).fit(X[:150], X[:150, 7])
+    assert model.score(X[150:], X[150:, 7]) > 0.5
+    assert model._model.heads[0]["matrix"].shape[1] == 328
+
+
+def test_a_notebook_does_not_compute_the_importances(data):
+    model = AttentionRegressor(1, max_iter=2).fit(*data[:2])
+    assert "AttentionRegressor" in estimator_html_repr(model)
+    assert model._model.importances is None
+    assert len(model.feature_importances_) == 3 and "feature_importances_" in dir(model)

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 
-from sklearn_nw._heads.additive import Design, fit_additive
+from sklearn_nw._heads.additive import Design, _by_columns, _by_rows, fit_additive
 from sklearn_nw._heads.basis import Basis
 from sklearn_nw._heads.embedding import Embedding
 from sklearn_nw._heads.head import HeadTrainingSet
@@ -135,9 +135,35 @@ def test_refits_equal_literal_refits(name, rng):
         assert_allclose(means[:, j], expected, rtol=0.01, atol=0.005)
 
 
-def test_the_additive_trend_leaves_rows_out_as_literal_refits_do(rng):
+@pytest.mark.parametrize("n_columns", [38, 39, 200])
+def test_refits_on_more_columns_than_rows(n_columns, rng):
+    X, y, kept = (
+        rng.normal(size=(19, n_columns)),
+        rng.normal(size=(19, 1)),
+        EVERY[:19] > 3,
+    )
+    refits = Refits(X, y, np.ones(19), kept[:, None], LOSSES["squared_error"])
+    peer = Ridge(5, fit_intercept=False).fit(X[kept], y[kept, 0] - y.mean())
+    found = refits.on_given_columns(refits.solve(5.0))
+    assert_allclose(found[:, 0, 0], peer.coef_, atol=1e-4)
+
+
+def test_the_dual_gives_the_posterior_of_the_normal_equations(rng):
+    problem = rng.normal(size=(9, 14)), rng.normal(size=(9, 2)), np.arange(9) / 4
+    variances = rng.uniform(0.1, 2, 14)
+    dual, primal = (by(*problem)(variances) for by in (_by_rows, _by_columns))
+    for ours, theirs in zip(
+        [*dual[:3], dual.leverage()], [*primal[:3], primal.leverage()]
+    ):
+        assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_features", [2, 30])
+def test_the_additive_trend_leaves_rows_out_as_literal_refits_do(n_features, rng):
     rows, basis, _, _ = small_problem(rng, 1, 1)
-    columns, w = basis(rows.points), rows.weights
+    points = np.c_[rows.points, rng.normal(size=(40, n_features - 2))]
+    basis = Basis.of(points, Settings(categorical=(1,)), [{}] * n_features)
+    columns, w = basis(points), rows.weights
     y = rows.values + columns[:, :5].sum(axis=1, keepdims=True)
     trend = fit_additive(columns, Design.of(basis), y, w)
     terms, peer = columns @ trend.to_terms, Ridge(1, fit_intercept=False)

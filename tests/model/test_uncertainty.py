@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from sklearn_nw import AttentionRegressor
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.datasets import make_sine_trend
 from tests.formula import column, inside
@@ -177,3 +178,21 @@ def test_bands_stay_sensible_beyond_the_data(rng):
         np.diff(line.predict_interval(Q))[:, 0]
         > 2 * line.predict(Q, return_std=True)[1]
     ).all()
+
+
+@pytest.mark.parametrize("copies", [False, True])
+@pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
+def test_scattered_gaps_are_covered_even_if_features_stood_in_for_each_other(
+    kind, copies, rng
+):
+    X = rng.normal(size=(1600, 8))
+    if copies:  # either of the first two is enough, so only both together are missed
+        X[:, 1] = X[:, 0] + rng.normal(0, 0.05, 1600)
+    y = X[:, 0] + X[:, 1] + np.sin(X[:, 2]) + rng.normal(0, 0.2, 1600)
+    Q = np.where(rng.random((1000, 8)) < 0.3, np.nan, X[600:])
+    model, both = kind().fit(X[:600], y[:600]), np.isnan(Q[:, :2]).all(axis=1)
+    alone = pickle.loads(pickle.dumps(model)).predict_interval(Q[:20])
+    interval = model.predict_interval(Q)
+    assert_allclose(interval[:20], alone)
+    held = inside(y[600:], interval)
+    assert 0.86 < held.mean() < 0.94 and held[both].mean() > 0.78
