@@ -25,14 +25,16 @@ LEAST_LOG_SINK = -30.0
 
 def with_norms(keys: Array) -> Array:
     """Append what lets one matrix product give squared distances to these keys."""
-    ones = np.ones(len(keys), keys.dtype)
-    return np.column_stack([keys, ones, (keys**2).sum(axis=1)])
+    table = np.empty((len(keys), keys.shape[1] + 2), keys.dtype)
+    table[:, :-2], table[:, -2], table[:, -1] = keys, 1, (keys**2).sum(axis=1)
+    return table
 
 
 def for_products(queries: Array, plus: float) -> Array:
     """Return the other factor of that product, which also adds ``plus``."""
-    left = np.ones((len(queries), queries.shape[1] + 2), queries.dtype)
-    left[:, :-2], left[:, -2] = -2 * queries, (queries**2).sum(axis=1) + plus
+    left = np.empty((len(queries), queries.shape[1] + 2), queries.dtype)
+    left[:, :-2], left[:, -1] = -2 * queries, 1
+    left[:, -2] = (queries**2).sum(axis=1) + plus
     return left
 
 

@@ -45,17 +45,25 @@ def find_clusters(table: Array) -> Array:
     return labels.astype(np.uint16)
 
 
+def by_cluster(table: Array, labels: Array) -> None:
+    """Sort a table in place, so that a query reads each open cluster in one piece."""
+    table[:] = table[np.argsort(labels, kind="stable")]
+
+
 class RoutedAttention(Attention):
     def __init__(self, *attention: Any, labels: Array, n_open: int) -> None:
-        """Take each key's cluster, and how many clusters a query opens."""
+        """Take each key's cluster, and how many clusters a query opens.
+
+        The table, but not the columns, must have been sorted ``by_cluster``.
+        """
         super().__init__(*attention)
         self._labels, self._n_open, n_keys = labels, n_open, len(labels)
         members = sparse.csr_array((np.ones(n_keys), (labels, np.arange(n_keys))))
-        self._members = np.split(members.indices, members.indptr[1:-1])
+        self._members, self._starts = members.indices, members.indptr.tolist()
         self._sums = members @ self._columns
         # A squared distance is linear in the table, so the mean row gives the mean one.
-        members.data = self._columns[members.indices, 0]
-        self._centres = members @ self._table / self._sums[:, :1]
+        in_table = self._columns[self._members, 0], np.arange(n_keys), members.indptr
+        self._centres = sparse.csr_array(in_table) @ self._table / self._sums[:, :1]
         self._radii = self._centres[:, -1] - (self._centres[:, :-2] ** 2).sum(axis=1)
 
     def _block_size(self, left_out: Exclusion | None) -> int:
@@ -80,9 +88,10 @@ class RoutedAttention(Attention):
         """Yield each open cluster, the queries that opened it, its keys and kernel."""
         left = for_products(queries, self._smoothing**2)
         for cluster, places in _by_number(opened.ravel()).items():
-            rows, keys = places // self._n_open, self._members[cluster]
-            squares = left[rows] @ self._table.take(keys, axis=0).astype(float).T
-            yield cluster, rows, keys, decay(squares, self._smoothing)
+            rows = places // self._n_open
+            own = slice(*self._starts[cluster : cluster + 2])
+            squares = left[rows] @ self._table[own].astype(float).T
+            yield cluster, rows, self._members[own], decay(squares, self._smoothing)
 
     def _totals(self, queries: Array, left_out: Exclusion | None) -> Array:
         if left_out:

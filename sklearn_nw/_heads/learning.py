@@ -27,7 +27,7 @@ from .additive import Design, fit_additive
 from .attention import SMOOTHING
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend, least_estimate
-from .clusters import OPEN_KEYS, find_clusters
+from .clusters import OPEN_KEYS, by_cluster, find_clusters
 from .embedding import Embedding
 from .head import HeadTrainingSet, learn_attention
 from .interactions import Likelihood, learn_interactions
@@ -175,6 +175,7 @@ def _learn_routes(model: HeadsModel, workers: Workers) -> list[dict[str, Any]]:
             )
 
         full = means(None)
+        by_cluster(table, labels)
         found: Any = {
             "labels": labels,
             "n_open": -(-OPEN_KEYS * n_clusters // len(labels)),

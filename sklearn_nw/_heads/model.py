@@ -21,7 +21,7 @@ from .._weights.keys import Queries
 from .attention import Attention, summed_columns, with_norms
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend, least_estimate
-from .clusters import RoutedAttention
+from .clusters import RoutedAttention, by_cluster
 from .intervals import NOISE_WINDOW, calibrate_heads
 from .losses import LOSSES
 from .regression import on_columns
@@ -86,7 +86,7 @@ class HeadsModel(RowsModel):
         Those have shape (rows, 2, refits, values).
         """
         n, shape = len(points), self.heads[0]["additive"].shape[1:]
-        # Routing gathers rows. A full sum reads columns, which is the faster product.
+        # Routing reads runs of rows. For a full sum, columns make the faster product.
         order: Any = "F" if dtype is float else "C"
         found = [
             (
@@ -109,21 +109,20 @@ class HeadsModel(RowsModel):
         shares = np.eye(self._n_refits)[fold % self._n_refits]
         if fold == _ALL:
             shares[:] = 1 / self._n_refits
-        total = 0.0
-        for _, each in evaluated:
-            scores = np.einsum("r,itrv->itv", shares, each)
-            scores[:, 1] = self.loss.mean(scores[:, 1])
-            total = total + scores
-        return np.divide(total, len(evaluated))
+        scores = np.array([np.einsum("r,itrv->itv", shares, s) for _, s in evaluated])
+        scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
+        return scores.mean(axis=0)
 
     @cached_property
     def at_keys(self) -> list[tuple[Array, Array]]:
         # Routing approximates by far more than float32 rounds, and memory is halved.
-        dtype = float if self.fit.get("routes") is None else np.float32
+        routes, keys = self.fit.get("routes"), self.training.keys
+        dtype = float if routes is None else np.float32
         with serial_blas():
-            return self._evaluated(
-                self.training.keys.points, self._heads_of(_ALL), dtype
-            )
+            found = self._evaluated(keys.points, self._heads_of(_ALL), dtype)
+        for (table, _), route in zip(found, routes or ()):
+            by_cluster(table, route["labels"])
+        return found
 
     def key_values(self, fold: int = _ALL, sizes: bool = False) -> KeyValues:
         """With ``sizes``, keys also hold |residuals|."""

@@ -25,7 +25,7 @@ _WIDEST = 3.0
 """The most that a feature is discounted beside the most relevant one. So a query that
 is far out along a feature that hardly matters still shows."""
 
-_MOST_ROWS, _LEAST_ROWS = 1000, 100
+_MOST_ROWS, _LEAST_ROWS = 1000, 75
 """That a query is ranked among. Patterns of several gaps are many, and get fewer."""
 
 

@@ -83,6 +83,8 @@ class Workers:
         self, work: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Do each task and return the results in order. One task starts no thread."""
+        if len(tasks) == 1 and not self.verbose:
+            return [work(tasks[0])]
         threads = min(self.n_threads, len(tasks))
         with ExitStack() as stack:
             if len(tasks) > 1:

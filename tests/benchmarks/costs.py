@@ -32,7 +32,7 @@ def first_calls(kind):
     yield once(model.fit, *noisy_sine(60, 3000)[:2]) / fit
     codes = pd.DataFrame(np.random.default_rng(0).integers(0, 150, (600, 30)))
     few, many = (
-        once(model.fit, codes.iloc[:, :n].astype("category"), codes[0] % 7)
+        once(model.fit, codes.iloc[:, :n].astype("category"), noisy_sine(600, 1)[1])
         for n in (5, 30)
     )
     yield many / few

@@ -13,7 +13,7 @@ from sklearn.datasets import make_friedman1
 from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw._heads import clusters, learning
 from sklearn_nw._heads.attention import Attention, summed_columns, with_norms
-from sklearn_nw._heads.clusters import RoutedAttention, find_clusters
+from sklearn_nw._heads.clusters import RoutedAttention, by_cluster, find_clusters
 from sklearn_nw._utils.threads import Workers
 from sklearn_nw._weights.exclusion import LeaveGroupOut, LeaveSelfOut
 from tests.estimators.test_pickle import assert_only_public_names
@@ -65,7 +65,8 @@ def test_routed_attention_follows_its_rule(seed, n_open, leaves, log_sink):
         groups = labels // 2 if leaves == "whole clusters" else np.arange(60) // 7
         left_out, stays = LeaveGroupOut.of_keys(groups), groups[:, None] != groups
     parts = with_norms(keys), summed_columns(weights, values), log_sink
-    routed = RoutedAttention(*parts, labels=labels, n_open=n_open)
+    by_cluster(table := parts[0].copy(), labels)
+    routed = RoutedAttention(table, *parts[1:], labels=labels, n_open=n_open)
     a = written_out(keys, keys, weights, labels, n_open, stays, log_sink)
     found = routed.means(keys, left_out, Workers())
     assert_allclose(found, a @ values, atol=1e-9)
