@@ -55,6 +55,7 @@ class WeightedColumns:
     def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
         """Sum the chosen keys' columns under a tile, which this may overwrite."""
         columns = self.columns_about(origin, chosen)
+        columns = columns.astype(tile.weights.dtype, copy=False)
         if self.n_columns == 2:  # this skips BLAS's copy of the tile
             totals = (tile.weights @ columns.T[:, :, None])[:, :, 0].T
         else:

@@ -16,15 +16,7 @@ from tests.formula import inside
 
 from .heads import prepared
 from .measure import header, row
-from .wide_suite import (
-    CLASSES,
-    FRESH,
-    FRESH_CLASSES,
-    REGRESSION,
-    has_classes,
-    pooled_loss,
-    wide_folds,
-)
+from .wide_suite import REGRESSION, SUITES, has_classes, pooled_loss, wide_folds
 
 
 def run(kind, folds, **settings):
@@ -117,11 +109,4 @@ def main():
     kinds = nw.AttentionRegressor, HistGradientBoostingRegressor
     for name in ("NMES1988", "PhDPublications", "MedExp"):
         row(name, *(poisson_deviance(kind, name) for kind in kinds))
-    compare(
-        {
-            "Fresh, regression": FRESH,
-            "Fresh, classes": FRESH_CLASSES,
-            "Wide suite, classes": CLASSES,
-            "Wide suite, regression": REGRESSION,
-        }
-    )
+    compare(SUITES)

@@ -16,12 +16,20 @@ import sklearn_nw as nw
 
 from .measure import header, row
 from .suite import tuned_knn
-from .wide_suite import CLASSES, REGRESSION, pooled_loss, wide_folds, wide_table
+from .wide_suite import (
+    CLASSES,
+    REGRESSION,
+    SUITES,
+    has_classes,
+    pooled_loss,
+    wide_folds,
+    wide_table,
+)
 
 
 def default(name):
     return (
-        nw.NadarayaWatsonClassifier if name in CLASSES else nw.NadarayaWatsonRegressor
+        nw.NadarayaWatsonClassifier if has_classes(name) else nw.NadarayaWatsonRegressor
     )()
 
 
@@ -39,7 +47,7 @@ def knn(name):
         ),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
-    if name in CLASSES:
+    if has_classes(name):
         search = tuned_knn(KNeighborsClassifier(), scoring="neg_log_loss")
     else:
         search = tuned_knn(KNeighborsRegressor(), scoring="neg_mean_squared_error")
@@ -73,7 +81,7 @@ def own_scores(name):
 def main():
     header("Tables", "Loss over KNN's", "Won", "Worst", "Accuracy, ours and KNN's")
     warned = {}
-    for title, names in {"Regression": REGRESSION, "Classes": CLASSES}.items():
+    for title, names in SUITES.items():
         ratios, ours, theirs, texts = zip(
             *Parallel(-1)(map(delayed(beside_knn), names))
         )
@@ -83,7 +91,7 @@ def main():
             gmean(ratios),
             f"{np.less(ratios, 1).sum()} of {len(names)}",
             f"{max(ratios):.2f}, {names[np.argmax(ratios)]}",
-            f"{np.mean(ours):.3f}, {np.mean(theirs):.3f}" * (names is CLASSES),
+            f"{np.mean(ours):.3f}, {np.mean(theirs):.3f}" * has_classes(names[0]),
         )
     print(f"\nWarnings: {warned}")
     header("Less the held-out half's score", "Mean", "Mean size")

@@ -80,6 +80,12 @@ REGRESSION, CLASSES = REGRESSION.split(), CLASSES.split()
 # These were picked after the heads were tuned. Choose no setting by them.
 FRESH_CLASSES = ["ad_data", "Chile", "CreditCard", "wa_churn"]
 FRESH = ["CASchools", "Wage", "births14", "car_prices", "Salaries", "DoctorVisits"]
+SUITES = {
+    "Fresh, regression": FRESH,
+    "Fresh, classes": FRESH_CLASSES,
+    "Wide suite, regression": REGRESSION,
+    "Wide suite, classes": CLASSES,
+}
 
 
 def has_classes(name):
