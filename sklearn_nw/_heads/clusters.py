@@ -22,9 +22,6 @@ from .._utils.arrays import Array, sample
 from .._weights.exclusion import Cells, Exclusion
 from .attention import Attention, decay, for_products, squared_distances
 
-OPEN_KEYS = 4000
-"""The fewest keys that a query opens. Up to twice as many are not worth clustering."""
-
 _LEAST_SIZE, _MOST_CLUSTERS = 400, 500
 """Each cluster is one product, and a smaller one would not repay Python's overhead."""
 

@@ -7,7 +7,8 @@ For each head, from the rows outside its fold:
 3. Learn the interactions' kernel.
 
 Then fit both trends' coefficients, without each part of the fold in turn. All the folds
-together choose the smooth trend's penalty, and how the parts are blended.
+together choose the smooth trend's penalty, and how the parts are blended. On many rows,
+that blend is judged through the routes that predictions will take.
 """
 
 from __future__ import annotations
@@ -27,7 +28,6 @@ from .additive import Design, fit_additive
 from .attention import SMOOTHING
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend, least_estimate
-from .clusters import OPEN_KEYS, by_cluster, find_clusters
 from .embedding import Embedding
 from .head import HeadTrainingSet, learn_attention
 from .interactions import Likelihood, learn_interactions
@@ -35,12 +35,10 @@ from .losses import LOSSES
 from .model import HeadsModel
 from .rare_levels import find_rare_levels
 from .regression import Refits, on_columns
+from .routes import learn_routes, needs_routes
 from .sample import REFITS, Sample, draw_sample
 from .smooth_trend import SmoothTrend, penalty_path
 from .stand_ins import SETTINGS
-
-_ROUTING_ERROR = 0.001
-"""The most that routing may add to a head's squared error, as a share of it."""
 
 
 def learn_heads(
@@ -73,11 +71,11 @@ def learn_heads(
         "n_steps": n_steps,
         "blend": asdict(_usual_blend(used, loss, centre / unit)),
         "scores": None,
-        "routes": [] if len(used.keys) > 2 * OPEN_KEYS else None,
+        "routes": [] if needs_routes(len(used.keys)) else None,
     }
     model = HeadsModel(training, ignored, fit)
     if fit["routes"] is not None:
-        fit["routes"] = _learn_routes(model, workers)
+        fit["routes"] = learn_routes(model, workers)
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
         fit.update(_learn_blend(model, rows, workers))
     return model
@@ -152,44 +150,6 @@ def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
         return ClassBlend()
     least = least_estimate(training.keys.values) - shift
     return MeanBlend(least=least, least_share=0.2 * (loss == "poisson"))
-
-
-def _learn_routes(model: HeadsModel, workers: Workers) -> list[dict[str, Any]]:
-    """Cluster each head's keys, and open as many as keep it near the full sum."""
-    training, columns = model.training, model.key_values().columns
-    chosen = sample(len(training.validation_keys[0]), 256)
-    left_out, keys = (
-        training.left_out(chosen).exclusion,
-        training.validation_keys[1][chosen],
-    )
-    own = columns[keys, 1:] / columns[keys, :1]
-
-    def route(k: int) -> dict[str, Any]:
-        table = model.at_keys[k][0]
-        labels, queries = find_clusters(table), table[keys, :-2].astype(float)
-        n_clusters = int(labels.max()) + 1
-
-        def means(route: Any) -> Array:
-            return model.attention(k, columns, route).means(
-                queries, left_out, Workers()
-            )
-
-        full = means(None)
-        by_cluster(table, labels)
-        found: Any = {
-            "labels": labels,
-            "n_open": -(-OPEN_KEYS * n_clusters // len(labels)),
-        }
-        allowed = _ROUTING_ERROR * np.sum((own - full) ** 2)
-        while (
-            found["n_open"] < n_clusters
-            and np.sum((means(found) - full) ** 2) > allowed
-        ):
-            found["n_open"] = min(2 * found["n_open"], n_clusters)
-        workers.say(f"head {k + 1}: opens {found['n_open']} of {n_clusters} clusters")
-        return found
-
-    return workers.quiet().map(route, range(len(model.heads)))
 
 
 def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> dict[str, Any]:

@@ -115,8 +115,9 @@ class HeadsModel(RowsModel):
 
     @cached_property
     def at_keys(self) -> list[tuple[Array, Array]]:
-        # Routing approximates by far more than float32 rounds, and memory is halved.
+        """Each head's table of the keys, by cluster if it has any, and its scores."""
         routes, keys = self.fit.get("routes"), self.training.keys
+        # Routing approximates by far more than float32 rounds, and memory is halved.
         dtype = float if routes is None else np.float32
         with serial_blas():
             found = self._evaluated(keys.points, self._heads_of(_ALL), dtype)

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor
-from sklearn_nw._heads import clusters, learning
+from sklearn_nw._heads import clusters, routes
 from sklearn_nw._heads.attention import Attention, summed_columns, with_norms
 from sklearn_nw._heads.clusters import RoutedAttention, by_cluster, find_clusters
 from sklearn_nw._utils.threads import Workers
@@ -22,7 +22,7 @@ from tests.estimators.test_pickle import assert_only_public_names
 @pytest.fixture
 def small_clusters(monkeypatch):
     """Route from 201 keys on, through clusters of about 20."""
-    monkeypatch.setattr(learning, "OPEN_KEYS", 100)
+    monkeypatch.setattr(routes, "_OPEN_KEYS", 100)
     monkeypatch.setattr(clusters, "_LEAST_SIZE", 20)
 
 
@@ -99,7 +99,7 @@ def test_predictions_use_the_weights_that_are_shown(n_rows, small_clusters):
 def test_more_clusters_are_opened_where_few_would_lose(
     small_clusters, monkeypatch, rng
 ):
-    monkeypatch.setattr(learning, "OPEN_KEYS", 1)
+    monkeypatch.setattr(routes, "_OPEN_KEYS", 1)
     X = rng.random((2500, 4))
     y = np.sin(8 * X).prod(axis=1)
     model, Q, t = (
