@@ -30,10 +30,12 @@ def learn_routes(model: HeadsModel, workers: Workers) -> list[dict[str, Any]]:
     chosen = sample(len(source), _ROWS)
     keys, left_out = source[chosen], model.training.left_out(chosen).exclusion
     values = columns[keys, 1:] / columns[keys, :1]
+    # This changes the process's filters of warnings, which threads must not do.
+    clusters = [find_clusters(table) for table, _ in model.at_keys]
 
     def route_of(k: int) -> dict[str, Any]:
-        table = model.at_keys[k][0]
-        labels, queries = find_clusters(table), table[keys, :-2].astype(float)
+        table, labels = model.at_keys[k][0], clusters[k]
+        queries = table[keys, :-2].astype(float)
 
         def means(**route: Any) -> Array:
             attention = model.attention(k, columns, route)

@@ -68,6 +68,9 @@ class Minkowski(Metric):
 
     def _per_feature(self, queries: Array, keys: Array, bandwidth: Array) -> Array:
         used = np.flatnonzero(np.isfinite(bandwidth))
+        if len(used) == 1 and bandwidth[used] > 1e-100:  # plain cdist is twice as fast
+            (width,) = bandwidth[used].tolist()
+            return Minkowski().distances(queries[:, used], keys[:, used], width)
         if self.p == 2 and len(used):
             # Powers of two scale exactly, and keep the squared bandwidths in range.
             fraction, exponent = np.frexp(bandwidth[used])

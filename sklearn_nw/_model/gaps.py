@@ -12,8 +12,8 @@ from .._utils.arrays import Array, even_slices, gap_patterns, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 
-_PROBES, _PRECISION = (12, 60), 0.12
-"""The rows that check a guess at some residuals, until its scale has this error."""
+_PROBES, _PRECISION = (12, 60), 0.15
+"""The rows that check a guess at some residuals, and how far its size may be off."""
 
 
 class Pattern(NamedTuple):
@@ -58,9 +58,9 @@ class GapResiduals:
     """Some left-out rows' residuals, under each pattern that is asked for.
 
     Scattered gaps give nearly every query a pattern of its own, too many to try on all
-    the rows. So add up what each gap does alone, and let a few rows under the whole
-    pattern set the scale of that guess. If they do not follow it, as where two missing
-    features could have stood in for each other, all the rows are tried.
+    the rows. So add up what each gap does alone, and check that guess on a few rows
+    under the whole pattern. If they do not confirm it, as where two missing features
+    could have stood in for each other, all the rows are tried.
     """
 
     def __init__(
@@ -104,17 +104,18 @@ class GapResiduals:
         self._known.update(zip(new, self._tried(new, every, workers)))
 
     def _probe(self, patterns: list[Pattern], size: int, workers: Workers) -> None:
-        # Each pattern has its own rows, so that the scales' errors cancel over queries.
-        starts = [
-            np.random.default_rng([*p.gaps, *p.unseen]).random() for p in patterns
-        ]
+        # Each pattern has its own rows, or one unlucky draw would pass them all.
+        seeds = ([*pattern.gaps, *pattern.unseen] for pattern in patterns)
+        starts = [np.random.default_rng(seed).random() for seed in seeds]
         steps = (np.c_[starts] + np.arange(size)) / size
         chosen = self.shares.cumsum()[:-1].searchsorted(steps)
         tried = self._tried(patterns, chosen, workers)
         for pattern, rows, found in zip(patterns, chosen, tried):
             moves = sum(self._known[one] - self.whole for one in pattern.singles)
-            guess, sizes = self.whole + moves, np.abs(found)
-            scale = ratio(sizes.sum(axis=0), np.abs(guess[rows]).sum(axis=0))
-            misses = ratio(sizes - scale * np.abs(guess[rows]), sizes.sum(axis=0))
-            if np.linalg.norm(misses, axis=0).max() <= _PRECISION and scale.all():
-                self._known[pattern] = scale * guess
+            guess = self.whole + moves
+            sizes = np.abs([guess[rows], found])
+            misses = ratio(sizes[0] - sizes[1], sizes.sum(axis=1).max(axis=0))
+            # The error in the guess's size on these rows, plus its standard error.
+            doubt = np.abs(misses.sum(axis=0)) + misses.std(axis=0) * size**0.5
+            if doubt.max() <= _PRECISION:
+                self._known[pattern] = guess

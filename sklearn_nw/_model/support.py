@@ -46,7 +46,7 @@ class Support:
         self._neighbours = Smoother(training.keys, window, "nan")
         rows = training.some_rows(_MOST_ROWS)
         self._rows, self._weights = training.row_queries(rows), training.weights[rows]
-        self._known: dict[Pattern, tuple[Array, Array]] = {}
+        self._known: dict[tuple[Pattern, int], tuple[Array, Array]] = {}
 
     def _distances(self, queries: Queries, workers: Workers) -> Array:
         def radius(_: Smoother, attention: Attention) -> Array:
@@ -69,10 +69,11 @@ class Support:
             )
         return radii
 
-    def _reference(self, pattern: Pattern, workers: Workers) -> tuple[Array, Array]:
-        """Return some rows' sorted distances, and the weight below each."""
-        if pattern not in self._known:
-            size = max(_MOST_ROWS // max(len(pattern.gaps), 1) ** 2, _LEAST_ROWS)
+    def _reference(
+        self, pattern: Pattern, size: int, workers: Workers
+    ) -> tuple[Array, Array]:
+        """Return some rows' sorted distances, and the share of weight below each."""
+        if (pattern, size) not in self._known:
             chosen = sample(len(self._rows), size)
             rows = self._rows.take(chosen)
             if pattern.gaps:  # they shorten a query's distances, so the rows get them
@@ -81,20 +82,21 @@ class Support:
                 distances = self._distances(rows, workers.quiet())
             order = np.argsort(distances)
             reached = np.append(0, self._weights[chosen[order]].cumsum())
-            self._known[pattern] = distances[order], reached / reached[-1]
-        return self._known[pattern]
+            self._known[pattern, size] = distances[order], reached / reached[-1]
+        return self._known[pattern, size]
 
     def __call__(self, queries: Queries, workers: Workers) -> Array:
         distances, result = self._distances(queries, workers), np.empty(len(queries))
-        for pattern, rows in [
-            (Pattern(), np.arange(len(queries))),
-            *patterns_of(queries),
-        ]:
-            reference, reached = self._reference(pattern, workers)
-            # Rows that tie with the query, as on a grid, count half.
-            about = [
-                distances[rows] * (1 - 1e-9),
-                distances[rows] * (1 + 1e-9) + 1e-300,
-            ]
-            result[rows] = 1 - reached[reference.searchsorted(about)].mean(axis=0)
+        # Rows that tie with the query, as on a grid, count half.
+        about = np.array([distances * (1 - 1e-9), distances * (1 + 1e-9) + 1e-300])
+        whole = Pattern(), np.arange(len(queries))
+        for pattern, rows in [whole, *patterns_of(queries)]:
+            few = max(_MOST_ROWS // max(len(pattern.gaps), 1) ** 2, _LEAST_ROWS)
+            for size in few, _MOST_ROWS:
+                reference, reached = self._reference(pattern, size, workers)
+                ends = reference.searchsorted(about[:, rows])
+                result[rows] = 1 - reached[ends].mean(axis=0)
+                # To be beyond a few rows says little, so ask them all.
+                if not len(rows := rows[result[rows] == 0]):
+                    break
         return result

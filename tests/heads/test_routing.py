@@ -1,6 +1,7 @@
 """Attention through clusters, against the full sum and the rule written out."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -92,8 +93,10 @@ def test_predictions_use_the_weights_that_are_shown(n_rows, small_clusters):
     payload = pickle.dumps(model)
     assert_only_public_names(payload)
     assert_array_equal(pickle.loads(payload).predict(Q), found)
+    filters = list(warnings.filters)
     again = AttentionRegressor(2, max_iter=20, n_jobs=2).fit(X[::-1], y[::-1])
     assert_array_equal(again.predict(Q), found)
+    assert warnings.filters == filters
 
 
 def test_more_clusters_are_opened_where_few_would_lose(

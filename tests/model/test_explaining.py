@@ -132,3 +132,12 @@ def test_class_weight_is_a_sample_weight(class_weight, kind, data):
         weighted.predict_proba(Q),
         atol=1e-6,
     )
+
+
+def test_support_with_scattered_gaps_is_even_and_seldom_zero(rng):
+    X = rng.normal(size=(1200, 6))
+    model = Regressor(bandwidth=1).fit(X[:600], X[:600, 0])
+    Q = np.where(rng.random((600, 6)) < [0] + [0.5] * 5, np.nan, X[600:])
+    support = model.support(Q)
+    assert abs(support.mean() - 0.5) < 0.05 and (support == 0).mean() < 0.008
+    assert not model.support(Q[:20] + 30).any()
