@@ -155,7 +155,10 @@ class RoughMatmul(Matmul):
 
     @cached_property
     def _rounded(self) -> Array:
-        return self._table[0].clip(-1e30, 1e30).astype(np.float32, order="F")
+        # A far key's squared norm, which comes first, must outweigh its products.
+        table = self._table[0]
+        limits = np.where(np.arange(table.shape[1]), 1e12, 1e30)
+        return table.clip(-limits, limits).astype(np.float32, order="F")
 
     def _table_within(self, norm: float) -> Array:
         inner, weights = self._table[1], self.keys.weights

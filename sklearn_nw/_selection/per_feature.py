@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._engines.brute import Block
-from .._engines.matmul import RoughMatmul
+from .._engines.matmul import Matmul
 from .._metrics.expansion import Expansion
 from .._utils.arrays import Array
 from .._utils.threads import Workers
@@ -45,7 +45,7 @@ class BandwidthChainRule:
         z, self.squares = expansion.key_lines(self.keys)
         query_z, self.observed = expansion.query_lines(self.queries)
         self.right = np.hstack([z, expansion.indicators(self.keys, as_keys=True)])
-        self.rounded = self.right.clip(-1e30, 1e30).astype(np.float32)
+        self.rounded = self.right.clip(-1e12, 1e12).astype(np.float32)
         levels = expansion.indicators(self.queries, as_keys=False)
         levels *= expansion.precisions[expansion.sources]
         self.left = np.hstack([2 * query_z, levels])
@@ -76,6 +76,7 @@ def learn_per_feature(
     workers: Workers,
     free: Any,
     least: Array | float,
+    engine: type[Matmul],
 ) -> Array:
     """Descend on the finite, ``free`` widths.
 
@@ -86,7 +87,7 @@ def learn_per_feature(
 
     def objective(logs: Array) -> tuple[float, Array]:
         error, gradient = error_and_gradient(
-            validation, start * np.exp(logs), chain_rule, workers, RoughMatmul
+            validation, start * np.exp(logs), chain_rule, workers, engine
         )
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
         gradient *= free * np.exp(-2 * logs) / (error + validation.floor)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._engines.dispatch import ROUGH
+from .._engines.matmul import Matmul, RoughMatmul
 from .._utils.arrays import Array
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -68,8 +69,7 @@ def _as_gaussian_mean(pilot: WidthError) -> WidthError:
         mean,
         validation=replace(mean.validation, metric=metric).rough,
         window=Window(metric, GAUSSIAN, np.where(pilot.free, widths, given)),
-        algorithm=ROUGH,
-    )
+    ).roughly()
 
 
 def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
@@ -88,7 +88,9 @@ def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
 
 def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:
     rows, widths = start.validation.fine, np.asarray(start.window.bandwidth)
-    return start.at(learn_per_feature(rows, widths, start.workers, start.free, least))
+    engine = RoughMatmul if start.algorithm == ROUGH else Matmul
+    found = learn_per_feature(rows, widths, start.workers, start.free, least, engine)
+    return start.at(found)
 
 
 def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> WidthError:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engines.dispatch import ROUGH
 from .._utils.arrays import Array, Bandwidth
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -143,7 +142,7 @@ def _rescale_to_all_keys(
 ) -> Hyperparameters:
     if choice.ignored.all():
         return choice
-    every_row = replace(error.at(choice.bandwidth), algorithm=ROUGH)
+    every_row = error.at(choice.bandwidth).roughly()
     error = replace(every_row, validation=every_row.validation.fine)
     if (bounds := pilot.at(choice.bandwidth).factor_range()) is None:
         return Hyperparameters(*error.choice_at(0.0))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orth
 
+from .._engines.dispatch import ROUGH
 from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
@@ -18,6 +19,9 @@ from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
 from .line_search import step_downhill
 from .validation_set import SUBSET, ValidationSet
+
+_EXACT_KEYS = 2000
+"""Up to here rough sums would save little, and their rounding moves the widths."""
 
 
 def scored_fallback(on_empty: str) -> str:
@@ -62,6 +66,14 @@ class WidthError:
     def at(self, bandwidth: Bandwidth) -> WidthError:
         """Return the error for factors on another bandwidth."""
         return replace(self, window=replace(self.window, bandwidth=bandwidth))
+
+    def roughly(self) -> WidthError:
+        """Return this error from faster sums, if it does not need the exact ones.
+
+        The log loss does: it turns on shares near 0, which those sums cannot resolve.
+        """
+        exact = self.validation.classes or len(self.validation.keys) <= _EXACT_KEYS
+        return self if exact else replace(self, algorithm=ROUGH)
 
     def of_mean(self) -> WidthError:
         """Return the error of a local mean, whose widths guide a polynomial's.

@@ -72,7 +72,7 @@ def test_auto_takes_the_shortcut_only_for_large_problems(rng):
 @pytest.mark.parametrize("bandwidth", [1e-4, 0.02, 0.3, 30.0])
 def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):
     X = rng.standard_t(2, size=(3000, n_features)) + 1e6
-    X[::50, 1:], X[0] = np.nan, 1e20
+    X[::50, 1:], X[0], X[1] = np.nan, 1e20, 1e37
     y = np.sin(np.nansum(X - 1e6, axis=1, keepdims=True))
     rows = Training(X, y, rng.uniform(0.1, 1, 3000), Settings())
     smoother, queries = (

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw._selection import width_error
 
 
 @pytest.mark.parametrize("degree", [0, 1])
@@ -27,3 +29,20 @@ def test_outlier_and_row_order_leave_the_width_alone(rng):
     assert_allclose(
         Regressor().fit(np.r_[x, [[1e6]]], np.r_[y, 0]).bandwidth_, plain, 0.15
     )
+
+
+@pytest.mark.parametrize("n_rows", [2000, 2001])
+def test_a_rough_search_finds_the_widths_of_an_exact_one(n_rows, rng, monkeypatch):
+    X = rng.normal(size=(n_rows, 3))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.3, n_rows)
+    X[:100, 1] = 1e37  # a fill value, whose square is beyond float32
+    rough = Regressor().fit(X, y).bandwidth_
+    monkeypatch.setattr(width_error, "_EXACT_KEYS", np.inf)
+    assert_allclose(rough, Regressor().fit(X, y).bandwidth_, rtol=0.02)
+
+
+def test_a_rare_class_on_many_rows_does_not_stall_the_search(rng):
+    X = rng.normal(size=(2600, 3))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.2, 2600)
+    widths = Classifier().fit(X, np.digitize(y, [0, 2.7])).bandwidth_
+    assert widths[2] > 5 * widths[:2].max()
