@@ -57,7 +57,12 @@ class Refits:
         self.columns, self.y, self.loss = columns, y[:, None], loss
         self.weights, self._kept = weights[:, None] * kept, kept
         self._row_weights = weights
-        self.offset = loss.link(np.average(y, axis=0, weights=weights))
+        # The columns are centred, so a row's are minus the sum of the others'. About
+        # the mean of all the rows, a close fit would give back a left-out row's y.
+        means = self.weights.T @ y / self.weights.sum(axis=0)[:, None]
+        if type(loss) is not SquaredError:  # a class that is left out stays possible
+            means = np.maximum(means, np.average(y, axis=0, weights=weights) / 2)
+        self.offset = loss.link(means)
 
     @cached_property
     def _gram(self) -> Array:

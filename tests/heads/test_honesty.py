@@ -33,6 +33,18 @@ def test_coin_flips_are_not_learned():
     assert np.mean(own) == pytest.approx(0.5, abs=0.08)  # a majority alone has 0.54
 
 
+@pytest.mark.parametrize(
+    "model",
+    [AttentionRegressor(), AttentionRegressor(loss="poisson"), AttentionClassifier()],
+    ids=repr,
+)
+def test_noise_in_far_more_columns_than_rows_gets_no_good_score(model, rng):
+    """Each refit leaves one row out, and passes through all the others."""
+    X, y = rng.normal(size=(16, 100)), np.arange(16) % 2
+    chance = 0.5 if isinstance(model, AttentionClassifier) else 0
+    assert model.fit(X, y)._cv_scores().score < chance + 0.35
+
+
 def test_a_signal_across_features_is_found_in_few_rows(rng):
     X = rng.normal(size=(2000, 8))
     y = np.sin(3 * X.sum(axis=1) / 8**0.5) + rng.normal(0, 0.1, 2000)

@@ -143,7 +143,7 @@ def test_refits_on_more_columns_than_rows(n_columns, rng):
         EVERY[:19] > 3,
     )
     refits = Refits(X, y, np.ones(19), kept[:, None], LOSSES["squared_error"])
-    peer = Ridge(5, fit_intercept=False).fit(X[kept], y[kept, 0] - y.mean())
+    peer = Ridge(5, fit_intercept=False).fit(X[kept], y[kept, 0] - y[kept].mean())
     found = refits.on_given_columns(refits.solve(5.0))
     assert_allclose(found[:, 0, 0], peer.coef_, atol=1e-4)
 
