@@ -15,11 +15,12 @@ from sklearn.base import clone
 
 import sklearn_nw as nw
 from sklearn_nw._estimators.persistence import FORMAT
+from sklearn_nw._heads import clusters, routes
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 from tests.estimators.test_pickle import assert_only_public_names
 
 FOLDER = Path(__file__).with_name("pickles")
-RELEASED = [1, 2]
+RELEASED = [1, 2, 3]
 X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
 Y = X[:, 0] + X[:, 1] ** 2
 TABLE = pd.DataFrame(
@@ -29,6 +30,8 @@ TABLE = pd.DataFrame(
         "day": pd.date_range("2025-01-01", periods=12, tz="UTC"),
     }
 )
+LONG = np.sin(np.arange(360.0) ** 2).reshape(120, 3)
+GAPS = np.where(X > 0.8, np.nan, X)
 CASES = {
     "plain": (nw.NadarayaWatsonRegressor(), X, "predict"),
     "table": (nw.NadarayaWatsonRegressor(degree=1, period={0: 3}), TABLE, "predict"),
@@ -44,11 +47,7 @@ CASES = {
     ),
     "classifier": (nw.NadarayaWatsonClassifier("dot_product"), X, "predict_proba"),
     "projection": (nw.NadarayaWatsonProjection(2), X, "transform"),
-    "imputer": (
-        nw.NadarayaWatsonImputer(add_indicator=True),
-        np.where(X > 0.8, np.nan, X),
-        "transform",
-    ),
+    "imputer": (nw.NadarayaWatsonImputer(add_indicator=True), GAPS, "transform"),
     "heads": (nw.AttentionRegressor(2), TABLE, "predict_interval"),
     "heads classifier": (nw.AttentionClassifier(2), TABLE, "predict_proba"),
     "robust groups": (
@@ -63,7 +62,28 @@ CASES = {
     ),
     "ticks": (nw.NadarayaWatsonRegressor(), (1000 * X).astype("m8[ms]"), "predict"),
     "dask": (DaskNadarayaWatsonRegressor(degree=1), X, "predict"),
+    "parametric": (
+        nw.NadarayaWatsonRegressor(degree=1, parametric=[0]),
+        X,
+        "predict_gradient",
+    ),
+    "gaps": (nw.NadarayaWatsonRegressor(), GAPS, "predict_interval"),
+    "poisson": (nw.AttentionRegressor(2, loss="poisson"), TABLE, "predict_interval"),
+    "heads groups": (nw.AttentionRegressor(2), GAPS, "predict_interval"),
+    "routed heads": (nw.AttentionRegressor(2), LONG, "predict"),
+    "balanced classifier": (
+        nw.AttentionClassifier(1, class_weight="balanced"),
+        LONG,
+        "predict_proba",
+    ),
 }
+
+
+def fitted(name, model, rows):
+    y = Y if rows.shape[0] == len(Y) else np.sin(4 * rows.prod(axis=1)) + rows[:, 0]
+    y = y > 0.5 if "classifier" in name else y**2 if name == "poisson" else y
+    groups = {"groups": np.arange(12) // 2} if "groups" in name else {}
+    return clone(model).fit(rows, y, **groups)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -74,33 +94,37 @@ def test_released_pickles_load_and_answer_as_they_did(version):
     for name, (model, expected) in pickle.loads(payload).items():
         fresh, rows, method = CASES[name]
         # Format 1 was released with a wrong rule for queries that have gaps.
-        n_gaps = (
-            pd.isna(rows).sum(axis=1) if name in ("table", "imputer") else np.zeros(12)
-        )
-        right = (n_gaps <= (name == "imputer")) | (version > 1)
+        right = slice(None)
+        if version == 1 and name in ("table", "imputer"):
+            right = pd.isna(rows).sum(axis=1) <= (name == "imputer")
         assert_allclose(getattr(model, method)(rows)[right], expected[right], atol=1e-9)
         if name == "plain":
             assert_allclose(
                 model.predict_interval(rows),
-                clone(model).fit(rows, Y).predict_interval(rows),
+                fitted(name, model, rows).predict_interval(rows),
                 rtol=0.2,
             )
         if name in ("plain", "ticks", "robust groups"):
-            groups = {"groups": np.arange(12) // 2} if "groups" in name else {}
-            again = clone(model).fit(rows, Y, **groups)
+            again = fitted(name, model, rows)
             assert_allclose(
                 model.summary().cv_score, again.summary().cv_score, atol=1e-6
             )
         if "heads" in name and version == 2:
             assert "too few rows were held out" in repr(model.summary())
+        if "heads" in name and version > 2:
+            assert np.isfinite(model.summary().cv_score)
+        if name == "routed heads":
+            for route in model._state["fit"]["routes"]:
+                assert route["n_open"] <= route["labels"].max()
         assert clone(model).get_params() == fresh.get_params()
 
 
 if __name__ == "__main__":
-    fitted = {}
+    # Routes need thousands of rows, which would make the file large.
+    routes._OPEN_KEYS, clusters._LEAST_SIZE = 20, 10
+    found = {}
     for name, (model, rows, method) in CASES.items():
-        extra = {"groups": np.arange(12) // 2} if "groups" in name else {}
-        model.fit(rows, Y > 0.5 if "classifier" in name else Y, **extra)
-        fitted[name] = model, getattr(model, method)(rows)
+        model = fitted(name, model, rows)
+        found[name] = model, getattr(model, method)(rows)
     with open(FOLDER / f"format_{FORMAT}.pkl", "xb") as file:
-        pickle.dump(fitted, file, protocol=4)
+        pickle.dump(found, file, protocol=4)
