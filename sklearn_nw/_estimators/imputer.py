@@ -84,6 +84,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
     """
 
     __module__ = PublicModule(__name__)
+    _library: str | None = None
 
     def __init__(
         self,
@@ -207,10 +208,27 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
             return self._in_output_library(result)
         return result.astype(float) if is_numeric(table) else result
 
+    def set_output(self, *, transform: str | None = None) -> NadarayaWatsonImputer:
+        """Choose the kind of table that ``transform`` returns.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, default=None
+            As in scikit-learn. None keeps the present choice.
+
+        Returns
+        -------
+        self : NadarayaWatsonImputer
+        """
+        self._library = transform or self._library
+        return super().set_output(transform=transform)
+
+    def __sklearn_clone__(self) -> NadarayaWatsonImputer:
+        return super().__sklearn_clone__().set_output(transform=self._library)
+
     def _in_output_library(self, frame: Any) -> Any:
         """scikit-learn would convert through objects, and lose the types."""
-        chosen = getattr(self, "_sklearn_output_config", {})
-        library = chosen.get("transform", get_config()["transform_output"])
+        library = self._library or get_config()["transform_output"]
         if library not in ("pandas", "polars"):
             return frame
         try:

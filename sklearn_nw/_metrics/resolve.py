@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial import distance
 
 from .._utils.arrays import Array
 from .._utils.validation import name_column
@@ -19,17 +19,13 @@ from .minkowski import Minkowski
 from .mixed import Haversine, Mixed, NanEuclidean
 from .stored import Precomputed, WideSparse
 
-_ALIASES = {
-    "euclidean": ("euclid", "eu", "e", "l2"),
-    "cityblock": ("cblock", "cb", "c", "l1", "manhattan"),
-    "chebyshev": ("chebychev", "cheby", "cheb", "ch"),
-    "minkowski": ("mi", "m", "pnorm"),
-    "seuclidean": ("se", "s"),
-    "mahalanobis": ("mahal", "mah"),
-    "cosine": ("cos",),
-    "hamming": ("matching", "hamm", "ha", "h"),
-    "jensenshannon": ("js",),
+_SYNONYMS = {
+    "l1": "cityblock",
+    "l2": "euclidean",
+    "manhattan": "cityblock",
+    "matching": "hamming",
 }
+_NAMES = {*distance.__all__, "haversine", "nan_euclidean", "precomputed"}
 _POWERS = {
     "euclidean": 2.0,
     "cityblock": 1.0,
@@ -44,10 +40,13 @@ def metric_name(metric: Any) -> Any:
     """Return a metric's main name, or the callable itself."""
     if callable(metric):
         return metric
-    if not isinstance(metric, str):
-        raise ValueError(f"metric must be a name or a callable; got {metric!r}.")
-    name = metric.lower()
-    return next((main for main, others in _ALIASES.items() if name in others), name)
+    name = _SYNONYMS.get(str(metric).lower(), str(metric).lower())
+    if name not in _NAMES:
+        raise ValueError(
+            "metric must be a callable or a distance's full name, such as "
+            f"'euclidean' or 'mahalanobis'; got metric={metric!r}."
+        )
+    return name
 
 
 def needs_rows(metric: Any, params: Any = None) -> bool:
@@ -190,7 +189,7 @@ def make_metric(
     _check_shapes(params, X.shape[1] if isinstance(metric, str) else None)
     try:
         with np.errstate(all="ignore"):
-            cdist(X[:1], X[:1], metric, **params)
+            distance.cdist(X[:1], X[:1], metric, **params)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"cdist cannot use metric={metric!r} with metric_params={params!r}: "

@@ -13,7 +13,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array
 from .._utils.validation import check_sample_weight, is_named, refuse_masked
 from .columns import is_frame, is_series, read_column, unmasked
 from .labels import warn_of_near_matches
@@ -134,20 +134,22 @@ def class_weighted(
     if class_weight is None:
         return sample_weight
     weights = check_sample_weight(sample_weight, len(codes))
-    if is_named(class_weight, "balanced"):
-        totals = np.bincount(codes, weights)
-        return weights * ratio(totals.sum() / np.count_nonzero(totals), totals)[codes]
+    balanced = is_named(class_weight, "balanced")
     valid = isinstance(class_weight, Mapping) and all(
         isinstance(w, Real) and 0 <= float(w) < np.inf for w in class_weight.values()
     )
-    if not valid:
+    if not (balanced or valid):
         raise ValueError(
             "class_weight must be None, 'balanced', or a dict from labels to weights "
             f"of 0 or more; got {class_weight!r}."
         )
-    return (
-        weights
-        * compute_class_weight(dict(class_weight), classes=classes, y=classes[codes])[
-            codes
-        ]
-    )
+    # A class without weight has no share to balance.
+    rows = weights > 0 if balanced else slice(None)
+    present, place = np.unique(codes[rows], return_inverse=True)
+    weights[rows] *= compute_class_weight(
+        class_weight if balanced else dict(class_weight),
+        classes=classes[present],
+        y=classes[codes[rows]],
+        sample_weight=weights[rows],
+    )[place]
+    return weights

@@ -15,11 +15,13 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 def zone_name(clock: Any) -> str | None:
     """Return a name such as "Europe/Paris", or an offset such as "UTC+01:00"."""
-    # zoneinfo, pytz and dateutil each keep the name elsewhere.
-    path = getattr(clock, "_filename", "").partition("zoneinfo/")[2]
-    name = getattr(clock, "key", None) or getattr(clock, "zone", None) or path
-    offset = clock and clock.utcoffset(None)
-    return name or (None if offset is None else str(dt.timezone(offset)))
+    if clock is None:
+        return None
+    if (offset := clock.utcoffset(None)) is not None:
+        return str(dt.timezone(offset))
+    # zoneinfo and pytz print as the name, and dateutil as the path that ends in it.
+    name = str(clock).rpartition("zoneinfo/")[2].removesuffix("')")
+    return None if "(" in name else name
 
 
 def zone_named(name: str) -> dt.tzinfo | None:

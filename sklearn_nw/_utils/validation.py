@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import traceback
 import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -84,8 +82,10 @@ def check_bandwidth(
     return widths
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int, whole: bool = True) -> Array:
-    """Return the weights as a new float array; a mere part of them may be all 0."""
+def check_sample_weight(
+    sample_weight: Any, n_rows: int, allow_all_zero: bool = False
+) -> Array:
+    """Return the weights as a new float array."""
     if sample_weight is None:
         return np.ones(n_rows)
     refuse_masked("sample_weight", sample_weight)
@@ -105,7 +105,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int, whole: bool = True) -> 
         )
     if (weights < 0).any():
         raise ValueError("sample_weight has negative entries; use 0 to drop a row.")
-    if whole and not weights.any():
+    if not (allow_all_zero or weights.any()):
         raise ValueError("sample_weight is zero for all rows; make one positive.")
     return weights
 
@@ -193,15 +193,7 @@ class ReliabilityWarning(UserWarning):
 
 
 def warn_unreliable(message: str) -> None:
-    """Warn from the first caller outside this package and its decorators."""
-    package = __name__.partition(".")[0] + ".", "contextlib"
-    frames = enumerate(traceback.walk_stack(inspect.currentframe()), 1)
-    outside = (
-        i
-        for i, (f, _) in frames
-        if not f.f_globals.get("__name__", "").startswith(package)
-    )
-    warnings.warn(message, ReliabilityWarning, stacklevel=next(outside, 1))
+    warnings.warn(message, ReliabilityWarning, stacklevel=2)
 
 
 def refuse_masked(name: str, data: Any) -> None:

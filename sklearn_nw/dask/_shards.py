@@ -89,7 +89,8 @@ def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
 def read_shard(
     X: Any, y: Any, weights: Any, settings: Settings, names: list[str] | None
 ) -> Shard:
-    weights = check_sample_weight(weights, len(X), whole=False)
+    # Other partitions may hold the rows that have weight.
+    weights = check_sample_weight(weights, len(X), allow_all_zero=True)
     shard = Shard(
         read_points(X, settings, names), read_numbers(y).reshape(len(X), -1), weights
     )

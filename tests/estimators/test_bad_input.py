@@ -25,6 +25,7 @@ X, y = np.array([[0.0, 0], [1, 2], [3, 1]]), np.array([0.0, 1, 1])
         ({"bandwidth": [1, 1], "metric": "canberra"}, "bandwidth.*one number"),
         ({"bandwidth": "scott", "metric": "canberra"}, "bandwidth.*one number"),
         ({"metric": "crow"}, "metric='crow'"),
+        ({"metric": "mahal"}, "full name.*'mahalanobis'"),
         ({"metric": "cosine"}, "metric='cosine'.*all zero"),
         ({"metric": "precomputed"}, "square"),
         ({"metric_params": {"q": 1}}, "metric_params"),

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.impute import KNNImputer
 
@@ -152,7 +153,7 @@ def test_columns_that_go_missing_together_are_told_by_the_rest(seen_in_fit):
 def test_types_and_zones_survive_a_change_of_library_and_an_empty_column():
     days = pl.Series(DAYS).cast(pl.Datetime).dt.replace_time_zone("Asia/Tokyo")
     frame = pl.DataFrame({"day": days, "town": ["a", "b", None], "x": [0.0, 2, 2.1]})
-    imputer = Imputer().set_output(transform="pandas").fit(frame)
+    imputer = clone(Imputer().set_output(transform="pandas")).fit(frame)
     for rows in (frame, frame.with_columns(day=None), frame.to_pandas()[1:2]):
         filled = imputer.transform(rows)
         assert (str(filled.day.dt.tz), filled.x.dtype) == ("Asia/Tokyo", float)

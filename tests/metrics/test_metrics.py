@@ -46,7 +46,7 @@ def test_callable_metric_gets_its_parameters(data):
     assert_allclose(own.fit(X, y).predict(Q), named.fit(X, y).predict(Q))
 
 
-@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "mahal"])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_data_dependent_metrics_are_frozen_in_fit(metric, data):
     X, y, _, Q = data
     frozen = {"VI": np.linalg.inv(np.cov(X.T))}

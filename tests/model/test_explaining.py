@@ -134,6 +134,12 @@ def test_class_weight_is_a_sample_weight(class_weight, kind, data):
     )
 
 
+def test_balanced_classes_share_the_weight_that_the_rows_have():
+    X, y, weights = np.zeros((5, 1)), list("aabbc"), [1, 2, 5, 4, 0]
+    model = Classifier(bandwidth=1, class_weight="balanced").fit(X, y, weights)
+    assert_allclose(model.attention_weights([[0]]), [[1 / 6, 1 / 3, 5 / 18, 2 / 9, 0]])
+
+
 def test_support_with_scattered_gaps_is_even_and_seldom_zero(rng):
     X = rng.normal(size=(1200, 6))
     model = Regressor(bandwidth=1).fit(X[:600], X[:600, 0])

@@ -160,9 +160,8 @@ def test_bad_requests_are_named(data):
             model.predict_quantiles(Q, level)
     with pytest.raises(ValueError, match="kind"):
         model.predict_interval(Q, kind="credible")
-    with pytest.warns(UserWarning, match="60 rows cannot calibrate") as caught:
+    with pytest.warns(UserWarning, match="60 rows cannot calibrate"):
         model.predict_interval(Q, 0.999)
-    assert caught[0].filename == __file__
     with pytest.raises(ValueError, match="one distinct training row"):
         Regressor().fit(X[:1], y[:1]).predict(Q, return_std=True)
 

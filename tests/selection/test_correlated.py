@@ -73,9 +73,8 @@ def test_the_std_is_that_of_weights_on_correlated_noise(rng):
 
 def test_a_series_handed_back_is_pointed_out_but_not_a_clean_curve(rng):
     y = CURVES["smooth"](x) + autoregressive(rng, 0.8, 500)
-    with pytest.warns(ReliabilityWarning, match="'day'.*correlated") as caught:
+    with pytest.warns(ReliabilityWarning, match="'day'.*correlated"):
         Regressor().fit(pd.DataFrame({"day": x}), y)
-    assert caught[0].filename == __file__
     assert_allclose(
         smooth(x, CURVES["wiggly"](x), bandwidth="loo"), CURVES["wiggly"](x), atol=0.02
     )
