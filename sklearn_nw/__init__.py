@@ -5,7 +5,7 @@ from ._estimators.attention_classifier import AttentionClassifier
 from ._estimators.attention_regressor import AttentionRegressor
 from ._estimators.classifier import NadarayaWatsonClassifier
 from ._estimators.imputer import NadarayaWatsonImputer
-from ._estimators.persistence import blank_estimator as blank_estimator
+from ._estimators.migrations import blank_estimator as blank_estimator
 from ._estimators.projection import NadarayaWatsonProjection
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._smooth import lowess, smooth

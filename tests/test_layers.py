@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -15,11 +16,16 @@ LAYERS = [
     {"_engines"},
     {"_smoothers"},
     {"_selection"},
-    {"_model", "_heads"},
+    {"_training"},
+    {"_local", "_heads"},
+    {"_uncertainty"},
+    {"_explanation"},
     {"_estimators"},
     {"datasets", "_smooth", "plot", "attention", "dask"},
     {"__init__"},
 ]
+STANDARD_ERRORS = {"row_noise", "covariance", "less_biased", "bands"}
+"""They need a linear smoother, so they alone see past the contract of a model."""
 SOURCES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
 
 
@@ -46,6 +52,30 @@ def test_imports_point_down_and_use_public_scikit_learn(source):
             assert layer(parts[1]) <= layer(source.parts[0]), parts
         if parts[0] == "sklearn":
             assert not any(part.startswith("_") for part in parts), parts
+
+
+def test_only_the_estimators_and_what_is_above_them_know_which_model_they_have():
+    for source in SOURCES:
+        seen = {parts[1] for parts in imports(source) if parts[0] == "sklearn_nw"}
+        allowed = {source.parts[0], *["_local"] * (source.stem in STANDARD_ERRORS)}
+        if layer(source.parts[0]) < layer("_estimators"):
+            assert seen & {"_local", "_heads"} <= allowed, source
+
+
+def test_no_imports_go_in_a_circle():
+    """Those under TYPE_CHECKING and inside functions count too."""
+    modules = {source.with_suffix("").parts: source for source in SOURCES}
+    graph = {
+        name: {
+            imported
+            for parts in imports(source)
+            for imported in (tuple(parts[1:]), tuple(parts[1:-1]))
+            if parts[0] == "sklearn_nw" and imported in modules
+        }
+        for name, source in modules.items()
+    }
+    assert ("_training", "rows") in graph["_training", "model"]
+    TopologicalSorter(graph).prepare()
 
 
 def test_tests_mirror_the_package():

@@ -27,14 +27,13 @@ class Terms:
         metric: Metric,
         bandwidth: Bandwidth,
         degree: int,
-        ridged: bool = True,
+        most_levels: int,
         whole: bool = True,
     ) -> None:
         self.degree = degree
-        # A level's indicator is often constant in a window, so it needs the ridge.
         widths = np.broadcast_to(bandwidth, points.shape[1])
         self.local_coordinates = metric.local_coordinates(
-            widths, indicators=ridged and degree == 1
+            widths, most_levels * (degree == 1)
         )
         self.keys = self.local_coordinates.coordinates(points)
         self.basis: Array | None = None

@@ -13,7 +13,7 @@ from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory
 from .classes import ClassShares
 from .heads import HeadsEstimator
-from .persistence import PublicModule, all_or_nothing
+from .persistence import all_or_nothing
 
 
 class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
@@ -65,7 +65,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
     True
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw"
 
     def __init__(
         self,

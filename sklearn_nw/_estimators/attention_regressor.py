@@ -10,12 +10,13 @@ from sklearn.utils import column_or_1d
 
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_choice, check_levels, check_sample_weight
+from .._utils.validation import check_choice, check_sample_weight
 from .heads import HeadsEstimator
-from .persistence import PublicModule, all_or_nothing
+from .persistence import all_or_nothing
+from .quantiles import Quantiles
 
 
-class AttentionRegressor(RegressorMixin, HeadsEstimator):
+class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
     """A smooth trend, plus multi-head attention over its training residuals.
 
     ::
@@ -69,7 +70,7 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
     True
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw"
 
     def __init__(
         self,
@@ -159,7 +160,7 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         return self._trend(X)[:, 0]
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
-        """Bound a new y. The interval follows the noise's size and its skew.
+        """Bound a new y, by the quantiles that leave equal shares below and above.
 
         Parameters
         ----------
@@ -172,30 +173,7 @@ class AttentionRegressor(RegressorMixin, HeadsEstimator):
         -------
         interval : ndarray of shape (n_queries, 2)
         """
-        level = float(check_levels("coverage", coverage, most_axes=0))
-        queries = self._queries(X)
-        intervals = self._model.intervals(self._workers)
-        return intervals.prediction_interval(queries, level, self._workers)[:, 0]
-
-    def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
-        """Estimate quantiles of y, which never cross.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_queries, n_features)
-            The queries.
-        quantiles : float or array-like of shape (n_quantiles,)
-            Levels strictly between 0 and 1. A single number drops the last axis.
-
-        Returns
-        -------
-        y : ndarray of shape (n_queries, n_quantiles)
-        """
-        levels = check_levels("quantiles", quantiles, most_axes=1)
-        queries = self._queries(X)
-        intervals = self._model.intervals(self._workers)
-        result = intervals.quantiles(queries, levels.ravel(), self._workers)
-        return result[:, 0] if levels.ndim else result[:, 0, 0]
+        return self._prediction_interval(X, coverage)
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group.

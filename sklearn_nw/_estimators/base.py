@@ -13,20 +13,18 @@ from scipy import sparse
 from sklearn.utils import Tags
 
 from .._engines.dispatch import ALGORITHMS
+from .._local.choosing import Request, choose
+from .._local.model import WindowFit, WindowModel
+from .._local.reliability import warn_if_dependent, warn_if_steps_erase_the_signal
 from .._metrics.resolve import SPARSE_METRICS, metric_name, minkowski_power
 from .._metrics.similarity import is_similarity
-from .._model.choosing import Request, choose
-from .._model.reliability import warn_if_dependent, warn_if_steps_erase_the_signal
-from .._model.scoring import Scores, cross_validate
-from .._model.settings import Settings
-from .._model.training import Training
-from .._model.window_model import WindowModel
 from .._selection.search import Hyperparameters
 from .._smoothers.mean import ON_EMPTY
 from .._tables.arguments import bandwidth_in_seconds, bandwidth_in_ticks, read_bandwidth
-from .._tables.reading import names_of
+from .._tables.reading import full_schema, names_of
 from .._tables.schema import Schema
-from .._utils.arrays import Array
+from .._training.rows import Training
+from .._training.settings import Settings
 from .._utils.validation import (
     check_choice,
     check_count,
@@ -35,6 +33,7 @@ from .._utils.validation import (
     is_named,
 )
 from .explained import Explained
+from .rows import RowsState
 
 # Sparse X with more columns than this stays sparse, where the settings allow. Below
 # it, dense cdist is faster and can give each feature its own width.
@@ -57,6 +56,7 @@ class KernelEstimator(Explained):
     on_empty: str
     algorithm: str
     _model: WindowModel
+    _model_type = WindowModel
     _causal = False
     _sparse_way_out = (
         "It stays sparse with one given bandwidth or 'loo_shared', at degree 0, under "
@@ -78,22 +78,22 @@ class KernelEstimator(Explained):
         return minkowski_power(metric_name(self.metric), self.metric_params)
 
     def _fit(
-        self, training: Training, alpha: float | str, labels: Array | None = None
+        self, training: Training, coding: Schema | None, alpha: float | str, flat: bool
     ) -> None:
-        """``labels`` number the rows' classes, if the values are not indicators."""
-        X, workers = self._state["X"], self._workers
-        schema = [] if sparse.issparse(X) else self._schema
+        X, workers = training.X, self._workers
+        schema = [] if sparse.issparse(X) else full_schema(self, coding)
         given, request = self._request(schema, alpha, training.settings.parametric)
         choice = choose(training, request, workers)
-        self._model = model = WindowModel(training, choice, labels)
+        self._model = model = WindowModel(
+            training, WindowFit(choice, deepcopy(request))
+        )
+        self._state = RowsState(model.given, coding, flat, model.fit)
         if choice.robustness is not None:
             warn_if_steps_erase_the_signal(training, choice.robustness)
         left_rows_out = request.learns_width or request.learns_span
         if schema and left_rows_out and not is_named(given, "correlated"):
             names = [schema[j]["label"] for j in model.used]
             warn_if_dependent(model.training, model.choice, names, workers)
-        self._state.update(choice._asdict(), labels=labels)
-        self._state["request"] = deepcopy(request._asdict())
         self.algorithm_ = model.engine_name(X)
         widths = bandwidth_in_seconds(choice.bandwidth, given, schema)
         if training.window.parametric is not None:
@@ -130,36 +130,7 @@ class KernelEstimator(Explained):
     def _keep(self, choice: Hyperparameters) -> None:
         self.bandwidth_, self.span_ = copy(choice.bandwidth), choice.span or self.span
         if choice.importances is not None:
-            self.feature_importances_ = choice.importances
-
-    def _migrate_from_format_1(self) -> None:
-        super()._migrate_from_format_1()
-        if hasattr(self, "_state"):
-            added = {**Hyperparameters._field_defaults, "groups": None, "labels": None}
-            self._state = added | self._state
-            self.span_ = self._state["settings"]["span"]
-
-    def _rebuild(self) -> WindowModel:
-        state, rows = self._state, self._stored_rows()
-        choice = Hyperparameters(*(state[name] for name in Hyperparameters._fields))
-        return WindowModel(rows, choice, state["labels"], state["calibration"])
-
-    def _cv_scores(self) -> Scores | None:
-        state, model, workers = self._state, self._model, self._workers.quiet()
-        if "request" in state:
-            request = Request(**state["request"])
-        else:  # before format 3, only the arguments said what was learned
-            _, request = self._request(self._schema, getattr(self, "alpha", 0.0))
-
-        def refit_and_predict(others: Training, rows: Array) -> Array:
-            refit = WindowModel(others, choose(others, request, workers), model.labels)
-            return refit.with_empty_window_fallback().predict(state["X"][rows], workers)
-
-        learned = request.learns or state["settings"]["robust_steps"]
-        if learned and model.cv_scores is None:
-            rows = self._stored_rows()
-            model.cv_scores = cross_validate(rows, model.targets, refit_and_predict)
-        return model.cv_scores
+            self.feature_importances_ = choice.importances.copy()
 
     def _stays_sparse(self, X: Any, settings: Settings) -> bool:
         dense_only = settings.degree or settings.metric_params or self.period

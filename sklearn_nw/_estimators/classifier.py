@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from .._model.bands import Bands
 from .._tables.targets import (
     MOST_INDICATED,
     class_columns,
@@ -15,11 +15,12 @@ from .._tables.targets import (
     read_classes,
     require_target,
 )
+from .._uncertainty.bands import Bands
 from .._utils.arrays import Array
 from .._utils.validation import check_levels
 from .base import KernelEstimator
 from .classes import ClassShares
-from .persistence import PublicModule, all_or_nothing
+from .persistence import all_or_nothing
 
 
 class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
@@ -87,7 +88,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
     array([[0.622, 0.378]])
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw"
 
     def __init__(
         self,
@@ -157,7 +158,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
         values, settings = class_columns(codes), self._settings(classes=True)
-        self._fit(self._read_rows(X, values, weights, groups, settings), 0.0, many)
+        training, coding = self._read_rows(X, values, weights, groups, settings)
+        self._fit(replace(training, labels=many), coding, 0.0, flat=False)
         return self
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:

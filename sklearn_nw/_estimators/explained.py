@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._model.contributions import contributions
-from .._model.diagnostics import diagnose
-from .._model.scoring import Scores
-from .._model.summary import Summary, width_with_unit
+from .._explanation.contributions import contributions
+from .._explanation.similar_rows import attention_weights, top_rows
+from .._explanation.summary import Summary, summarise
+from .._explanation.support import support
 from .._tables.reading import names_of
 from .._utils.arrays import Array
 from .._utils.validation import check_count, check_fits_in_memory
@@ -26,14 +25,9 @@ class Explained(RowsEstimator):
         check_is_fitted(self)
         return self._model
 
-    def _cv_scores(self) -> Scores | None:
-        """Return the scores on unseen rows, or None if nothing was learned."""
-        raise NotImplementedError
-
     def _like_y(self, result: Array) -> Array:
         """Drop the second axis, that of the targets or classes, if y had one column."""
-        flat = self._state.get("flat", not hasattr(self, "classes_"))
-        return result[:, 0] if flat else result
+        return result[:, 0] if self._state.flat else result
 
     def predict_contributions(self, X: ArrayLike) -> Array:
         """Say what each feature added to each prediction: its Shapley value.
@@ -54,21 +48,21 @@ class Explained(RowsEstimator):
             sums to ``predict``. With classes or 2-D y, the second axis is the class or
             target, and a classifier's sum is ``predict_proba``.
         """
-        model, rows = self._local_model, self._state["X"]
-        if self._state["settings"]["metric"] == "precomputed":
+        model, rows = self._local_model, self._local_model.given
+        if rows.settings.metric == "precomputed":
             raise ValueError(
                 "Contributions need features, and metric='precomputed' has only "
                 "distances. Use top_rows, or fit on the features."
             )
-        if sparse.issparse(rows):
+        if sparse.issparse(rows.X):
             raise ValueError(
                 "Contributions need dense rows, and this sparse X is too large, with "
-                f"{rows.shape[1]:,} features. Use top_rows, or reduce X first, as "
+                f"{rows.n_features:,} features. Use top_rows, or reduce X first, as "
                 "TruncatedSVD does."
             )
-        queries, n_values = self._queries(X), model.training.values.shape[1]
+        queries, n_values = self._queries(X), rows.values.shape[1]
         n_values = len(getattr(self, "classes_", range(n_values)))
-        shape = len(queries), n_values * (model.n_features + 1)
+        shape = len(queries), n_values * (rows.n_features + 1)
         check_fits_in_memory("The contributions", shape, 1, "Ask for fewer queries.")
         return self._like_y(contributions(model, queries, self._workers))
 
@@ -88,7 +82,7 @@ class Explained(RowsEstimator):
             Above degree 0 some can be negative.
         """
         queries = self._queries(X)
-        return self._local_model.attention_weights(queries, self._workers)
+        return attention_weights(self._local_model, queries, self._workers)
 
     def top_rows(self, X: ArrayLike, n_rows: int = 5) -> tuple[Array, Array]:
         """Find the training rows that each query attends to most, in linear memory.
@@ -108,7 +102,7 @@ class Explained(RowsEstimator):
             Their positions among the rows given to ``fit``, as ``iloc`` takes them.
         """
         queries, n_rows = self._queries(X), check_count("n_rows", n_rows)
-        return self._local_model.top_rows(queries, n_rows, self._workers)
+        return top_rows(self._local_model, queries, n_rows, self._workers)
 
     def support(self, X: ArrayLike) -> Array:
         """Say how far inside the training data each query lies.
@@ -126,7 +120,7 @@ class Explained(RowsEstimator):
             a prediction nor its interval should be trusted.
         """
         queries = self._queries(X)
-        return self._local_model.support(queries, self._workers)
+        return support(self._local_model, queries, self._workers)
 
     def summary(self) -> Summary:
         """Describe the fit: each feature's kind, width and importance, and the error.
@@ -140,21 +134,7 @@ class Explained(RowsEstimator):
             ``loo_score``, ``degrees_of_freedom``, ``effective_rows``, ``importances``
             and ``importance_errors``.
         """
-        left_out, figures = diagnose(self._local_model, self._workers)
-        cv, schema, widths = self._cv_scores() or left_out, self._schema, None
-        if hasattr(self, "bandwidth_"):
-            each = np.broadcast_to(self.bandwidth_, len(schema))
-            widths = list(map(width_with_unit, each, schema))
-            for j in self._state["settings"].get("parametric", ()):
-                widths[j] = "parametric"
-        cycles = self._state["settings"]["periods"]
-        return Summary(
-            features=names_of(self) or [f"x{j}" for j in range(len(schema))],
-            kinds=["cycle" if j in cycles else e["kind"] for j, e in enumerate(schema)],
-            widths=widths,
-            score_name="accuracy" if hasattr(self, "classes_") else "R²",
-            cv_score=cv.score,
-            cv_log_loss=cv.log_loss,
-            loo_score=left_out.score,
-            **figures,
-        )
+        model, schema = self._local_model, self._schema
+        names = names_of(self) or [f"x{j}" for j in range(len(schema))]
+        bandwidth = getattr(self, "bandwidth_", None)
+        return summarise(model, names, schema, bandwidth, self._workers)

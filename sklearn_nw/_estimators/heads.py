@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from sklearn.utils import Tags, check_random_state
 
-from .._heads.format_2 import from_format_2
+from .._explanation.importances import importances
 from .._heads.learning import learn_heads
 from .._heads.model import HeadsModel
-from .._model.diagnostics import importances
-from .._model.scoring import Scores
-from .._model.settings import Settings
+from .._tables.reading import full_schema
+from .._training.settings import Settings
 from .._utils.arrays import Array
 from .._utils.threads import serial_blas
 from .._utils.validation import check_count, is_named
 from .explained import Explained
+from .rows import RowsState
 
 
 class HeadsEstimator(Explained):
@@ -25,6 +24,7 @@ class HeadsEstimator(Explained):
     categorical_features: Any
     random_state: Any
     _model: HeadsModel
+    _model_type = HeadsModel
     _reads_order = True
 
     def __sklearn_tags__(self) -> Tags:
@@ -40,30 +40,12 @@ class HeadsEstimator(Explained):
             n_steps = check_count("max_iter, unless 'auto',", self.max_iter)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         settings = Settings(classes=loss == "log")
-        training = self._read_rows(X, values, sample_weight, groups, settings)
-        # A column that is constant but for its gaps still tells rows apart, and so does
-        # an ordered label for each row.
-        gaps = np.isnan(training.keys.points)
-        ignored = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
-        ignored &= ["ranks" not in entry for entry in self._schema]
+        training, coding = self._read_rows(X, values, sample_weight, groups, settings)
         choices = loss, n_heads, n_steps, seed, self._workers
         with serial_blas():
-            self._model = learn_heads(training, ignored, self._schema, *choices)
-        self.n_iter_ = self._model.fit["n_steps"]
-        self._state.update(ignored=ignored, fit=self._model.fit)
-
-    def _cv_scores(self) -> Scores:
-        """The folds of ``fit`` gave them, unless it had none, as in format 2."""
-        return Scores(*self._state["fit"].get("scores") or (np.nan, None))
-
-    def _migrate_from_format_2(self) -> None:
-        super()._migrate_from_format_2()
-        if hasattr(self, "_state"):
-            self._state = from_format_2(self._state)
-
-    def _rebuild(self) -> HeadsModel:
-        state, rows = self._state, self._stored_rows()
-        return HeadsModel(rows, state["ignored"], state["fit"], state["calibration"])
+            model = learn_heads(training, full_schema(self, coding), *choices)
+        self._model, self.n_iter_ = model, model.fit.n_steps
+        self._state = RowsState(model.given, coding, not settings.classes, model.fit)
 
     def _trend(self, X: Any) -> Array:
         points = self._queries(X)
@@ -71,10 +53,10 @@ class HeadsEstimator(Explained):
 
     def __dir__(self) -> list[str]:
         """A notebook reads every listed attribute, and importances take seconds."""
-        known = getattr(getattr(self, "_model", None), "importances", None) is not None
+        known = hasattr(self, "_model") and importances.__name__ in self._model.cache
         return [n for n in object.__dir__(self) if known or n != "feature_importances_"]
 
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the rise in leave-one-out error on shuffling it."""
-        return importances(self._local_model, self._workers)[0]
+        return importances(self._local_model, self._workers)[0].copy()

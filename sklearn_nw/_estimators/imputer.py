@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,8 +14,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._model.imputation import ColumnImputer
-from .._model.settings import Settings
+from .._local.imputation import ColumnImputer
 from .._tables.arguments import (
     bandwidth_in_seconds,
     bandwidth_in_ticks,
@@ -31,11 +31,25 @@ from .._tables.reading import (
     read_training,
     series_of,
 )
-from .._tables.schema import categories_in
+from .._tables.schema import Schema, categories_in
 from .._tables.writing import assemble, filled_column
-from .._utils.arrays import Array
+from .._training.settings import Settings
+from .._utils.arrays import Array, Bandwidth
 from .._utils.validation import check_count, is_named
-from .persistence import Persistent, PublicModule, all_or_nothing
+from .persistence import Persistent, all_or_nothing
+
+
+@dataclass(frozen=True)
+class ImputerState:
+    X: Array
+    schema: Schema | None
+    settings: Settings
+    bandwidths: dict[int, Bandwidth]
+    """Those with which each column that has values is predicted."""
+    learned: bool
+    kept: Array
+    flagged: Array
+    """The columns that are returned, and those that get an indicator."""
 
 
 class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
@@ -83,7 +97,8 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
            [1., 4.]])
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw"
+    _state_type = ImputerState
     _library: str | None = None
 
     def __init__(
@@ -149,26 +164,17 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         for j, width in widths.items():
             self.bandwidths_[j] = bandwidth_in_seconds(width, given, entries)
         np.fill_diagonal(self.bandwidths_, np.inf)
-        self._state = {
-            "X": points,
-            "schema": schema,
-            "settings": dict(vars(settings)),
-            "bandwidths": widths,
-            "learned": is_named(given, "loo"),
-            "kept": np.flatnonzero(~gaps.all(axis=0) | self.keep_empty_features),
-            "flagged": np.flatnonzero(gaps.any(axis=0) & self.add_indicator),
-        }
+        kept = np.flatnonzero(~gaps.all(axis=0) | self.keep_empty_features)
+        flagged = np.flatnonzero(gaps.any(axis=0) & self.add_indicator)
+        self._state = ImputerState(
+            points, schema, settings, widths, is_named(given, "loo"), kept, flagged
+        )
         self._model = self._rebuild()
         return self
 
     def _rebuild(self) -> dict[int, ColumnImputer]:
-        state, settings = self._state, Settings(**self._state["settings"])
-        return {j: ColumnImputer(state["X"], j, settings) for j in state["bandwidths"]}
-
-    def _migrate_from_format_1(self) -> None:
-        super()._migrate_from_format_1()
-        if hasattr(self, "_state"):
-            self._state["learned"] = is_named(self.bandwidth, "loo")
+        state = self._state
+        return {j: ColumnImputer(state.X, j, state.settings) for j in state.bandwidths}
 
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps.
@@ -186,20 +192,20 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         """
         check_is_fitted(self)
         state, table = self._state, as_table(_dense(X))
-        points = read_queries(self, table, state["schema"])
+        points = read_queries(self, table, state.schema)
         gaps, filled = np.isnan(points), np.nan_to_num(points)
-        for j, width in state["bandwidths"].items():
+        for j, width in state.bandwidths.items():
             if gaps[:, j].any():
                 filled[gaps[:, j], j] = self._model[j].fill(
-                    points[gaps[:, j]], width, state["learned"], self._workers
+                    points[gaps[:, j]], width, state.learned, self._workers
                 )
-        flags = gaps[:, state["flagged"]].astype(float)
-        schema = full_schema(self, state["schema"])
+        flags = gaps[:, state.flagged].astype(float)
+        schema = full_schema(self, state.schema)
         if all(entry["kind"] in ("number", "empty") for entry in schema):
-            return np.hstack([filled[:, state["kept"]], flags])
+            return np.hstack([filled[:, state.kept], flags])
         sources = series_of(table)
         columns = [
-            filled_column(sources[j], schema[j], filled[:, j]) for j in state["kept"]
+            filled_column(sources[j], schema[j], filled[:, j]) for j in state.kept
         ]
         result = assemble(
             table, [*columns, *flags.T], self.get_feature_names_out().tolist()
@@ -253,8 +259,8 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         """
         check_is_fitted(self)
         names = super().get_feature_names_out(input_features)
-        flags = [f"missingindicator_{name}" for name in names[self._state["flagged"]]]
-        return np.array([*names[self._state["kept"]], *flags], dtype=object)
+        flags = [f"missingindicator_{name}" for name in names[self._state.flagged]]
+        return np.array([*names[self._state.kept], *flags], dtype=object)
 
 
 def _dense(X: Any) -> Any:

@@ -2,61 +2,55 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from functools import wraps
-from importlib import import_module
-from typing import Any, TypeVar
+from functools import cache, wraps
+from typing import Any, ClassVar, TypeVar, get_args, get_type_hints
 
 from sklearn.base import BaseEstimator
 
 from .._utils.threads import Workers
 from .._utils.validation import check_workers
+from .migrations import FORMAT, migrate
 
-FORMAT = 3
-
-
-def blank_estimator(path: str) -> Any:
-    """Make the empty estimator that a pickle then fills. Only pickles call this."""
-    module, _, name = f"sklearn_nw.{path}".rpartition(".")
-    return object.__new__(getattr(import_module(module), name))
+_fields: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
-blank_estimator.__module__ = "sklearn_nw"
+def _is_record(kind: Any) -> bool:
+    module = getattr(kind, "__module__", "")
+    return module.startswith("sklearn_nw.") and "._" in module
 
 
-class PublicModule(str):
-    """A class's ``__module__``, which reads as its public module.
+def to_plain(value: Any) -> Any:
+    """Turn this package's records into dicts of their fields."""
+    if type(value) in (list, tuple):
+        return type(value)(map(to_plain, value))
+    if not _is_record(type(value)):
+        return value
+    return {name: to_plain(getattr(value, name)) for name in _fields(type(value))}
 
-    skops writes that name into its files, where a private one would tie them to today's
-    layout. But ``inspect`` looks the name up in ``sys.modules`` to find the source, so
-    as a key it stands for the module that defines the class.
-    """
 
-    _source: str
-
-    def __new__(cls, source: str) -> PublicModule:
-        name = super().__new__(cls, source.partition("._")[0])
-        name._source = source
-        return name
-
-    def __hash__(self) -> int:
-        return hash(self._source)
-
-    def __eq__(self, other: object) -> bool:
-        return other in (str(self), self._source)
-
-    def __reduce__(self) -> Any:
-        return str, (str(self),)
+def from_plain(kind: Any, value: Any) -> Any:
+    """Undo ``to_plain``, given the type: a record, or a tuple or union of records."""
+    records = list(filter(_is_record, (kind, *get_args(kind))))
+    if not records or value is None:
+        return value
+    if isinstance(value, tuple):
+        return tuple(from_plain(kind, item) for item in value)
+    record = max(records, key=lambda option: len(value.keys() & _fields(option)))
+    given = {name: of for name, of in _fields(record).items() if name in value}
+    return record(**{name: from_plain(of, value[name]) for name, of in given.items()})
 
 
 class Persistent(BaseEstimator):
-    """An estimator whose fit is the plain dict ``_state``.
+    """An estimator whose fit is the frozen record ``_state``.
 
-    ``_model`` holds the private objects. It is not pickled, but rebuilt on loading.
+    The names of its fields are the pickle format. ``_model`` holds the objects that
+    answer; it is not pickled, but rebuilt on loading. A public subclass sets its
+    ``__module__`` to the public one, since that is the name that pickles hold.
     """
 
-    _state: dict[str, Any]
+    _state_type: ClassVar[type] = dict
+    _state: Any
     _model: Any
     n_jobs: int | None
     verbose: int
@@ -65,51 +59,27 @@ class Persistent(BaseEstimator):
     def _workers(self) -> Workers:
         return Workers(self.n_jobs, self.verbose)
 
+    def _state_to_store(self) -> Any:
+        return self._state
+
     def _rebuild(self) -> Any:
         """Make ``_model`` from ``_state``."""
-        return None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
 
-    def _migrate_from_format_1(self) -> None:
-        """Give the state what format 2 added."""
-        if hasattr(self, "_state"):
-            self._state = {"calibration": None, **self._state}
-
-    def _migrate_from_format_2(self) -> None:
-        """Give the state what format 3 added."""
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        """Name the class by its public path. A user's subclass is pickled as usual."""
-        kind = type(self)
-        if not isinstance(kind.__module__, PublicModule):
-            return super().__reduce_ex__(protocol)
-        path = f"{kind.__module__}.{kind.__name__}".removeprefix("sklearn_nw.")
-        return blank_estimator, (path,), self.__getstate__()
-
     def __getstate__(self) -> dict[str, Any]:
-        state = {**super().__getstate__(), "_format": FORMAT}
-        state.pop("_model", None)
-        return state
+        attributes = {**super().__getstate__(), "_format": FORMAT}
+        attributes.pop("_model", None)
+        if "_state" in attributes:
+            attributes["_state"] = to_plain(self._state_to_store())
+        return attributes
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_format")
-        if version > FORMAT:
-            raise ValueError(
-                f"This pickle has format {version}, and this sklearn_nw reads up to "
-                f"{FORMAT}. Upgrade sklearn-nw."
-            )
-        super().__setstate__(state)
-        if version < FORMAT:  # arguments that came later get their defaults
-            for name, parameter in inspect.signature(type(self)).parameters.items():
-                self.__dict__.setdefault(name, parameter.default)
-        if version < 2:
-            self._migrate_from_format_1()
-        if version < 3:
-            self._migrate_from_format_2()
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(attributes)
+        migrate(self, self.__dict__.pop("_format"))
         if hasattr(self, "_state"):
+            self._state = from_plain(self._state_type, self._state)
             self._model = self._rebuild()
 
 

@@ -10,9 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._model.choosing import Request, choose
-from .._model.settings import Settings
-from .._model.training import Training
+from .._local.choosing import Request, choose
 from .._selection.projection import learn_map
 from .._tables.columns import is_frame, refuse_unread_table
 from .._tables.reading import column_names, columns_of, is_numeric, names_of
@@ -25,6 +23,8 @@ from .._tables.targets import (
     read_numbers,
     require_target,
 )
+from .._training.rows import Training
+from .._training.settings import Settings
 from .._utils.arrays import Array
 from .._utils.validation import (
     check_choice,
@@ -33,7 +33,7 @@ from .._utils.validation import (
     check_sample_weight,
     refuse_masked,
 )
-from .persistence import Persistent, PublicModule, all_or_nothing
+from .persistence import Persistent, all_or_nothing
 
 
 class NadarayaWatsonProjection(
@@ -80,7 +80,7 @@ class NadarayaWatsonProjection(
     (150, 2)
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw"
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(

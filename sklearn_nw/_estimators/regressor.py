@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from .._model.bands import Bands
-from .._model.settings import Settings
 from .._tables.arguments import ticks_in
 from .._tables.reading import names_of
 from .._tables.targets import read_numbers, require_target
+from .._training.settings import Settings
+from .._uncertainty.bands import Bands
 from .._utils.arrays import Array
 from .._utils.validation import (
     check_alpha,
@@ -22,10 +22,11 @@ from .._utils.validation import (
     is_named,
 )
 from .base import KernelEstimator
-from .persistence import PublicModule, all_or_nothing
+from .persistence import all_or_nothing
+from .quantiles import Quantiles
 
 
-class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
+class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
     """Kernel regression: a mean of the targets, weighted by closeness to the query.
 
     ::
@@ -128,7 +129,7 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
     array([ 3.775,  5.   , 10.   ])
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw"
 
     def __init__(
         self,
@@ -204,11 +205,12 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         y = read_numbers(y)
         values, alpha = y.reshape(len(y), -1), check_alpha(self.alpha)
         settings = self._polynomial_settings()
-        self._fit(self._read_rows(X, values, sample_weight, groups, settings), alpha)
-        self.alpha_ = self._state["alpha"]
-        if self.robust_steps:
-            self.robustness_weights_ = self._state["robustness"].copy()
-        self._state["flat"] = y.ndim == 1
+        training, coding = self._read_rows(X, values, sample_weight, groups, settings)
+        self._fit(training, coding, alpha, flat=y.ndim == 1)
+        choice = self._model.choice
+        self.alpha_ = choice.alpha
+        if choice.robustness is not None:
+            self.robustness_weights_ = choice.robustness.copy()
         return self
 
     def _polynomial_settings(self) -> Settings:
@@ -261,10 +263,10 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
         coverage : float, default=0.9
             The share of cases that the interval should hold.
         kind : {"prediction", "confidence", "simultaneous"}, default="prediction"
-            A prediction interval follows the local noise and is calibrated on
-            leave-one-out residuals. A confidence interval bounds the mean, point by
-            point, and allows for smoothing bias. A simultaneous band holds the mean at
-            all the given queries at once, so it depends on which are given.
+            A prediction interval is the two quantiles of y that leave equal shares
+            below and above. A confidence interval bounds the mean, point by point, and
+            allows for smoothing bias. A simultaneous band holds the mean at all the
+            given queries at once, so it depends on which are given.
 
         Returns
         -------
@@ -272,35 +274,11 @@ class NadarayaWatsonRegressor(RegressorMixin, KernelEstimator):
             The lower and upper ends.
         """
         check_choice("kind", kind, ("prediction", "confidence", "simultaneous"))
-        level = float(check_levels("coverage", coverage, most_axes=0))
-        queries, model, workers = self._queries(X), self._local_model, self._workers
         if kind == "prediction":
-            ends = model.intervals(workers).prediction_interval(queries, level, workers)
-        else:
-            bands = Bands(model, queries, workers)
-            ends = bands.confidence_interval(level, kind == "simultaneous")
-        return self._like_y(ends)
-
-    def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
-        """Estimate quantiles of y: the fit plus those of the nearby residuals.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
-        quantiles : float or array-like of shape (n_quantiles,)
-            Levels strictly between 0 and 1. A single number drops the last axis.
-
-        Returns
-        -------
-        y : ndarray of shape (n_queries, n_quantiles)
-            With 2-D y the second axis is the target. Quantiles never cross.
-        """
-        levels = check_levels("quantiles", quantiles, most_axes=1)
-        queries = self._queries(X)
-        intervals = self._local_model.intervals(self._workers)
-        result = intervals.quantiles(queries, levels.ravel(), self._workers)
-        return self._like_y(result if levels.ndim else result[..., 0])
+            return self._prediction_interval(X, coverage)
+        level = float(check_levels("coverage", coverage, most_axes=0))
+        bands = Bands(self._local_model, self._queries(X), self._workers)
+        return self._like_y(bands.confidence_interval(level, kind == "simultaneous"))
 
     def predict_gradient(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return the derivative of ``predict`` along each feature.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,22 +10,40 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from .._heads.fit import HeadsFit
+from .._local.model import WindowFit
 from .._metrics.resolve import check_points, freeze_params, minkowski_power
 from .._metrics.similarity import is_similarity
-from .._model.settings import Settings
-from .._model.training import Training
 from .._tables.arguments import read_parametric, read_periods
 from .._tables.reading import full_schema, names_of, read_queries, read_training
 from .._tables.schema import Schema, categories_in
 from .._tables.targets import read_groups
+from .._training.model import Model
+from .._training.rows import Training
+from .._training.settings import Settings
+from .._uncertainty.noise import Calibration, Noise, noise
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory, check_sample_weight
 from .persistence import Persistent
 
 
+@dataclass(frozen=True)
+class RowsState:
+    training: Training
+    schema: Schema | None
+    """How X was coded; None for plain numbers."""
+    flat: bool
+    """Whether results have no axis of targets or classes."""
+    fit: WindowFit | HeadsFit
+    calibration: Calibration | None = None
+    """A pickle has it if it was known by then."""
+
+
 class RowsEstimator(Persistent):
     """An estimator whose state holds its rows, beside what it learned from them."""
 
+    _state_type: ClassVar[type] = RowsState
+    _model_type: ClassVar[Any]
     period: Any
     parametric: Any = None
     _reads_order = False
@@ -36,11 +54,8 @@ class RowsEstimator(Persistent):
 
     def _read_rows(
         self, X: Any, values: Array, sample_weight: Any, groups: Any, settings: Settings
-    ) -> Training:
-        """Check and code the rows, and start the state with them.
-
-        The settings gain what depends on X.
-        """
+    ) -> tuple[Training, Schema | None]:
+        """Check and code the rows. The settings gain what depends on X."""
         power = minkowski_power(settings.metric, settings.metric_params)
         per_feature = power is not None and not is_similarity(settings.kernel)
         X, schema = read_training(self, X, per_feature, self._reads_order)
@@ -63,30 +78,17 @@ class RowsEstimator(Persistent):
         seen = X[:, settings.measured(X.shape[1])] if settings.parametric else X
         params = freeze_params(settings.metric, settings.metric_params, seen, weights)
         settings = replace(settings, metric_params=params)
-        self._state = {
-            "X": X,
-            "schema": schema,
-            "values": values,
-            "weights": weights,
-            "groups": read_groups(groups, weights),
-            "settings": dict(vars(settings)),
-            "calibration": None,
-        }
-        return self._stored_rows()
-
-    def _stored_rows(self) -> Training:
-        state = self._state
-        rows = state["X"], state["values"], state["weights"]
-        return Training(*rows, Settings(**state["settings"]), state["groups"])
+        groups = read_groups(groups, weights)
+        return Training(X, values, weights, settings, groups), schema
 
     def _queries(self, X: Any) -> Any:
         """Check X against the fit, and code it."""
         check_is_fitted(self)
-        state, settings = self._state, Settings(**self._state["settings"])
-        if settings.metric == "precomputed":
+        training = self._state.training
+        if training.settings.metric == "precomputed":
             check_array(X, accept_sparse=True, input_name="X")
-        X = read_queries(self, X, state["schema"])
-        return self._in_layout(X, settings, sparse.issparse(state["X"]))
+        X = read_queries(self, X, self._state.schema)
+        return self._in_layout(X, training.settings, sparse.issparse(training.X))
 
     def _stays_sparse(self, X: Any, settings: Settings) -> bool:
         return False
@@ -116,10 +118,15 @@ class RowsEstimator(Persistent):
 
     @property
     def _schema(self) -> Schema:
-        return full_schema(self, self._state.get("schema"))
+        return full_schema(self, self._state.schema)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_state" in state:
-            state["_state"] = {**self._state, "calibration": self._model.calibration}
-        return state
+    def _state_to_store(self) -> Any:
+        known = self._model.cache.get(noise.__name__)
+        return replace(self._state, calibration=known and known.learned)
+
+    def _rebuild(self) -> Model:
+        state = self._state
+        model = self._model_type(replace(state.training), state.fit)
+        if state.calibration:
+            model.cache[noise.__name__] = Noise(model, state.calibration)
+        return model

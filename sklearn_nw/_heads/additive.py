@@ -18,7 +18,6 @@ from .._utils.arrays import Array
 from .basis import Basis
 from .regression import gram_of, ridge_factor
 
-# These were chosen on the benchmark's small tables, where none of them is critical.
 _FIRST_BEND = 0.1
 """A bend's prior variance before the updates, over a line's."""
 _SLOPE_MEMORY, _ROUGH = 2.0, 0.4
@@ -35,19 +34,14 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, basis: Basis) -> Design:
-        blocks, groups = [], []
+        blocks, groups = [], list[int]()
         for j, (part, size) in enumerate(zip(basis.parts, basis.sizes)):
-            block, n = np.eye(size), len(part["means"])
-            groups += [2 * j] * size
-            if "knots" in part and n > 1:
-                block = block_diag(
-                    _line_and_bends(part["knots"], part["means"]), np.eye(size - n)
-                )
-                groups[-size:] = (
-                    [2 * j]
-                    + [2 * j + 1] * (len(block.T) - 1 - size + n)
-                    + [2 * j] * (size - n)
-                )
+            block, bends = np.eye(size), np.zeros(size, dtype=np.intp)
+            if part.knots is not None and part.size > 1:
+                ramps = _line_and_bends(part.knots, np.asarray(part.means))
+                block = block_diag(ramps, np.eye(size - part.size))
+                bends = np.repeat([0, 1, 0], [1, part.size, size - part.size])
+            groups.extend(2 * j + bends)
             blocks.append(block)
         matrix = sparse.csr_array(sparse.block_diag(blocks), dtype=np.float32)
         matrix.eliminate_zeros()
@@ -57,18 +51,16 @@ class Design(NamedTuple):
 def _line_and_bends(knots: Array, means: Array) -> Array:
     """Return each ramp's rise under a line, then under bends that are mostly smooth."""
     rises = np.diff(knots)
-    rises = np.minimum(
-        rises, 20 * np.median(rises)
-    )  # a fill value must not be the line
+    # A fill value must not be the whole line.
+    rises = np.minimum(rises, 20 * np.median(rises))
     # The variance of Σ rise × ramp, with ramps taken as steps that their means pass.
     covariance = np.minimum.outer(means, means) - np.outer(means, means)
     line = rises / rises.max()
     line /= 2 * np.sqrt(line @ covariance @ line)
     n, order = len(rises), np.arange(len(rises))
     # Slopes that drift from ramp to ramp, by ranks, plus some that jump.
-    prior = np.exp(
-        -np.abs(order[:, None] - order) / (_SLOPE_MEMORY * n)
-    ) + _ROUGH * np.eye(n)
+    drift = np.exp(-np.abs(order[:, None] - order) / (_SLOPE_MEMORY * n))
+    prior = drift + _ROUGH * np.eye(n)
     return np.column_stack([line, 2 * np.linalg.cholesky(prior) / n])
 
 

@@ -49,9 +49,9 @@ def _roots(squares: Array, least: float) -> Array:
     return np.sqrt(squares.clip(least**2, farthest**2, out=squares), out=squares)
 
 
-def decay(squares: Array, least: float, shift: float = 0.0) -> Array:
-    """Turn squares of at least ``least²`` into ``exp(shift - root)``, in place."""
-    return np.exp(np.subtract(shift, _roots(squares, least), out=squares), out=squares)
+def decay(squares: Array, least: float) -> Array:
+    """Turn squares of at least ``least²`` into ``exp(-root)``, in place."""
+    return np.exp(np.negative(_roots(squares, least), out=squares), out=squares)
 
 
 def summed_columns(weights: Array, values: Array) -> Array:

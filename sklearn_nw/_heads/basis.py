@@ -8,82 +8,118 @@ a date also has the cycles of the calendar.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._metrics.features import varies
-from .._model.settings import Settings
 from .._tables.schema import Schema
+from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
-from .calendar import calendar_parts, local_days
+from .calendar import YEAR, Calendar
 
 _MOST_COLUMNS = 1500
 """For the ramps, and again for the levels: the trend costs their number cubed."""
 
 _RAMPS = 12
-"""For each number. Eight lose detail on the small tables, and more gain nothing."""
+"""For each number: enough for the bends that a few hundred rows can show."""
 
 _MOST_LEVELS = 200
 """For one category. The rarer ones get an effect in the trend, but no column."""
 
 
 @dataclass(frozen=True)
+class Part:
+    """Some columns of one feature: ramps between knots, levels, or waves."""
+
+    feature: int = 0
+    knots: Array | None = None
+    levels: Array | None = None
+    period: float | None = None
+    harmonics: int = 0
+    ranks: Array | None = None
+    calendar: Calendar | None = None
+    """Through these two, it reads codes as ranks, or dates as days."""
+    has_gaps: bool = False
+    means: Array | float = 0.0
+    """Those of its columns in the training rows."""
+
+    @property
+    def size(self) -> int:
+        """The number of its columns, without the one for gaps."""
+        if self.knots is not None:
+            return len(self.knots) - 1
+        return 2 * self.harmonics if self.levels is None else len(self.levels)
+
+    def read(self, cells: Array) -> Array:
+        if self.calendar:
+            days = self.calendar.days(cells)
+            return days if self.period else days // 1 % 7
+        if self.ranks is None or self.knots is None:
+            return cells
+        # A level outside the order counts as the middle one.
+        ranks = np.append(self.ranks, np.median(self.knots))
+        return ranks[np.nan_to_num(cells).astype(np.intp)]
+
+    def waves(self, cells: Array) -> Array:
+        harmonics = np.arange(1, self.harmonics + 1)
+        angles = 2 * np.pi * (cells[:, None] / self.period % 1) * harmonics
+        return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(harmonics, 2)
+
+
+@dataclass(frozen=True)
 class Basis:
-    parts: list[dict[str, Any]]
-    """Each has a ``feature``; its ``knots``, ``levels``, or ``period`` and
-    ``harmonics``; perhaps the ``ranks`` or ``calendar`` through which it reads the
-    cells; whether it ``has_gaps``; and the ``means`` of its columns. These names are
-    part of the pickle format. Each feature's main part comes first, in order."""
+    parts: tuple[Part, ...]
+    """Each feature's main part comes first, in order."""
 
     @classmethod
     def of(cls, points: Array, settings: Settings, schema: Schema) -> Basis:
         n_rows, n_features = points.shape
-        n_ramps = int(
-            np.clip(np.clip(4 * n_rows, 300, _MOST_COLUMNS) // n_features, 1, _RAMPS)
-        )
+        n_columns = np.clip(4 * n_rows, 300, _MOST_COLUMNS)
+        n_ramps = int(np.clip(n_columns // n_features, 1, _RAMPS))
         n_levels = _MOST_COLUMNS // max(len(settings.categorical), 1)
-        parts, further = [], []
+        n_levels = min(max(n_levels, 20), _MOST_LEVELS)
+        main, further = [], []
         for j, (column, entry) in enumerate(zip(points.T, schema)):
-            cells, own = column[~np.isnan(column)], list[dict[str, Any]]()
+            cells = column[~np.isnan(column)]
             if j in settings.categorical or not len(cells):
-                own.append(
-                    {"levels": _common(cells, min(max(n_levels, 20), _MOST_LEVELS))}
-                )
+                own = [Part(levels=_common(cells, n_levels))]
                 if "ranks" in entry and len(cells):
                     ranks = np.array(entry["ranks"], dtype=float)
                     knots = _knots(ranks[cells.astype(np.intp)], n_ramps)
-                    own.append({"ranks": ranks, "knots": knots})
+                    own.append(Part(knots=knots, ranks=ranks))
             elif j in settings.periods:
-                own.append({"period": settings.periods[j], "harmonics": 3})
+                own = [Part(period=settings.periods[j], harmonics=3)]
             else:
-                own.append({"knots": _knots(cells, n_ramps)})
-                own += calendar_parts(cells, entry) if "origin" in entry else []
-            for part in own:
-                zeros, has_gaps = np.zeros(_n_columns(part)), 0 < len(cells) < n_rows
-                part.update(feature=j, has_gaps=has_gaps, means=zeros)
-            parts.append(own[0])
+                own = [Part(knots=_knots(cells, n_ramps))]
+                own += _calendar_parts(cells, entry) if "origin" in entry else []
+            own = [replace(p, feature=j, has_gaps=0 < len(cells) < n_rows) for p in own]
+            main.append(own[0])
             further += own[1:]
-        raw = cls(parts + further)
-        totals: Any = sum(raw(points[rows]).sum(axis=0) for rows in raw.blocks(n_rows))
-        n_known = np.maximum(n_rows - np.isnan(points).sum(axis=0), 1)
-        for part, sums in zip(raw.parts, np.split(totals, np.cumsum(raw.sizes))):
-            part["means"] = sums[: len(part["means"])] / n_known[part["feature"]]
-        if not any(len(part["means"]) for part in parts):
-            # An endless wave is flat. It gives the solvers a column, if a useless one.
-            flat = {"period": np.inf, "harmonics": 1, "means": np.array([1.0, 0.0])}
-            further.append({**flat, "feature": 0, "has_gaps": False})
-        return cls(parts + further)
+        if not any(part.size for part in main):
+            # The solvers need a column. An infinite period gives two that are constant.
+            further.append(Part(period=np.inf, harmonics=1))
+        return cls((*main, *further))._centred(points)
+
+    def _centred(self, points: Array) -> Basis:
+        blocks = self.blocks(len(points))
+        totals: Any = sum(self(points[rows]).sum(axis=0) for rows in blocks)
+        n_known = np.maximum((~np.isnan(points)).sum(axis=0), 1)
+        parts = (
+            replace(part, means=sums[: part.size] / n_known[part.feature])
+            for part, sums in zip(self.parts, np.split(totals, np.cumsum(self.sizes)))
+        )
+        return Basis(tuple(parts))
 
     @cached_property
     def features(self) -> list[int]:
-        return [part["feature"] for part in self.parts]
+        return [part.feature for part in self.parts]
 
     @cached_property
     def sizes(self) -> list[int]:
-        return [len(part["means"]) + part["has_gaps"] for part in self.parts]
+        return [part.size + part.has_gaps for part in self.parts]
 
     @cached_property
     def sources(self) -> Array:
@@ -96,25 +132,21 @@ class Basis:
         recipes = []
         for part, size in zip(self.parts, self.sizes):
             # A ramp that starts at infinity is 0, and no cell equals NaN.
-            recipe, n = (
-                np.tile([np.inf, 1, np.nan, 0, 1], (size, 1)),
-                len(part["means"]),
-            )
-            if "knots" in part:
-                recipe[:n, 0], recipe[:n, 1] = (
-                    part["knots"][:-1],
-                    np.diff(part["knots"]),
-                )
-            recipe[:n, 2] = part.get("levels", np.nan)
-            recipe[:n, 3], recipe[:n, 4] = part["means"], 0
+            recipe = np.tile([np.inf, 1, np.nan, 0, 1], (size, 1))
+            foot, length, level, mean, in_gap = recipe[: part.size].T
+            mean[:], in_gap[:] = part.means, 0
+            if part.knots is not None:
+                foot[:], length[:] = part.knots[:-1], np.diff(part.knots)
+            if part.levels is not None:
+                level[:] = part.levels
             recipes.append(recipe)
         return np.vstack(recipes).T.copy()
 
     @cached_property
     def _special(self) -> list[int]:
         """The parts that are more than ramps or levels of the cells as they are."""
-        kinds = {"calendar", "ranks", "period"}
-        return [i for i, part in enumerate(self.parts) if kinds & part.keys()]
+        parts = enumerate(self.parts)
+        return [i for i, p in parts if p.calendar or p.period or p.ranks is not None]
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose columns fit in the cache."""
@@ -125,7 +157,7 @@ class Basis:
         cells = points.take(self.features, axis=1)
         gaps, (foot, length, level, means, in_gap) = np.isnan(cells), self._recipe
         for i in self._special:
-            cells[:, i] = _read(cells[:, i], self.parts[i])
+            cells[:, i] = self.parts[i].read(cells[:, i])
         result: Array = np.empty((len(points), len(self.sources)), dtype)
         for rows in self.blocks(len(points)):
             each = cells[rows].take(self.sources, axis=1)
@@ -133,8 +165,8 @@ class Basis:
                 columns = ((each - foot) / length).clip(0.0, 1.0)
             columns += each == level
             for i in self._special:
-                if "period" in self.parts[i]:
-                    waves = _waves(cells[rows, i], self.parts[i])
+                if self.parts[i].period:
+                    waves = self.parts[i].waves(cells[rows, i])
                     start = self.sources.searchsorted(i)
                     columns[:, start : start + waves.shape[1]] = waves
             columns -= means
@@ -152,7 +184,7 @@ class Basis:
         """Return a feature's own columns at some cells, but for those of a calendar."""
         points = np.full((len(cells), max(self.features) + 1), np.nan)
         points[:, feature] = cells
-        shown = [p["feature"] == feature and "calendar" not in p for p in self.parts]
+        shown = [p.feature == feature and not p.calendar for p in self.parts]
         return self(points) * np.array(shown)[self.sources]
 
     def sizes_of_effects(self, columns: Array, coefficients: Array) -> Array:
@@ -181,24 +213,14 @@ def _knots(cells: Array, n_ramps: int) -> Array:
     return knots
 
 
-def _n_columns(part: dict[str, Any]) -> int:
-    if "period" in part:
-        return 2 * part["harmonics"]
-    return len(part["levels"]) if "levels" in part else len(part["knots"]) - 1
-
-
-def _read(cells: Array, part: dict[str, Any]) -> Array:
-    """Return the cells on the calendar, or as ranks, if the part wants them so."""
-    if "calendar" in part:
-        cells = local_days(cells, part["calendar"])
-        return cells // 1 % 7 if "levels" in part else cells
-    if "ranks" in part:  # a level outside the order counts as the middle one
-        ranks = np.append(part["ranks"], np.median(part["knots"]))
-        return ranks[np.nan_to_num(cells).astype(np.intp)]
-    return cells
-
-
-def _waves(cells: Array, part: dict[str, Any]) -> Array:
-    harmonics = np.arange(1, part["harmonics"] + 1)
-    angles = 2 * np.pi * (cells[:, None] / part["period"] % 1) * harmonics
-    return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(harmonics, 2)
+def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
+    """Return the time of day, the weekday and the season, if the dates repeat them."""
+    calendar = Calendar(entry["origin"], entry.get("ticks"), entry.get("zone"))
+    days, parts = calendar.days(cells), []
+    if np.ptp(days) >= 2 and np.ptp(days % 1) > 1e-6:
+        parts.append(Part(period=1.0, harmonics=6))
+    if np.ptp(days) >= 14 and np.ptp(days // 1 % 7):
+        parts.append(Part(levels=np.unique(days // 1 % 7)))
+    if np.ptp(days) >= 1.5 * YEAR:
+        parts.append(Part(period=YEAR, harmonics=4))
+    return [replace(part, calendar=calendar) for part in parts]

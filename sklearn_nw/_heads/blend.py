@@ -1,7 +1,7 @@
 """How the two trends and the attention make one estimate. It is weighed out of fold.
 
 Arrays have shape (rows, 2, value columns). ``trends`` holds the additive trend and the
-smooth one. The fields of each blend are part of the pickle format.
+smooth one.
 """
 
 from __future__ import annotations
@@ -12,16 +12,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from .._selection.losses import Loss
 from .._utils.arrays import Array
-from .losses import Loss
 
 _SHARE_PULL, _FACTOR_PULLS = 15.0, np.array([0.3, 0.5, 8.0, 8.0])
 """Towards the usual blend, in rows' worth of evidence. Small tables need them."""
-
-
-def least_estimate(y: Array) -> float:
-    """If no training target is negative, no estimate is."""
-    return 0.0 if y.min() >= 0 else -np.inf
 
 
 class _TwoTrends:
@@ -61,7 +56,7 @@ class MeanBlend(_TwoTrends):
             return replace(self, smooth=float(shares[0]), local=float(shares[1]))
 
         def objective(shares: Array) -> float:
-            losses = loss.value(loss.link(at(shares).estimate(*parts)), y)
+            losses = loss.value(loss.link(at(shares).estimate(*parts)), y)[:, 0] / 2
             n_rows = weights.sum() + 1e-9
             pull = _SHARE_PULL * np.sum((shares - usual) ** 2)
             return np.log(weights @ losses / n_rows + 1e-12) + pull / n_rows
@@ -112,8 +107,9 @@ class ClassBlend(_TwoTrends):
             logits = loss.link(rates) + evidence @ factors
             moves = factors - self.factors
             slopes = np.tensordot(weights[:, None] * loss.slope(logits, y), evidence, 2)
-            value = weights @ loss.value(logits, y) + _FACTOR_PULLS @ moves**2
-            return value, slopes + 2 * _FACTOR_PULLS * moves
+            log_loss = weights @ loss.value(logits, y).sum(axis=1) / 2
+            pull = _FACTOR_PULLS @ moves**2
+            return log_loss + pull, slopes / 2 + 2 * _FACTOR_PULLS * moves
 
         factors = minimize(objective, self.factors, jac=True, bounds=[(0, None)] * 4).x
         bias = loss.link(rates) - neutral @ factors

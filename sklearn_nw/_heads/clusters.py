@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -42,19 +42,23 @@ def find_clusters(table: Array) -> Array:
     return labels.astype(np.uint16)
 
 
-def by_cluster(table: Array, labels: Array) -> None:
-    """Sort a table in place, so that a query reads each open cluster in one piece."""
-    table[:] = table[np.argsort(labels, kind="stable")]
+class Route(NamedTuple):
+    labels: Array
+    """Each key's cluster."""
+    n_open: int
+    """How many clusters a query opens."""
+
+    def arranged(self, table: Array) -> Array:
+        """Sort a table by cluster, so that a query reads each open one in a piece."""
+        return table[np.argsort(self.labels, kind="stable")]
 
 
 class RoutedAttention(Attention):
-    def __init__(self, *attention: Any, labels: Array, n_open: int) -> None:
-        """Take each key's cluster, and how many clusters a query opens.
-
-        The table, but not the columns, must have been sorted ``by_cluster``.
-        """
+    def __init__(self, *attention: Any, route: Route) -> None:
+        """The table, but not the columns, must have been ``arranged`` by the route."""
         super().__init__(*attention)
-        self._labels, self._n_open, n_keys = labels, n_open, len(labels)
+        self._labels, self._n_open = route
+        labels, n_keys = route.labels, len(route.labels)
         members = sparse.csr_array((np.ones(n_keys), (labels, np.arange(n_keys))))
         self._members, self._starts = members.indices, members.indptr.tolist()
         self._sums = members @ self._columns

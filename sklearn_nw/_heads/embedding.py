@@ -9,16 +9,13 @@ can follow what lies across features.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import block_diag
 
 from .._utils.arrays import Array, ratio
 from .attention import LEAST_LOG_SINK
-from .basis import Basis
+from .basis import Basis, Part
 
-# All were chosen on the benchmark's small and large tables, with one setting for all.
 _LEVEL_AXES = 6
 """The most axes for one category. More separate its levels better, and cost time."""
 _MIXED_AXES = 8
@@ -94,12 +91,12 @@ class Embedding:
         return np.concatenate(parts, dtype=parameters.dtype)
 
 
-def _pattern(part: dict[str, Any], rng: np.random.Generator) -> Array:
+def _pattern(part: Part, rng: np.random.Generator) -> Array:
     """Return one feature's (columns, axes) directions, of an extent near 1."""
-    n = len(part["means"])
-    if "knots" in part:
+    n = part.size
+    if part.knots is not None:
         # Halfway between the feature's own scale and its ranks.
-        rises = np.diff(part["knots"])
+        rises = np.diff(part.knots)
         rises = (rises / np.median(rises)).clip(0.1, 10) ** 0.5 if n else rises
         block = ratio(rises, rises.sum())[:, None] * (0.7 if n == 1 else 1.0)
     elif n <= _LEVEL_AXES:
@@ -108,4 +105,4 @@ def _pattern(part: dict[str, Any], rng: np.random.Generator) -> Array:
         # Random directions are about equally far apart, on far fewer axes.
         block = rng.normal(size=(n, _LEVEL_AXES))
         block *= 0.4 / np.linalg.norm(block, axis=1, keepdims=True)
-    return block_diag(block, [[0.4]]) if part["has_gaps"] else block
+    return block_diag(block, [[0.4]]) if part.has_gaps else block

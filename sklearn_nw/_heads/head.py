@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._selection.loss import PseudoHuber
+from .._selection.losses import PseudoHuber
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .attention import LEAST_LOG_SINK, Attention, summed_columns, with_norms

@@ -48,14 +48,20 @@ class Interactions(NamedTuple):
     noise: float
 
 
-def kernel(queries: Array, keys: Array, smoothness: float) -> tuple[Array, Array]:
-    """Return k for all pairs of embedded rows, and the root in it."""
-    factor = (2 / smoothness) ** 0.5
-    roots = squared_distances(queries * factor, with_norms(keys * factor), 1.0)
-    np.sqrt(roots.clip(1.0, (1 + 40 / smoothness) ** 2, out=roots), out=roots)
-    logs = 1 - roots
-    logs *= smoothness
-    return np.exp(logs, out=logs), roots
+class Kernel:
+    """k between some embedded keys and any embedded queries."""
+
+    def __init__(self, keys: Array, smoothness: float) -> None:
+        self._smoothness, self._factor = smoothness, (2 / smoothness) ** 0.5
+        self._table = with_norms(keys * self._factor)
+
+    def __call__(self, queries: Array) -> tuple[Array, Array]:
+        """Return k for all pairs, and the root in it."""
+        roots = squared_distances(queries * self._factor, self._table, 1.0)
+        np.sqrt(roots.clip(1.0, (1 + 40 / self._smoothness) ** 2, out=roots), out=roots)
+        logs = 1 - roots
+        logs *= self._smoothness
+        return np.exp(logs, out=logs), roots
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ class Likelihood:
         smoothness, additive, subject, noise = np.exp(logs).tolist()
         columns, terms, y = self.columns[batch], self.terms[batch], self.y[batch]
         embedded, units = (columns @ matrix).astype(float), self.rows.units[batch]
-        k, roots = kernel(embedded, embedded, smoothness)
+        k, roots = Kernel(embedded, smoothness)(embedded)
         linear, same = terms @ terms.T, np.nonzero(units[:, None] == units)
         subject *= not self.rows.exclusion.is_local
         per_row = 1 / self.rows.weights[batch].clip(1e-9)

@@ -13,37 +13,36 @@ that blend is judged through the routes that predictions will take.
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from .._model.scoring import score_estimates
-from .._model.training import Training
+from .._selection.losses import LOSSES
 from .._selection.validation_set import SUBSET
 from .._tables.schema import Schema
+from .._training.rows import Training
+from .._training.scores import score_estimates
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .additive import Design, fit_additive
 from .attention import SMOOTHING
 from .basis import Basis
-from .blend import Blend, ClassBlend, MeanBlend, least_estimate
+from .blend import Blend, ClassBlend, MeanBlend
 from .embedding import Embedding
+from .fit import Head, HeadsFit
 from .head import HeadTrainingSet, learn_attention
 from .interactions import Likelihood, learn_interactions
-from .losses import LOSSES
-from .model import HeadsModel
+from .model import HeadsModel, arrange_by_route
 from .rare_levels import find_rare_levels
 from .regression import Refits, on_columns
-from .routes import learn_routes, needs_routes
+from .routes import needs_routes, with_routes
 from .sample import REFITS, Sample, draw_sample
-from .smooth_trend import SmoothTrend, penalty_path
-from .stand_ins import SETTINGS
+from .smooth_trend import penalty_path
+from .stand_ins import StandInRule
 
 
 def learn_heads(
     training: Training,
-    ignored: Array,
     schema: Schema,
     loss: str,
     n_heads: int,
@@ -51,34 +50,43 @@ def learn_heads(
     seed: int,
     workers: Workers,
 ) -> HeadsModel:
-    """Return the model. Its ``fit`` is plain data, and part of the pickle format."""
+    ignored = _useless_features(training, schema)
     used, positions = training.without(ignored)
     centre, unit = _scale_of(used, loss)
     rows, folds = draw_sample(used, (used.keys.values - centre) / unit, n_heads, seed)
     basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
     n_rows = len(rows.points)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
-    fit = {
-        "parts": basis.parts,
-        "stand_ins": dict(SETTINGS),
-        "heads": _learn_each_head(rows, basis, loss, n_heads, n_steps, seed, workers),
-        "loss": loss,
-        "centre": centre,
-        "unit": unit,
-        "smoothing": SMOOTHING,
-        "total_weight": n_rows,
-        "folds": folds,
-        "n_steps": n_steps,
-        "blend": asdict(_usual_blend(used, loss, centre / unit)),
-        "scores": None,
-        "routes": [] if needs_routes(len(used.keys)) else None,
-    }
-    model = HeadsModel(training, ignored, fit)
-    if fit["routes"] is not None:
-        fit["routes"] = learn_routes(model, workers)
+    routed = needs_routes(len(used.keys))
+    fit = HeadsFit(
+        ignored=np.zeros(used.n_features, dtype=bool),
+        parts=basis.parts,
+        stand_ins=StandInRule(),
+        heads=_learn_each_head(rows, basis, loss, n_heads, n_steps, seed, workers),
+        blend=_usual_blend(used, loss, centre / unit),
+        loss=loss,
+        centre=centre,
+        unit=unit,
+        total_weight=n_rows,
+        # Routing approximates by far more than float32 rounds, and memory is halved.
+        precision="float32" if routed else "float64",
+        folds=folds,
+        n_steps=n_steps,
+    )
+    at_keys = HeadsModel(used, fit).at_keys
+    if routed:
+        fit = replace(fit, heads=with_routes(HeadsModel(used, fit, at_keys), workers))
+        arrange_by_route(at_keys, fit.heads)
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
-        fit.update(_learn_blend(model, rows, workers))
-    return model
+        fit = _with_blend(HeadsModel(used, fit, at_keys), rows, workers)
+    return HeadsModel(training, replace(fit, ignored=ignored), at_keys)
+
+
+def _useless_features(training: Training, schema: Schema) -> Array:
+    """Find those without spread, whose gaps or order tell no rows apart either."""
+    gaps = np.isnan(training.keys.points)
+    unordered = ["ranks" not in entry for entry in schema]
+    return (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0)) & unordered
 
 
 def _scale_of(training: Training, loss: str) -> tuple[float, float]:
@@ -102,12 +110,13 @@ def _learn_each_head(
     n_steps: int,
     seed: int,
     workers: Workers,
-) -> list[dict[str, Any]]:
+) -> tuple[Head, ...]:
     design, rare = Design.of(basis), find_rare_levels(basis, rows.points)
     columns = basis(rows.points, np.float32)
     y = rows.values - np.average(rows.values, axis=0, weights=rows.weights)
 
-    def one_head(number: int) -> tuple[dict[str, Any], list[tuple[float, SmoothTrend]]]:
+    def one_head(number: int) -> list[tuple[float, Head]]:
+        """Return the head under each penalty, with its loss on its fold."""
         rng, held = np.random.default_rng([seed, number]), rows.held_by(number)
         additive = fit_additive(columns, design, y, rows.evidence * ~held)
         relevance = basis.sizes_of_effects(columns[~held], additive.coefficients)
@@ -136,23 +145,22 @@ def _learn_each_head(
             additive.to_terms, refits.on_given_columns(refits.solve(1.0))
         )
         workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
-        return {"matrix": matrix, "log_sink": log_sink, "additive": by_column}, path
+        parts = matrix, log_sink, SMOOTHING, by_column
+        return [(error, Head(*parts, trend)) for error, trend in path]
 
-    heads, paths = zip(*workers.quiet().map(one_head, range(n_heads)))
-    best = np.argmin([sum(error for error, _ in trials) for trials in zip(*paths)])
-    return [
-        {**head, "smooth": asdict(path[best][1])} for head, path in zip(heads, paths)
-    ]
+    by_penalty = zip(*workers.quiet().map(one_head, range(n_heads)))
+    best = min(by_penalty, key=lambda trials: sum(error for error, _ in trials))
+    return tuple(head for _, head in best)
 
 
 def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
     if loss == "log":
         return ClassBlend()
-    least = least_estimate(training.keys.values) - shift
+    least = -shift if training.keys.values.min() >= 0 else -np.inf
     return MeanBlend(least=least, least_share=0.2 * (loss == "poisson"))
 
 
-def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> dict[str, Any]:
+def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsFit:
     """Weigh the parts by rows that they did not learn from, and score the result."""
     # Each draw is judged by its own fold. If one fold judged all the draws of a key,
     # the fold would give y away.
@@ -169,11 +177,11 @@ def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> dict[str,
     estimates = np.empty_like(y)
     for refit in np.unique(folds % REFITS):
         own = folds % REFITS == refit
-        others = model.blend.learned(parts, y, weights * ~own, model.loss)
+        others = model.fit.blend.learned(parts, y, weights * ~own, model.loss)
         estimates[own] = others.estimate(*parts)[own]
     classes = model.training.settings.classes
     targets = y.argmax(axis=1) if classes else y
     scores = score_estimates(estimates, targets, weights, classes)
     workers.say(f"out-of-fold score: {scores.score:.5f}")
-    blend = model.blend.learned(parts, y, weights, model.loss)
-    return {"blend": asdict(blend), "scores": tuple(scores)}
+    blend = model.fit.blend.learned(parts, y, weights, model.loss)
+    return replace(model.fit, blend=blend, scores=scores)

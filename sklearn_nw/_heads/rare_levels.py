@@ -24,12 +24,12 @@ RareLevels = dict[int, sparse.csr_array]
 def find_rare_levels(basis: Basis, points: Array) -> RareLevels:
     found = {}
     for part in basis.parts:
-        if "levels" in part and "calendar" not in part:
-            cells = points[:, part["feature"]]
-            rows = np.flatnonzero(~np.isnan(cells) & ~np.isin(cells, part["levels"]))
+        if part.levels is not None and not part.calendar:
+            cells = points[:, part.feature]
+            rows = np.flatnonzero(~np.isnan(cells) & ~np.isin(cells, part.levels))
             codes = cells[rows].astype(np.intp)
             if len(np.unique(codes)) < len(codes):
-                found[part["feature"]] = sparse.csr_array(
+                found[part.feature] = sparse.csr_array(
                     (np.ones(len(rows)), (rows, codes)), (len(cells), codes.max() + 2)
                 )
     return found
@@ -42,8 +42,9 @@ def level_effects(
     effects, weights = {}, refits.weights[..., None]
     for j, indicators in rare.items():
         by_level = partial(on_columns, indicators.T)
-        residuals = -weights * refits.loss.slope(scores, refits.y)
-        variances = weights * refits.loss.variance(refits.loss.mean(scores))
+        means = refits.loss.mean(scores)
+        residuals = weights * (refits.y - means)
+        variances = weights * refits.loss.variance(means)
         g, h = by_level(residuals), by_level(variances)
         squares = by_level(residuals**2).sum(axis=(0, 2))
         own = by_level(variances**2).sum(axis=(0, 2))

@@ -1,6 +1,6 @@
 """Penalised regression under any loss, for several sets of rows at once.
 
-Each refit j minimises ``Σ_i w_ij loss(offset + x_i · b, y_i) + penalty |b|² / 2``.
+Each refit j minimises ``Σ_i w_ij loss(offset + x_i · b, y_i) + penalty |b|²``.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import minimize
 
+from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array
-from .losses import Loss, SquaredError
 
 
 def gram_of(columns: Array, weights: Array) -> Array:
@@ -57,8 +57,8 @@ class Refits:
         self.columns, self.y, self.loss = columns, y[:, None], loss
         self.weights, self._kept = weights[:, None] * kept, kept
         self._row_weights = weights
-        # The columns are centred, so a row's are minus the sum of the others'. About
-        # the mean of all the rows, a close fit would give back a left-out row's y.
+        # Each refit starts from the mean y of its own rows. The mean of all the rows
+        # holds those that it leaves out, and a close fit would recover their y from it.
         means = self.weights.T @ y / self.weights.sum(axis=0)[:, None]
         if type(loss) is not SquaredError:  # a class that is left out stays possible
             means = np.maximum(means, np.average(y, axis=0, weights=weights) / 2)
@@ -102,7 +102,7 @@ class Refits:
         return np.stack(solved, axis=1)
 
     def _descend(self, penalty: float, start: Array | None) -> Array:
-        """Run L-BFGS in coordinates where the Hessian is roughly the identity."""
+        """Run L-BFGS on half the sum, in coordinates where its Hessian is near I."""
         shape = self.columns.shape[1], self.weights.shape[1], self.y.shape[2]
         start = np.zeros(shape) if start is None else start
         curvature = self.loss.variance(self.loss.mean(self.scores(start))).mean()
@@ -117,10 +117,10 @@ class Refits:
         def objective(move: Array) -> tuple[float, Array]:
             coefficients = start + divided(move, True)
             scores = self.scores(coefficients)
-            value = np.vdot(self.weights, self.loss.value(scores, self.y))
-            value += penalty / 2 * np.vdot(coefficients, coefficients)
-            slopes = self._summed(self.loss.slope(scores, self.y))
-            return value, divided(slopes + penalty * coefficients, False).ravel()
+            value = np.vdot(self.weights, self.loss.value(scores, self.y).sum(axis=-1))
+            value += penalty * np.vdot(coefficients, coefficients)
+            slopes = self._summed(self.loss.slope(scores, self.y)) / 2
+            return value / 2, divided(slopes + penalty * coefficients, False).ravel()
 
         max_steps, tolerance = self.loss.stopping
         options = {"maxiter": max_steps, "maxcor": 5, "ftol": tolerance}

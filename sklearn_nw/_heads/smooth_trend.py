@@ -15,24 +15,20 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array, even_slices
-from .attention import decay, squared_distances, with_norms
-from .interactions import Interactions, kernel
-from .losses import Loss, SquaredError
+from .interactions import Interactions, Kernel
 from .rare_levels import RareLevels, level_effects
 from .regression import Refits, on_columns
 from .sample import Sample
 
 _MOST_CENTRES = 1200
-"""The trend costs their number squared for each row. More gained nothing."""
+"""The trend costs their number squared for each row."""
 
 
 @dataclass(frozen=True)
 class SmoothTrend:
-    """One head's. The names are part of the pickle format.
-
-    What is learned ends in the axes (refits, value columns).
-    """
+    """One head's. What is learned ends in the axes (refits, value columns)."""
 
     matrix: Array
     smoothness: float
@@ -45,19 +41,14 @@ class SmoothTrend:
     """For some categories, by position: each code's effect, then 0 for any other."""
 
     @cached_property
-    def _table(self) -> Array:
-        return np.asfortranarray(
-            with_norms(self.centres * (2 * self.smoothness) ** 0.5)
-        )
+    def _kernel(self) -> Kernel:
+        return Kernel(self.centres, self.smoothness)
 
     def scores(self, columns: Array, points: Array) -> Array:
-        # k = exp(a - √(a² + 2 a d²)), which is the heads' kernel on another scale.
-        a = self.smoothness
-        embedded = (columns @ self.matrix) * (2 * a) ** 0.5
+        embedded = columns @ self.matrix
         scores = on_columns(columns, self.by_column) + self.offset
         for rows in even_slices(len(columns), 2**16 // len(self.centres)):
-            k = decay(squared_distances(embedded[rows], self._table, a**2), a, a)
-            scores[rows] += on_columns(k, self.by_centre)
+            scores[rows] += on_columns(self._kernel(embedded[rows])[0], self.by_centre)
         for j, effects in self.by_level.items():
             codes = np.nan_to_num(points[:, j], nan=-1).astype(np.intp)
             scores += effects[np.minimum(codes, len(effects) - 1)]
@@ -85,14 +76,15 @@ def penalty_path(
     distinct = np.flatnonzero(np.r_[True, (columns[1:] != columns[:-1]).any(axis=1)])
     centres = embedded[rng.permutation(distinct)[:n_centres]]
     # With L Lᵀ the centres' own kernel, the columns k L⁻ᵀ have independent priors.
-    among = kernel(centres, centres, smoothness)[0] + 1e-5 * np.eye(len(centres))
+    kernel = Kernel(centres, smoothness)
+    among = kernel(centres)[0] + 1e-5 * np.eye(len(centres))
     whitening = lapack.dtrtri(np.linalg.cholesky(among), lower=True)[0]
     to_terms, m = to_terms * additive**0.5, len(centres)
     design = np.ones((len(columns), m + to_terms.shape[1] + 1), np.float32)
     design[:, m:-1] = columns @ to_terms
     lower = np.asfortranarray(whitening, np.float32)
     for some in even_slices(len(columns), 256):
-        k = kernel(embedded[some], centres, smoothness)[0].astype(np.float32)
+        k = kernel(embedded[some])[0].astype(np.float32)
         design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
 
     kept = rows.kept_by_refits(head)
@@ -111,7 +103,8 @@ def penalty_path(
             continue
         coefficients = refits.solve(penalty, coefficients)
         scores, by_level = level_effects(rare, refits, refits.scores(coefficients))
-        error = np.vdot(rows.weights[:, None] * ~kept, loss.value(scores, refits.y))
+        losses = loss.value(scores, refits.y).sum(axis=-1)
+        error = np.vdot(rows.weights[:, None] * ~kept, losses)
         beta = refits.on_given_columns(coefficients)
         trend = SmoothTrend(
             matrix,

@@ -7,38 +7,42 @@ of all the columns, the missing ones m are ``-Λ_mm⁻¹ Λ_mo x_o``.
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Array, gap_patterns, sample
 from .basis import Basis
 
-SETTINGS = {"n_rows": 5000, "ridge": 0.3}
-"""The rows behind the covariance, and its ridge over the columns per row. They are
-stored with a fit, which is far smaller than the covariance."""
+
+class StandInRule(NamedTuple):
+    """It is stored with a fit, since it is far smaller than the covariance."""
+
+    n_rows: int = 5000
+    """Those behind the covariance."""
+    ridge: float = 0.3
+    """On each variance, as a share of it, for each column per row."""
+    least_ridge: float = 1e-6
 
 
 class StandIns:
-    def __init__(
-        self, basis: Basis, keys: Array, settings: dict[str, float] | None
-    ) -> None:
-        """Without ``settings``, such a gap stays at the feature's mean."""
-        self._basis, self._keys, self._settings = basis, keys, settings or {}
+    def __init__(self, basis: Basis, keys: Array, rule: StandInRule) -> None:
+        self._basis, self._keys, self._rule = basis, keys, rule
 
     @cached_property
     def _precision(self) -> Array:
-        few = sample(len(self._keys), int(self._settings["n_rows"]))
-        columns = self._basis(self._keys[few])
+        n_rows, ridge, least_ridge = self._rule
+        columns = self._basis(self._keys[sample(len(self._keys), n_rows)])
         covariance = columns.T @ columns / len(columns)
-        ridge = self._settings["ridge"] * len(covariance) / len(columns)
-        return np.linalg.inv(covariance + np.diag(ridge * covariance.diagonal() + 1e-6))
+        ridges = ridge * len(covariance) / len(columns) * covariance.diagonal()
+        return np.linalg.inv(covariance + np.diag(ridges + least_ridge))
 
     def columns(self, points: Array) -> Array:
         """Return the basis at these points."""
         columns = self._basis(points)
-        if not (self._settings and np.isnan(points).any()):
+        if not np.isnan(points).any():
             return columns
-        whole = [not part["has_gaps"] for part in self._basis.parts]
+        whole = [not part.has_gaps for part in self._basis.parts]
         gaps = np.isnan(points[:, self._basis.features]) & whole
         for pattern, rows in gap_patterns(gaps):
             if not pattern.any():

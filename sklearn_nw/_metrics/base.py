@@ -63,7 +63,7 @@ class Metric(ABC):
         """Return keys in the form that queries take."""
         return keys
 
-    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
+    def local_coordinates(self, bandwidth: Array, most_levels: int) -> LocalCoordinates:
         """Return the coordinates for local polynomials."""
         return LocalCoordinates(bandwidth)
 
@@ -154,8 +154,8 @@ class OfSomeFeatures(Metric):
     def tree_points(self, points: Array) -> Array:
         return self.metric.tree_points(points[:, self.seen])
 
-    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
-        own = self.metric.local_coordinates(bandwidth[self.seen], indicators)
+    def local_coordinates(self, bandwidth: Array, most_levels: int) -> LocalCoordinates:
+        own = self.metric.local_coordinates(bandwidth[self.seen], most_levels)
         periods = np.zeros(len(bandwidth))
         if own.wraps:
             periods[self.seen[own.features]] = own.periods

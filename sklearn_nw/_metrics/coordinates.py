@@ -45,16 +45,16 @@ class LocalCoordinates:
 class TableCoordinates(LocalCoordinates):
     """Gaps sit at their column's centre, and cycles wrap.
 
-    A category has no slope, unless ``indicators`` gives one to each of a few levels.
+    A category has no slope, unless it has ``most_levels`` at most: then each has one.
     """
 
     def __init__(
-        self, features: Sequence[Number], bandwidth: Array, indicators: bool
+        self, features: Sequence[Number], bandwidth: Array, most_levels: int
     ) -> None:
         self._parts: list[tuple[int, Number]] = []
         sources = []
         for j, feature in enumerate(features):
-            size = feature.n_coordinates(indicators)
+            size = feature.n_coordinates(most_levels)
             if size and feature.known and bandwidth[j] < np.inf:
                 self._parts.append((j, feature))
                 sources += [j] * size

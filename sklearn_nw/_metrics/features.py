@@ -15,10 +15,6 @@ import numpy as np
 
 from .._utils.arrays import EPSILON, Array, ratio
 
-_MOST_LEVELS = 12
-"""The most levels that each get a slope, since a fit costs their number squared."""
-
-
 _MOST_INDICATORS = 16
 """Up to this many levels, a product of indicators is faster than comparing codes."""
 
@@ -69,7 +65,7 @@ class Number:
         """Return the size of a usual difference; 0 if it tells no rows apart."""
         return measure(self.cells) if varies(self.cells) else 0.0
 
-    def n_coordinates(self, indicators: bool) -> int:
+    def n_coordinates(self, most_levels: int) -> int:
         """Return how many slopes a local polynomial has along this feature."""
         return 1
 
@@ -184,9 +180,9 @@ class Category(NonEuclidean):
             return 0.0
         return float(np.sqrt((1 - shares @ shares) / 2))
 
-    def n_coordinates(self, indicators: bool) -> int:
+    def n_coordinates(self, most_levels: int) -> int:
         n_levels = len(self.levels[0])
-        return n_levels if indicators and n_levels <= _MOST_LEVELS else 0
+        return n_levels if n_levels <= most_levels else 0
 
     def coordinates(self, cells: Array) -> Array:
         # One indicator a level, scaled so that two levels are 1 apart here too.

@@ -43,8 +43,8 @@ class Mixed(Minkowski):
                 return "along a cycle with gaps in the training rows. Fill them."
         return super().gradient_obstacle()
 
-    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
-        return TableCoordinates(self.features, bandwidth, indicators)
+    def local_coordinates(self, bandwidth: Array, most_levels: int) -> LocalCoordinates:
+        return TableCoordinates(self.features, bandwidth, most_levels)
 
     @cached_property
     def non_euclidean(self) -> dict[int, NonEuclidean]:
@@ -140,7 +140,7 @@ class Haversine(Metric):
         with np.errstate(over="ignore"):
             return np.divide(np.arcsin(u, out=u), bandwidth / 2, out=u)
 
-    def local_coordinates(self, bandwidth: Array, indicators: bool) -> LocalCoordinates:
+    def local_coordinates(self, bandwidth: Array, most_levels: int) -> LocalCoordinates:
         return LocalCoordinates(bandwidth, np.array([0, 2 * np.pi]))
 
     def gradient_obstacle(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from .._engines.brute import Block
 from .._engines.matmul import Matmul
 from .._engines.polynomial_columns import PolynomialColumns, Terms
-from .._smoothers.moments import Moments
+from .._smoothers.moments import LIMITS, Moments
 from .._utils.arrays import Array, ratio
 from .._utils.sums import Sums, Tile
 from .._utils.threads import Workers
@@ -38,7 +38,7 @@ class LinearError:
     ) -> None:
         self.validation, self.start, self.workers = validation, start, workers.quiet()
         keys = validation.keys
-        terms = Terms(keys.points, validation.metric, start, 1)
+        terms = Terms(keys.points, validation.metric, start, 1, LIMITS.most_levels)
         centre = np.median(terms.keys, axis=0)
         self.features = terms.local_coordinates.features
         self.products = PolynomialColumns(
@@ -71,7 +71,7 @@ class LinearError:
                 about.zz * np.outer(shrink, shrink),
                 about.zy * shrink[:, None],
             ).only(None if self.observed is None else self.observed[block.rows])
-            inverse, _ = moments.inverse(alpha)
+            inverse, _ = moments.inverse(alpha, LIMITS)
             fitted = moments.estimate(inverse)
             residual_gradient = validation.residual_gradient(fitted, block.rows)
             lever = moments.lever(inverse) * shrink

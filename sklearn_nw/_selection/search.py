@@ -17,14 +17,14 @@ from .line_search import (
     rescale_to_full_data,
     zoom_grid_search,
 )
-from .loss import LogLoss
+from .losses import OneAgainstRest
 from .ratios import learn_ratios
 from .validation_set import SUBSET
 from .width_error import SpanError, WidthError
 
 
 class Hyperparameters(NamedTuple):
-    """What a fit settles. The names are part of the pickle format."""
+    """What a fit settles."""
 
     bandwidth: Bandwidth
     alpha: float = 0.0
@@ -38,6 +38,15 @@ class Hyperparameters(NamedTuple):
     @property
     def ignored(self) -> Array:
         return np.isinf(np.atleast_1d(self.bandwidth))
+
+    def of_features(self, used: Array) -> Hyperparameters:
+        """Return the choice for X with only the features at these positions."""
+        widths = self.bandwidth
+        return (
+            self._replace(bandwidth=widths[used])
+            if isinstance(widths, np.ndarray)
+            else self
+        )
 
 
 def search_widths(
@@ -129,7 +138,7 @@ def _allow_for_luck(
     was tuned takes one nat off the rows' total loss.
     """
     rows, error, log = pilot.validation, pilot.at(choice.bandwidth), 0.0
-    if not isinstance(rows.loss, LogLoss):
+    if not isinstance(rows.loss, OneAgainstRest):
         return choice
     luck = rows.loss.nat * (n_features - 1) / rows.n_draws
     while log < 1 and error(log + 0.1) < luck:

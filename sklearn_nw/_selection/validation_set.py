@@ -13,7 +13,7 @@ from .._utils.arrays import Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
-from .loss import LogLoss, SquaredError
+from .losses import OneAgainstRest, SquaredError
 
 SUBSET = 4000
 """The most keys on which every pair is weighed: one pass takes some 50 ms."""
@@ -59,7 +59,7 @@ class ValidationSet:
         if not self.classes:
             return self
         rates = ratio(-self.keys.values.min(axis=0), self.y_scale)
-        return replace(self, loss=LogLoss(rates, self.y_scale))
+        return replace(self, loss=OneAgainstRest(rates, self.y_scale))
 
     def subset(self, size: int) -> ValidationSet:
         """Keep at most ``size`` keys, and hold out each."""
@@ -89,7 +89,7 @@ class ValidationSet:
         n_keys = len(self.keys)
         if n_keys <= size:
             return replace(self, held_out=slice(None), chances=1.0)
-        if not isinstance(self.loss, LogLoss):
+        if not isinstance(self.loss, OneAgainstRest):
             return replace(self, held_out=sample(n_keys, size), chances=1.0)
         # A rare class has most of the log loss in few rows, so draw as many of each
         # class, and weigh them back (priority sampling, Duffield et al., 2007).

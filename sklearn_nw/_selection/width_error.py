@@ -12,6 +12,7 @@ from scipy.linalg import orth
 from .._engines.dispatch import ROUGH
 from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
+from .._smoothers.moments import LIMITS
 from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Bandwidth, evenly_spaced, ratio
 from .._utils.threads import Workers
@@ -143,7 +144,8 @@ class WidthError:
     @cached_property
     def terms(self) -> Terms:
         points = self.validation.subset(SUBSET).keys.points
-        return Terms(points, self.window.metric, self.window.term_units, self.degree)
+        space = points, self.window.metric, self.window.term_units
+        return Terms(*space, self.degree, LIMITS.most_levels)
 
     @cached_property
     def _rows(self) -> ValidationSet:
@@ -172,7 +174,7 @@ class WidthError:
 
         @cache
         def error(log: float) -> float:
-            inverse, _ = moments.inverse(ridge(log))
+            inverse, _ = moments.inverse(ridge(log), LIMITS)
             return rows.error(moments.estimate(inverse) + local.y_offset)
 
         # Neighbouring widths want similar ridges, so each starts from the last.

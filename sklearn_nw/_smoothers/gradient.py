@@ -94,7 +94,7 @@ def coefficient_shares(
         moments, inverse = smoother.solve(queries.take(rows), workers, tolerance=1e-5)
         kept, determined = (
             np.einsum("qij,qji->qi", each, moments.zz)
-            for each in (inverse, moments.inverse(0.0)[0])
+            for each in (inverse, moments.inverse(0.0, smoother.limits)[0])
         )
         told = (determined > 0.99) & (kept > 0.1)
         result[rows, terms.local_coordinates.features] = kept * told

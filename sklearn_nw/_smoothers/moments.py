@@ -15,14 +15,22 @@ from .._utils.arrays import Array, ratio
 from .._utils.sums import Sums
 from .inverse import determined_inverse
 
-RANK_TOLERANCE = 1e-7
-"""A direction is undetermined if its variance is below this, in squared bandwidths plus
-the terms' mean squares about the query. Rounding, and keys too light to count in the
-mean, are 1e-16 of that. So they move a determined fit by 1e-9 at most."""
 
-MOST_MAGNIFIED = 30.0
-"""How many times one row's noise an estimate may carry, near the data. On real tables
-this touches under 1% of narrow windows, which hold all of the absurd answers."""
+class Limits(NamedTuple):
+    """What keeps a local polynomial from an absurd answer or an absurd cost."""
+
+    rank_tolerance: float = 1e-7
+    """A direction is undetermined if its variance is below this, in squared bandwidths
+    plus the terms' mean squares about the query. Rounding, and keys too light to count
+    in the mean, are 1e-16 of that. So they move a determined fit by 1e-9 at most."""
+    most_magnified: float = 30.0
+    """How many times one row's noise an estimate may carry, near the data. On real
+    tables this touches under 1% of narrow windows, which hold all the absurd ones."""
+    most_levels: int = 12
+    """The most levels that each get a slope, since a fit costs their number squared."""
+
+
+LIMITS = Limits()
 
 
 class Moments(NamedTuple):
@@ -106,7 +114,9 @@ class Moments(NamedTuple):
             _pooled(c, self.noise_zz, d, other.noise_zz, apart, apart),
         )
 
-    def inverse(self, alpha: float, n_linear: int | None = None) -> tuple[Array, Array]:
+    def inverse(
+        self, alpha: float, limits: Limits, n_linear: int | None = None
+    ) -> tuple[Array, Array]:
         """Invert the ridged covariance; also return which ones lost a direction.
 
         The terms after the first ``n_linear`` are quadratic. Where the fit would
@@ -114,13 +124,14 @@ class Moments(NamedTuple):
         not.
         """
         n_linear = n_linear or self.z.shape[1]
-        inverse, singular = self._inverse(alpha, n_linear, RANK_TOLERANCE)
-        rows = np.flatnonzero(self._is_wild(inverse, n_linear))
-        singular[rows], tolerance = True, RANK_TOLERANCE
+        tolerance, most = limits.rank_tolerance, limits.most_magnified
+        inverse, singular = self._inverse(alpha, n_linear, tolerance)
+        rows = np.flatnonzero(self._is_wild(inverse, n_linear, most))
+        singular[rows] = True
         while len(rows):
             some, tolerance = self.take(rows), 10 * tolerance
             inverse[rows] = some._inverse(alpha, n_linear, tolerance)[0]
-            rows = rows[some._is_wild(inverse[rows], n_linear)]
+            rows = rows[some._is_wild(inverse[rows], n_linear, most)]
         return inverse, singular
 
     def _inverse(
@@ -143,7 +154,7 @@ class Moments(NamedTuple):
             )
         return inverse, singular
 
-    def _is_wild(self, inverse: Array, n_linear: int) -> Array:
+    def _is_wild(self, inverse: Array, n_linear: int, most: float) -> Array:
         """Whether the norm of the keys' weights is beyond what the distance explains.
 
         Extrapolating from well-spread keys magnifies noise too, and is meant to. So the
@@ -152,7 +163,7 @@ class Moments(NamedTuple):
         lever = self.lever(inverse)
         shift = 1 + np.einsum("qi,qi->q", lever, self.noise_z - self.z)
         squared_norm = self.squares * (shift**2 + quadratic_form(self.noise_zz, lever))
-        wild = squared_norm > MOST_MAGNIFIED**2
+        wild = squared_norm > most**2
         z, extent = self.z[wild], self.extent[wild]
         with np.errstate(over="ignore"):
             far = np.maximum(

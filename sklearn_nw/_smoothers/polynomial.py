@@ -15,7 +15,7 @@ from .._utils.sums import squared_mass_ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .mean import Attention, Smoother
-from .moments import MOST_MAGNIFIED, Moments, quadratic_form
+from .moments import LIMITS, Limits, Moments, quadratic_form
 
 # Beyond this many terms, one set of columns for many queries is too large to pay.
 _MOST_SHARED_TERMS = 100
@@ -45,14 +45,16 @@ class LocalPolynomial(Smoother):
 
     degree: int = 1
     alpha: float = 0.0
+    limits: Limits = LIMITS
     whole: bool = True
     """Whether these are all the keys, and not one shard of them."""
 
     @cached_property
     def terms(self) -> Terms:
-        window, ridged = self.window, self.alpha > 0
+        # A level's indicator is often constant in a window, so it needs the ridge.
+        window, most_levels = self.window, self.limits.most_levels * (self.alpha > 0)
         space = self.keys.points, window.metric, window.term_units
-        return Terms(*space, self.degree, ridged, self.whole)
+        return Terms(*space, self.degree, most_levels, self.whole)
 
     @cached_property
     def _products(self) -> PolynomialColumns:
@@ -119,7 +121,7 @@ class LocalPolynomial(Smoother):
         return np.where(self.follows_radius, radius[:, None], 1.0)
 
     def invert(self, moments: Moments) -> tuple[Array, Array]:
-        return moments.inverse(self.alpha, self.terms.n_axes)
+        return moments.inverse(self.alpha, self.limits, self.terms.n_axes)
 
     def solve(
         self, queries: Queries, workers: Workers, tolerance: float = 1e-9
@@ -150,7 +152,9 @@ class LocalPolynomial(Smoother):
         # The squared norm of the keys' weights is at most max(a) (1 + gᵀ zz g).
         heaviest = np.sqrt(moments.squares) if self.alpha else 1.0
         norms = heaviest * (1 + quadratic_form(moments.zz, lever))
-        doubtful = singular | (error > tolerance) | (norms > MOST_MAGNIFIED**2)
+        doubtful = (
+            singular | (error > tolerance) | (norms > self.limits.most_magnified**2)
+        )
         doubtful &= ~moments.empty
         if doubtful.any():
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())

@@ -89,11 +89,8 @@ def gap_patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    """Return the least value that reaches each level, under each row of weights."""
-    order = np.argsort(values)
-    reached = np.atleast_2d(weights).take(order, axis=1).cumsum(axis=1)
-    ranks = np.array([row.searchsorted(levels * row[-1]) for row in reached])
-    return values[order[ranks.reshape(*weights.shape[:-1], -1)]]
+    """Return the least value of each column that reaches each level of the weight."""
+    return np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
 
 
 def weighted_median(values: Array, weights: Array) -> Array:
@@ -102,4 +99,4 @@ def weighted_median(values: Array, weights: Array) -> Array:
         return np.median(values, axis=0)
     # Where half of the weight falls between two values, the median is their mean.
     sides = 0.5 + np.array([-1e-13, 1e-13])
-    return np.array([weighted_quantiles(v, weights, sides).mean() for v in values.T])
+    return weighted_quantiles(values, weights, sides).mean(axis=0)

@@ -10,9 +10,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._model.training import Training
+from .._local.smoother import width_error
 from .._selection.line_search import GRID_STEP, rescale_to_full_data, step_downhill
 from .._selection.width_error import scored_fallback
+from .._training.rows import Training
 from .._utils.arrays import Bandwidth
 from .._utils.threads import Workers
 from ._graph import blocks, predicted
@@ -25,7 +26,6 @@ class ShardedModel:
     shards: list[Any]
     """The delayed shards."""
     names: list[str] | None
-    calibration = None
 
     def predict(self, X: da.Array, workers: Workers) -> da.Array:
         recipe = replace(self.recipe, n_jobs=workers.n_jobs)
@@ -46,7 +46,7 @@ class ShardedModel:
         validation, rows = sample.validation, Shard.of(sample.keys)
         settings = replace(settings, on_empty=scored_fallback(settings.on_empty))
         # The search runs on the widths as they were before ``adjust``.
-        pilot = sample.width_error(workers, 0.0, choice.bandwidth / adjust**free)
+        pilot = width_error(sample, workers, 0.0, choice.bandwidth / adjust**free)
         pilot = replace(pilot, free=free)
         if (bounds := pilot.factor_range()) is None:
             return choice.bandwidth

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engines.columns import WeightedColumns
 from .._smoothers.mean import Attention, Smoother
-from .._smoothers.moments import Moments
+from .._smoothers.moments import Limits, Moments
 from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Array
 from .._utils.sums import Sums
@@ -34,13 +34,13 @@ class PartialSums(NamedTuple):
         window = self.window.merge(other.window)  # type: ignore[arg-type]
         return PartialSums(window, distance, mine + theirs)
 
-    def estimate(self, alpha: float) -> tuple[Array, Array]:
+    def estimate(self, alpha: float, limits: Limits) -> tuple[Array, Array]:
         """Return the estimates, and which queries have none."""
         window, fallback = self.window, Sums(0.0, self.fallback)
         result = (
             window.means()
             if isinstance(window, Sums)
-            else window.estimate(window.inverse(alpha)[0])
+            else window.estimate(window.inverse(alpha, limits)[0])
         )
         result[window.empty] = fallback.means()[window.empty]
         return result, window.empty & fallback.empty

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,24 +13,38 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._estimators.persistence import PublicModule, all_or_nothing
+from .._estimators.persistence import all_or_nothing
 from .._estimators.regressor import NadarayaWatsonRegressor
+from .._local.choosing import choose
+from .._local.model import WindowFit, WindowModel
 from .._metrics.resolve import metric_name, needs_rows
-from .._model.choosing import choose
-from .._model.settings import Settings
-from .._model.training import Training
-from .._model.window_model import WindowModel
 from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET
 from .._tables.arguments import read_periods
 from .._tables.columns import is_frame
 from .._tables.reading import full_schema, names_of
 from .._tables.targets import require_target
+from .._training.rows import Training
+from .._training.settings import Settings
+from .._utils.arrays import Array, Bandwidth
 from .._utils.validation import RULES, check_alpha, is_named
 from ._graph import blocks, regrouped, tree_merged
 from ._model import ShardedModel
 from ._reading import as_array, boolean_columns, header_of, read_rows
 from ._shards import Overview, Recipe, Shard, blanked, read_shard
+
+
+@dataclass(frozen=True)
+class ShardedState:
+    settings: Settings
+    bandwidth: Bandwidth
+    alpha: float
+    heaviest: float
+    level: Array
+    """What all the shards take off their values."""
+    flat: bool
+    shards: list[tuple[Array, ...]] | None = None
+    """Only a pickle holds the rows."""
 
 
 class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
@@ -54,7 +68,8 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     array([31.5])
     """
 
-    __module__ = PublicModule(__name__)
+    __module__ = "sklearn_nw.dask"
+    _state_type = ShardedState
     _model: ShardedModel  # type: ignore[assignment]
 
     def __sklearn_tags__(self) -> Tags:
@@ -103,28 +118,25 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         pilot = Training(sample.X, sample.values, sample.weights, settings)
         _, request = self._request(schema, alpha)
         choice = choose(pilot, request, self._workers)
-        state = {
-            "settings": dict(vars(settings)),
-            "bandwidth": choice.bandwidth,
-            "alpha": choice.alpha,
-            "heaviest": float(overview.heaviest),
-            "level": np.clip(0.0, overview.low, overview.high),
-            "flat": y.ndim == 1,
-        }
+        level, flat = np.clip(0.0, overview.low, overview.high), y.ndim == 1
+        state = ShardedState(
+            settings, choice.bandwidth, choice.alpha, overview.heaviest, level, flat
+        )
         if request.learns_width and len(pilot.keys) == SUBSET < overview.n_rows:
             free = request.free(len(schema))
-            state["bandwidth"] = self._sharded(state, shards).width_for_all_rows(
+            width = self._sharded(state, shards).width_for_all_rows(
                 pilot, overview.n_rows, request.adjust, free, self._workers
             )
+            state = replace(state, bandwidth=width)
         # The ridge counts identical rows as one, so they have to meet.
         if settings.degree and choice.alpha:
             shards = regrouped(
                 [dask.delayed(blanked)(s, choice.bandwidth) for s in shards]
             )
         self._model = self._sharded(state, shards)
-        self._keep(choice._replace(bandwidth=state["bandwidth"]))
+        self._keep(choice._replace(bandwidth=state.bandwidth))
         self.alpha_, self._state = choice.alpha, state
-        self.algorithm_ = WindowModel(pilot, choice).engine_name(sample.X)
+        self.algorithm_ = WindowModel(pilot, WindowFit(choice)).engine_name(sample.X)
         return self
 
     @property
@@ -180,11 +192,10 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         )
         return [read(*part) for part in parts]
 
-    def _sharded(self, state: dict[str, Any], shards: list[Any]) -> ShardedModel:
-        settings = Settings(**state["settings"])
-        choice = Hyperparameters(state["bandwidth"], state["alpha"])
+    def _sharded(self, state: ShardedState, shards: list[Any]) -> ShardedModel:
+        choice = Hyperparameters(state.bandwidth, state.alpha)
         recipe = Recipe(
-            settings, choice, state["heaviest"], state["level"], self.n_jobs
+            state.settings, choice, state.heaviest, state.level, self.n_jobs
         )
         return ShardedModel(recipe, shards, names_of(self))
 
@@ -221,16 +232,13 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         self._check_columns(X, points, reset=False)
         return points
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state_to_store(self) -> ShardedState:
         """Gather the rows, so that the pickle outlives the cluster."""
-        state = super().__getstate__()
-        if "_state" in state:
-            rows = [tuple(shard) for shard in dask.compute(*self._model.shards)]
-            state["_state"] = {**self._state, "shards": rows}
-        return state
+        rows = [tuple(shard) for shard in dask.compute(*self._model.shards)]
+        return replace(self._state, shards=rows)
 
     def _rebuild(self) -> Any:
-        shards = [Shard(*rows) for rows in self._state["shards"]]
+        shards = [Shard(*rows) for rows in self._state.shards]
         return self._sharded(
             self._state, [dask.delayed(shard, traverse=False) for shard in shards]
         )

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._local.smoother import smoother_of
 from .._metrics.resolve import check_points
-from .._model.settings import Settings
-from .._model.training import Training
 from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET
 from .._smoothers.mean import leave_unanswered
 from .._tables.columns import unmasked
 from .._tables.targets import read_numbers
+from .._training.rows import Training
+from .._training.settings import Settings
 from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
 from .._utils.validation import check_magnitude, check_sample_weight, name_column
@@ -149,7 +150,7 @@ class Recipe:
             if self.settings.categorical
             else None
         )
-        training = Training(*shard, self.settings, None, self.heaviest, like)
+        training = Training(*shard, self.settings, heaviest=self.heaviest, like=like)
         queries, keys = Queries(points), training.keys
         if left_out is not None and fraction is not None:
             hashes, wanted = Shard.of(keys).hashes(), left_out.hashes()
@@ -158,12 +159,12 @@ class Recipe:
             queries = Queries(
                 points, LeaveSelfOut(np.where(hashes[own] == wanted, own, -1), fraction)
             )
-        smoother = training.smoother(self.choice)
+        smoother = smoother_of(training, self.choice)
         return shard_sums(smoother, queries, self.y_offset, Workers(self.n_jobs))
 
     def finish(self, partial: PartialSums | None) -> Array:
         if partial is None:
             return np.empty((0, len(self.y_offset)))
-        result, empty = partial.estimate(self.choice.alpha)
+        result, empty = partial.estimate(self.choice.alpha, self.settings.limits)
         leave_unanswered(result, empty, self.settings.on_empty, self.choice.bandwidth)
         return result + self.y_offset

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.summary import width_with_unit
+from .._explanation.summary import width_with_unit
 from .._tables.schema import TIMES, time_unit
 from .._utils.arrays import Array
 from ._figure import new_axes
@@ -76,6 +76,10 @@ class BandwidthDisplay:
         display : BandwidthDisplay
         """
         steps, model = unwrap(estimator)
+        if not hasattr(model, "bandwidth_"):
+            raise NotImplementedError(
+                "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
+            )
         factors, names = 10 ** np.linspace(-1, 1, 25), feature_names(steps, model)
         errors = model._local_model.error_curve(factors, model._workers)
         chosen, label, in_seconds = 1.0, "multiple of the bandwidths", False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._heads.effects import effects, warps
+from .._explanation.background import partial_dependence
 from .._tables.arguments import position
 from .._tables.schema import decoded
 from .._utils.arrays import Array
@@ -140,8 +140,8 @@ def _sweep(
     column = training.points[training.weights > 0, j]
     known, note = column[~np.isnan(column)], ""
     cells, rug = np.unique(known, return_counts=True)
-    parts = [part for part in heads.basis.parts if part["feature"] == j]
-    has_calendar = any("calendar" in part for part in parts)
+    parts = [part for part in heads.basis.parts if part.feature == j]
+    has_calendar = any(part.calendar for part in parts)
     if entry["kind"] == "category":
         if len(cells) > _MOST_LEVELS:
             note = f"the {_MOST_LEVELS} commonest of {len(cells):,} levels"
@@ -154,18 +154,20 @@ def _sweep(
         note = "dots: it follows the calendar" * has_calendar
         levels = np.linspace(0, 1, 150 if has_calendar else 30)
         cells = np.quantile(known, levels, method="nearest")
-        cells = np.union1d(cells, parts[0].get("knots", []))
-        if "period" in parts[0]:
-            cells = np.linspace(0, parts[0]["period"], 49)
+        if parts[0].knots is not None:
+            cells = np.union1d(cells, parts[0].knots)
+        if parts[0].period:
+            cells = np.linspace(0, parts[0].period, 49)
             rug = decoded(known[:: -(-len(known) // _MOST_TICKS)] % cells[-1], entry)
-    effect = effects(heads, j, np.append(cells, np.nan), model._workers)[:, target]
+    asked = np.append(cells, np.nan)
+    effect = partial_dependence(heads, j, asked, model._workers)[:, target]
     if_missing = effect[-1] if len(known) < len(column) else None
     order = np.arange(len(cells))
     if entry["kind"] == "category":
         ranks = entry.get("ranks")
         order = np.argsort(np.take(ranks, cells.astype(int)) if ranks else effect[:-1])
         rug = rug[order]
-    curves = decoded(cells[order], entry), effect[order], warps(heads, j, cells[order])
+    curves = decoded(cells[order], entry), effect[order], heads.warps(j, cells[order])
     return curves, _Panel(rug, if_missing, note, not has_calendar, entry.get("zone"))
 
 

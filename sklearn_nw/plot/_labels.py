@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.summary import width_with_unit
+from .._explanation.summary import width_with_unit
 from .._tables.columns import seconds_of
 from .._tables.schema import decoded
 from .._tables.zones import utc_offsets

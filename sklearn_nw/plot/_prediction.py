@@ -111,11 +111,8 @@ class PredictionDisplay:
             target = int(each.sum(axis=1).argmax()) * hasattr(model, "classes_")
         label, targets = chosen_target(model, target)
         (weights,), (rows,) = model.top_rows(query, min(_MOST_ROWS, len(targets)))
-        weights, rows, keys = (
-            weights[weights != 0],
-            rows[weights != 0],
-            model._state["X"],
-        )
+        weights, rows = weights[weights != 0], rows[weights != 0]
+        keys = model._state.training.X
         points = np.vstack([keys[rows], model._queries(query)])
         texts = map(coded_texts, points.T, model._schema, keys.T)
         *similar, values = map(list, zip(*texts))

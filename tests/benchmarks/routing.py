@@ -1,6 +1,5 @@
 """The heads on many rows and on one query, beside their full sum and CatBoost."""
 
-import pickle
 import time
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_limits
 
 import sklearn_nw as nw
+from tests.heads.test_routing import with_full_sums
 from tests.memory import traced
 
 from .heads import prepared
@@ -24,8 +24,7 @@ def error(model, Q, t):
 
 
 def over_the_full_sum(model, Q, t):
-    full = pickle.loads(pickle.dumps(model))
-    full._state["fit"]["routes"] = None
+    full = with_full_sums(model)
     return f"{error(model, Q, t) / error(full, Q, t):.4f}"
 
 

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines import brute
 from sklearn_nw._engines.dispatch import ROUGH
-from sklearn_nw._model.settings import Settings
-from sklearn_nw._model.training import Training
+from sklearn_nw._local.smoother import smoother_of
 from sklearn_nw._selection.search import Hyperparameters
+from sklearn_nw._training.rows import Training
+from sklearn_nw._training.settings import Settings
 from sklearn_nw._utils.threads import Workers
 from tests import formula
 from tests.formula import assert_agrees, attention, distances
@@ -76,7 +77,7 @@ def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):
     y = np.sin(np.nansum(X - 1e6, axis=1, keepdims=True))
     rows = Training(X, y, rng.uniform(0.1, 1, 3000), Settings())
     smoother, queries = (
-        rows.smoother(Hyperparameters(bandwidth)),
+        smoother_of(rows, Hyperparameters(bandwidth)),
         rows.left_out(slice(None)),
     )
     rough, exact = (

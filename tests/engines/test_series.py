@@ -8,7 +8,7 @@ from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines.brute import Brute
 from sklearn_nw._engines.tree import Tree
-from sklearn_nw._model import lattice
+from sklearn_nw._uncertainty import lattice
 from tests.formula import assert_agrees
 from tests.memory import traced
 
@@ -143,15 +143,16 @@ def test_bands_equal_those_from_the_weights(settings, degree, rng):
     )
 
 
-def test_quantiles_through_knots_are_close_to_those_at_each_query(rng, monkeypatch):
+def test_errors_through_knots_are_close_to_those_at_each_query(rng, monkeypatch):
     x, Q = rng.random((9000, 1)), rng.random((300, 1))
-    model = Regressor().fit(x, rng.exponential(0.1 + x[:, 0]))
-    through_knots = model.predict_quantiles(Q, [0.1, 0.5, 0.9])
-    assert_allclose(model.predict_quantiles(Q[:1], [0.1, 0.5, 0.9]), through_knots[:1])
-    monkeypatch.setattr(lattice, "SUBSET", np.inf)
-    assert_allclose(
-        through_knots, model.predict_quantiles(Q, [0.1, 0.5, 0.9]), atol=0.02
+    model = Regressor(bandwidth=0.05).fit(
+        x, rng.exponential(0.1 + x[:, 0]), groups=np.arange(9000) // 3
     )
+    through_knots = model.predict(Q, return_std=True)[1]
+    assert_allclose(model.predict(Q[:1], return_std=True)[1], through_knots[:1])
+    monkeypatch.setattr(lattice, "SUBSET", np.inf)
+    apart = np.abs(through_knots / model.predict(Q, return_std=True)[1] - 1)
+    assert 0 < apart.max() < 0.01
 
 
 def test_thousands_of_classes_need_no_indicator_matrix(rng):

@@ -1,17 +1,22 @@
-import inspect
 import pickle
 import pickletools
-from importlib import import_module
+import sys
+from dataclasses import FrozenInstanceError, fields
 
+import numpy as np
+import pandas as pd
 import pytest
 import skops.io
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
 
+from sklearn_nw import AttentionClassifier, AttentionRegressor, kernels
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw import kernels
+from sklearn_nw._heads.stand_ins import StandInRule
+from sklearn_nw._smoothers.moments import Limits
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor as DaskRegressor
 
 
@@ -40,8 +45,7 @@ def test_a_later_format_asks_for_an_upgrade():
 @pytest.mark.parametrize(
     "kind", [Regressor, Classifier, Imputer, Projection, DaskRegressor]
 )
-def test_source_is_found_and_every_protocol_names_public_paths(kind):
-    assert inspect.getsource(kind).startswith(f"class {kind.__name__}(")
+def test_every_protocol_names_public_paths(kind):
     for protocol in range(2, pickle.HIGHEST_PROTOCOL + 1):
         payload = pickle.dumps(kind(n_jobs=2), protocol)
         assert_only_public_names(payload)
@@ -70,12 +74,69 @@ def test_calibration_is_stored_once_it_is_computed(data, capsys):
 
 
 @pytest.mark.parametrize("kind", [Regressor, Classifier])
-def test_skops_names_the_public_class_and_reads_the_private_name(kind, data):
+def test_skops_names_the_public_class(kind, data):
     X, y, _, Q = data
     model, public = kind().fit(X, y > 0), f"sklearn_nw.{kind.__name__}"
     payload = skops.io.dumps(model)
+    assert skops.io.get_untrusted_types(data=payload) == [public]
     assert_array_equal(skops.io.loads(payload, [public]).predict(Q), model.predict(Q))
-    assert pickle.loads(pickle.dumps(kind)) is kind
-    # Files of format 2 name the class by the module that defines it.
-    module = f"sklearn_nw._estimators.{kind.__name__[14:].lower()}"
-    assert getattr(import_module(module), kind.__name__) is kind
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_skops_files_that_name_the_defining_module_load(kind, data, monkeypatch):
+    """Those of format 2 do."""
+    X, y, _, Q = data
+    model = kind().fit(X, y > 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "__module__", kind.fit.__module__)
+        payload = skops.io.dumps(model)
+    (private,) = skops.io.get_untrusted_types(data=payload)
+    assert (
+        private
+        == f"sklearn_nw._estimators.{kind.__name__[14:].lower()}.{kind.__name__}"
+    )
+    assert_array_equal(skops.io.loads(payload, [private]).predict(Q), model.predict(Q))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Regressor(degree=1, parametric=["x"], bandwidth=[1, 0.3, "9D"], alpha=0.1),
+        Regressor(degree=2, bandwidth=[0.05, 1, "2D"]),
+        AttentionRegressor(2, max_iter=5, loss="poisson"),
+        AttentionClassifier(2, max_iter=5),
+    ],
+    ids=["parametric", "narrow parabola", "heads", "heads classifier"],
+)
+def test_no_constant_of_the_code_changes_a_stored_model(model, rng, monkeypatch):
+    X = pd.DataFrame({"x": rng.lognormal(size=400), "town": rng.integers(0, 9, 400)})
+    X = X.astype({"town": "category"}).assign(
+        day=pd.date_range("2020", periods=400, freq="2D")
+    )
+    y = X.x + X.town.cat.codes + rng.exponential(size=400)
+    Q = pd.concat([X[:20].assign(x=2 * X.x), X[:5].assign(x=np.nan)])
+
+    def answers(fitted):
+        if is_classifier(fitted):
+            return fitted.predict_proba(Q)
+        return np.r_[fitted.predict(Q), fitted.predict_interval(Q[:20]).ravel()]
+
+    expected = answers(model.fit(X, y > 6 if is_classifier(model) else y))
+    payload = pickle.dumps(model)
+    for module in [m for name, m in sys.modules.items() if "sklearn_nw._" in name]:
+        for key, value in list(vars(module).items()):
+            tunable = key.isupper() and key not in ("FORMAT", "_ALL")
+            if tunable and isinstance(value, int | float):
+                monkeypatch.setattr(module, key, 2 * value)
+    for record in (Limits, StandInRule):
+        doubled = tuple(2 * default for default in record())
+        monkeypatch.setattr(record.__new__, "__defaults__", doubled)
+    assert_allclose(answers(pickle.loads(payload)), expected, rtol=1e-7)
+
+
+def test_a_fit_cannot_be_changed(data):
+    model = AttentionRegressor(1, max_iter=2).fit(*data[:2])
+    fit = model._state.fit
+    for record in (model._state, fit, fit.heads[0], fit.parts[0], fit.blend):
+        with pytest.raises(FrozenInstanceError):
+            setattr(record, fields(record)[0].name, None)

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import sklearn_nw as nw
-from sklearn_nw._estimators.persistence import FORMAT
+from sklearn_nw._estimators.migrations import FORMAT
 from sklearn_nw._heads import clusters, routes
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 from tests.estimators.test_pickle import assert_only_public_names
@@ -86,37 +86,58 @@ def fitted(name, model, rows):
     return clone(model).fit(rows, y, **groups)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", RELEASED)
-def test_released_pickles_load_and_answer_as_they_did(version):
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.InconsistentVersionWarning"
+)
+
+
+def released(version):
     payload = (FOLDER / f"format_{version}.pkl").read_bytes()
     assert_only_public_names(payload)
-    for name, (model, expected) in pickle.loads(payload).items():
+    return pickle.loads(payload)
+
+
+@pytest.mark.parametrize("stored_again", [False, True])
+@pytest.mark.parametrize("version", RELEASED)
+def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
+    for name, (model, expected) in released(version).items():
         fresh, rows, method = CASES[name]
+        if stored_again:
+            model = pickle.loads(pickle.dumps(model))
+        assert clone(model).get_params() == fresh.get_params()
+        found = getattr(model, method)(rows)
+        if method == "predict_interval" and hasattr(model, "bandwidth_"):
+            # These were symmetric about the estimate, but for queries with gaps. The
+            # stored calibration still gives the end on the side of its largest score.
+            whole = ~np.isnan(rows).any(axis=1)
+            assert_allclose(model.predict(rows[whole]), expected[whole].mean(axis=1))
+            assert_allclose(np.abs(found - expected).min(axis=1), 0, atol=1e-9)
+            continue
         # Format 1 was released with a wrong rule for queries that have gaps.
         right = slice(None)
         if version == 1 and name in ("table", "imputer"):
             right = pd.isna(rows).sum(axis=1) <= (name == "imputer")
-        assert_allclose(getattr(model, method)(rows)[right], expected[right], atol=1e-9)
-        if name == "plain":
-            assert_allclose(
-                model.predict_interval(rows),
-                fitted(name, model, rows).predict_interval(rows),
-                rtol=0.2,
-            )
+        assert_allclose(found[right], expected[right], atol=1e-9)
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_released_pickles_are_judged_by_their_fit_alone(version):
+    for name, (model, _) in released(version).items():
+        rows = CASES[name][1]
         if name in ("plain", "ticks", "robust groups"):
             again = fitted(name, model, rows)
-            assert_allclose(
-                model.summary().cv_score, again.summary().cv_score, atol=1e-6
+            summary = model.set_params(bandwidth=50.0).summary()
+            assert_allclose(summary.cv_score, again.summary().cv_score, atol=1e-6)
+        if name == "plain":
+            intervals = (each.predict_interval(rows) for each in (model, again))
+            assert_allclose(*intervals, rtol=0.2)
+        if "heads" in name:
+            assert ("too few rows were held out" in repr(model.summary())) == (
+                version == 2
             )
-        if "heads" in name and version == 2:
-            assert "too few rows were held out" in repr(model.summary())
-        if "heads" in name and version > 2:
-            assert np.isfinite(model.summary().cv_score)
         if name == "routed heads":
-            for route in model._state["fit"]["routes"]:
-                assert route["n_open"] <= route["labels"].max()
-        assert clone(model).get_params() == fresh.get_params()
+            for head in model._model.fit.heads:
+                assert head.route.n_open <= head.route.labels.max()
 
 
 if __name__ == "__main__":

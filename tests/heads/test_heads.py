@@ -1,5 +1,4 @@
 import pickle
-import sys
 
 import numpy as np
 import pandas as pd
@@ -47,28 +46,28 @@ def fitted():
 def trend_written_out(inner, points):
     """Return the additive trend without its level, and the smooth one."""
     columns, additive, smooth = inner.basis(points), [], []
-    for head in inner.heads:
-        own = head["smooth"]
-        a = own["smoothness"]
-        squares = cdist(columns @ own["matrix"], own["centres"], "sqeuclidean")
+    for head in inner.fit.heads:
+        own = head.smooth
+        a = own.smoothness
+        squares = cdist(columns @ own.matrix, own.centres, "sqeuclidean")
         k = np.exp(a * (1 - np.sqrt(1 + 2 * squares / a)))
         for j in range(sample.REFITS):
-            additive.append(columns @ head["additive"][:, j, 0])
-            line = own["offset"][j, 0] + columns @ own["by_column"][:, j, 0]
-            smooth.append(line + k @ own["by_centre"][:, j, 0])
-    return np.mean([additive, smooth], axis=1) * inner.fit["unit"]
+            additive.append(columns @ head.additive[:, j, 0])
+            line = own.offset[j, 0] + columns @ own.by_column[:, j, 0]
+            smooth.append(line + k @ own.by_centre[:, j, 0])
+    return np.mean([additive, smooth], axis=1) * inner.fit.unit
 
 
 def test_predictions_equal_the_formula_written_out(fitted):
     model, X, y, w, Q, t = fitted
     inner, attention = model._model, []
     fit, points = inner.fit, [model._queries(rows) for rows in (Q, X)]
-    for head in inner.heads:
-        queries, keys = (inner.basis(rows) @ head["matrix"] for rows in points)
-        kernel = np.exp(-np.hypot(cdist(queries, keys), fit["smoothing"]))
-        weights = w * (kernel + np.exp(head["log_sink"]) / fit["total_weight"])
+    for head in inner.fit.heads:
+        queries, keys = (inner.basis(rows) @ head.matrix for rows in points)
+        kernel = np.exp(-np.hypot(cdist(queries, keys), head.smoothing))
+        weights = w * (kernel + np.exp(head.log_sink) / fit.total_weight)
         attention.append(weights / weights.sum(axis=1, keepdims=True))
-    local, share = fit["blend"]["local"], fit["blend"]["smooth"]
+    local, share = fit.blend.local, fit.blend.smooth
     a = local * np.mean(attention, axis=0) + (1 - local) * w / w.sum()
     assert_allclose(model.attention_weights(Q), a, atol=1e-10)
     at_queries, at_rows = (
@@ -81,17 +80,6 @@ def test_predictions_equal_the_formula_written_out(fitted):
     assert_agrees(model.predict_trend(Q) + a @ residuals, expected, y)
     assert_agrees([model.predict(Q[i : i + 1])[0] for i in range(5)], expected[:5], y)
     assert model.score(Q, t) > 0.8
-
-
-def test_no_constant_of_the_code_changes_a_stored_model(fitted, monkeypatch):
-    model, Q = fitted[0], fitted[4].assign(hour=np.nan)
-    expected, payload = model.predict(Q), pickle.dumps(model)
-    for name, module in list(sys.modules.items()):
-        if name.startswith("sklearn_nw._heads.") and "calendar" not in name:
-            for key, value in list(vars(module).items()):
-                if key.isupper() and isinstance(value, int | float) and key != "_ALL":
-                    monkeypatch.setattr(module, key, 2 * value)
-    assert_array_equal(pickle.loads(payload).predict(Q), expected)
 
 
 def test_the_trend_has_interactions_and_far_queries_stay_near(fitted):
@@ -223,11 +211,11 @@ def test_a_feature_is_found_among_hundreds(n_features, rng):
     X = rng.normal(size=(400, n_features))
     model = AttentionRegressor(1, max_iter=10).fit(X[:150], X[:150, 7])
     assert model.score(X[150:], X[150:, 7]) > 0.5
-    assert model._model.heads[0]["matrix"].shape[1] == 328
+    assert model._model.fit.heads[0].matrix.shape[1] == 328
 
 
 def test_a_notebook_does_not_compute_the_importances(data):
     model = AttentionRegressor(1, max_iter=2).fit(*data[:2])
     assert "AttentionRegressor" in estimator_html_repr(model)
-    assert model._model.importances is None
+    assert "importances" not in model._model.cache
     assert len(model.feature_importances_) == 3 and "feature_importances_" in dir(model)

@@ -13,10 +13,10 @@ from sklearn_nw._heads.basis import Basis
 from sklearn_nw._heads.embedding import Embedding
 from sklearn_nw._heads.head import HeadTrainingSet
 from sklearn_nw._heads.interactions import Likelihood
-from sklearn_nw._heads.losses import LOSSES
 from sklearn_nw._heads.regression import Refits
 from sklearn_nw._heads.sample import Sample
-from sklearn_nw._model.settings import Settings
+from sklearn_nw._selection.losses import LOSSES
+from sklearn_nw._training.settings import Settings
 
 EVERY = np.arange(40)
 
@@ -99,16 +99,16 @@ def targets(name, X, rng):
 @pytest.mark.parametrize(
     ("name", "peer"),
     [
-        ("squared_error", lambda y, means: mean_squared_error(y, means) / 2),
-        ("poisson", lambda y, means: mean_poisson_deviance(y, means) / 2),
-        ("log", log_loss),
+        ("squared_error", mean_squared_error),
+        ("poisson", mean_poisson_deviance),
+        ("log", lambda y, means: 2 * log_loss(y, means)),
     ],
 )
 def test_a_loss_equals_scikit_learns_and_has_its_slope(name, peer, rng):
     loss, (y, plain) = LOSSES[name], targets(name, rng.normal(size=(30, 1)), rng)
     scores = rng.normal(size=y.shape)
     means = loss.mean(scores)
-    assert loss.value(scores, y).mean() == pytest.approx(peer(plain, means))
+    assert loss.value(scores, y).sum(axis=1).mean() == pytest.approx(peer(plain, means))
     assert_allclose(loss.mean(loss.link(means)), means)
 
     def at(flat):

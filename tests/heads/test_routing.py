@@ -2,6 +2,8 @@
 
 import pickle
 import warnings
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from sklearn.datasets import make_friedman1
 from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw._heads import clusters, routes
 from sklearn_nw._heads.attention import Attention, summed_columns, with_norms
-from sklearn_nw._heads.clusters import RoutedAttention, by_cluster, find_clusters
+from sklearn_nw._heads.clusters import Route, RoutedAttention, find_clusters
+from sklearn_nw._heads.model import HeadsModel
 from sklearn_nw._utils.threads import Workers
 from sklearn_nw._weights.exclusion import LeaveGroupOut, LeaveSelfOut
 from tests.estimators.test_pickle import assert_only_public_names
@@ -28,8 +31,10 @@ def small_clusters(monkeypatch):
 
 
 def with_full_sums(model):
-    model = pickle.loads(pickle.dumps(model))
-    model._state["fit"]["routes"] = None
+    model, fit = copy(model), model._model.fit
+    heads = tuple(replace(head, route=None) for head in fit.heads)
+    fit = replace(fit, heads=heads, precision="float64")
+    model._model = HeadsModel(model._state.training, fit)
     return model
 
 
@@ -66,8 +71,8 @@ def test_routed_attention_follows_its_rule(seed, n_open, leaves, log_sink):
         groups = labels // 2 if leaves == "whole clusters" else np.arange(60) // 7
         left_out, stays = LeaveGroupOut.of_keys(groups), groups[:, None] != groups
     parts = with_norms(keys), summed_columns(weights, values), log_sink
-    by_cluster(table := parts[0].copy(), labels)
-    routed = RoutedAttention(table, *parts[1:], labels=labels, n_open=n_open)
+    route = Route(labels, n_open)
+    routed = RoutedAttention(route.arranged(parts[0]), *parts[1:], route=route)
     a = written_out(keys, keys, weights, labels, n_open, stays, log_sink)
     found = routed.means(keys, left_out, Workers())
     assert_allclose(found, a @ values, atol=1e-9)
@@ -83,7 +88,7 @@ def test_predictions_use_the_weights_that_are_shown(n_rows, small_clusters):
         make_friedman1(n, 6, noise=0.5, random_state=n) for n in (n_rows, 500)
     )
     model = AttentionRegressor(2, max_iter=20).fit(X, y)
-    assert (model._state["fit"]["routes"] is None) == (n_rows == 200)
+    assert (model._model.fit.heads[0].route is None) == (n_rows == 200)
     a, found = model.attention_weights(Q), model.predict(Q)
     assert_allclose(model.predict_trend(Q) + a @ (y - model.predict_trend(X)), found)
     assert_allclose(model.top_rows(Q, 1)[0][:, 0], a.max(axis=1))
@@ -110,8 +115,8 @@ def test_more_clusters_are_opened_where_few_would_lose(
         X[:500],
         y[:500],
     )
-    (route,) = model._state["fit"]["routes"]
-    assert 1 < route["n_open"] < route["labels"].max()
+    route = model._model.fit.heads[0].route
+    assert 1 < route.n_open < route.labels.max()
     errors = [np.linalg.norm(m.predict(Q) - t) for m in (model, with_full_sums(model))]
     assert errors[0] == pytest.approx(errors[1], 0.005)
 

@@ -1,0 +1,1 @@
+"""Why a model predicts what it does: features, similar rows, and a summary."""

@@ -1,0 +1,158 @@
+"""The short table that describes a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._tables.schema import TIMES, Schema, time_unit
+from .._training.model import Model
+from .._training.scores import score_estimates
+from .._utils.arrays import Array
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .importances import importances
+from .similar_rows import row_weights
+
+_PAIRS = 4e7
+"""The pairs that a summary may weigh. It covers every row of a table up to 6,000."""
+
+_MOST_LINES = 25
+"""More features than this would not fit on a screen."""
+
+_NO_SCORE = "none, as too few rows were held out. Fit again, or on more rows."
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """What ``summary()`` returns. It prints as a table.
+
+    Attributes
+    ----------
+    features, kinds : list of str
+        Each feature's name and kind.
+    widths : list of str or None
+        Each feature's bandwidth with its unit. Learned heads have none.
+    importances : ndarray of shape (n_features,) or None
+        Each feature's share of the rise in leave-one-out error when it is shuffled.
+        Precomputed distances and wide sparse X have none.
+    importance_errors : ndarray of shape (n_features,) or None
+        Their standard errors. An importance below two of them may be luck.
+    cv_score : float
+        R², or accuracy, on rows that were held out. Quote this one. It is NaN for
+        learned heads that held too few out.
+    cv_log_loss : float or None
+        For classes, the log loss on those rows.
+    loo_score : float
+        The leave-one-out R², or accuracy. It flatters a fit that was tuned on the rows.
+    degrees_of_freedom : float or None
+        The trace of the smoother: the sum of each row's weight on itself. Learned heads
+        have none.
+    effective_rows : float
+        The median of ``1 / Σ a²``: how many rows a prediction rests on.
+    n_rows, n_rows_used : int
+        The training rows with weight, and how many of them these figures come from.
+    """
+
+    features: list[str]
+    kinds: list[str]
+    widths: list[str] | None
+    score_name: str
+    cv_score: float
+    cv_log_loss: float | None
+    loo_score: float
+    degrees_of_freedom: float | None
+    effective_rows: float
+    importances: Array | None
+    importance_errors: Array | None
+    n_rows: int
+    n_rows_used: int
+
+    def __repr__(self) -> str:
+        columns = {"feature": self.features, "kind": self.kinds}
+        order = list(range(len(self.features)))
+        if self.widths is not None:
+            columns["width"] = self.widths
+        if self.importances is not None:
+            columns["importance"] = [f"{share:.3f}" for share in self.importances]
+            order = np.argsort(-self.importances, kind="stable").tolist()
+        if self.importance_errors is not None:
+            columns["std error"] = [f"{error:.3f}" for error in self.importance_errors]
+        cells = [
+            [title, *(texts[j] for j in order[:_MOST_LINES])]
+            for title, texts in columns.items()
+        ]
+        padded = [
+            [text.ljust(max(map(len, texts))) for text in texts] for texts in cells
+        ]
+        lines = ["  ".join(line).rstrip() for line in zip(*padded)]
+        if len(order) > _MOST_LINES:
+            lines.append(f"and {len(order) - _MOST_LINES} more features")
+        score = _NO_SCORE if np.isnan(self.cv_score) else f"{self.cv_score:.3f}"
+        lines += ["", f"Cross-validated {self.score_name}: {score}"]
+        if self.cv_log_loss is not None:
+            lines.append(f"Cross-validated log loss: {self.cv_log_loss:.3f}")
+        lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")
+        if self.degrees_of_freedom is not None:
+            lines.append(f"Degrees of freedom: {self.degrees_of_freedom:,.1f}")
+        lines.append(f"Effective rows: {self.effective_rows:,.1f} of {self.n_rows:,}")
+        if self.n_rows_used < self.n_rows:
+            lines.append(
+                f"These figures come from a sample of {self.n_rows_used:,} rows."
+            )
+        return "\n".join(lines)
+
+
+def summarise(
+    model: Model, names: list[str], schema: Schema, bandwidth: Any, workers: Workers
+) -> Summary:
+    """``bandwidth`` is in the caller's units, or None if the model has none."""
+    training, n_rows = model.training, model.training.keys.n_rows
+    if n_rows < 2:
+        raise ValueError("summary needs at least two training rows with weight.")
+    model, settings = model.answering_all, model.given.settings
+    rows = training.some_rows(max(int(_PAIRS // n_rows), 1000))
+    queries, targets = training.row_queries(rows), training.targets[rows]
+    estimates, weights = model.estimate(queries, workers), training.weights[rows]
+    left_out = score_estimates(estimates, targets, weights, settings.classes)
+    own, squares = np.empty((2, len(rows)))
+    for some, a in row_weights(model, Queries(queries.points), workers):
+        own[some], squares[some] = a[np.arange(len(a)), rows[some]], np.vecdot(a, a)
+    shares = errors = widths = trace = None
+    if training.has_features:
+        shares, errors = map(np.copy, importances(model, workers))
+    if bandwidth is not None:
+        trace = float(n_rows * own.mean())
+        each = np.broadcast_to(bandwidth, len(schema))
+        widths = list(map(width_with_unit, each, schema))
+        for j in settings.parametric:
+            widths[j] = "parametric"
+    cv = model.cv_scores(workers) or left_out
+    return Summary(
+        features=names,
+        kinds=[
+            "cycle" if j in settings.periods else e["kind"]
+            for j, e in enumerate(schema)
+        ],
+        widths=widths,
+        score_name="accuracy" if settings.classes else "R²",
+        cv_score=cv.score,
+        cv_log_loss=cv.log_loss,
+        loo_score=left_out.score,
+        degrees_of_freedom=trace,
+        effective_rows=float(np.median(1 / squares)),
+        importances=shares,
+        importance_errors=errors,
+        n_rows=n_rows,
+        n_rows_used=len(rows),
+    )
+
+
+def width_with_unit(width: float, entry: dict[str, Any]) -> str:
+    if np.isinf(width):
+        return "ignored"
+    unit, length = time_unit(width) if entry["kind"] in TIMES else ("", 1.0)
+    number = np.format_float_positional(width / length, 3, fractional=False, trim="-")
+    return f"{number} {unit.removesuffix('s') if number == '1' else unit}".strip()

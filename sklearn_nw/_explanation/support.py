@@ -1,0 +1,89 @@
+"""How far inside the data a query lies, by the distance to its nearest rows.
+
+A kernel density would do in a few dimensions. In many, a row's own weight dwarfs all
+the others', while it only shifts the ranks of the distances by one.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._metrics.minkowski import Minkowski
+from .._smoothers.mean import Attention, Smoother
+from .._training.model import Model, cached
+from .._uncertainty.gaps import Pattern, patterns_of, trial_of
+from .._utils.arrays import Array, even_slices, sample
+from .._utils.threads import Workers
+from .._weights.kernel_records import CONSTANT
+from .._weights.keys import Queries
+from .._weights.window import Window, kth_smallest
+
+_RANK = 5
+"""The neighbour whose distance counts. Nearer is noisy, and farther blurs holes."""
+
+_MOST_ROWS, _LEAST_ROWS = 1000, 75
+"""That a query is ranked among. Patterns of several gaps are many, and get fewer."""
+
+
+def support(model: Model, X: Array, workers: Workers) -> Array:
+    return _reference(model, workers).ranks(model.queries(X), workers)
+
+
+class Reference:
+    """Some training rows, among whose distances a query's is ranked."""
+
+    def __init__(self, model: Model, workers: Workers) -> None:
+        training, units = model.training, model.distance_units
+        metric = training.metric if training.metric.is_distance else Minkowski()
+        units = units if np.size(units) > 1 else 1.0
+        window = Window(metric, CONSTANT, units, n_neighbors=_RANK, span=_RANK)
+        self._neighbours = Smoother(training.keys, window, "nan")
+        rows = training.some_rows(_MOST_ROWS)
+        self._weights = training.weights[rows]
+        self._whole = trial_of(self._distances, training.row_queries(rows))
+        self._gapped = trial_of(self._gapped_distances, training.row_queries(rows))
+
+    def _distances(self, queries: Queries, workers: Workers) -> Array:
+        def radius(_: Smoother, attention: Attention) -> Array:
+            return np.asarray(attention.radius)
+
+        radii = self._neighbours.per_query(queries, radius, (), workers)
+        return np.nan_to_num(radii, nan=np.inf)
+
+    def _gapped_distances(self, rows: Queries, workers: Workers) -> Array:
+        """No tree serves gaps, so skip the engines and their weights."""
+        smoother, keys = self._neighbours, self._neighbours.keys
+        window = (smoother if smoother.masks_gaps else smoother.for_gaps).window
+        radii, every = np.empty(len(rows)), slice(0, len(keys))
+        for some in even_slices(len(rows), 2**18 // len(keys)):
+            part = rows.take(some)
+            u, left_out = window.distances(part, keys, every), part.left_out(every)
+            counts = np.broadcast_to(keys.counts, u.shape)
+            radii[some] = kth_smallest(
+                u, left_out.remaining(counts) if left_out else counts, _RANK
+            )
+        return radii
+
+    def ranks(self, queries: Queries, workers: Workers) -> Array:
+        distances, result = self._distances(queries, workers), np.empty(len(queries))
+        # Rows that tie with the query, as on a grid, count half.
+        about = np.array([distances * (1 - 1e-9), distances * (1 + 1e-9) + 1e-300])
+        whole = Pattern(), np.arange(len(queries))
+        for pattern, rows in [whole, *patterns_of(queries)]:
+            few = max(_MOST_ROWS // max(len(pattern.gaps), 1) ** 2, _LEAST_ROWS)
+            # Gaps shorten a query's distances, so the rows get them too.
+            trial = self._gapped if pattern.gaps else self._whole
+            for size in few, _MOST_ROWS:
+                reference = trial(pattern, size, workers.quiet())
+                order = np.argsort(reference)
+                weights = self._weights[sample(len(self._weights), size)][order]
+                reached = np.append(0, weights.cumsum())
+                ends = reference[order].searchsorted(about[:, rows])
+                result[rows] = 1 - reached[ends].mean(axis=0) / reached[-1]
+                # To be beyond a few rows says little, so ask them all.
+                if not len(rows := rows[result[rows] == 0]):
+                    break
+        return result
+
+
+_reference = cached(Reference)

@@ -1,0 +1,60 @@
+"""All that the heads learn, as frozen data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._training.scores import Scores
+from .._utils.arrays import Array
+from .attention import Attention
+from .basis import Part
+from .blend import ClassBlend, MeanBlend
+from .clusters import Route, RoutedAttention
+from .smooth_trend import SmoothTrend
+from .stand_ins import StandInRule
+
+
+@dataclass(frozen=True)
+class Head:
+    matrix: Array
+    """Maps the basis to the embedding."""
+    log_sink: float
+    smoothing: float
+    additive: Array
+    """The additive trend's coefficients, of shape (basis, refits, value columns)."""
+    smooth: SmoothTrend
+    route: Route | None = None
+
+    def attention(self, table: Array, columns: Array) -> Attention:
+        """Take the embedded keys, in the route's order, and their summed columns."""
+        parts = table, columns, self.log_sink, self.smoothing
+        return (
+            RoutedAttention(*parts, route=self.route)
+            if self.route
+            else Attention(*parts)
+        )
+
+
+@dataclass(frozen=True)
+class HeadsFit:
+    ignored: Array
+    """The features that tell no rows apart. All else here is about the others."""
+    parts: tuple[Part, ...]
+    stand_ins: StandInRule
+    heads: tuple[Head, ...]
+    blend: MeanBlend | ClassBlend
+    loss: str
+    centre: float
+    unit: float
+    """The heads see ``(y - centre) / unit``."""
+    total_weight: float
+    """The weight beside which the sinks were learned."""
+    precision: str
+    """The float type of the embedded keys."""
+    folds: Array
+    """Each key's, or -1 for one that every head learned from."""
+    n_steps: int
+    scores: Scores | None = None
+    """Out of fold, if there were two folds or more."""
+    corrections: Array | None = None
+    """In place of folds: what each key's trend changes by, if fitted without it."""

@@ -1,0 +1,216 @@
+"""Settling the width, the ridge and the span: as given, by a rule or by a search."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._engines.dispatch import Dispatcher
+from .._engines.polynomial_columns import QUADRATIC_LIMIT
+from .._selection.correlated import learn_correlated
+from .._selection.search import Hyperparameters, search_span, search_widths
+from .._selection.spread import rule_of_thumb
+from .._smoothers.robust import outlier_limit, robustness_weights
+from .._training.rows import Training
+from .._utils.arrays import Array, evenly_spaced, weighted_median
+from .._utils.threads import Workers, serial_blas
+from .._utils.validation import LEARNED, RULES, check_bandwidth, is_named
+from .._weights.keys import Queries
+from .smoother import narrowed, smoother_of, width_error
+
+
+class Request(NamedTuple):
+    """The arguments that a fit may have to learn."""
+
+    bandwidth: Any = "loo"
+    """A dict holds the widths of some features, by position."""
+    alpha: float | str = 0.0
+    adjust: float = 1.0
+    learns_span: bool = False
+
+    @property
+    def given_alpha(self) -> float | None:
+        return None if isinstance(self.alpha, str) else self.alpha
+
+    def free(self, n_features: int) -> Any:
+        """Return which widths a mapping leaves to be learned; True without one."""
+        if not isinstance(self.bandwidth, dict):
+            return True
+        return ~np.isin(np.arange(n_features), list(self.bandwidth))
+
+    @property
+    def learns_width(self) -> bool:
+        return isinstance(self.bandwidth, dict) or is_named(self.bandwidth, *LEARNED)
+
+    @property
+    def learns(self) -> bool:
+        return self.learns_width or self.learns_span or self.alpha == "loo"
+
+
+def choose(training: Training, request: Request, workers: Workers) -> Hyperparameters:
+    """Settle what the request leaves open, and take the robustness steps."""
+    request, n_steps = _checked(training, request), training.settings.robust_steps
+    rows = training
+    if n_steps and request.learns:
+        rows = _without_outliers(training, request, workers)
+    with serial_blas():
+        choice = _without_search(rows, request, workers)
+        choice = choice or _searched(rows, request, workers)
+        choice = _adjusted(choice, request)
+        choice = _with_span_and_ridge(rows, request, choice, workers)
+    if n_steps:
+        robustness = _robustness(training, choice, n_steps, workers)
+        choice = choice._replace(robustness=robustness)
+    return choice
+
+
+def _checked(training: Training, request: Request) -> Request:
+    """Let unfit arguments fail now, before a long search."""
+    settings, metric = training.settings, training.metric
+    n_features, bandwidth = training.n_features, request.bandwidth
+    if settings.parametric and np.shape(bandwidth) == (n_features,):
+        # ``bandwidth_`` has an entry for each feature, even if the metric takes one.
+        widths = set(np.take(bandwidth, settings.measured(n_features)).tolist())
+        bandwidth = widths.pop() if len(widths) == 1 else bandwidth
+    if isinstance(bandwidth, dict):
+        check_bandwidth(np.ones(n_features), n_features, metric.per_feature)
+    else:
+        bandwidth = check_bandwidth(bandwidth, n_features, metric.per_feature)
+    if is_named(bandwidth, "correlated") and (need := _correlated_needs(training)):
+        raise ValueError(f"bandwidth='correlated' needs {need}. Use bandwidth='loo'.")
+    if settings.degree and not metric.has_slopes:
+        raise ValueError(
+            f"degree={settings.degree} fits slopes along features, and "
+            "metric='precomputed' gives none. Use degree=0."
+        )
+    if settings.degree == 2 and n_features > QUADRATIC_LIMIT:
+        raise ValueError(
+            f"degree=2 serves at most {QUADRATIC_LIMIT} features, and X has "
+            f"{n_features}. Use degree=1, or fewer features."
+        )
+    width = 1.0 if isinstance(bandwidth, str | dict) else bandwidth
+    window = replace(training.window, bandwidth=width)
+    Dispatcher(training.keys, window, settings.algorithm)
+    few = training.keys.take(evenly_spaced(len(training.keys), 32))
+    window.weigh(Queries(metric.as_queries(few.points)), few, slice(0, len(few)))
+    return request._replace(bandwidth=bandwidth)
+
+
+def _correlated_needs(training: Training) -> str | None:
+    if training.settings.classes or training.groups is not None:
+        return "a regressor without groups"
+    plain = training.metric.per_feature and not training.settings.kinds
+    if training.n_features != 1 or not plain:
+        return "one feature of numbers or dates, with no period and a Minkowski metric"
+    return "a window without n_neighbors or span" if training.window.ranked else None
+
+
+def _without_search(
+    training: Training, request: Request, workers: Workers
+) -> Hyperparameters | None:
+    """Return widths that are given, or come from a rule or the noise's model."""
+    bandwidth, alpha = request.bandwidth, request.given_alpha or 0.0
+    if not isinstance(bandwidth, str | dict):
+        return Hyperparameters(bandwidth, alpha)
+    found, seen = None, training.settings.measured(training.n_features)
+    if is_named(bandwidth, *RULES):
+        points = training.points[training.weights > 0][:, seen]
+        kinds = training.settings.of_features(seen).kinds
+        widths = np.full(training.n_features, np.inf)
+        widths[seen] = rule_of_thumb(str(bandwidth), points, kinds)
+        found = Hyperparameters(widths)
+    elif bandwidth == "correlated":
+        found = learn_correlated(training.keys, training.settings.degree, workers)
+    if found is None:
+        return None
+    # Both of these give a Gaussian's widths.
+    factor = training.window.kernel.width_factor(len(seen))
+    return found._replace(bandwidth=found.bandwidth * factor, alpha=alpha)
+
+
+def _searched(
+    training: Training, request: Request, workers: Workers
+) -> Hyperparameters:
+    # The ridge is learned later, if it goes with a learned span.
+    alpha = 0.0 if request.learns_span else request.given_alpha
+    if request.bandwidth == "loo_shared" or not training.metric.per_feature:
+        error = width_error(training, workers, alpha)
+        return search_widths(error, _spread_in_distance(training), shared=True)
+    given = request.bandwidth if isinstance(request.bandwidth, dict) else {}
+    ignored = training.spread == 0
+    ignored[list(given)] = np.isinf(list(given.values()))
+    rows, used = training.without(ignored)
+    given = {i: given[j] for i, j in enumerate(used.tolist()) if j in given}
+    error = width_error(rows, workers, alpha)
+    found = search_widths(error, _spread_in_distance(rows), given)
+    widths, relevance = np.full(len(ignored), np.inf), np.zeros(len(ignored))
+    widths[used], relevance[used] = found.bandwidth, rows.spread / found.bandwidth
+    relevance[used] += not relevance.any()
+    return Hyperparameters(widths, found.alpha, relevance / relevance.sum())
+
+
+def _spread_in_distance(training: Training) -> Array:
+    spread = training.spread.copy()
+    spread[training.settings.parametric] = 0.0
+    return spread
+
+
+def _adjusted(choice: Hyperparameters, request: Request) -> Hyperparameters:
+    """Apply ``adjust`` to the widths that were not given."""
+    if not isinstance(request.bandwidth, str | dict):
+        return choice
+    factor = request.adjust ** request.free(np.size(choice.bandwidth))
+    return choice._replace(bandwidth=choice.bandwidth * factor)
+
+
+def _with_span_and_ridge(
+    training: Training, request: Request, choice: Hyperparameters, workers: Workers
+) -> Hyperparameters:
+    has_ridge = request.learns_width and request.adjust == 1 and not choice.correlation
+    if not (request.learns_span or (request.alpha == "loo" and not has_ridge)):
+        return choice
+    training, used = narrowed(training, choice)
+    learns_ridge = request.alpha == "loo" or request.learns_width
+    alpha = request.given_alpha if learns_ridge else request.given_alpha or 0.0
+    error = width_error(training, workers, alpha, used.bandwidth)
+    if request.learns_span:
+        span, alpha = search_span(error)
+        return choice._replace(span=span * request.adjust, alpha=alpha)
+    error = replace(error, validation=error.validation.fine)
+    return choice._replace(alpha=error.choice_at(0.0)[1])
+
+
+def _robustness(
+    training: Training, choice: Hyperparameters, n_steps: int, workers: Workers
+) -> Array:
+    """Return a weight for each of the caller's rows; 0 for those without any."""
+    training, choice = narrowed(training, choice)
+    # A given span is LOWESS, which stays exactly Cleveland's.
+    is_lowess = training.settings.span and not choice.span
+    smoother = smoother_of(training, choice)
+    weights = robustness_weights(smoother, n_steps, not is_lowess, workers)
+    return np.append(weights, 0.0)[training.key_of_row]
+
+
+def _without_outliers(
+    training: Training, request: Request, workers: Workers
+) -> Training:
+    """Return the rows that a pilot fit does not reject.
+
+    One wild target would flatten the pilot, so the first is fitted to clipped targets.
+    What is left of the outliers still widens it, so a second round follows.
+    """
+    keys, plain = training.keys, replace(training.settings, robust_steps=0)
+    centre = weighted_median(keys.values, keys.weights)
+    reach = outlier_limit(keys.values - centre, keys.weights)
+    clipped = training.values.clip(centre - reach, centre + reach)
+    rows = replace(training, values=clipped, settings=plain)
+    for _ in range(2):
+        pilot = choose(rows, request._replace(adjust=1.0), workers)
+        kept = _robustness(training, pilot, 3, workers) > 0
+        rows = replace(
+            training, given_weights=training.given_weights * kept, settings=plain
+        )
+    return rows

@@ -1,0 +1,185 @@
+"""The fitted model of one window."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._selection.search import Hyperparameters
+from .._selection.validation_set import SUBSET, ValidationSet
+from .._selection.width_error import scored_fallback
+from .._smoothers.classes import class_shares
+from .._smoothers.gradient import check_slopes, coefficient_shares, slopes
+from .._smoothers.mean import Attention, Smoother
+from .._smoothers.polynomial import LocalPolynomial
+from .._smoothers.robust import reweighted
+from .._training.model import Model, NoiseSpace, Outlook, cached
+from .._training.rows import Training
+from .._training.scores import Scores, cross_validate
+from .._utils.arrays import Array, Bandwidth, ratio
+from .._utils.threads import Workers
+from .._utils.validation import name_column, warn_unreliable
+from .._weights.keys import Keys, Queries
+from .choosing import Request, choose
+from .smoother import smoother_of, width_error
+
+_WIDEST = 3.0
+"""The most that a distance discounts a feature, beside the most relevant one. So a
+query that is far out along a feature that hardly matters still counts as far."""
+
+
+@dataclass(frozen=True)
+class WindowFit:
+    choice: Hyperparameters
+    request: Request | None = None
+    """What ``fit`` was asked to learn, which cross-validation repeats."""
+    units: Array | None = None
+    """The window's ``parametric`` units. None takes them from the rows."""
+
+
+class WindowModel(Model):
+    def __init__(self, training: Training, fit: WindowFit) -> None:
+        super().__init__(training, fit.choice.ignored)
+        self.choice = choice = fit.choice.of_features(self.used)
+        smoother = smoother_of(self.training, choice)
+        if fit.units is not None:
+            window = replace(smoother.window, parametric=fit.units)
+            smoother = replace(smoother, window=window)
+        if choice.robustness is not None:
+            smoother = reweighted(smoother, self._on_keys(choice.robustness))
+        self.smoother, self.noise_window = smoother, smoother.window.gaussian()
+        self.fit = replace(fit, units=smoother.window.parametric)
+
+    def _on_keys(self, by_row: Array) -> Array:
+        """Return for each key what its rows share."""
+        key_of_row = self.training.key_of_row
+        by_key = np.empty(len(self.training.keys), by_row.dtype)
+        by_key[key_of_row[key_of_row >= 0]] = by_row[key_of_row >= 0]
+        return by_key
+
+    def engine_name(self, X: Any) -> str:
+        n_columns = 1 + self.smoother.keys.values.shape[1]
+        return self.smoother.engines.choose(self.queries(X), n_columns).name
+
+    def estimate(self, queries: Queries, workers: Workers) -> Array:
+        return self.estimate_by(self.smoother, queries, workers)
+
+    def estimate_by(self, fit: Smoother, queries: Queries, workers: Workers) -> Array:
+        if (by_row := self.training.labels) is None:
+            return fit.predict(queries, workers)
+        labels, n_classes = self._on_keys(by_row), by_row.max() + 1
+        return class_shares(fit, labels, n_classes, queries, workers)
+
+    def key_weights(self, queries: Queries, workers: Workers) -> Array:
+        def on_all_keys(smoother: Smoother, attention: Attention) -> Array:
+            weights = np.zeros((len(attention.queries), len(smoother.keys)))
+            weights[:, attention.keys] = smoother.key_weights(attention)
+            return weights
+
+        return self.smoother.per_query(
+            queries, on_all_keys, (len(self.smoother.keys),), workers
+        )
+
+    @property
+    def answering_all(self) -> WindowModel:
+        on_empty = scored_fallback(self.smoother.on_empty)
+        if on_empty == self.smoother.on_empty:
+            return self
+        model = copy(self)
+        model.smoother = replace(self.smoother, on_empty=on_empty)
+        return model
+
+    def gradient(self, X: Any, names: list[str] | None, workers: Workers) -> Array:
+        """Return the derivatives, of shape (queries, targets, features)."""
+        smoother, queries = self.smoother, self.queries(X)
+        known = check_slopes(smoother.window, queries)
+        lost = self.kept_shares(queries, workers) == 0
+        for j in np.flatnonzero(lost.any(axis=0)):
+            warn_unreliable(
+                f"At {lost[:, j].sum()} of {len(lost)} queries, the window cannot tell "
+                f"the coefficient of {name_column(self.used[j], names)}: it hardly "
+                "varies there, or only along with other features. return_std=True "
+                "shows where. Widen the window, lower alpha, or drop the feature."
+            )
+        shape = len(smoother.y_offset), len(known)
+        return self.by_feature(
+            smoother.per_query(queries, slopes, shape, workers), known
+        )
+
+    def kept_shares(self, queries: Queries, workers: Workers) -> Array:
+        """Return how much of each true coefficient its slope carries; else 1."""
+        smoother = self.smoother
+        if smoother.window.parametric is None or not isinstance(
+            smoother, LocalPolynomial
+        ):
+            return np.ones(queries.points.shape)
+        shares = coefficient_shares(smoother, queries, workers.quiet())
+        return np.where(smoother.window.parametric > 0, shares, 1.0)
+
+    def by_feature(self, slopes: Array, known: Array) -> Array:
+        """Put the last axis in the caller's features, with NaN for no slope."""
+        result = np.zeros((*slopes.shape[:2], self.given.n_features))
+        result[..., self.used] = np.where(known, slopes, np.nan)
+        result[..., self.given.settings.categorical] = np.nan
+        return result
+
+    def _affordable(self, validation: ValidationSet) -> ValidationSet:
+        cheap = validation.is_cheap(self.smoother.window)
+        return validation if cheap else validation.holding_out(SUBSET)
+
+    def error_curve(self, factors: Array, workers: Workers) -> Array:
+        """Return the search's leave-one-out error at multiples of the bandwidth."""
+        error = width_error(self.training, workers, self.choice.alpha)
+        validation = self._affordable(error.validation)
+        error = replace(error, validation=validation, window=self.smoother.window)
+        return np.array([error(log) for log in np.log(factors)])
+
+    @property
+    def distance_units(self) -> Bandwidth:
+        units, widths = super().distance_units, self.choice.bandwidth
+        if not self.training.metric.is_distance or np.isinf(widths).all():
+            return units
+        if not np.ndim(widths):
+            return 1.0  # the features share a unit
+        relevance = self.training.spread / widths
+        return units / np.maximum(ratio(relevance, relevance.max()), 1 / _WIDEST)
+
+    @cached
+    def cv_scores(self, workers: Workers) -> Scores | None:
+        request, rows, quiet = self.fit.request, self.given, workers.quiet()
+        if not (request and (request.learns or rows.settings.robust_steps)):
+            return None
+
+        def refit_and_predict(others: Training, chosen: Array) -> Array:
+            refit = WindowModel(others, WindowFit(choose(others, request, quiet)))
+            return refit.answering_all.predict(rows.X[chosen], quiet)
+
+        return cross_validate(replace(rows), refit_and_predict)
+
+    def judges(self) -> Array:
+        validation = self.training.validation
+        return np.arange(len(validation.keys))[self._affordable(validation).held_out]
+
+    def outlook(
+        self, queries: Queries, trend: Array | None, workers: Workers
+    ) -> Outlook:
+        # Only a polynomial magnifies the noise, as it extrapolates to a new query.
+        if queries.exclusion or not self.training.settings.degree:
+            gain = np.ones((len(queries), 1))
+            return Outlook(self.estimate(queries, workers), queries.points, gain)
+        shares = self.training.squared_shares
+        estimates, norms = self.smoother.predict_with_norms(queries, shares, workers)
+        return Outlook(estimates, queries.points, np.maximum(norms, 1.0))
+
+    def noise_space(self, misses: Keys, places: Any) -> NoiseSpace:
+        """It is the features' own."""
+        window, spread = self.smoother.window, self.training.spread
+        # Neighbours in a narrow window predict each other, so their misses mirror. The
+        # noise's window must reach past them, or each would vouch for the other.
+        plain = window.metric.per_feature and not window.ranked
+        least = np.minimum(3 * window.bandwidth, spread / 4) if plain else 0.0
+        n_tuned = int(np.isfinite(window.bandwidth).sum())
+        return NoiseSpace(misses.points, spread, least, n_tuned)

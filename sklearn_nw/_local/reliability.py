@@ -1,0 +1,155 @@
+"""Signs that a fit was misled: by rows that are not independent, or by its steps."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from .._selection.search import Hyperparameters
+from .._selection.width_error import WidthError
+from .._training.rows import Training
+from .._utils.arrays import Array, sample, weighted_median
+from .._utils.threads import Workers, serial_blas
+from .._utils.validation import warn_unreliable
+from .._weights.exclusion import LeaveGroupOut
+from .._weights.keys import Queries
+from .smoother import smoother_of
+
+_FEWEST_SUBJECTS = 10
+
+_SUSPECTS = 3
+"""How many of the most relevant features that repeat are tried as identifiers."""
+
+_LOST_SCORE = 0.25
+"""The fall in R², from new rows to new subjects, that is worth a warning."""
+
+_FEWEST_POINTS = 30
+
+
+def warn_if_steps_erase_the_signal(training: Training, robustness: Array) -> None:
+    """Check the steps where most of y is one value, as for a rare event."""
+    keys, weights = training.keys, training.weights
+    usual = training.values == weighted_median(keys.values, keys.weights)
+    for is_usual in usual.T:
+        others = ~is_usual & (weights > 0)
+        n_rejected = np.count_nonzero(robustness[others] == 0)
+        mostly_one_value = weights[others].sum() < weights.sum() / 2
+        if mostly_one_value and n_rejected > max(others.sum() / 2, 2):
+            warn_unreliable(
+                f"Most of y is one value, and the robustness steps took {n_rejected} "
+                f"of the {others.sum()} other rows for outliers, so the fit hardly "
+                "leaves that value. For a rate or a count, use robust_steps=0."
+            )
+            return
+
+
+@serial_blas()
+def warn_if_dependent(
+    training: Training, choice: Hyperparameters, labels: list[str], workers: Workers
+) -> None:
+    """Check a fit whose widths were learned by leaving out single rows."""
+    if not training.metric.has_slopes or training.groups is not None:
+        return
+    if choice.robustness is not None:
+        kept = choice.robustness > 0
+        training = replace(training, given_weights=training.given_weights * kept)
+    is_series = training.n_features == 1 and not training.settings.classes
+    if subject := _subject_identifier(training, choice, workers):
+        j, single, grouped = subject
+        warn_unreliable(
+            f"{labels[j]} seems to identify a subject: the fit explains "
+            f"{1 - single:.0%} of the variance with the rows that share its value, and "
+            f"{max(1 - grouped, 0):.0%} without them. To predict new subjects, pass "
+            "each row's subject to fit as groups."
+        )
+    elif is_series and _echoes_noise(training, choice, workers):
+        warn_unreliable(
+            f"The width learned along {labels[0]} is so narrow that noisy values "
+            "come back almost unchanged, as happens when the noise is correlated. "
+            "Use bandwidth='correlated', or give a bandwidth or span."
+        )
+
+
+def _subject_identifier(
+    training: Training, choice: Hyperparameters, workers: Workers
+) -> tuple[int, float, float] | None:
+    """Find a feature, with the error from leaving out one row and all that share it."""
+    points, settings = training.keys.points, training.settings
+    suspects: list[int] = []
+    for j in np.argsort(-training.spread / choice.bandwidth).tolist():
+        if len(suspects) == _SUSPECTS or not training.spread[j]:
+            break
+        cells = np.sort(points[~np.isnan(points[:, j]), j])
+        n_values, eighth = 1 + np.count_nonzero(np.diff(cells)), len(cells) // 8 + 1
+        # A category with few, large levels is more likely a place or a kind.
+        is_category = j in settings.categorical
+        fewest = max(_FEWEST_SUBJECTS, np.sqrt(len(points)) * is_category)
+        no_eighth_shares_a_value = (cells[eighth:] > cells[:-eighth]).all()
+        if fewest <= n_values <= 0.7 * len(cells) and no_eighth_shares_a_value:
+            suspects.append(j)
+    if not suspects or training.copies.is_lookup_table:
+        return None
+    validation = training.validation.rough
+    window, quiet = smoother_of(training, choice).window, workers.quiet()
+    width_error = WidthError(
+        validation, window, settings.on_empty, quiet, settings.degree, choice.alpha
+    )
+
+    @cache
+    def error(j: int | None, ignored: bool = False) -> float:
+        posed, widths = validation, window.bandwidth
+        if ignored and training.metric.per_feature:
+            widths = np.where(np.arange(training.n_features) == j, np.inf, widths)
+        if j is not None:
+            cells = points[:, j]
+            values = np.unique(cells, return_inverse=True)[1]
+            values[np.isnan(cells)] += np.arange(np.isnan(cells).sum())
+            posed = replace(validation, exclusion=LeaveGroupOut.of_keys(values))
+        return replace(width_error.at(widths), validation=posed)(0.0)
+
+    j = max(suspects, key=error)
+    single, grouped = error(None), error(j)
+    # The widths were tuned on single rows, which flatters that error. By Akaike's rule
+    # that is twice the parameters over the rows.
+    single_at_most = single + 2 * training.n_features / training.copies.draws.sum()
+    if grouped < max(single_at_most + _LOST_SCORE, 1.5 * single_at_most):
+        return None
+    # An honest feature with big steps loses that much too, but other features make up
+    # for it. Those cannot replace what only a subject's own rows know.
+    misled = grouped > 0.9 or error(j, ignored=True) > single_at_most + _LOST_SCORE
+    return (j, single, grouped) if misled else None
+
+
+def _echoes_noise(
+    training: Training, choice: Hyperparameters, workers: Workers
+) -> bool:
+    """Whether a row mostly predicts itself, although the series is jagged."""
+    x, y = training.keys.points[:, 0], training.validation.keys.values
+    if len(x) < _FEWEST_POINTS or not (np.diff(x) > 0).all():
+        return False
+    i = 3 + sample(len(x) - 6, 1000)
+
+    def off_chord(lag: int) -> Array:
+        """Return the points' squared distances from their neighbours' chord."""
+        share = ((x[i] - x[i - lag]) / (x[i + lag] - x[i - lag]))[:, None]
+        return (y[i] - (1 - share) * y[i - lag] - share * y[i + lag]) ** 2
+
+    # On a smooth curve, a point is far closer to its neighbours' chord than to either.
+    if np.median(off_chord(1)) <= 0.2 * np.median((y[i] - y[i - 1]) ** 2) + 1e-20:
+        return False
+    # Independent noise is as far from a long chord as from a short one, within about
+    # 3.5 / √n in the logarithm. The largest are left out, since a jump is not noise.
+    near, far = (np.sort(off_chord(lag), 0)[: -len(i) // 4].sum() for lag in (1, 3))
+    if far <= near * np.exp(7 / np.sqrt(len(i))):
+        return False
+    smoother = replace(smoother_of(training, choice), on_empty="nearest")
+    rows = training.validation.rough
+    targets = training.keys.values[rows.held_out]
+    fitted, left_out = (
+        np.sum(((smoother.predict(q, workers.quiet()) - targets) * rows.y_scale) ** 2)
+        for q in (Queries(rows.queries.points), rows.queries)
+    )
+    # The ratio of the two residuals is 1 less the row's own weight.
+    return bool(fitted < 0.55**2 * left_out)

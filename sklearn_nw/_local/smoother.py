@@ -1,0 +1,44 @@
+"""From training rows and a choice of widths, to their smoother and its error."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._selection.search import Hyperparameters
+from .._selection.width_error import WidthError
+from .._smoothers.mean import Smoother
+from .._smoothers.polynomial import LocalPolynomial
+from .._training.rows import Training
+from .._utils.arrays import Bandwidth
+from .._utils.threads import Workers
+
+
+def narrowed(
+    training: Training, choice: Hyperparameters
+) -> tuple[Training, Hyperparameters]:
+    """Drop the features whose width is infinite, from the rows and from the choice."""
+    training, used = training.without(choice.ignored)
+    return training, choice.of_features(used)
+
+
+def smoother_of(training: Training, choice: Hyperparameters) -> Smoother:
+    settings = training.settings
+    window = replace(
+        training.window, bandwidth=choice.bandwidth, span=choice.span or settings.span
+    )
+    parts = training.keys, window, settings.on_empty, settings.algorithm
+    if settings.degree:
+        return LocalPolynomial(*parts, settings.degree, choice.alpha, settings.limits)
+    return Smoother(*parts)
+
+
+def width_error(
+    training: Training,
+    workers: Workers,
+    alpha: float | None,
+    bandwidth: Bandwidth = 1.0,
+) -> WidthError:
+    """Return the error by which widths are chosen."""
+    rows, settings = training.validation.with_log_loss(), training.settings
+    window = replace(training.window, bandwidth=bandwidth)
+    return WidthError(rows, window, settings.on_empty, workers, settings.degree, alpha)

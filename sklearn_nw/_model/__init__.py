@@ -1,1 +1,0 @@
-"""What a fit produces: the fitted model and its uncertainty."""

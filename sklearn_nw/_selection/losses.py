@@ -1,0 +1,135 @@
+"""Losses: what a miss costs, in the search, in the heads and in a score.
+
+Arrays end in an axis of value columns, and a loss has a term for each. A likelihood's
+loss is its deviance: minus twice its logarithm, from the best that it could be.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import entr, softmax, xlogy
+
+from .._utils.arrays import EPSILON, Array, ratio
+
+_TOWARD_BASE_RATE = 1e-10
+"""It caps a row's log loss near 23. A lower cap would hide the rows that cost most."""
+
+
+def log_loss(shares: Array) -> Array:
+    """Return the cost of giving these shares to what happened."""
+    return -np.log(np.maximum(shares, EPSILON))
+
+
+class SquaredError:
+    """``(f - y)²``, for a score that is the mean f. Others override what differs."""
+
+    stopping = (100, 1e-6)
+    """The most steps of a descent, and the relative gain at which it ends."""
+
+    def link(self, means: Array) -> Array:
+        return means
+
+    def mean(self, scores: Array) -> Array:
+        return scores
+
+    def variance(self, means: Array) -> Array:
+        """Return that of y, up to a factor. It is half the curvature of ``value``."""
+        return np.ones_like(means)
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return (scores - y) ** 2
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        """Return the derivative of ``value``. Under each natural link it is this."""
+        return 2 * (self.mean(scores) - y)
+
+
+class Poisson(SquaredError):
+    """``2 (y log(y / μ) - y + μ)``, with μ = exp(score)."""
+
+    def link(self, means: Array) -> Array:
+        return np.log(np.maximum(means, 1e-12))
+
+    def mean(self, scores: Array) -> Array:
+        return np.exp(np.minimum(scores, 30.0))
+
+    def variance(self, means: Array) -> Array:
+        return means
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return 2 * (xlogy(y, y) - y * scores - y + self.mean(scores))
+
+
+class Multinomial(Poisson):
+    """Twice the log loss of ``softmax(scores)``."""
+
+    stopping = (20, 3e-4)
+    """Its curvature is bounded, so a descent gets close in few steps."""
+
+    def mean(self, scores: Array) -> Array:
+        return softmax(scores, axis=-1)
+
+    def variance(self, means: Array) -> Array:
+        return means * (1 - means)
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return 2 * y * log_loss(self.mean(scores))
+
+
+@dataclass(frozen=True)
+class OneAgainstRest(SquaredError):
+    """The log loss of each class against the rest, over that of the base rates.
+
+    A share near 0 for the true class costs far more than under the Brier score. It is
+    drawn slightly toward the base rate, so that an empty class costs a finite amount.
+    The indicators arrive standardised, as ``(y - rates) * scale``.
+    """
+
+    rates: Array
+    scale: Array
+
+    def _shares(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """Return the share given to what happened, and its slope by the scores."""
+        per_unit = ratio(np.array(1 - _TOWARD_BASE_RATE), self.scale)
+        signs = np.where(y > 0, 1.0, -1.0) * (self.scale > 0)
+        shares = (y <= 0) + signs * (self.rates + per_unit * scores)
+        return np.maximum(shares, EPSILON), signs * per_unit
+
+    @cached_property
+    def _entropy(self) -> float:
+        return float((entr(self.rates) + entr(1 - self.rates)).sum()) or 1.0
+
+    @property
+    def nat(self) -> float:
+        """The size of one nat. A miss counts twice: for its class and for another."""
+        return 2 / self._entropy
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return log_loss(self._shares(scores, y)[0]) / self._entropy
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        shares, slopes = self._shares(scores, y)
+        return -slopes / shares / self._entropy
+
+
+@dataclass(frozen=True)
+class PseudoHuber(SquaredError):
+    """Squared below ``scale`` and linear above, so a few large misses cannot rule."""
+
+    scale: float
+
+    def _stretch(self, scores: Array, y: Array) -> Array:
+        return np.hypot(1.0, (scores - y) / self.scale)
+
+    def value(self, scores: Array, y: Array) -> Array:
+        return 2 * self.scale**2 * (self._stretch(scores, y) - 1)
+
+    def slope(self, scores: Array, y: Array) -> Array:
+        return 2 * (scores - y) / self._stretch(scores, y)
+
+
+Loss = SquaredError
+LOSSES = {"squared_error": SquaredError(), "poisson": Poisson(), "log": Multinomial()}

@@ -1,0 +1,192 @@
+"""Which rows leave together, where no ``groups`` say so.
+
+A row must not be predicted from its own copy. But identical rows, which merge into one
+key, are of two kinds. A paste adds nothing to what one of them says, and leaves whole.
+Rows that coincide by nature, as in a price list, are each a draw of the noise, and
+leave singly. Many copies of each of a few points are draws, and a few copies of each of
+many points are a paste.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._selection.spread import robust_spread
+from .._utils.arrays import Array, ratio, sample
+from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
+from .._weights.keys import Keys, differs_from_previous, merge_rows
+from .settings import Settings
+
+_FEW_VALUES = 20
+"""A column with at most this many values is discrete, like a rating or a count."""
+
+_MANY_ON_A_GRID, _MANY_ELSEWHERE = 3, 6
+"""The copies from which a paste is the less likely cause, if the columns are coarse."""
+
+_NEAR = 3e-3
+"""Rows are near-copies within this share of the usual distance between neighbours. By
+chance about as small a share of rows come that close, even on a noiseless curve."""
+
+_ENOUGH = 0.05
+"""The share of rows that must have a near-copy. Fewer cannot mislead the search."""
+
+_LOOK_AHEAD = 3
+"""How many rows further on, along a line through the data, a copy is looked for."""
+
+
+@dataclass(frozen=True)
+class Copies:
+    keys: Keys
+    counts: Array
+    """Each key's rows, or its weight if all the weights are whole."""
+    settings: Settings
+
+    @cached_property
+    def _same_point(self) -> Array:
+        """Whether each key after the first differs from the one before only in y."""
+        return ~differs_from_previous(self.keys.points)
+
+    @property
+    def _n_points(self) -> int:
+        return len(self.keys) - int(self._same_point.sum())
+
+    @cached_property
+    def _n_values(self) -> Array:
+        return _count_values(self.keys.points)
+
+    @property
+    def _finest(self) -> int:
+        """The most values in any column that is not a category."""
+        return np.delete(self._n_values, self.settings.categorical).max(initial=1)
+
+    @property
+    def _is_grid(self) -> bool:
+        """Whether half of all combinations occur, so rows are bound to coincide."""
+        return np.log(self._n_values).sum() <= np.log(2 * self._n_points)
+
+    @property
+    def _is_coarse_grid(self) -> bool:
+        return self._is_grid and self._finest <= _FEW_VALUES
+
+    @cached_property
+    def draws(self) -> Array:
+        """How many independent rows each key stands for."""
+        keys, counts = self.keys, self.counts
+        if (counts == 1).all():
+            return np.ones(len(keys))
+        classes, n_points = self.settings.classes, self._n_points
+        few_outcomes = classes or _count_values(keys.values).max() <= _FEW_VALUES
+        tally = self._is_coarse_grid and (few_outcomes or len(keys) <= 2 * n_points)
+
+        # Outside a tally, a large whole weight is more likely a survey's than a count.
+        repeats = counts if tally else keys.counts
+        least = _MANY_ON_A_GRID if self._is_grid else _MANY_ELSEWHERE
+        many = min(np.sqrt(n_points), max(np.sqrt(self._finest), least))
+        # Oversampling a rare class to balance makes half of the rows copies. That is a
+        # paste, so ask for more than half.
+        if repeats[repeats >= many].sum() >= 0.75 * repeats.sum():
+            return repeats.astype(float)
+
+        # Rows of discrete data coincide by chance. A paste multiplies all the counts.
+        shared = np.append(self._same_point, False) | np.append(False, self._same_point)
+        discrete = shared | (self._n_values.max() <= _FEW_VALUES)
+        by_chance = tally | (few_outcomes & discrete)
+        return np.where(by_chance, counts / np.gcd.reduce(counts), 1.0)
+
+    @property
+    def evidence(self) -> Array:
+        """The draws behind a standard error, which include those of a common value.
+
+        Very many copies among otherwise distinct rows, such as the zeros of a balance,
+        are no paste. They still leave whole, which can only widen a window.
+        """
+        counts = self.keys.counts
+        common = counts >= max(np.sqrt(len(counts)), _MANY_ELSEWHERE)
+        return np.maximum(self.draws, common * counts)
+
+    @property
+    def is_lookup_table(self) -> bool:
+        """Whether the draws return to a few cells, whose values are to be learned."""
+        cells = self._n_points if self._is_coarse_grid else len(self.keys)
+        return bool(self.draws.sum() >= 2 * cells)
+
+    def exclusion(self, spread: Array) -> Exclusion:
+        """Let each key leave out one draw, or all its near-copies."""
+        groups = self._near_copies(spread)
+        if groups is not None:
+            return LeaveGroupOut.of_keys(groups)
+        return LeaveSelfOut.of_keys(1 - 1 / self.draws)
+
+    def _near_copies(self, spread: Array) -> Array | None:
+        """Label the keys that differ only by rounding or an identifier, if many do."""
+        # Whole numbers that never repeat may be identifiers, so look without them too.
+        keys, used = self.keys, spread > 0
+        few = keys.points[sample(len(keys), 20_000)]
+        counters = np.array(
+            [(x % 1 == 0).all() and len(np.unique(x)) == len(x) for x in few.T]
+        )
+        y = keys.values @ _directions(keys.values.shape[1])[:, None]
+        y = ratio(y, robust_spread(y, {}))
+        for columns in [used, used & ~counters][: 1 + (used & counters).any()]:
+            if not columns.any():
+                continue
+            x = np.nan_to_num(keys.points[:, columns] / spread[columns], nan=np.pi)
+            # The keys are sorted, so a run of them holds its own copies.
+            run = slice(0, 4000 if columns[0] else None)
+            if _are_copied(x[run], y[run]):
+                first, second = _close_pairs(np.hstack([x, y]))
+                links = sparse.coo_matrix(
+                    (np.ones(len(first)), (first, second)), (len(x), len(x))
+                )
+                groups = connected_components(links, directed=False)[1].astype(np.intp)
+                _, first = np.unique(groups, return_index=True)
+                alike = first[groups]
+                merged, _ = merge_rows(
+                    np.where(columns, keys.points[alike], 0.0),
+                    keys.values[alike],
+                    keys.weights,
+                )
+                # Beside an identifier, rows of discrete data still coincide by nature.
+                draws = replace(self, keys=merged, counts=merged.counts).draws
+                natural = (draws - 1).sum() > (merged.counts - 1).sum() / 2
+                return None if natural else groups
+        return None
+
+
+def _count_values(columns: Array) -> Array:
+    return np.array([len(np.unique(column)) for column in columns.T])
+
+
+def _are_copied(x: Array, y: Array) -> bool:
+    """Whether many rows come close in x and y both, and more of them than by chance."""
+
+    def count(*columns: Array) -> int:
+        return len(np.unique(_close_pairs(np.hstack(columns))[1]))
+
+    both = count(x, y)
+    if both < max(_ENOUGH * len(x), 4):
+        return False
+    shuffled = np.random.default_rng(0).permutation(y)
+    return both > 5 * count(x, shuffled) or 0.9 * count(x) <= both <= count(x)
+
+
+def _directions(size: int) -> Array:
+    """Return fixed factors with no simple ratio between them."""
+    return np.random.default_rng(0).uniform(1, 2, size)
+
+
+def _close_pairs(rows: Array) -> tuple[Array, Array]:
+    if len(rows) <= 2 * _LOOK_AHEAD:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    order = np.argsort(rows @ _directions(rows.shape[1]), kind="stable")
+    rows, lags = rows[order], range(1, _LOOK_AHEAD + 1)
+    apart = [np.abs(rows[lag:] - rows[:-lag]).max(axis=1) for lag in lags]
+    limit = _NEAR * min(np.quantile(apart[-1], 0.75), 1.0)
+    close = [np.flatnonzero(distances < limit) for distances in apart]
+    later = [first + lag for first, lag in zip(close, lags)]
+    return order[np.concatenate(close)], order[np.concatenate(later)]

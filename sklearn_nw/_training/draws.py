@@ -1,0 +1,67 @@
+"""The independent draws among the rows, and how they are dealt into folds."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._selection.validation_set import capped
+from .._utils.arrays import Array
+from .rows import Training
+
+
+class Draws(NamedTuple):
+    """One entry for each draw, so that a price list counts as its rows."""
+
+    keys: Array
+    """The validation key that each is a draw of."""
+    units: Array
+    """Draws with the same number leave together: a subject, or near-copies."""
+    weights: Array
+    classes: Array
+    """The number of each one's class, or else 0."""
+
+    @classmethod
+    def of(cls, training: Training, most: int) -> Draws:
+        """A tally of more than ``most`` draws is thinned, and keeps every cell."""
+        keys, source, exclusion, _ = training.validation_keys
+        weights, counts = capped(keys.weights, exclusion), exclusion.draws.round()
+        counts = np.ceil(counts * min(most / counts.sum(), 1)).astype(np.intp)
+        chosen = np.repeat(np.arange(len(keys)), counts)
+        units = np.arange(len(chosen))
+        if not exclusion.is_local:
+            units = _numbered_by_content(exclusion.units, source, weights)
+            chosen = np.lexsort([units, source])
+            units = units[chosen]
+        classes = np.zeros_like(units)
+        if training.settings.classes:
+            classes = training.targets[training.row_of_validation_key[chosen]]
+        return cls(chosen, units, (weights / counts)[chosen], classes)
+
+    def dealt(self, rng: np.random.Generator) -> Array:
+        """Number the units at random, class by class, to send them round the folds."""
+        first = np.unique(self.units, return_index=True)[1]
+        order = np.lexsort([rng.random(len(first)), self.classes[first]])
+        return np.argsort(order)[self.units]
+
+
+def _numbered_by_content(units: Array, source: Array, weights: Array) -> Array:
+    """Number the units by the keys that they hold, so that no row order matters."""
+    _, units = np.unique(units, return_inverse=True)
+    marks = [np.bincount(units, mark) for mark in (weights, source**2.0, source)]
+    return np.argsort(np.lexsort(marks))[units]
+
+
+def within_subject_correlation(values: Array, subjects: Array, counts: Array) -> float:
+    """Return the mean product of two values of one subject, over the mean square.
+
+    The values are centred, and each of their lines stands for ``counts`` rows.
+    """
+    sizes, counted = np.bincount(subjects, counts), values * counts[:, None]
+    totals = np.array([np.bincount(subjects, column) for column in counted.T])
+    n_rows, n_pairs = sizes.sum(), sizes @ (sizes - 1)
+    variance = np.sum(counted * values) / n_rows
+    if not n_pairs or not variance:
+        return 0.0
+    return float(np.clip((np.sum(totals**2) / variance - n_rows) / n_pairs, 0, 1))

@@ -1,0 +1,210 @@
+"""Checked rows as keys: to predict from, and to validate on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._metrics.base import Metric
+from .._selection.spread import robust_spread
+from .._selection.validation_set import ValidationSet
+from .._utils.arrays import Array, Index, sample
+from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
+from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
+from .._weights.window import Window
+from .copies import Copies
+from .settings import Settings, make_window
+
+
+class ValidationKeys(NamedTuple):
+    """The keys that are left out in turn. Each has rows of one group only."""
+
+    keys: Keys
+    source: Array
+    """The model's key that each is all or a part of."""
+    exclusion: Exclusion
+    of_row: Array
+    """Which of them each row is in, or -1."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Checked rows. On first use they merge into keys, under the settings' metric."""
+
+    X: Any
+    values: Array
+    given_weights: Array
+    settings: Settings
+    groups: Array | None = None
+    labels: Array | None = None
+    """The number of each row's class, if they are too many for a column each."""
+    heaviest: float | None = None
+    like: Array | None = None
+    """Shards must weigh alike. So they give the ``heaviest`` weight in any of them, and
+    describe their features by the same rows ``like``."""
+
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[1]
+
+    @cached_property
+    def _plain_window(self) -> Window:
+        if self.like is not None:
+            return make_window(self.settings, self.like, np.ones(len(self.like)))
+        return make_window(self.settings, self.X, self.given_weights)
+
+    @property
+    def metric(self) -> Metric:
+        return self._plain_window.metric
+
+    @cached_property
+    def window(self) -> Window:
+        """The window that the settings ask for, at a bandwidth of 1."""
+        if not (listed := self.settings.parametric):
+            return self._plain_window
+        units = np.zeros(self.n_features)
+        units[listed] = np.where(self.spread > 0, self.spread, np.inf)[listed]
+        return replace(self._plain_window, parametric=units)
+
+    @cached_property
+    def points(self) -> Array:
+        return self.metric.key_points(self.X, self.given_weights > 0)
+
+    @cached_property
+    def weights(self) -> Array:
+        # A power of two keeps sums and squares in range and changes no ratio.
+        exponent = np.frexp(self.heaviest or self.given_weights.max())[1]
+        return self.given_weights * np.ldexp(1.0, 1 - exponent)
+
+    @property
+    def targets(self) -> Array:
+        """Each row's values, or the number of its class."""
+        if self.labels is not None:
+            return self.labels
+        return self.values.argmax(axis=1) if self.settings.classes else self.values
+
+    def values_of(self, rows: Array) -> Array:
+        """Return what a perfect estimate would give for some rows."""
+        if self.labels is None:
+            return self.values[rows]
+        return 1.0 * (self.labels[rows, None] == np.arange(self.labels.max() + 1))
+
+    @property
+    def keys(self) -> Keys:
+        return self._merged[0]
+
+    @property
+    def key_of_row(self) -> Array:
+        """The key that each row was merged into, or -1 for a row without weight."""
+        return self._merged[1]
+
+    @cached_property
+    def _merged(self) -> tuple[Keys, Array]:
+        rows, categorical = (self.values, self.weights), self.settings.categorical
+        if not categorical:
+            return merge_rows(self.points, *rows)
+        keys, key_of_row = merge_rows(
+            with_canonical_codes(self.points, *rows, categorical), *rows
+        )
+        keys.points[key_of_row[self.weights > 0]] = self.points[self.weights > 0]
+        return keys, key_of_row
+
+    @cached_property
+    def share_of_key(self) -> Array:
+        """Each row's share of its key's weight."""
+        return self.weights / self.keys.weights[self.key_of_row]
+
+    @cached_property
+    def squared_shares(self) -> Array:
+        """The sum of those shares' squares, for each key."""
+        return np.bincount(self.key_of_row + 1, self.share_of_key**2)[1:]
+
+    @cached_property
+    def row_exclusion(self) -> Exclusion:
+        """What each of the caller's rows leaves out in ``loo_predict``."""
+        if self.groups is not None:
+            return LeaveGroupOut.of_rows(self.groups, self.key_of_row, self.weights)
+        return LeaveSelfOut(self.key_of_row, 1.0 - self.share_of_key)
+
+    def row_queries(self, rows: Index) -> Queries:
+        """Return some of the caller's rows as queries that do not see themselves."""
+        points = self.metric.as_queries(self.points[rows])
+        return Queries(points, self.row_exclusion.take(rows))
+
+    def left_out(self, chosen: Index) -> Queries:
+        """Return some validation keys as queries that do not see their copies."""
+        keys, source, exclusion, _ = self.validation_keys
+        exclusion = exclusion.take(chosen)
+        if isinstance(self.row_exclusion, LeaveGroupOut):  # keys may have been split
+            groups, own = exclusion.units, source[chosen]
+            exclusion = replace(self.row_exclusion, groups=groups, own_keys=own)
+        return Queries(self.metric.as_queries(keys.points[chosen]), exclusion)
+
+    def some_rows(self, size: int) -> Array:
+        """Pick at most ``size`` rows with weight, whatever order they came in."""
+        rows = np.flatnonzero(self.weights)
+        in_order = rows[np.argsort(self.key_of_row[rows], kind="stable")]
+        return in_order[sample(len(rows), size)]
+
+    @cached_property
+    def copies(self) -> Copies:
+        counts, weights = self.keys.counts, self.given_weights
+        if (weights % 1 == 0).all() and weights.max() < 2**53 / len(weights):
+            counts = np.bincount(self.key_of_row + 1, weights)[1:].astype(np.int64)
+        return Copies(self.keys, counts, self.settings)
+
+    @cached_property
+    def validation_keys(self) -> ValidationKeys:
+        if self.groups is None:
+            exclusion = self.copies.exclusion(self.spread * self.has_features)
+            every = np.arange(len(self.keys))
+            return ValidationKeys(self.keys, every, exclusion, self.key_of_row)
+        # A key that several groups share is split, so that each part has one group.
+        used, n_groups = self.key_of_row >= 0, self.groups.max() + 1
+        pair_of_row = self.key_of_row[used] * n_groups + self.groups[used]
+        pairs, part = np.unique(pair_of_row, return_inverse=True)
+        source, groups = np.divmod(pairs, n_groups)
+        weights, counts = np.bincount(part, self.weights[used]), np.bincount(part)
+        keys = replace(self.keys.take(source), weights=weights, counts=counts)
+        of_row = np.full(len(used), -1)
+        of_row[used] = part
+        return ValidationKeys(keys, source, LeaveGroupOut.of_keys(groups), of_row)
+
+    @cached_property
+    def row_of_validation_key(self) -> Array:
+        """One row of each."""
+        numbers, first = np.unique(self.validation_keys.of_row, return_index=True)
+        return first[numbers >= 0]
+
+    @cached_property
+    def validation(self) -> ValidationSet:
+        keys, _, exclusion, _ = self.validation_keys
+        return ValidationSet.of(keys, self.metric, exclusion, self.settings.classes)
+
+    @property
+    def has_features(self) -> bool:
+        """Whether the keys are features, and not row numbers in a stored matrix."""
+        return self.metric.has_slopes or not self.metric.is_distance
+
+    @cached_property
+    def spread(self) -> Array:
+        return robust_spread(self.keys.points, self.settings.kinds, self.copies.draws)
+
+    @cached_property
+    def levels(self) -> dict[int, Array]:
+        """The codes that occur in each category."""
+        return {j: np.unique(self.keys.points[:, j]) for j in self.settings.categorical}
+
+    def without(self, ignored: Array) -> tuple[Training, Array]:
+        """Drop features, so that they cannot even tell copies apart; say which stay."""
+        ignored = np.array(np.broadcast_to(ignored, self.n_features))
+        if ignored.all():
+            return self, np.arange(self.n_features)
+        ignored[self.settings.parametric] = False
+        if len(used := np.flatnonzero(~ignored)) == self.n_features:
+            return self, used
+        X, settings = self.X.take(used, axis=1), self.settings.of_features(used)
+        return replace(self, X=X, settings=settings), used

@@ -1,0 +1,154 @@
+"""How far an estimate may be from the truth: standard errors and confidence bands."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from .._local.model import WindowModel
+from .._smoothers.gradient import check_slopes, slope_weights
+from .._smoothers.mean import Attention, Smoother
+from .._utils.arrays import Array, even_slices, ratio
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .covariance import Deviation, covariance_of
+from .gaps import gap_effects
+from .less_biased import less_biased_fits
+from .row_noise import Level
+
+# These place a simultaneous band's 95% width to about a hundredth.
+_DRAWS = 1000
+
+
+class Bands:
+    """The errors at some queries. Results have a target axis, the second."""
+
+    def __init__(self, model: WindowModel, X: Array, workers: Workers) -> None:
+        self.model, self.queries, self.workers = model, model.queries(X), workers
+        self.covariance = covariance_of(model, workers)
+
+    @cached_property
+    def level(self) -> Level:
+        return self.covariance.level(self.queries, self.workers)
+
+    def _error(self, sums: Array) -> Deviation:
+        """Return the error of the estimates, with that of gaps in the queries."""
+        error, freedom = self.covariance.error(sums, self.level)
+        for gap in gap_effects(self.model, self.queries, self.workers):
+            # No number of rows tells a new level's own effect.
+            error[gap.rows] = np.hypot(gap.growth * error[gap.rows], gap.new_level)
+        return Deviation(error, freedom)
+
+    def _fitted(self, fit: Smoother, queries: Queries) -> tuple[Array, Array]:
+        return self.covariance.estimates_and_sums(fit, queries, self.workers)
+
+    def standard_error(self) -> Array:
+        return self._error(self._fitted(self.model.smoother, self.queries)[1]).value
+
+    def slope_errors(self) -> Array:
+        """Return the standard errors of the model's gradient."""
+
+        def of_slopes(source: Smoother, attention: Attention) -> Array:
+            each = slope_weights(source, attention)
+            return np.stack([self.covariance.sums(w, attention.keys) for w in each], 1)
+
+        smoother = self.model.smoother
+        known = check_slopes(smoother.window, self.queries)
+        shape = len(known), self.covariance.n_sums
+        sums = smoother.per_query(self.queries, of_slopes, shape, self.workers)
+        errors = [self.covariance.error(s, self.level)[0] for s in sums.swapaxes(0, 1)]
+        # What a ridge takes off a coefficient, it must not take off its error.
+        kept = self.model.kept_shares(self.queries, self.workers)[:, None]
+        unshrunk = np.where(kept > 0, ratio(np.dstack(errors), kept), np.inf)
+        return self.model.by_feature(unshrunk, known)
+
+    def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
+        """Bound the mean about a fit with less bias, and stretch to the estimate.
+
+        This is robust bias correction (Calonico, Cattaneo and Farrell, 2018).
+        """
+        estimate = self.model.estimate(self.queries, self.workers)
+        centre = np.empty_like(estimate)
+        sums = np.empty((len(estimate), self.covariance.n_sums))
+        rest, parts = np.arange(len(estimate)), []
+        for fit in (fits := less_biased_fits(self.model, self.workers)):
+            centre[rest], sums[rest] = self._fitted(fit, self.queries.take(rest))
+            # A fit that is noisier than a single row says too little about the bias.
+            variance = self.covariance.variance(sums[rest])
+            steady = (fit is fits[-1]) | (variance <= self.level.one_row[rest])[:, 0]
+            parts += [(fit, rest[steady])] * int(steady.any())
+            if not len(rest := rest[~steady]):
+                break
+        tail = (1 - coverage) / 2
+        if simultaneous:
+            tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
+        error, freedom = self._error(sums)
+        half = -stdtrit(freedom, tail) * error
+        least = self.model.least[:, None]
+        ends = centre[:, :, None].clip(least) + half[:, :, None] * [-1, 1]
+        return _stretched(ends, estimate).clip(least)
+
+    def _tail_for_all(
+        self, parts: list[tuple[Smoother, Array]], variance: Array, tail: float
+    ) -> float:
+        """Return the tail at each query that leaves ``tail`` for any of them.
+
+        Each fit smooths draws of noise, and each draw's largest error is noted.
+        """
+        bonferroni = tail / len(variance)
+        if 2 * tail * _DRAWS < 10:  # too few draws would lie beyond
+            return bonferroni
+        rng, largest = np.random.default_rng(0), np.zeros(_DRAWS)
+        quiet, n_keys = self.workers.quiet(), len(self.model.training.keys)
+        for draws in even_slices(_DRAWS, min(2**19 // n_keys, 250)):
+            noise = self.covariance.draw(rng, draws.stop - draws.start)
+            for fit, rows in parts:
+                noisy = replace(fit, keys=replace(fit.keys, values=noise))
+                for block in even_slices(len(rows), 2**19 // noise.shape[1]):
+                    errors = noisy.predict(self.queries.take(rows[block]), quiet)
+                    scores = ratio(np.abs(errors), np.sqrt(variance[rows[block]]))
+                    largest[draws] = np.maximum(largest[draws], scores.max(axis=0))
+        return np.clip(ndtr(-np.quantile(largest, 1 - 2 * tail)), bonferroni, tail)
+
+    def class_interval(self, shares: Array, coverage: float) -> Array:
+        """Bound each class's probability, and stretch to its estimate in ``shares``.
+
+        This is Wilson's (1927) interval, which holds for rare classes too. It is taken
+        in a narrower window, for less bias, at that window's effective number of rows.
+        """
+        fit = less_biased_fits(self.model, self.workers)[-1]
+        p = self.model.estimate_by(fit, self.queries, self.workers).clip(0, 1)
+        own, others = self._class_weights()
+        # A class whose rows are heavy moves its share by more with each of them.
+        heaviness = ((1 - p) * own + p * others) / (p @ own)[:, None]
+        variance = self.covariance.variance(self._fitted(fit, self.queries)[1])
+        z = ndtri((1 + coverage) / 2)
+        k = z**2 * variance * heaviness
+        centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k**2 / 4)
+        low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
+        unseen = np.zeros_like(p)
+        for gap in gap_effects(self.model, self.queries, self.workers):
+            # The share of a miss's variance, p (1 - p), that is a new level's own rate.
+            share = ratio(np.sum(gap.new_level**2), np.sum(gap.shares @ gap.misses**2))
+            unseen[gap.rows] = z * np.sqrt(share * (p * (1 - p))[gap.rows])
+        low, high = p - np.hypot(p - low, unseen), p + np.hypot(high - p, unseen)
+        return _stretched(np.dstack([low, high]), shares).clip(0, 1)
+
+    def _class_weights(self) -> tuple[Array, Array]:
+        """Return the usual weight of a row in each class, and of one outside it."""
+        training, labels = self.model.training, self.model.training.targets
+        keys, rows = training.keys, self.covariance.rows
+        row_weights = keys.weights * rows.on_model_keys(rows.variances)
+        squares = training.weights * row_weights[training.key_of_row]
+        mass = np.bincount(labels, training.weights)
+        squares = np.bincount(labels, squares)
+        others = ratio(squares.sum() - squares, mass.sum() - mass)
+        return np.where(mass > 0, ratio(squares, mass), others), others
+
+
+def _stretched(ends: Array, estimates: Array) -> Array:
+    low, high = ends[..., 0], ends[..., 1]
+    return np.dstack([np.minimum(low, estimates), np.maximum(high, estimates)])

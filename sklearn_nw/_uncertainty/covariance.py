@@ -1,0 +1,193 @@
+"""How the rows' noise goes together, and so the variance of any weighted sum of them.
+
+An estimate, a slope and a class's share are all Σ l_i y_i. Its variance is
+
+    s² lᵀ C l
+
+where C is the noise's covariance, which all targets share, and s is a target's level.
+Each class here is one form of C. It reduces a query's weights l to a few sums, so that
+no matrix of queries by keys is kept.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.signal import lfilter
+
+from .._local.model import WindowModel
+from .._smoothers.mean import Attention, Smoother
+from .._training.draws import within_subject_correlation
+from .._training.model import cached
+from .._utils.arrays import Array, Index, even_slices, ratio
+from .._utils.threads import Workers
+from .._weights.exclusion import LeaveGroupOut
+from .._weights.keys import Queries
+from .held_out import hold_out
+from .lattice import along_lattice
+from .row_noise import Level, RowNoise
+
+_POOLED = 6.0
+"""How many subjects' worth of trust goes to the covariance that all of them share."""
+
+
+class Deviation(NamedTuple):
+    """A standard deviation for each query and target."""
+
+    value: Array
+    freedom: Array
+    """The degrees of freedom with which it is known, for Student's t."""
+
+
+@cached
+def covariance_of(model: WindowModel, workers: Workers) -> Independent:
+    if model.choice.correlation:
+        return Autoregressive(model, workers)
+    grouped = isinstance(model.training.validation_keys.exclusion, LeaveGroupOut)
+    return (WithinSubjects if grouped else Independent)(model, workers)
+
+
+class Independent:
+    """C is diagonal."""
+
+    n_sums = 1
+
+    def __init__(self, model: WindowModel, workers: Workers) -> None:
+        self.rows = RowNoise(model, workers)
+        self.diagonal = self.rows.on_model_keys(self.rows.variances)
+
+    def sums(self, weights: Array, keys: Index) -> Array:
+        """Reduce some queries' weights on some keys to ``n_sums`` columns."""
+        return (weights**2 @ self.diagonal[keys])[:, None]
+
+    def estimates_and_sums(
+        self, fit: Smoother, queries: Queries, workers: Workers
+    ) -> tuple[Array, Array]:
+        estimates, norms = fit.predict_with_norms(queries, self.diagonal, workers)
+        return estimates, norms**2
+
+    def variance(self, sums: Array) -> Array:
+        """Return lᵀ C l, as one column for all targets."""
+        return sums[:, :1]
+
+    def level(self, queries: Queries, workers: Workers) -> Level:
+        return self.rows.level(queries, workers)
+
+    def error(self, sums: Array, level: Level) -> Deviation:
+        """Return the standard error of the weighted sums."""
+        return Deviation(level.value * np.sqrt(self.variance(sums)), level.freedom)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        """Return (keys, size) normal values with the covariance C."""
+        white = rng.standard_normal((size, len(self.diagonal)))
+        return (white * np.sqrt(self.diagonal)).T
+
+
+class _Correlated(Independent):
+    """No engine sums over pairs of keys, so these need each query's weights."""
+
+    def estimates_and_sums(
+        self, fit: Smoother, queries: Queries, workers: Workers
+    ) -> tuple[Array, Array]:
+        def of_weights(source: Smoother, attention: Attention) -> Array:
+            return self.sums(source.key_weights(attention), attention.keys)
+
+        sums = along_lattice(fit, queries, of_weights, (self.n_sums,), workers)
+        return fit.predict(queries, workers), sums
+
+
+class Autoregressive(_Correlated):
+    """C_ij = ρ^|i - j| between the i-th and j-th distinct x."""
+
+    def __init__(self, model: WindowModel, workers: Workers) -> None:
+        assert model.choice.correlation
+        self.rho, self._variances = model.choice.correlation
+        x = model.training.keys.points[:, 0]
+        self._places = np.cumsum(np.diff(x, prepend=-np.inf) != 0) - 1
+
+    def sums(self, weights: Array, keys: Index) -> Array:
+        first = np.flatnonzero(np.diff(self._places[keys], prepend=-1))
+        weights = np.add.reduceat(weights, first, axis=1)
+        # The filter gives Σ_{j ≤ i} ρ^(i - j) l_j: half of C l, with all its diagonal.
+        earlier = lfilter([1.0], [1, -self.rho], weights, axis=1)
+        return np.einsum("qk,qk->q", weights, 2 * earlier - weights).clip(0)[:, None]
+
+    def level(self, queries: Queries, workers: Workers) -> Level:
+        # Residuals lack the slow part of such noise, which the fit has absorbed.
+        level = np.tile(np.sqrt(self._variances), (len(queries), 1))
+        n_independent = len(self._places) * (1 - self.rho) / (1 + self.rho)
+        ones = np.ones((len(queries), 1))
+        return Level(level, ones * max(n_independent, 3.0), ones)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        white = rng.standard_normal((size, self._places[-1] + 1))
+        white[:, 1:] *= np.sqrt(1 - self.rho**2)
+        return lfilter([1.0], [1, -self.rho], white).T[self._places]
+
+
+class WithinSubjects(_Correlated):
+    """Any two rows of a subject have the correlation ρ, as far as C goes.
+
+    A subject's rows may go together in other ways, as when each has its own slope. The
+    sandwich Σ_subjects (Σ l_i r_i)² of Liang and Zeger (1986) holds for all of them,
+    but is noisy on few subjects. So the error leans on C by how few the window holds.
+    """
+
+    def __init__(self, model: WindowModel, workers: Workers) -> None:
+        super().__init__(model, workers)
+        rows, training = self.rows, model.training
+        held_out = hold_out(model, np.arange(len(rows.source)), workers)
+        residuals = held_out.misses * rows.kept[:, None]
+        self._unit = np.abs(residuals).max(axis=0)  # so that no square overflows
+        residuals, deviations = ratio(residuals, self._unit), np.sqrt(rows.variances)
+        # Number the subjects by their first keys, so that no draw follows row order.
+        _, first, codes = np.unique(
+            held_out.exclusion.units, return_index=True, return_inverse=True
+        )
+        subjects, self.n_subjects = first.argsort().argsort()[codes], len(first)
+        scores, counts = (
+            residuals / deviations[:, None],
+            training.validation_keys.keys.counts,
+        )
+        self.rho = within_subject_correlation(scores, subjects, counts)
+
+        def by_subject(values: Array) -> sparse.csr_matrix:
+            return sparse.csr_matrix((values, (rows.source, subjects)))
+
+        self._own = by_subject(rows.variances * rows.averaging * rows.part**2)
+        self._shared = by_subject(deviations * rows.part)
+        # A class's variance follows from its share, so it needs no sandwich.
+        targets = [] if training.settings.classes else list(residuals.T)
+        self._residuals = [by_subject(r * rows.part) for r in targets]
+        self.n_sums = 2 + len(targets)
+
+    def sums(self, weights: Array, keys: Index) -> Array:
+        """Return lᵀ C l, the subjects that it rests on, and each target's sandwich."""
+        present = np.unique(self._own[keys].indices)
+        own, shared, *residuals = (
+            matrix[keys][:, present]
+            for matrix in (self._own, self._shared, *self._residuals)
+        )
+        result = np.empty((len(weights), self.n_sums))
+        for rows in even_slices(len(weights), 2**18 // max(len(present), 1)):
+            some = weights[rows]
+            each = (1 - self.rho) * (some**2 @ own) + self.rho * (some @ shared) ** 2
+            total = each.sum(axis=1, keepdims=True)
+            # Satterthwaite's count, which is that of the subjects if they weigh alike.
+            count = ratio(np.ones(1), (ratio(each, total) ** 2).sum(axis=1))
+            sandwiches = [((some @ r) ** 2).sum(axis=1) for r in residuals]
+            result[rows] = np.column_stack([total, count, *sandwiches])
+        return result
+
+    def error(self, sums: Array, level: Level) -> Deviation:
+        count, sandwich = sums[:, 1:2], self._unit * np.sqrt(sums[:, 2:].clip(0))
+        trust, pooled = count / (count + _POOLED), super().error(sums, level).value
+        error = np.hypot(np.sqrt(trust) * sandwich, np.sqrt(1 - trust) * pooled)
+        return Deviation(error, (count + _POOLED).clip(1, max(self.n_subjects - 1, 1)))
+
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
+        shared = self._shared @ rng.standard_normal((self.n_subjects, size))
+        own = super().draw(rng, size)
+        return np.sqrt(1 - self.rho) * own + np.sqrt(self.rho) * shared
