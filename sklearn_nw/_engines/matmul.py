@@ -117,10 +117,8 @@ class Matmul(Brute):
         left = np.column_stack(
             [observed, z, levels, -0.5 * squares - levels.sum(axis=1)]
         )
-        left, shallow = (
-            left.astype(table.dtype, copy=False),
-            _is_shallow(largest + outer, table.dtype),
-        )
+        left = left.astype(table.dtype, copy=False)
+        shallow = _is_shallow(largest + outer, table.dtype)
 
         def weigh(chosen: Index) -> Tile:
             right = table[chosen].T

@@ -36,7 +36,7 @@ class Summary:
     widths : list of str or None
         Each feature's bandwidth with its unit. Learned heads have none.
     importances : ndarray of shape (n_features,) or None
-        Each feature's share of the rise in leave-one-out error when it is shuffled.
+        Each feature's share of the rise in held-out error when it is shuffled.
         Precomputed distances and wide sparse X have none.
     importance_errors : ndarray of shape (n_features,) or None
         Their standard errors. An importance below two of them may be luck.

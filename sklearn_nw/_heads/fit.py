@@ -28,11 +28,9 @@ class Head:
     def attention(self, table: Array, columns: Array) -> Attention:
         """Take the embedded keys, in the route's order, and their summed columns."""
         parts = table, columns, self.log_sink, self.smoothing
-        return (
-            RoutedAttention(*parts, route=self.route)
-            if self.route
-            else Attention(*parts)
-        )
+        if self.route:
+            return RoutedAttention(*parts, route=self.route)
+        return Attention(*parts)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Sample:
         With ρ the correlation of y within a subject, they count as m / (1 + (m - 1) ρ).
         """
         y = self.values - np.average(self.values, axis=0, weights=self.weights)
-        rho = within_subject_correlation(y, self.units, np.ones(len(y)))
+        rho = within_subject_correlation(y, self.units, np.ones(len(y)), by_row=False)
         return self.weights / (1 + (np.bincount(self.units)[self.units] - 1) * rho)
 
     def held_by(self, head: int) -> Array:

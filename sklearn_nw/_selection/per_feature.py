@@ -16,8 +16,7 @@ from .validation_set import ValidationSet
 
 _PENALTY = 4.0
 """The strength of the penalty on unequal relevance, in rows' worth of evidence. Less
-lets small tables overfit their widths; more keeps useless features in the distance. It
-was chosen on the benchmark's small tables."""
+lets small tables overfit their widths; more keeps useless features in the distance."""
 
 
 def equal_relevance_penalty(relevance: Array, n_rows: float) -> tuple[float, Array]:

@@ -41,12 +41,9 @@ class Hyperparameters(NamedTuple):
 
     def of_features(self, used: Array) -> Hyperparameters:
         """Return the choice for X with only the features at these positions."""
-        widths = self.bandwidth
-        return (
-            self._replace(bandwidth=widths[used])
-            if isinstance(widths, np.ndarray)
-            else self
-        )
+        if not isinstance(self.bandwidth, np.ndarray):
+            return self
+        return self._replace(bandwidth=self.bandwidth[used])
 
 
 def search_widths(

@@ -20,7 +20,7 @@ SUBSET = 4000
 
 _HELD_OUT = 2000
 """The budget of rows that one pass predicts. An error's precision depends on these, not
-on the keys. With fewer than 1,400, the large tables lose R²."""
+on the keys."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From a table's columns to one matrix of numbers, the same way in every call.
 
-A schema is a list with one plain dict per column, and is part of the pickle format:
+A schema is a list with one plain dict per column:
 ``label``, ``kind``, and ``levels`` (and perhaps their ``ranks``) for a category or
 ``origin`` and ``zone`` for a date.
 

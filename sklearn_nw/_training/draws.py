@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._selection.validation_set import capped
-from .._utils.arrays import Array
+from .._utils.arrays import Array, ratio
 from .rows import Training
 
 
@@ -53,15 +53,17 @@ def _numbered_by_content(units: Array, source: Array, weights: Array) -> Array:
     return np.argsort(np.lexsort(marks))[units]
 
 
-def within_subject_correlation(values: Array, subjects: Array, counts: Array) -> float:
+def within_subject_correlation(
+    values: Array, subjects: Array, counts: Array, by_row: bool
+) -> float:
     """Return the mean product of two values of one subject, over the mean square.
 
-    The values are centred, and each of their lines stands for ``counts`` rows.
+    The values are centred, and each of their lines stands for ``counts`` rows. Every
+    pair has an equal say, or ``by_row`` every row, so that no large subject decides.
     """
     sizes, counted = np.bincount(subjects, counts), values * counts[:, None]
-    totals = np.array([np.bincount(subjects, column) for column in counted.T])
-    n_rows, n_pairs = sizes.sum(), sizes @ (sizes - 1)
-    variance = np.sum(counted * values) / n_rows
-    if not n_pairs or not variance:
-        return 0.0
-    return float(np.clip((np.sum(totals**2) / variance - n_rows) / n_pairs, 0, 1))
+    squares = np.bincount(subjects, (counted * values).sum(axis=1))
+    products = sum(np.bincount(subjects, column) ** 2 for column in counted.T) - squares
+    say = (sizes > 1) / np.maximum(sizes - 1, 1) ** by_row
+    at_most = say @ (sizes * (sizes - 1)) * squares.sum() / sizes.sum()
+    return float(np.clip(ratio(say @ products, at_most), 0, 1))

@@ -57,10 +57,8 @@ def cross_validate(
     draws, weights = Draws.of(training, 10**6), training.given_weights
     if not draws.units.any():
         return None
-    folds, counts = (
-        draws.dealt(np.random.default_rng(0)) % _FOLDS,
-        np.bincount(draws.keys),
-    )
+    folds = draws.dealt(np.random.default_rng(0)) % _FOLDS
+    counts = np.bincount(draws.keys)
     keys, _, _, key_of_row = training.validation_keys
     rows, shares, estimates = [], [], []
     for fold in np.unique(folds):

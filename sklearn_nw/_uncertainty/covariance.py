@@ -147,11 +147,9 @@ class WithinSubjects(_Correlated):
             held_out.exclusion.units, return_index=True, return_inverse=True
         )
         subjects, self.n_subjects = first.argsort().argsort()[codes], len(first)
-        scores, counts = (
-            residuals / deviations[:, None],
-            training.validation_keys.keys.counts,
-        )
-        self.rho = within_subject_correlation(scores, subjects, counts)
+        scores = residuals / deviations[:, None]
+        counts = training.validation_keys.keys.counts
+        self.rho = within_subject_correlation(scores, subjects, counts, by_row=True)
 
         def by_subject(values: Array) -> sparse.csr_matrix:
             return sparse.csr_matrix((values, (rows.source, subjects)))

@@ -125,10 +125,8 @@ class GappedRows:
     def __init__(self, model: Model, workers: Workers) -> None:
         judges = model.judges()
         self._rows = rows = hold_out(model, judges[sample(len(judges), _ROWS)], workers)
-        self.whole, self.shares = (
-            rows.misses,
-            rows.keys.weights / rows.keys.weights.sum(),
-        )
+        self.whole = rows.misses
+        self.shares = rows.keys.weights / rows.keys.weights.sum()
         self._estimate = model.answering_all.estimate
         self._trial = trial_of(self._estimate, rows.queries)
 

@@ -151,9 +151,7 @@ def kth_smallest(u: Array, counts: Array, k: Any) -> Array:
     last = min(most, u.shape[1]) - 1
     if most == 1:
         edge = u.min(axis=1)
-    elif (
-        most <= 8
-    ):  # a few passes for the least are several times faster than partition
+    elif most <= 8:  # a few passes are several times faster than a partition
         rest, rows, (edge, reached) = u.copy(), np.arange(len(u)), np.zeros((2, len(u)))
         for _ in range(last + 1):
             at = rows, rest.argmin(axis=1)

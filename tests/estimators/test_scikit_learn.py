@@ -6,7 +6,6 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import BaggingRegressor, StackingRegressor
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
-from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -108,7 +107,7 @@ def test_probabilities_are_exactly_in_range(kernel, bandwidth):
         model.attention_weights(X + 0.05) @ (y[:, None] == list("abc")),
         atol=1e-9,
     )
-    assert np.isfinite(log_loss(y, proba))
+    assert_allclose(proba.sum(axis=1), 1, rtol=0, atol=1e-15)
 
 
 def test_class_ties_go_to_the_first_and_leave_one_out_gives_labels(data):

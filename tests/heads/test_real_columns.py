@@ -88,16 +88,18 @@ def test_a_skewed_cost_has_an_unbiased_mean_and_intervals_that_cover():
         assert inside(y[test], ends)[fifth].mean() >= 0.85
 
 
-def test_a_rare_level_gets_no_wild_effect(rng):
-    """One mansion is the only house of its style, among costs with a long tail."""
+def test_a_cheap_rare_level_is_a_shrunken_factor_under_poisson(rng):
+    """Two large houses of one style cost a twentieth of what their area suggests."""
     X = pd.DataFrame(
         {"area": rng.normal(size=400), "style": rng.choice(list("abc"), 400)}
     )
     y = np.exp(X.area + rng.normal(0, 0.2, 400))
     X.loc[:1, "style"], X.loc[:1, "area"], y[:2] = "odd", 3.0, 1.0
     queries = pd.DataFrame({"area": [-1.0, 0.0], "style": "odd"})
-    means = AttentionRegressor().fit(X, y).predict(queries)
-    assert np.all((means >= 0) & (means < 2))
+    means = AttentionRegressor(loss="poisson").fit(X, y).predict(queries)
+    factors = means / np.exp(queries.area)
+    assert np.all((factors > 1 / 20) & (factors < 1 / 2))
+    assert_allclose(*factors, rtol=0.25)
 
 
 @pytest.mark.parametrize(

@@ -328,3 +328,15 @@ def test_importance_errors_match_the_scatter_and_count_subjects():
     errors = [each.importance_errors[1] for each in found]
     assert 0.6 * scatter < np.mean(errors) < 1.5 * scatter
     assert summary(0, copies=6).importance_errors[1] > 0.7 * errors[0]
+
+
+def test_one_large_subject_does_not_decide_how_the_others_go_together():
+    subject, held = np.r_[np.zeros(300, int), 1 + np.arange(300) // 6], []
+    for rng in map(np.random.default_rng, range(60)):
+        x = rng.random(51)[subject] + rng.normal(0, 0.02, 600)
+        x[:300] = rng.random(300) / 10
+        y = rng.normal(size=51)[subject] + rng.normal(0, 0.3, 600) > 0
+        model = Classifier(bandwidth=0.1).fit(x[:, None], y, groups=subject)
+        band = model.predict_interval(np.linspace(0.3, 0.9, 9)[:, None], 0.95)
+        held.append(inside(np.full(9, 0.5), band[:, 1]))
+    assert np.mean(held) > 0.92

@@ -1,10 +1,15 @@
+import gc
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
 from sklearn_nw import AttentionRegressor
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
@@ -195,3 +200,64 @@ def test_scattered_gaps_are_covered_even_if_features_stood_in_for_each_other(
     assert_allclose(interval[:20], alone)
     held = inside(y[600:], interval)
     assert 0.86 < held.mean() < 0.94 and held[both].mean() > 0.78
+
+
+@settings(max_examples=20)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(
+        [Regressor(), Regressor(degree=1), AttentionRegressor(2, max_iter=5)]
+    ),
+    st.integers(10, 96),
+)
+def test_an_interval_is_two_quantiles_which_never_cross(seed, model, percent):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.normal(size=(200, 2)), rng.normal(0, 2, (30, 2))
+    Q[:3, 0], y = np.nan, rng.poisson(np.exp(X[:, 0])) - seed % 2
+    levels = [(100 - percent) / 200, 0.5, (100 + percent) / 200]
+    quantiles = clone(model).fit(X, y).predict_quantiles(Q, levels)
+    interval = clone(model).fit(X, y).predict_interval(Q, percent / 100)
+    assert_array_equal(interval, quantiles[:, ::2])
+    assert (np.diff(quantiles) >= 0).all()
+
+
+def test_even_noise_gives_the_conformal_quantiles_of_literal_refits(rng):
+    """One flat window has one size, so the scores are the misses over a constant."""
+    y, levels = rng.exponential(size=99) - 5, np.array([0.104, 0.504, 0.904])
+    model = Regressor(bandwidth=np.inf).fit(np.zeros((99, 1)), y)
+    misses = np.array([y[i] - np.delete(y, i).mean() for i in range(99)])
+    sizes = np.abs(misses)
+    others = [
+        (98 * np.delete(sizes, i).mean() + 3 * sizes.mean()) / 101 for i in range(99)
+    ]
+    scores = np.sort(misses / others)[np.ceil(100 * levels - 0.5).astype(int) - 1]
+    expected = y.mean() + sizes.mean() * scores
+    assert_allclose(model.predict_quantiles([[0]], levels)[0], expected, rtol=0.005)
+
+
+@pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
+def test_tails_follow_a_skew_that_changes_with_the_estimate(kind, rng):
+    x = rng.uniform(-1, 1, (6000, 1))
+    y = 10 * x[:, 0] + np.sign(x[:, 0]) * (rng.exponential(size=6000) - 1)
+    low, high = kind().fit(x[:1500], y[:1500]).predict_interval(x[1500:]).T
+    for side in (x[1500:, 0] < -0.4, x[1500:, 0] > 0.4):
+        for outside in (y[1500:] < low, y[1500:] > high):
+            assert 0.02 < outside[side].mean() < 0.085
+
+
+def test_new_patterns_of_gaps_do_not_grow_the_model_for_ever(rng):
+    X = rng.normal(size=(100, 14))
+    model = Regressor(bandwidth=3).fit(X, X.sum(axis=1))
+
+    def ask():
+        Q = np.where(rng.random((400, 14)) < 0.5, np.nan, 0.0)
+        return model.support(Q), model.predict_interval(Q)
+
+    tracemalloc.start()
+    held = []
+    for _ in range(4):
+        ask()
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[-1] < 1.15 * held[1]
