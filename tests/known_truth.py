@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import clone
 
 GRID = np.linspace(0, 10, 100)
 CURVES = {
@@ -58,13 +57,6 @@ def sample(design, curve, noise, seed):
 
 def slope(curve, x):
     return (CURVES[curve](x + 1e-5) - CURVES[curve](x - 1e-5)) / 2e-5
-
-
-def smoothed_slope(model, curve, X, arguments, queries):
-    """Return the model's slope on rows without noise: the truth plus its bias."""
-    same = clone(model).set_params(bandwidth=model.bandwidth_, alpha=model.alpha_)
-    same.fit(X, CURVES[curve](X[:, 0]), **arguments)
-    return same.predict_gradient(queries[:, None])[:, 0]
 
 
 def labels(rate, seed, grouped=False):

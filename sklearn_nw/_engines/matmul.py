@@ -125,11 +125,11 @@ class Matmul(Brute):
             logits = np.matmul(
                 left, right, out=_SCRATCH.matrix(len(left), right.shape[1], left.dtype)
             )
+            lacking: Array | float = 0.0
             for j, feature in expansion.pairwise.items():
+                cells = queries.points[:, j], self.keys.points[chosen, j]
                 factor = -0.5 * expansion.precisions[j]
-                feature.add_squares(
-                    logits, queries.points[:, j], self.keys.points[chosen, j], factor
-                )
+                lacking = lacking + feature.add_squares(logits, *cells, factor)
             left_out = queries.left_out(chosen)
             if shallow:  # nothing can underflow, so no row needs rescaling
                 tile = Tile(0.0, np.exp(logits, out=logits))
@@ -139,7 +139,7 @@ class Matmul(Brute):
                 tile = exponentiate(logits)
             if left_out:
                 left_out.thin(tile.weights)
-            return tile
+            return tile._replace(log_scale=tile.log_scale + lacking)
 
         return weigh
 

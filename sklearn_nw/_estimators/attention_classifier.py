@@ -115,6 +115,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         """
         require_target(self, y)
         self.classes_, codes = read_classes(y)
+        self._limits.check("classes", len(self.classes_), self)
         shape = len(codes), len(self.classes_)
         check_fits_in_memory(
             "A matrix of class indicators", shape, 12, "Use NadarayaWatsonClassifier."

@@ -15,7 +15,11 @@ from sklearn.utils import Tags
 from .._engines.dispatch import ALGORITHMS
 from .._local.choosing import Request, choose
 from .._local.model import WindowFit, WindowModel
-from .._local.reliability import warn_if_dependent, warn_if_steps_erase_the_signal
+from .._local.reliability import (
+    warn_if_dependent,
+    warn_if_steps_erase_the_signal,
+    warn_if_summed,
+)
 from .._metrics.resolve import SPARSE_METRICS, metric_name, minkowski_power
 from .._metrics.similarity import is_similarity
 from .._selection.search import Hyperparameters
@@ -25,6 +29,7 @@ from .._tables.reading import full_schema, names_of
 from .._tables.schema import Schema
 from .._training.rows import Training
 from .._training.settings import Settings
+from .._uncertainty.bands import Bands
 from .._utils.validation import (
     check_choice,
     check_count,
@@ -33,6 +38,7 @@ from .._utils.validation import (
     is_named,
 )
 from .explained import Explained
+from .limits import Limits
 from .rows import RowsState
 
 # Sparse X with more columns than this stays sparse, where the settings allow. Below
@@ -57,6 +63,7 @@ class KernelEstimator(Explained):
     algorithm: str
     _model: WindowModel
     _model_type = WindowModel
+    _limits = Limits(rows=100_000_000, columns=100_000, classes=100_000)
     _causal = False
     _sparse_way_out = (
         "It stays sparse with one given bandwidth or 'loo_shared', at degree 0, under "
@@ -93,6 +100,7 @@ class KernelEstimator(Explained):
         left_rows_out = request.learns_width or request.learns_span
         if schema and left_rows_out and not is_named(given, "correlated"):
             names = [schema[j]["label"] for j in model.used]
+            warn_if_summed(training, names[0])
             warn_if_dependent(model.training, model.choice, names, workers)
         self.algorithm_ = model.engine_name(X)
         widths = bandwidth_in_seconds(choice.bandwidth, given, schema)
@@ -106,6 +114,8 @@ class KernelEstimator(Explained):
         """Return the bandwidth as it was given, by position, and what to learn."""
         given = read_bandwidth(self.bandwidth, schema, names_of(self), parametric)
         adjust = check_positive("adjust", self.adjust)
+        if parametric and alpha == "auto":  # a ridge would shrink their coefficients
+            alpha = 0.0
         in_ticks = bandwidth_in_ticks(given, schema)
         return given, Request(in_ticks, alpha, adjust, is_named(self.span, "loo"))
 
@@ -131,6 +141,10 @@ class KernelEstimator(Explained):
         self.bandwidth_, self.span_ = copy(choice.bandwidth), choice.span or self.span
         if choice.importances is not None:
             self.feature_importances_ = choice.importances.copy()
+
+    def _bands(self, X: Any) -> Bands:
+        model = self._local_model
+        return Bands(model, model.queries(X), self._workers)
 
     def _stays_sparse(self, X: Any, settings: Settings) -> bool:
         dense_only = settings.degree or settings.metric_params or self.period

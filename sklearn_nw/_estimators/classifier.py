@@ -15,7 +15,6 @@ from .._tables.targets import (
     read_classes,
     require_target,
 )
-from .._uncertainty.bands import Bands
 from .._utils.arrays import Array
 from .._utils.validation import check_levels
 from .base import KernelEstimator
@@ -155,6 +154,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
         self.classes_, codes = read_classes(y)
+        self._limits.check("classes", len(self.classes_), self)
         weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
         values, settings = class_columns(codes), self._settings(classes=True)
@@ -178,5 +178,5 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
             The lower and upper ends, within 0 and 1, in the order of ``classes_``.
         """
         level = float(check_levels("coverage", coverage, most_axes=0))
-        bands = Bands(self._local_model, self._queries(X), self._workers)
+        bands = self._bands(self._queries(X))
         return bands.class_interval(self.predict_proba(X), level)

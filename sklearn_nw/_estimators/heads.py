@@ -9,12 +9,14 @@ from sklearn.utils import Tags, check_random_state
 from .._explanation.importances import importances
 from .._heads.learning import learn_heads
 from .._heads.model import HeadsModel
+from .._local.reliability import warn_if_summed
 from .._tables.reading import full_schema
 from .._training.settings import Settings
 from .._utils.arrays import Array
 from .._utils.threads import serial_blas
 from .._utils.validation import check_count, is_named
 from .explained import Explained
+from .limits import Limits
 from .rows import RowsState
 
 
@@ -25,6 +27,7 @@ class HeadsEstimator(Explained):
     random_state: Any
     _model: HeadsModel
     _model_type = HeadsModel
+    _limits = Limits(rows=20_000_000, columns=20_000, classes=1000)
     _reads_order = True
 
     def __sklearn_tags__(self) -> Tags:
@@ -42,8 +45,10 @@ class HeadsEstimator(Explained):
         settings = Settings(classes=loss == "log")
         training, coding = self._read_rows(X, values, sample_weight, groups, settings)
         choices = loss, n_heads, n_steps, seed, self._workers
+        schema = full_schema(self, coding)
+        warn_if_summed(training, schema[0]["label"])
         with serial_blas():
-            model = learn_heads(training, full_schema(self, coding), *choices)
+            model = learn_heads(training, schema, *choices)
         self._model, self.n_iter_ = model, model.fit.n_steps
         self._state = RowsState(model.given, coding, not settings.classes, model.fit)
 

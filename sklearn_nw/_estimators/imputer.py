@@ -36,6 +36,7 @@ from .._tables.writing import assemble, filled_column
 from .._training.settings import Settings
 from .._utils.arrays import Array, Bandwidth
 from .._utils.validation import check_count, is_named
+from .limits import Limits
 from .persistence import Persistent, all_or_nothing
 
 
@@ -99,6 +100,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
 
     __module__ = "sklearn_nw"
     _state_type = ImputerState
+    _limits = Limits(rows=100_000_000, columns=2000)
     _library: str | None = None
 
     def __init__(

@@ -43,7 +43,7 @@ def migrate(estimator: Any, version: int) -> None:
         output = attributes.get("_sklearn_output_config", {})
         estimator._library = output.get("transform")
     for step in (_from_1, _from_2, _from_3)[version - 1 :]:
-        if attributes.get("_state"):
+        if "settings" in attributes.get("_state", ()):  # the projection has none
             estimator._state = step(estimator, estimator._state)
 
 
@@ -56,50 +56,25 @@ def _from_1(estimator: Any, state: State) -> State:
 
 
 def _from_2(estimator: Any, state: State) -> State:
-    if "fit" in state:
-        return {**state, "fit": _heads_from_2(state["fit"], state.get("factors"))}
-    if "values" not in state:
+    if "fit" not in state:
         return state
-    # Only the arguments say what was learned. If they have been set to nonsense since
-    # the fit, it counts as one that learned nothing.
-    request = None
-    with suppress(ValueError):
-        schema = full_schema(estimator, state["schema"])
-        alpha = getattr(estimator, "alpha", 0.0)
-        request = estimator._request(schema, alpha)[1]._asdict()
-    return {**state, "request": request}
+    return {**state, "fit": _heads_from_2(state["fit"], state.get("factors"))}
 
 
 def _heads_from_2(old: State, factors: Any) -> State:
     """They had one additive trend, no folds, and no stand-ins for gaps."""
-    blend: State = {"smooth": 0.0, "local": 1.0, "least": -np.inf, "least_share": 0.0}
+    blend: State = {"smooth": 0.0}
     if factors is not None:
-        factors, least = (*factors, 0.0), (0.01, 1.0)
-        blend = {"smooth": 0.0, "bias": 0.0, "factors": factors, "least_shares": least}
-    additive = old["coefficients"][:, None]
-    no_trend = {
-        "matrix": np.zeros((len(additive), 1)),
-        "smoothness": 1.0,
-        "centres": np.zeros((1, 1)),
-        "by_centre": 0 * additive[:1],
-        "by_column": 0 * additive,
-        "offset": 0 * additive[0],
-        "by_level": {},
-    }
+        blend.update(bias=0.0, factors=(*factors, 0.0), least_shares=(0.01, 1.0))
+    trends = {"additive": old["coefficients"][:, None], "smooth": None}
     return {
         "parts": [
             {**part, "feature": j, "harmonics": 3}
             for j, part in enumerate(old["parts"])
         ],
-        "stand_ins": {"n_rows": 1, "ridge": 1e30},  # a gap stays at the feature's mean
         "heads": [
-            {
-                "matrix": matrix,
-                "log_sink": sink,
-                "additive": additive,
-                "smooth": no_trend,
-            }
-            for matrix, sink in old["heads"]
+            {"matrix": matrix, "log_sink": log_sink, **trends}
+            for matrix, log_sink in old["heads"]
         ],
         "blend": blend,
         "loss": "squared_error" if factors is None else "log",
@@ -114,11 +89,19 @@ def _heads_from_2(old: State, factors: Any) -> State:
 
 
 def _from_3(estimator: Any, state: State) -> State:
+    """It may be an earlier state that was loaded and stored again, and lack parts."""
     limits = {"rank_tolerance": 1e-7, "most_magnified": 30.0, "most_levels": 12}
     state = {**state, "settings": {**state["settings"], "limits": limits}}
     if "values" not in state:  # the imputer, or Dask's regressor
         return state
     heads = "fit" in state
+    if not (heads or "request" in state):
+        # Only the arguments say what was learned. If they have been set to nonsense
+        # since the fit, it counts as one that learned nothing.
+        with suppress(ValueError):
+            schema = full_schema(estimator, state["schema"])
+            alpha = getattr(estimator, "alpha", 0.0)
+            state["request"] = estimator._request(schema, alpha)[1]._asdict()
     return {
         "training": {**state, "given_weights": state["weights"]},
         "schema": state["schema"],
@@ -132,15 +115,30 @@ def _from_3(estimator: Any, state: State) -> State:
 def _heads_from_3(state: State) -> State:
     old = state["fit"]
     routes, scores = old.get("routes") or [None] * len(old["heads"]), old.get("scores")
+    usual = {"local": 1.0, "trust": 1.0, "least": -np.inf, "least_share": 0.0}
+    floor = {"least_ridge": 1e-6}
+
+    def head_of(head: State, route: Any) -> State:
+        zeros = 0 * head["additive"]
+        smooth = head["smooth"] or {
+            "matrix": np.zeros((len(zeros), 1)),
+            "smoothness": 1.0,
+            "centres": np.zeros((1, 1)),
+            "by_centre": zeros[:1],
+            "by_column": zeros,
+            "offset": zeros[0],
+            "by_level": {},
+        }
+        return {**head, "smooth": smooth, "smoothing": old["smoothing"], "route": route}
+
     return {
         **old,
         "ignored": state["ignored"],
         "parts": tuple(old["parts"]),
-        "stand_ins": {**old["stand_ins"], "least_ridge": 1e-6},
-        "heads": tuple(
-            {**head, "smoothing": old["smoothing"], "route": route}
-            for head, route in zip(old["heads"], routes)
-        ),
+        # Under an endless ridge, a gap stays at the feature's mean.
+        "stand_ins": old.get("stand_ins", {"n_rows": 1, "ridge": 1e30}) | floor,
+        "heads": tuple(map(head_of, old["heads"], routes)),
+        "blend": old["blend"] if old["loss"] == "log" else usual | old["blend"],
         "precision": "float32" if routes[0] else "float64",
         "scores": scores and {"score": scores[0], "log_loss": scores[1]},
     }
@@ -156,7 +154,7 @@ def _calibration_from_3(old: State) -> State:
         "trend": old.get("size_trend"),
         "estimates": np.nan_to_num(noise["points"][:, :1]) + 0 * scores,
         "prior": 3.0,
-        # Each band made room for a score of its own.
+        # Levels were widened by bands / n, and are now widened by 1 / n_scores.
         "n_scores": noise["n_scores"] / len(bands),
         "bands": [bands] * scores.shape[1],
     }

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from .._utils.threads import Workers
 from .._utils.validation import check_workers
+from .limits import Limits
 from .migrations import FORMAT, migrate
 
 _fields: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
@@ -50,6 +51,7 @@ class Persistent(BaseEstimator):
     """
 
     _state_type: ClassVar[type] = dict
+    _limits: ClassVar[Limits]
     _state: Any
     _model: Any
     n_jobs: int | None
@@ -90,14 +92,15 @@ def all_or_nothing(fit: Fit) -> Fit:
     """Make a ``fit`` that fails or is interrupted leave the estimator as it was."""
 
     @wraps(fit)
-    def guarded(self: Persistent, *args: Any, **kwargs: Any) -> Any:
+    def guarded(self: Persistent, X: Any, *args: Any, **kwargs: Any) -> Any:
         check_workers(self.n_jobs, self.verbose)
+        self._limits.check_shape(X, self)
         before = dict(vars(self))
         try:
             for name in before:
                 if name in ("_state", "_model") or (name[-1] == "_" and name[0] != "_"):
                     delattr(self, name)
-            return fit(self, *args, **kwargs)
+            return fit(self, X, *args, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise

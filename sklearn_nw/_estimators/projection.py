@@ -33,6 +33,7 @@ from .._utils.validation import (
     check_sample_weight,
     refuse_masked,
 )
+from .limits import Limits
 from .persistence import Persistent, all_or_nothing
 
 
@@ -81,6 +82,7 @@ class NadarayaWatsonProjection(
     """
 
     __module__ = "sklearn_nw"
+    _limits = Limits(rows=100_000_000, columns=5000)
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._uncertainty.intervals import quantiles as quantiles_of
-from .._utils.arrays import Array
+from .._utils.arrays import EPSILON, Array
 from .._utils.validation import check_levels
 from .explained import Explained
 
@@ -33,5 +32,6 @@ class Quantiles(Explained):
         return self._like_y(result if levels.ndim else result[..., 0])
 
     def _prediction_interval(self, X: ArrayLike, coverage: float) -> Array:
-        level = check_levels("coverage", coverage, most_axes=0)
-        return self.predict_quantiles(X, np.array([1 - level, 1 + level]) / 2)
+        level = float(check_levels("coverage", coverage, most_axes=0))
+        tail = max((1 - level) / 2, EPSILON)
+        return self.predict_quantiles(X, [tail, 1 - tail])

@@ -12,7 +12,6 @@ from .._tables.arguments import ticks_in
 from .._tables.reading import names_of
 from .._tables.targets import read_numbers, require_target
 from .._training.settings import Settings
-from .._uncertainty.bands import Bands
 from .._utils.arrays import Array
 from .._utils.validation import (
     check_alpha,
@@ -62,7 +61,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
     alpha : float, "auto" or "loo", default="auto"
         The ridge on the local slopes; 0 is the textbook local polynomial. ``"auto"``
         is learned along with widths that leave-one-out learns. It is 0 beside a given
-        width, a rule or ``"correlated"``. ``"loo"`` always learns it.
+        width, a rule, ``"correlated"`` or ``parametric``. ``"loo"`` always learns it.
     parametric : array-like, default=None
         Indices, names or a mask of numeric features that enter the local line but not
         the distance, at ``degree=1``. ``predict_gradient`` then gives their
@@ -248,7 +247,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         mean = self._like_y(self._model.predict(queries, self._workers))
         if not return_std:
             return mean
-        std = Bands(self._local_model, queries, self._workers).standard_error()
+        std = self._bands(queries).standard_error()
         return mean, self._like_y(std)
 
     def predict_interval(
@@ -277,7 +276,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         if kind == "prediction":
             return self._prediction_interval(X, coverage)
         level = float(check_levels("coverage", coverage, most_axes=0))
-        bands = Bands(self._local_model, self._queries(X), self._workers)
+        bands = self._bands(self._queries(X))
         return self._like_y(bands.confidence_interval(level, kind == "simultaneous"))
 
     def predict_gradient(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -293,7 +292,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         X : array-like of shape (n_queries, n_features)
             The queries.
         return_std : bool, default=False
-            Also return each slope's standard error. It leaves out the bias, and is
+            Also return each slope's standard error. It takes in the bias, and is
             ``inf`` for a coefficient that the window cannot tell.
 
         Returns
@@ -307,7 +306,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         slopes = self._like_y(model.gradient(queries, names_of(self), workers) * ticks)
         if not return_std:
             return slopes
-        errors = Bands(model, queries, workers).slope_errors()
+        errors = self._bands(queries).slope_errors()
         return slopes, self._like_y(errors * ticks)
 
     def loo_predict(self) -> Array:

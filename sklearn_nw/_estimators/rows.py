@@ -107,6 +107,7 @@ class RowsEstimator(Persistent):
         elif sparse.issparse(X):
             way_out = self._sparse_way_out
             check_fits_in_memory("A dense copy of sparse X", X.shape, 3, way_out)
+            self._limits.check("columns", X.shape[1], self)
             X = X.toarray()
         if is_similarity(kernel := settings.kernel) and np.isnan(X).any():
             raise ValueError(

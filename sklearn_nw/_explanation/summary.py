@@ -45,6 +45,8 @@ class Summary:
         learned heads that held too few out.
     cv_log_loss : float or None
         For classes, the log loss on those rows.
+    baseline_score, baseline_log_loss : float, and float or None
+        What the mean, or the classes' base rates, score on the same rows.
     loo_score : float
         The leave-one-out R², or accuracy. It flatters a fit that was tuned on the rows.
     degrees_of_freedom : float or None
@@ -62,6 +64,8 @@ class Summary:
     score_name: str
     cv_score: float
     cv_log_loss: float | None
+    baseline_score: float | None
+    baseline_log_loss: float | None
     loo_score: float
     degrees_of_freedom: float | None
     effective_rows: float
@@ -90,10 +94,13 @@ class Summary:
         lines = ["  ".join(line).rstrip() for line in zip(*padded)]
         if len(order) > _MOST_LINES:
             lines.append(f"and {len(order) - _MOST_LINES} more features")
-        score = _NO_SCORE if np.isnan(self.cv_score) else f"{self.cv_score:.3f}"
+        plain = "the mean" if self.score_name == "R²" else "the base rates"
+        score = f"{self.cv_score:.3f}, against {self.baseline_score:.3f} for {plain}"
+        score = _NO_SCORE if np.isnan(self.cv_score) else score
         lines += ["", f"Cross-validated {self.score_name}: {score}"]
         if self.cv_log_loss is not None:
-            lines.append(f"Cross-validated log loss: {self.cv_log_loss:.3f}")
+            loss = f"{self.cv_log_loss:.3f}, against {self.baseline_log_loss:.3f}"
+            lines.append(f"Cross-validated log loss: {loss} for {plain}")
         lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")
         if self.degrees_of_freedom is not None:
             lines.append(f"Degrees of freedom: {self.degrees_of_freedom:,.1f}")
@@ -130,6 +137,7 @@ def summarise(
         for j in settings.parametric:
             widths[j] = "parametric"
     cv = model.cv_scores(workers) or left_out
+    baseline = left_out if cv.baseline_score is None else cv
     return Summary(
         features=names,
         kinds=[
@@ -140,6 +148,8 @@ def summarise(
         score_name="accuracy" if settings.classes else "R²",
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
+        baseline_score=baseline.baseline_score,
+        baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,
         degrees_of_freedom=trace,
         effective_rows=float(np.median(1 / squares)),

@@ -63,6 +63,16 @@ class Part:
         ranks = np.append(self.ranks, np.median(self.knots))
         return ranks[np.nan_to_num(cells).astype(np.intp)]
 
+    def between_levels(self, cells: Array) -> Array:
+        """Return indicators. An ordered level without one shares its neighbours'."""
+        assert self.ranks is not None and self.levels is not None
+        known = self.ranks[self.levels.astype(np.intp)]
+        ranks = np.append(self.ranks, np.nan)[np.nan_to_num(cells).astype(np.intp)]
+        place = np.interp(ranks, np.sort(known), np.arange(len(known)))
+        return np.nan_to_num(
+            1 - np.abs(place[:, None] - known.argsort().argsort())
+        ).clip(0)
+
     def waves(self, cells: Array) -> Array:
         harmonics = np.arange(1, self.harmonics + 1)
         angles = 2 * np.pi * (cells[:, None] / self.period % 1) * harmonics
@@ -89,7 +99,7 @@ class Basis:
                 if "ranks" in entry and len(cells):
                     ranks = np.array(entry["ranks"], dtype=float)
                     knots = _knots(ranks[cells.astype(np.intp)], n_ramps)
-                    own.append(Part(knots=knots, ranks=ranks))
+                    own = [replace(own[0], ranks=ranks), Part(knots=knots, ranks=ranks)]
             elif j in settings.periods:
                 own = [Part(period=settings.periods[j], harmonics=3)]
             else:
@@ -165,10 +175,12 @@ class Basis:
                 columns = ((each - foot) / length).clip(0.0, 1.0)
             columns += each == level
             for i in self._special:
-                if self.parts[i].period:
-                    waves = self.parts[i].waves(cells[rows, i])
-                    start = self.sources.searchsorted(i)
-                    columns[:, start : start + waves.shape[1]] = waves
+                part, start = self.parts[i], self.sources.searchsorted(i)
+                own = columns[:, start : start + part.size]
+                if part.period:
+                    own[:] = part.waves(cells[rows, i])
+                elif part.ranks is not None and part.levels is not None and part.size:
+                    own[:] = part.between_levels(cells[rows, i])
             columns -= means
             if gaps[rows].any():
                 np.copyto(columns, in_gap, where=gaps[rows].take(self.sources, axis=1))

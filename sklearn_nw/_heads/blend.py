@@ -1,7 +1,7 @@
 """How the two trends and the attention make one estimate. It is weighed out of fold.
 
-Arrays have shape (rows, 2, value columns). ``trends`` holds the additive trend and the
-smooth one.
+Arrays have shape (rows, parts, value columns). The parts of ``trends`` are the additive
+trend and the smooth one.
 """
 
 from __future__ import annotations
@@ -15,57 +15,77 @@ from scipy.special import softmax
 from .._selection.losses import Loss
 from .._utils.arrays import Array
 
-_SHARE_PULL, _FACTOR_PULLS = 15.0, np.array([0.3, 0.5, 8.0, 8.0])
+_SHARE_PULLS, _FACTOR_PULLS = (
+    np.array([15.0, 15.0, 4.0]),
+    np.array([0.3, 0.5, 8.0, 8.0]),
+)
 """Towards the usual blend, in rows' worth of evidence. Small tables need them."""
 
 
-class _TwoTrends:
-    smooth: float
+_HANDFUL = 25
+"""The usual factors suit many rows. At this many, the pull is towards half of them."""
 
-    def trend(self, trends: Array) -> Array:
-        return (1 - self.smooth) * trends[:, 0] + self.smooth * trends[:, 1]
+
+def _between(parts: Array, smooth: float) -> Array:
+    return (1 - smooth) * parts[:, 0] + smooth * parts[:, 1]
 
 
 @dataclass(frozen=True)
-class MeanBlend(_TwoTrends):
+class MeanBlend:
     """``f = g + attention on (y - g)``, where g lies between the two trends."""
 
     smooth: float = 0.6
     """The smooth trend's share of g."""
     local: float = 1.0
     """The heads' share of the attention. The rest is even, as a sink's is."""
+    trust: float = 1.0
+    """The factor that shrinks g to the mean, where it has fitted noise."""
     least: float = -np.inf
     least_share: float = 0.0
     """No estimate is below ``least``, plus this share of the smooth trend."""
+    n_parts = 3
 
     def values(self, y: Array, trends: Array) -> Array:
-        """Return what the keys hold."""
-        return y[:, None] - trends
+        """Return what the keys hold: their residuals from each trend, and y."""
+        return np.hstack([y[:, None] - trends, y[:, None]])
+
+    def trend(self, trends: Array, overall: Array) -> Array:
+        return (
+            self.trust * _between(trends, self.smooth)
+            + (1 - self.trust) * overall[..., 2, :]
+        )
+
+    def residuals(self, values: Array, mean: Array) -> Array:
+        """Return those from g, given the mean of y."""
+        plain = values[:, 2] - mean
+        return self.trust * _between(values, self.smooth) + (1 - self.trust) * plain
 
     def estimate(self, trends: Array, near: Array, overall: Array) -> Array:
         """Take the values' means under the heads' attention, and under an even one."""
-        means = self.trend(trends + self.local * near + (1 - self.local) * overall)
+        attended = self.local * near + (1 - self.local) * overall
+        means = self.trend(trends, overall) + self.residuals(attended, overall[:, 2])
         return np.maximum(means, self.least + self.least_share * trends[:, 1])
 
     def learned(
         self, parts: tuple[Array, ...], y: Array, weights: Array, loss: Loss
     ) -> MeanBlend:
-        usual = np.array([self.smooth, self.local])
+        usual = np.array([self.smooth, self.local, self.trust])
 
         def at(shares: Array) -> MeanBlend:
-            return replace(self, smooth=float(shares[0]), local=float(shares[1]))
+            smooth, local, trust = shares.tolist()
+            return replace(self, smooth=smooth, local=local, trust=trust)
 
         def objective(shares: Array) -> float:
             losses = loss.value(loss.link(at(shares).estimate(*parts)), y)[:, 0] / 2
             n_rows = weights.sum() + 1e-9
-            pull = _SHARE_PULL * np.sum((shares - usual) ** 2)
+            pull = _SHARE_PULLS @ (shares - usual) ** 2
             return np.log(weights @ losses / n_rows + 1e-12) + pull / n_rows
 
-        return at(minimize(objective, usual, bounds=[(0, 1)] * 2).x)
+        return at(minimize(objective, usual, bounds=[(0, 1)] * 3).x)
 
 
 @dataclass(frozen=True)
-class ClassBlend(_TwoTrends):
+class ClassBlend:
     """The softmax of ``bias`` plus ``factors`` times four kinds of evidence.
 
     They are the additive trend, the attention on its residuals, the logarithm of the
@@ -78,10 +98,15 @@ class ClassBlend(_TwoTrends):
     """Added before the logarithms, so a class with no row nearby stays possible."""
     smooth: float = 0.5
     """The smooth trend's share of the trend that is shown."""
-    local = 1.0
+    even_share: float = 0.0
+    """That of half a row of each class, added by Laplace's rule."""
+    local, n_parts = 1.0, 2
 
     def values(self, y: Array, trends: Array) -> Array:
         return np.stack([y - trends[:, 0], y], axis=1)
+
+    def trend(self, trends: Array, overall: Array) -> Array:
+        return _between(trends, self.smooth)
 
     def _evidence(self, trends: Array, near: Array) -> Array:
         shares = np.stack([near[:, 1], trends[:, 1].clip(0)], axis=-1)
@@ -90,7 +115,9 @@ class ClassBlend(_TwoTrends):
     def estimate(self, trends: Array, near: Array, overall: Array) -> Array:
         logits = self.bias + self._evidence(trends, near) @ self.factors
         possible = overall[:, 1] > 0  # a class can have no weight
-        return softmax(np.where(possible, logits, -np.inf), axis=1)
+        shares = softmax(np.where(possible, logits, -np.inf), axis=1)
+        even = possible / possible.sum(axis=1, keepdims=True)
+        return (1 - self.even_share) * shares + self.even_share * even
 
     def learned(
         self, parts: tuple[Array, ...], y: Array, weights: Array, loss: Loss
@@ -102,18 +129,23 @@ class ClassBlend(_TwoTrends):
             np.stack([rates] * 2, 1), np.stack([0 * rates, rates], 1)
         )
         evidence = self._evidence(trends, near) - neutral
+        n_rows, n_classes = weights.sum(), np.count_nonzero(rates)
+        usual = np.array(self.factors) * n_rows / (n_rows + _HANDFUL)
 
         def objective(factors: Array) -> tuple[float, Array]:
             logits = loss.link(rates) + evidence @ factors
-            moves = factors - self.factors
+            moves = factors - usual
             slopes = np.tensordot(weights[:, None] * loss.slope(logits, y), evidence, 2)
             log_loss = weights @ loss.value(logits, y).sum(axis=1) / 2
             pull = _FACTOR_PULLS @ moves**2
             return log_loss + pull, slopes / 2 + 2 * _FACTOR_PULLS * moves
 
-        factors = minimize(objective, self.factors, jac=True, bounds=[(0, None)] * 4).x
+        factors = minimize(objective, usual, jac=True, bounds=[(0, None)] * 4).x
         bias = loss.link(rates) - neutral @ factors
-        return replace(self, bias=bias[0], factors=tuple(factors.tolist()))
+        even = float(n_classes / (2 * n_rows + n_classes))
+        return replace(
+            self, bias=bias[0], factors=tuple(factors.tolist()), even_share=even
+        )
 
 
 Blend = MeanBlend | ClassBlend

@@ -55,4 +55,5 @@ class HeadsFit:
     scores: Scores | None = None
     """Out of fold, if there were two folds or more."""
     corrections: Array | None = None
-    """In place of folds: what each key's trend changes by, if fitted without it."""
+    """Only migrated heads that had no folds have these: what each key's trend changes
+    by, if it is fitted without that key."""

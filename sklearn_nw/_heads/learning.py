@@ -24,6 +24,7 @@ from .._training.rows import Training
 from .._training.scores import score_estimates
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
+from .._weights.keys import Keys, Queries
 from .additive import Design, fit_additive
 from .attention import SMOOTHING
 from .basis import Basis
@@ -52,8 +53,10 @@ def learn_heads(
 ) -> HeadsModel:
     ignored = _useless_features(training, schema)
     used, positions = training.without(ignored)
-    centre, unit = _scale_of(used, loss)
-    rows, folds = draw_sample(used, (used.keys.values - centre) / unit, n_heads, seed)
+    # The Poisson deviance grows only as a miss does, and a cost's tail is its mean.
+    keys = used.validation_keys.keys if loss == "poisson" else used.tame_keys
+    centre, unit = _scale_of(keys, loss)
+    rows, folds = draw_sample(used, (keys.values - centre) / unit, n_heads, seed)
     basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
     n_rows = len(rows.points)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
@@ -89,9 +92,9 @@ def _useless_features(training: Training, schema: Schema) -> Array:
     return (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0)) & unordered
 
 
-def _scale_of(training: Training, loss: str) -> tuple[float, float]:
+def _scale_of(keys: Keys, loss: str) -> tuple[float, float]:
     """Return the centre and the unit in which the heads see y."""
-    y, weights = training.keys.values[:, 0], training.keys.weights
+    y, weights = keys.values[:, 0], keys.weights
     if loss == "log" or not y.any():
         return 0.0, 1.0
     size = np.abs(y).max()  # so that no square overflows
@@ -171,17 +174,28 @@ def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsFit:
     chosen = chosen[sample(len(chosen), SUBSET)]
     (keys, folds), y = pairs[chosen].T, rows.values[first[chosen]]
     weights = np.bincount(place.ravel(), rows.weights)[chosen]
-    parts = model.parts(model.training.left_out(keys), folds, workers)
+    training, fit = model.training, model.fit
+    parts = model.parts(training.left_out(keys), folds, workers)
+    true_y = (training.validation_keys.keys.values[keys] - fit.centre) / fit.unit
+
+    # The keys hold raw residuals, and no other row need be near a wild one. So a query
+    # on each of those counts too.
+    wild = np.flatnonzero((true_y != y).any(axis=1))
+    at_wild = Queries(training.validation_keys.keys.points[keys[wild]])
+    more = model.parts(at_wild, folds[wild], workers)
+    judged = np.r_[np.arange(len(y)), wild]
+    all_parts = tuple(map(np.concatenate, zip(parts, more)))
+
+    def blend_of(say: Array) -> Blend:
+        return fit.blend.learned(all_parts, y[judged], say[judged], model.loss)
 
     # No row is scored by a blend that it helped to choose.
     estimates = np.empty_like(y)
     for refit in np.unique(folds % REFITS):
         own = folds % REFITS == refit
-        others = model.fit.blend.learned(parts, y, weights * ~own, model.loss)
-        estimates[own] = others.estimate(*parts)[own]
-    classes = model.training.settings.classes
-    targets = y.argmax(axis=1) if classes else y
+        estimates[own] = blend_of(weights * ~own).estimate(*parts)[own]
+    classes = training.settings.classes
+    targets = y.argmax(axis=1) if classes else true_y
     scores = score_estimates(estimates, targets, weights, classes)
     workers.say(f"out-of-fold score: {scores.score:.5f}")
-    blend = model.fit.blend.learned(parts, y, weights, model.loss)
-    return replace(model.fit, blend=blend, scores=scores)
+    return replace(fit, blend=blend_of(weights), scores=scores)

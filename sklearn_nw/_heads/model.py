@@ -26,6 +26,7 @@ from .._weights.window import Window
 from .additive import Design, fit_additive
 from .attention import Attention, summed_columns, with_norms
 from .basis import Basis
+from .blend import MeanBlend
 from .fit import Head, HeadsFit
 from .regression import on_columns
 from .stand_ins import StandIns
@@ -119,8 +120,9 @@ class HeadsModel(Model):
         level = first + np.average(residuals - first, axis=0, weights=self._weights)
         trends[:, 0] += level
         values = blend.values(y, trends)
-        if sizes:
-            values = np.hstack([values, np.abs(blend.trend(values))[:, None]])
+        if sizes and isinstance(blend, MeanBlend):
+            residuals = blend.residuals(values, np.average(y, 0, self._weights))
+            values = np.hstack([values, np.abs(residuals)[:, None]])
         overall = np.average(values, axis=0, weights=self._weights)
         columns = summed_columns(self._weights, values.reshape(len(y), -1))
         found = KeyValues(level, overall, columns, {})
@@ -145,7 +147,9 @@ class HeadsModel(Model):
         """Return what the blend takes. With ``sizes``, keys also hold |residuals|."""
         n_values = self.training.keys.values.shape[1]
         trends = np.zeros((len(queries), 2, n_values))
-        near, overall = np.zeros((2, len(queries), 2 + sizes, n_values))
+        near, overall = np.zeros(
+            (2, len(queries), self.fit.blend.n_parts + sizes, n_values)
+        )
         for fold in np.unique(folds).tolist():
             rows = np.flatnonzero(folds == fold)
             some, numbers = queries.take(rows), self._heads_of(fold)
@@ -174,8 +178,11 @@ class HeadsModel(Model):
 
     def trend(self, queries: Queries) -> Array:
         trends = self._trends(self._evaluated(queries.points, _ALL), _ALL)
-        trends[:, 0] += self.key_values().level
-        return self.fit.blend.trend(trends) * self.fit.unit + self.fit.centre
+        held = self.key_values()
+        trends[:, 0] += held.level
+        return (
+            self.fit.blend.trend(trends, held.overall) * self.fit.unit + self.fit.centre
+        )
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         columns, heads = self._stand_ins.columns(queries.points), self.fit.heads
@@ -199,7 +206,7 @@ class HeadsModel(Model):
     def cv_scores(self, workers: Workers) -> Scores:
         return self.fit.scores or Scores(np.nan, None)
 
-    def judges(self) -> Array:
+    def judges(self, workers: Workers) -> Array:
         in_a_fold = self.fit.folds[self.training.validation_keys.source] != _ALL
         chosen = np.flatnonzero(in_a_fold | (self.fit.corrections is not None))
         return chosen[sample(len(chosen), SUBSET)]
@@ -209,13 +216,13 @@ class HeadsModel(Model):
     ) -> Outlook:
         folds = self._folds_of(queries)
         trends, near, overall = self.parts(queries, folds, workers, sizes=True)
-        estimates = self._blended(trends, near[:, :2], overall[:, :2])
-        places = [estimates, near[:, 2] * self.fit.unit]
+        estimates = self._blended(trends, near[:, :-1], overall[:, :-1])
+        places = [estimates, near[:, -1] * self.fit.unit]
         if trend is not None:
             places.append(self.basis.times(queries.points, trend))
         return Outlook(estimates, np.hstack(places), np.ones((len(queries), 1)))
 
-    def noise_space(self, misses: Keys, places: Array) -> NoiseSpace:
+    def noise_space(self, misses: Keys, places: Array, workers: Workers) -> NoiseSpace:
         """Its axes are the estimate, the attended |residual|, and a trend in |miss|."""
         usual, weights = np.abs(misses.values).mean(), misses.weights
         sizes = ratio(np.abs(misses.values), usual)

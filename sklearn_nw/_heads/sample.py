@@ -62,7 +62,7 @@ class Sample:
 def draw_sample(
     training: Training, values: Array, n_heads: int, seed: int
 ) -> tuple[Sample, Array]:
-    """Return the sample, and the fold of each key. ``values`` are those of the keys."""
+    """Return the sample, and the fold of each key. ``values`` go by validation key."""
     draws = Draws.of(training, _MOST_ROWS)
     source = training.validation_keys.source[draws.keys]
     place = draws.dealt(np.random.default_rng(seed))
@@ -73,5 +73,5 @@ def draw_sample(
     key_folds[source] = folds
     few = sample(len(source), _MOST_ROWS)
     points, weights = training.keys.points[source[few]], draws.weights[few]
-    rows = points, values[source[few]], weights / weights.mean()
+    rows = points, values[draws.keys[few]], weights / weights.mean()
     return Sample(*rows, draws.units[few], folds[few], draws.keys[few]), key_folds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import exp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from .._utils.arrays import Array, evenly_spaced, weighted_median
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import LEARNED, RULES, check_bandwidth, is_named
 from .._weights.keys import Queries
+from .jury import Jury
 from .smoother import narrowed, smoother_of, width_error
+from .verdicts import factor_for_classes, factor_for_targets, sink_for
 
 
 class Request(NamedTuple):
@@ -56,10 +59,13 @@ def choose(training: Training, request: Request, workers: Workers) -> Hyperparam
     if n_steps and request.learns:
         rows = _without_outliers(training, request, workers)
     with serial_blas():
-        choice = _without_search(rows, request, workers)
-        choice = choice or _searched(rows, request, workers)
+        choice, jury = _without_search(rows, request, workers), None
+        if choice is None:
+            choice, jury = _judged(rows, request, workers)
         choice = _adjusted(choice, request)
         choice = _with_span_and_ridge(rows, request, choice, workers)
+        if jury and rows.settings.classes:
+            choice = choice._replace(sink=sink_for(jury, choice, workers.quiet()))
     if n_steps:
         robustness = _robustness(training, choice, n_steps, workers)
         choice = choice._replace(robustness=robustness)
@@ -122,12 +128,34 @@ def _without_search(
         widths[seen] = rule_of_thumb(str(bandwidth), points, kinds)
         found = Hyperparameters(widths)
     elif bandwidth == "correlated":
-        found = learn_correlated(training.keys, training.settings.degree, workers)
+        found = learn_correlated(training.tame_keys, training.settings.degree, workers)
     if found is None:
         return None
     # Both of these give a Gaussian's widths.
     factor = training.window.kernel.width_factor(len(seen))
     return found._replace(bandwidth=found.bandwidth * factor, alpha=alpha)
+
+
+def _judged(
+    training: Training, request: Request, workers: Workers
+) -> tuple[Hyperparameters, Jury]:
+    """Search for the widths, and let a jury settle their common factor."""
+    found, quiet = _searched(training, request, workers), workers.quiet()
+    free = request.free(training.n_features)
+    jury = Jury.of(
+        training,
+        found.bandwidth,
+        free,
+        lambda rows: _searched(rows, request, quiet),
+    )
+
+    def scaled(log: float) -> Hyperparameters:
+        return found._replace(bandwidth=found.bandwidth * exp(log) ** free)
+
+    if not replace(width_error(training, quiet, 0.0), free=free).factor_matters:
+        return found, jury
+    settle = factor_for_classes if training.settings.classes else factor_for_targets
+    return scaled(settle(jury, scaled, quiet)), jury
 
 
 def _searched(

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET, ValidationSet
 from .._selection.width_error import scored_fallback
-from .._smoothers.classes import class_shares
+from .._smoothers.classes import Statistic, class_shares, with_log_mass
 from .._smoothers.gradient import check_slopes, coefficient_shares, slopes
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._smoothers.robust import reweighted
+from .._training.draws import folds_of
 from .._training.model import Model, NoiseSpace, Outlook, cached
 from .._training.rows import Training
-from .._training.scores import Scores, cross_validate
-from .._utils.arrays import Array, Bandwidth, ratio
+from .._training.scores import Scores, score_estimates
+from .._utils.arrays import Array, Bandwidth, ratio, sample
 from .._utils.threads import Workers
 from .._utils.validation import name_column, warn_unreliable
 from .._weights.keys import Keys, Queries
@@ -29,6 +31,20 @@ from .smoother import smoother_of, width_error
 _WIDEST = 3.0
 """The most that a distance discounts a feature, beside the most relevant one. So a
 query that is far out along a feature that hardly matters still counts as far."""
+
+
+_FOLDS, _SCORED = 5, 5000
+"""That many rows place a score to about 0.01, so further folds are not refitted."""
+
+
+class Refit(NamedTuple):
+    """What the whole fit gives when it is repeated without a fold."""
+
+    choice: Hyperparameters
+    rows: Array
+    """Some of the fold's."""
+    weights: Array
+    estimates: Array
 
 
 @dataclass(frozen=True)
@@ -65,13 +81,34 @@ class WindowModel(Model):
         return self.smoother.engines.choose(self.queries(X), n_columns).name
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
-        return self.estimate_by(self.smoother, queries, workers)
+        if self.choice.sink is None:
+            return self.estimate_by(self.smoother, queries, workers)
+        found = with_log_mass(self.smoother, queries, workers, self._class_shares)
+        rates = self._base_rates
+        return self.choice.sink.mix(
+            *found, rates, (rates > 0) / np.count_nonzero(rates)
+        )
 
     def estimate_by(self, fit: Smoother, queries: Queries, workers: Workers) -> Array:
-        if (by_row := self.training.labels) is None:
+        """Return the plain formula under any smoother of these keys."""
+        if self._class_shares is None:
             return fit.predict(queries, workers)
-        labels, n_classes = self._on_keys(by_row), by_row.max() + 1
-        return class_shares(fit, labels, n_classes, queries, workers)
+        shares, n_classes = self._class_shares
+        return fit.per_query(queries, shares, (n_classes,), workers)
+
+    @cached_property
+    def _class_shares(self) -> tuple[Statistic, int] | None:
+        labels = self.training.labels
+        return (
+            None
+            if labels is None
+            else class_shares(self._on_keys(labels), labels.max() + 1)
+        )
+
+    @cached_property
+    def _base_rates(self) -> Array:
+        weights = self.training.weights
+        return np.bincount(self.training.targets, weights) / weights.sum()
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         def on_all_keys(smoother: Smoother, attention: Attention) -> Array:
@@ -79,9 +116,13 @@ class WindowModel(Model):
             weights[:, attention.keys] = smoother.key_weights(attention)
             return weights
 
-        return self.smoother.per_query(
-            queries, on_all_keys, (len(self.smoother.keys),), workers
-        )
+        keys, sink = self.smoother.keys, self.choice.sink
+        if sink is None:
+            return self.smoother.per_query(queries, on_all_keys, (len(keys),), workers)
+        found = with_log_mass(self.smoother, queries, workers, (on_all_keys, len(keys)))
+        overall, rates = keys.weights / keys.weights.sum(), self._base_rates
+        of_class = overall / rates[self._on_keys(self.training.targets)]
+        return sink.mix(*found, overall, of_class / np.count_nonzero(rates))
 
     @property
     def answering_all(self) -> WindowModel:
@@ -148,38 +189,77 @@ class WindowModel(Model):
         return units / np.maximum(ratio(relevance, relevance.max()), 1 / _WIDEST)
 
     @cached
+    def refits(self, workers: Workers) -> list[Refit]:
+        """Leaving a row out of the sum is not enough once anything was tuned on it."""
+        request, given, found = self.fit.request, replace(self.given), []
+        if not (request and (request.learns or given.settings.robust_steps)):
+            return []
+        for others, rows, weights in folds_of(given, _FOLDS, _SCORED):
+            choice = choose(others, request, workers.quiet())
+            model = WindowModel(others, WindowFit(choice)).answering_all
+            estimates = model.predict(given.X[rows], workers.quiet())
+            found.append(Refit(choice, rows, weights, estimates))
+        return found
+
     def cv_scores(self, workers: Workers) -> Scores | None:
-        request, rows, quiet = self.fit.request, self.given, workers.quiet()
-        if not (request and (request.learns or rows.settings.robust_steps)):
+        if not (refits := self.refits(workers)):
             return None
+        rows, weights, estimates = map(np.concatenate, list(zip(*refits))[1:])
+        targets, classes = self.given.targets[rows], self.given.settings.classes
+        return score_estimates(estimates, targets, weights, classes)
 
-        def refit_and_predict(others: Training, chosen: Array) -> Array:
-            refit = WindowModel(others, WindowFit(choose(others, request, quiet)))
-            return refit.answering_all.predict(rows.X[chosen], quiet)
+    def _fair_refits(self, workers: Workers) -> list[Refit]:
+        """Return the refits, if the intervals need them since ratios were learned."""
+        has_ratios = self.choice.importances is not None and len(self.used) > 1
+        classes = self.training.settings.classes
+        return self.refits(workers) if has_ratios and not classes else []
 
-        return cross_validate(replace(rows), refit_and_predict)
-
-    def judges(self) -> Array:
-        validation = self.training.validation
+    def judges(self, workers: Workers) -> Array:
+        validation, of_row = (
+            self.training.validation,
+            self.training.validation_keys.of_row,
+        )
+        if refits := self._fair_refits(workers):
+            keys = np.unique(of_row[np.concatenate([refit.rows for refit in refits])])
+            return keys[sample(len(keys), SUBSET)]
         return np.arange(len(validation.keys))[self._affordable(validation).held_out]
+
+    def _held_out(self, queries: Queries, workers: Workers) -> Array:
+        """Estimate training rows, each under the widths of a refit that lacked it."""
+        assert queries.exclusion
+        if not (refits := self._fair_refits(workers)):
+            return self.estimate(queries, workers)
+        choices = [refit.choice.of_features(self.used) for refit in refits]
+        fold_of_key = np.full(len(self.training.keys), len(refits))
+        for fold, refit in enumerate(refits):
+            fold_of_key[self.training.key_of_row[refit.rows]] = fold
+        folds, own = fold_of_key[queries.exclusion.own_keys], self.smoother
+        result = np.empty((len(queries), len(own.y_offset)))
+        for fold in np.unique(folds):
+            fit = smoother_of(self.training, [*choices, self.choice][fold])
+            fit = replace(fit, keys=own.keys, on_empty=own.on_empty)
+            result[folds == fold] = fit.predict(queries.take(folds == fold), workers)
+        return result
 
     def outlook(
         self, queries: Queries, trend: Array | None, workers: Workers
     ) -> Outlook:
         # Only a polynomial magnifies the noise, as it extrapolates to a new query.
         if queries.exclusion or not self.training.settings.degree:
+            estimate = self._held_out if queries.exclusion else self.estimate
             gain = np.ones((len(queries), 1))
-            return Outlook(self.estimate(queries, workers), queries.points, gain)
+            return Outlook(estimate(queries, workers), queries.points, gain)
         shares = self.training.squared_shares
         estimates, norms = self.smoother.predict_with_norms(queries, shares, workers)
         return Outlook(estimates, queries.points, np.maximum(norms, 1.0))
 
-    def noise_space(self, misses: Keys, places: Any) -> NoiseSpace:
+    def noise_space(self, misses: Keys, places: Any, workers: Workers) -> NoiseSpace:
         """It is the features' own."""
         window, spread = self.smoother.window, self.training.spread
         # Neighbours in a narrow window predict each other, so their misses mirror. The
         # noise's window must reach past them, or each would vouch for the other.
         plain = window.metric.per_feature and not window.ranked
         least = np.minimum(3 * window.bandwidth, spread / 4) if plain else 0.0
-        n_tuned = int(np.isfinite(window.bandwidth).sum())
+        n_widths = int(np.isfinite(window.bandwidth).sum())
+        n_tuned = 0 if self._fair_refits(workers) else n_widths
         return NoiseSpace(misses.points, spread, least, n_tuned)

@@ -28,6 +28,20 @@ _LOST_SCORE = 0.25
 _FEWEST_POINTS = 30
 
 
+def warn_if_summed(training: Training, label: str) -> None:
+    """Check a weighted table whose only feature is a category."""
+    if training.n_features > 1 or not training.settings.categorical:
+        return
+    one_each = 1 < training.copies.draws.sum() == len(training.levels[0])
+    if one_each and not np.isin(training.given_weights, (0, 1)).all():
+        warn_unreliable(
+            f"Each level of {label} has one weighted row, so nothing tells their "
+            "differences from noise, and all get about the mean. Give the rows that "
+            "were summed up; or, if the values are exact, give a Nadaraya-Watson "
+            "estimator a bandwidth, such as 0.1."
+        )
+
+
 def warn_if_steps_erase_the_signal(training: Training, robustness: Array) -> None:
     """Check the steps where most of y is one value, as for a rare event."""
     keys, weights = training.keys, training.weights

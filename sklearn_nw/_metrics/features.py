@@ -85,6 +85,10 @@ class NonEuclidean(Number, ABC):
     def expected(self, cells: Array) -> Array:
         """Return each cell's mean squared difference from the training column."""
 
+    def is_new(self, cells: Array) -> Array:
+        """Return which cells are levels that no training row has."""
+        return np.zeros(len(cells), dtype=bool)
+
     def squares(self, queries: Array, keys: Array) -> Array:
         return np.square(self.differences(queries, keys))
 
@@ -103,11 +107,12 @@ class NonEuclidean(Number, ABC):
 
     def add_squares(
         self, tile: Array, queries: Array, keys: Array, factor: float
-    ) -> None:
-        """Add a multiple of the squared differences, up to a constant a query."""
+    ) -> Array | float:
+        """Add a multiple of the squared differences; return what each query lacks."""
         squares = self.squared_differences(queries, keys)
         squares *= factor
         tile += squares
+        return 0.0
 
     def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
         """Sum the squared differences against a tile whose rows each sum to 0."""
@@ -135,6 +140,9 @@ class Category(NonEuclidean):
         codes, inverse = np.unique(self.cells, return_inverse=True)
         return codes, np.bincount(inverse, self.shares)
 
+    def is_new(self, cells: Array) -> Array:
+        return ~(np.isin(cells, self.levels[0]) | np.isnan(cells))
+
     def squares(self, queries: Array, keys: Array) -> Array:
         return (queries[:, None] != keys).astype(float)
 
@@ -159,7 +167,7 @@ class Category(NonEuclidean):
 
     def add_squares(
         self, tile: Array, queries: Array, keys: Array, factor: float
-    ) -> None:
+    ) -> Array | float:
         if abs(factor) > 1e4:  # adding so much to the nearest keys would cost digits
             return super().add_squares(tile, queries, keys, factor)
         # Among many levels few pairs are equal, so touch only those.
@@ -167,6 +175,7 @@ class Category(NonEuclidean):
         tile.reshape(-1)[np.flatnonzero(equal)] -= factor
         gaps = np.flatnonzero(np.isnan(keys))
         tile[:, gaps] -= factor * (1 - self.expected(queries))[:, None]
+        return factor * ~np.isnan(queries)
 
     def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
         equal = queries.astype(np.float32)[:, None] == keys.astype(np.float32)

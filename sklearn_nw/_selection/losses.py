@@ -14,9 +14,6 @@ from scipy.special import entr, softmax, xlogy
 
 from .._utils.arrays import EPSILON, Array, ratio
 
-_TOWARD_BASE_RATE = 1e-10
-"""It caps a row's log loss near 23. A lower cap would hide the rows that cost most."""
-
 
 def log_loss(shares: Array) -> Array:
     """Return the cost of giving these shares to what happened."""
@@ -83,17 +80,18 @@ class Multinomial(Poisson):
 class OneAgainstRest(SquaredError):
     """The log loss of each class against the rest, over that of the base rates.
 
-    A share near 0 for the true class costs far more than under the Brier score. It is
-    drawn slightly toward the base rate, so that an empty class costs a finite amount.
-    The indicators arrive standardised, as ``(y - rates) * scale``.
+    A share near 0 for the true class costs far more than under the Brier score. The
+    indicators arrive standardised, as ``(y - rates) * scale``.
     """
 
     rates: Array
     scale: Array
+    least: float
+    """The part of each share that is the base rate, which caps the cost of a row."""
 
     def _shares(self, scores: Array, y: Array) -> tuple[Array, Array]:
         """Return the share given to what happened, and its slope by the scores."""
-        per_unit = ratio(np.array(1 - _TOWARD_BASE_RATE), self.scale)
+        per_unit = ratio(np.array(1 - self.least), self.scale)
         signs = np.where(y > 0, 1.0, -1.0) * (self.scale > 0)
         shares = (y <= 0) + signs * (self.rates + per_unit * scores)
         return np.maximum(shares, EPSILON), signs * per_unit
@@ -101,11 +99,6 @@ class OneAgainstRest(SquaredError):
     @cached_property
     def _entropy(self) -> float:
         return float((entr(self.rates) + entr(1 - self.rates)).sum()) or 1.0
-
-    @property
-    def nat(self) -> float:
-        """The size of one nat. A miss counts twice: for its class and for another."""
-        return 2 / self._entropy
 
     def value(self, scores: Array, y: Array) -> Array:
         return log_loss(self._shares(scores, y)[0]) / self._entropy

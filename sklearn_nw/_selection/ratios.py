@@ -8,6 +8,7 @@ import numpy as np
 
 from .._engines.dispatch import ROUGH
 from .._engines.matmul import Matmul, RoughMatmul
+from .._smoothers.mean import Smoother
 from .._utils.arrays import Array
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -43,8 +44,9 @@ def learn_ratios(pilot: WidthError) -> WidthError:
     # below a step the error is flat, so even a useless feature would stay narrow.
     steps = local.steps * pilot.free
     widths = np.maximum(starts[0].window.bandwidth, steps * local.rarity)
-    start = mean.at(widths)
-    best = _descended(start, least=0.7 * steps)
+    start = starts[0].at(widths)
+    best = mean.at(_descended(start, least=0.7 * steps).window.bandwidth)
+    best = _with_missed_level(best, local.steps)
 
     other = min(starts, key=lambda error: error(0.0))
     if rows.classes and best(0.0) > 0.95:
@@ -57,6 +59,34 @@ def learn_ratios(pilot: WidthError) -> WidthError:
     if (end := _descended(other))(0.0) < _CLEARLY * best(0.0):
         best, start = end, other
     return _for_degree(pilot, best, start)
+
+
+def _with_missed_level(found: WidthError, steps: Array) -> WidthError:
+    """Try a narrow width for the feature whose levels best explain the misses.
+
+    A few rows of a level are so far apart that no slope leads to giving it a window.
+    """
+    rows, widths = found.validation.fine, np.array(found.window.bandwidth)
+    fit = Smoother(rows.keys, found.window, "mean", found.algorithm)
+    misses = rows.targets - fit.predict(rows.queries, found.workers.quiet())
+    squares, explained = (misses**2).sum(axis=1), np.zeros(len(widths))
+    for j in np.flatnonzero(found.free & (widths > steps / 4) & (steps > 0)):
+        cells, level = np.unique(rows.queries.points[:, j], return_inverse=True)
+        if len(cells) <= np.sqrt(len(level)) or j in rows.metric.non_euclidean:
+            # Products of two different rows of a level hold its effect and no noise.
+            sums = np.array(
+                [np.bincount(level, rows.shares * miss) for miss in misses.T]
+            )
+            pairs = (sums**2).sum(axis=0) - np.bincount(level, rows.shares**2 * squares)
+            explained[j] = np.sum(pairs / np.bincount(level, rows.shares))
+    j = explained.argmax()
+    if explained[j] <= 0:
+        return found
+    widths[j] = steps[j] / 8
+    other = found.at(widths)
+    if explained[j] > 0.1 * rows.shares @ squares:  # the others were misled by it
+        other = _descended(other)
+    return min(found, other, key=lambda each: replace(each, validation=rows)(0.0))
 
 
 def _as_gaussian_mean(pilot: WidthError) -> WidthError:
@@ -73,10 +103,12 @@ def _as_gaussian_mean(pilot: WidthError) -> WidthError:
 
 
 def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
-    """Return the spreads as widths, and other scales where the spreads may mislead."""
+    """Return the spreads as widths, and other starts where that one may mislead."""
     spread = np.asarray(mean.window.bandwidth)
     used = np.isfinite(spread) & mean.free
     guesses = [mean]
+    if mean.validation.classes:  # a few far rows can mislead the first
+        guesses.insert(0, replace(mean, validation=mean.validation.uncapped()))
     if (local.scales < spread / 4)[used].any():  # a spread spans distant clusters
         rows = mean.validation.with_points(local.points)
         window = Window(rows.metric, GAUSSIAN, np.where(used, local.scales, spread))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._smoothers.classes import Sink
 from .._utils.arrays import Array, Bandwidth
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -17,7 +18,6 @@ from .line_search import (
     rescale_to_full_data,
     zoom_grid_search,
 )
-from .losses import OneAgainstRest
 from .ratios import learn_ratios
 from .validation_set import SUBSET
 from .width_error import SpanError, WidthError
@@ -34,6 +34,7 @@ class Hyperparameters(NamedTuple):
     """The noise's correlation between neighbours, and its variance in each target."""
     robustness: Array | None = None
     """The robustness weight of each of the caller's rows."""
+    sink: Sink | None = None
 
     @property
     def ignored(self) -> Array:
@@ -77,11 +78,7 @@ def search_widths(
     if not settled:
         choice = _learn_factor(pilot.at(choice.bandwidth), n_features)
 
-    # 4. Widen a classifier's window if luck alone could have parted the classes.
-    if np.ndim(choice.bandwidth) and not given and error.factor_matters:
-        choice = _allow_for_luck(pilot, choice, n_features)
-
-    # 5. Narrow the window again, now that every row is a key.
+    # 4. Narrow the window again, now that every row is a key.
     if len(error.validation.keys) > n_keys:
         choice = _rescale_to_all_keys(error, pilot, choice, n_features)
     return choice
@@ -123,24 +120,6 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
         # A compact kernel's error is jagged, since keys enter the window one by one.
         log = zoom_grid_search(pilot, *bounds, budget=min(150, 30_000 // n_keys))
     return Hyperparameters(*pilot.choice_at(log))
-
-
-def _allow_for_luck(
-    pilot: WidthError, choice: Hyperparameters, n_features: int
-) -> Hyperparameters:
-    """Widen until the log loss is no lower than luck alone could have made it.
-
-    Enough widths can part any classes. The windows then shrink until a new row that
-    falls between them gets a share of 0 for its own. By Akaike's rule, each ratio that
-    was tuned takes one nat off the rows' total loss.
-    """
-    rows, error, log = pilot.validation, pilot.at(choice.bandwidth), 0.0
-    if not isinstance(rows.loss, OneAgainstRest):
-        return choice
-    luck = rows.loss.nat * (n_features - 1) / rows.n_draws
-    while log < 1 and error(log + 0.1) < luck:
-        log += 0.1
-    return Hyperparameters(*error.choice_at(log))
 
 
 def _rescale_to_all_keys(

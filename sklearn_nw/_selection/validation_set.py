@@ -59,7 +59,14 @@ class ValidationSet:
         if not self.classes:
             return self
         rates = ratio(-self.keys.values.min(axis=0), self.y_scale)
-        return replace(self, loss=OneAgainstRest(rates, self.y_scale))
+        laplace = 1 / (self.n_draws + 1)
+        return replace(self, loss=OneAgainstRest(rates, self.y_scale, laplace))
+
+    def uncapped(self) -> ValidationSet:
+        """Let a log loss reach 23, so that it has a slope for rows far from right."""
+        if not isinstance(self.loss, OneAgainstRest):
+            return self
+        return replace(self, loss=replace(self.loss, least=1e-10))
 
     def subset(self, size: int) -> ValidationSet:
         """Keep at most ``size`` keys, and hold out each."""

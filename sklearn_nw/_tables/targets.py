@@ -71,17 +71,11 @@ def read_classes(y: Any) -> tuple[Array, Array]:
 
 
 def class_columns(codes: Array) -> Array:
-    """Return one indicator for each class or, for very many, a few random columns.
+    """Return one indicator for each class. If they are very many, some share one.
 
-    Random vectors are about equally far apart, as indicators are. So a search can
-    tell the classes apart by them (Johnson and Lindenstrauss), in bounded memory.
+    A search can still tell nearly any two classes apart by them, in bounded memory.
     """
-    n_classes = codes.max() + 1
-    if n_classes <= MOST_INDICATED:
-        return np.eye(n_classes)[codes]
-    return np.random.default_rng(0).choice([0.0, 1.0], (n_classes, MOST_INDICATED))[
-        codes
-    ]
+    return np.eye(min(codes.max() + 1, MOST_INDICATED))[codes % MOST_INDICATED]
 
 
 def looks_like_classes(y: Any) -> bool:

@@ -5,6 +5,9 @@ key, are of two kinds. A paste adds nothing to what one of them says, and leaves
 Rows that coincide by nature, as in a price list, are each a draw of the noise, and
 leave singly. Many copies of each of a few points are draws, and a few copies of each of
 many points are a paste.
+
+A row's weight makes no copies of it, or a rate with its exposure would predict itself.
+The exception is a tally, whose weights count the answers at each point.
 """
 
 from __future__ import annotations
@@ -42,9 +45,9 @@ _LOOK_AHEAD = 3
 @dataclass(frozen=True)
 class Copies:
     keys: Keys
-    counts: Array
-    """Each key's rows, or its weight if all the weights are whole."""
     settings: Settings
+    unit_weight: float = 1.0
+    """What a given weight of 1 has become in the keys."""
 
     @cached_property
     def _same_point(self) -> Array:
@@ -73,29 +76,50 @@ class Copies:
     def _is_coarse_grid(self) -> bool:
         return self._is_grid and self._finest <= _FEW_VALUES
 
+    @property
+    def _shares_its_point(self) -> Array:
+        return np.append(self._same_point, False) | np.append(False, self._same_point)
+
+    @cached_property
+    def _few_outcomes(self) -> bool:
+        return (
+            self.settings.classes
+            or _count_values(self.keys.values).max() <= _FEW_VALUES
+        )
+
+    @property
+    def _is_tally(self) -> bool:
+        """Whether weights split many points among a few outcomes, one row for each."""
+        keys = self.keys
+        if keys.counts.max() > 1 or not np.ptp(keys.weights):
+            return False
+        split = keys.weights @ self._shares_its_point >= keys.weights.sum() / 4
+        return split and not (keys.values % 1).any() and self._few_outcomes
+
     @cached_property
     def draws(self) -> Array:
         """How many independent rows each key stands for."""
-        keys, counts = self.keys, self.counts
+        keys, counts = self.keys, self.keys.counts
+        if self._is_tally:  # if its weights were rescaled, the least is one answer
+            given = keys.weights / self.unit_weight
+            answers = given / given.min() if (given % 1).any() else given
+            return answers.round().clip(max=1e12)
         if (counts == 1).all():
             return np.ones(len(keys))
-        classes, n_points = self.settings.classes, self._n_points
-        few_outcomes = classes or _count_values(keys.values).max() <= _FEW_VALUES
-        tally = self._is_coarse_grid and (few_outcomes or len(keys) <= 2 * n_points)
-
-        # Outside a tally, a large whole weight is more likely a survey's than a count.
-        repeats = counts if tally else keys.counts
-        least = _MANY_ON_A_GRID if self._is_grid else _MANY_ELSEWHERE
-        many = min(np.sqrt(n_points), max(np.sqrt(self._finest), least))
+        on_a_grid = min(_MANY_ON_A_GRID, np.sqrt(self._n_points))
+        least = on_a_grid if self._is_grid else _MANY_ELSEWHERE
+        many = max(np.sqrt(self._finest), least)
         # Oversampling a rare class to balance makes half of the rows copies. That is a
         # paste, so ask for more than half.
-        if repeats[repeats >= many].sum() >= 0.75 * repeats.sum():
-            return repeats.astype(float)
+        if counts[counts >= many].sum() >= 0.75 * counts.sum():
+            return counts.astype(float)
 
         # Rows of discrete data coincide by chance. A paste multiplies all the counts.
-        shared = np.append(self._same_point, False) | np.append(False, self._same_point)
-        discrete = shared | (self._n_values.max() <= _FEW_VALUES)
-        by_chance = tally | (few_outcomes & discrete)
+        few = self._few_outcomes
+        listed = self._is_coarse_grid and (few or len(keys) <= 2 * self._n_points)
+        recurring = self._n_values.max() <= min(_FEW_VALUES, self._n_points - 1)
+        discrete = self._shares_its_point | recurring
+        by_chance = listed | (few & discrete)
         return np.where(by_chance, counts / np.gcd.reduce(counts), 1.0)
 
     @property
@@ -152,7 +176,7 @@ class Copies:
                     keys.weights,
                 )
                 # Beside an identifier, rows of discrete data still coincide by nature.
-                draws = replace(self, keys=merged, counts=merged.counts).draws
+                draws = replace(self, keys=merged).draws
                 natural = (draws - 1).sum() > (merged.counts - 1).sum() / 2
                 return None if natural else groups
         return None

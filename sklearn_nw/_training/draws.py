@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._selection.validation_set import capped
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array, ratio, sample
 from .rows import Training
 
 
@@ -51,6 +53,39 @@ def _numbered_by_content(units: Array, source: Array, weights: Array) -> Array:
     _, units = np.unique(units, return_inverse=True)
     marks = [np.bincount(units, mark) for mark in (weights, source**2.0, source)]
     return np.argsort(np.lexsort(marks))[units]
+
+
+class Fold(NamedTuple):
+    others: Training
+    """The training rows without the fold."""
+    rows: Array
+    """One for each key that has draws in it."""
+    weights: Array
+    """Those of their draws."""
+
+
+def folds_of(training: Training, n_folds: int, enough: int) -> Iterator[Fold]:
+    """Yield folds until they hold ``enough`` keys; none, if there is a single unit."""
+    plain = training
+    if training.metric.per_feature and training.has_features:
+        plain, _ = training.without(training.spread == 0)  # as the search will
+    draws, weights = Draws.of(plain, 10**6), training.given_weights
+    folds = draws.dealt(np.random.default_rng(0)) % n_folds
+    keys, _, _, key_of_row = plain.validation_keys
+    counts, n_held = np.bincount(draws.keys), 0
+    for fold in np.unique(folds) if folds.any() else ():
+        held = np.bincount(draws.keys, folds == fold)
+        kept = weights * (counts - held)[key_of_row] / counts[key_of_row]
+        others = np.where(held[key_of_row], kept, weights)
+        chosen = np.flatnonzero(held)
+        chosen = chosen[sample(len(chosen), enough)]
+        yield Fold(
+            replace(training, given_weights=others),
+            plain.row_of_validation_key[chosen],
+            (keys.weights * held / counts)[chosen],
+        )
+        if (n_held := n_held + len(chosen)) >= enough:
+            return
 
 
 def within_subject_correlation(

@@ -68,7 +68,7 @@ class Model(ABC):
         """Score unseen rows; None if leaving one out is enough to make it unseen."""
 
     @abstractmethod
-    def judges(self) -> Array:
+    def judges(self, workers: Workers) -> Array:
         """Return the validation keys that it can fairly and affordably hold out."""
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Model(ABC):
         """Estimate, and place the queries in the noise's space."""
 
     @abstractmethod
-    def noise_space(self, misses: Keys, places: Any) -> NoiseSpace:
+    def noise_space(self, misses: Keys, places: Any, workers: Workers) -> NoiseSpace:
         """Take held-out keys whose values are their misses, and their ``places``."""
 
     @property

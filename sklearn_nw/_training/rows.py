@@ -11,6 +11,7 @@ import numpy as np
 from .._metrics.base import Metric
 from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet
+from .._selection.wild import tamed
 from .._utils.arrays import Array, Index, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
@@ -151,10 +152,8 @@ class Training:
 
     @cached_property
     def copies(self) -> Copies:
-        counts, weights = self.keys.counts, self.given_weights
-        if (weights % 1 == 0).all() and weights.max() < 2**53 / len(weights):
-            counts = np.bincount(self.key_of_row + 1, weights)[1:].astype(np.int64)
-        return Copies(self.keys, counts, self.settings)
+        unit_weight = self.weights.max() / self.given_weights.max()
+        return Copies(self.keys, self.settings, unit_weight)
 
     @cached_property
     def validation_keys(self) -> ValidationKeys:
@@ -180,9 +179,17 @@ class Training:
         return first[numbers >= 0]
 
     @cached_property
-    def validation(self) -> ValidationSet:
+    def tame_keys(self) -> Keys:
+        """The validation keys, with any wild targets clipped."""
         keys, _, exclusion, _ = self.validation_keys
-        return ValidationSet.of(keys, self.metric, exclusion, self.settings.classes)
+        if self.settings.classes:
+            return keys
+        return replace(keys, values=tamed(keys, exclusion, self.metric, self.spread))
+
+    @cached_property
+    def validation(self) -> ValidationSet:
+        exclusion, classes = self.validation_keys.exclusion, self.settings.classes
+        return ValidationSet.of(self.tame_keys, self.metric, exclusion, classes)
 
     @property
     def has_features(self) -> bool:

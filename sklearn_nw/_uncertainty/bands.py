@@ -8,9 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from .._local.model import WindowModel
-from .._smoothers.gradient import check_slopes, slope_weights
+from .._local.model import WindowFit, WindowModel
+from .._smoothers.gradient import check_slopes, slope_weights, slopes
 from .._smoothers.mean import Attention, Smoother
+from .._training.model import cached
 from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
@@ -26,8 +27,8 @@ _DRAWS = 1000
 class Bands:
     """The errors at some queries. Results have a target axis, the second."""
 
-    def __init__(self, model: WindowModel, X: Array, workers: Workers) -> None:
-        self.model, self.queries, self.workers = model, model.queries(X), workers
+    def __init__(self, model: WindowModel, queries: Queries, workers: Workers) -> None:
+        self.model, self.queries, self.workers = model, queries, workers
         self.covariance = covariance_of(model, workers)
 
     @cached_property
@@ -49,7 +50,10 @@ class Bands:
         return self._error(self._fitted(self.model.smoother, self.queries)[1]).value
 
     def slope_errors(self) -> Array:
-        """Return the standard errors of the model's gradient."""
+        """Return the root mean squared errors of the model's gradient.
+
+        Its bias is taken as its distance from the slope of a fit with less of it.
+        """
 
         def of_slopes(source: Smoother, attention: Attention) -> Array:
             each = slope_weights(source, attention)
@@ -59,16 +63,23 @@ class Bands:
         known = check_slopes(smoother.window, self.queries)
         shape = len(known), self.covariance.n_sums
         sums = smoother.per_query(self.queries, of_slopes, shape, self.workers)
-        errors = [self.covariance.error(s, self.level)[0] for s in sums.swapaxes(0, 1)]
+        each = [self.covariance.error(s, self.level) for s in sums.swapaxes(0, 1)]
+        # Few subjects tell their own scatter poorly, so widen as Student's t would.
+        errors = np.dstack([e * stdtrit(freedom, 0.975) / 1.96 for e, freedom in each])
         # What a ridge takes off a coefficient, it must not take off its error.
         kept = self.model.kept_shares(self.queries, self.workers)[:, None]
-        unshrunk = np.where(kept > 0, ratio(np.dstack(errors), kept), np.inf)
-        return self.model.by_feature(unshrunk, known)
+        unshrunk = np.where(kept > 0, ratio(errors, kept), np.inf)
+        own, better = (
+            fit.per_query(self.queries, slopes, errors.shape[1:], self.workers)
+            for fit in (smoother, less_biased_fits(self.model, self.workers)[0])
+        )
+        return self.model.by_feature(np.hypot(unshrunk, own - better), known)
 
     def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
         """Bound the mean about a fit with less bias, and stretch to the estimate.
 
-        This is robust bias correction (Calonico, Cattaneo and Farrell, 2018).
+        This is robust bias correction (Calonico, Cattaneo and Farrell, 2018). For a
+        target with two values, it also takes in Wilson's interval for their rate.
         """
         estimate = self.model.estimate(self.queries, self.workers)
         centre = np.empty_like(estimate)
@@ -89,6 +100,11 @@ class Bands:
         half = -stdtrit(freedom, tail) * error
         least = self.model.least[:, None]
         ends = centre[:, :, None].clip(least) + half[:, :, None] * [-1, 1]
+        for target, (low, high), twin in _two_valued(self.model, self.workers):
+            rates = Bands(twin, self.queries, self.workers)
+            wilson = low + (high - low) * rates._wilson(coverage, simultaneous)[:, 1]
+            both = np.hstack([ends[:, target], wilson]).clip(low, high)
+            ends[:, target] = np.column_stack([both.min(axis=1), both.max(axis=1)])
         return _stretched(ends, estimate).clip(least)
 
     def _tail_for_all(
@@ -114,10 +130,13 @@ class Bands:
         return np.clip(ndtr(-np.quantile(largest, 1 - 2 * tail)), bonferroni, tail)
 
     def class_interval(self, shares: Array, coverage: float) -> Array:
-        """Bound each class's probability, and stretch to its estimate in ``shares``.
+        """Bound each class's probability, and stretch to its estimate in ``shares``."""
+        return _stretched(self._wilson(coverage, simultaneous=False), shares)
 
-        This is Wilson's (1927) interval, which holds for rare classes too. It is taken
-        in a narrower window, for less bias, at that window's effective number of rows.
+    def _wilson(self, coverage: float, simultaneous: bool) -> Array:
+        """Return Wilson's (1927) interval, which holds for rare classes too.
+
+        It is taken in a narrower window, for less bias, by its effective rows.
         """
         fit = less_biased_fits(self.model, self.workers)[-1]
         p = self.model.estimate_by(fit, self.queries, self.workers).clip(0, 1)
@@ -125,7 +144,10 @@ class Bands:
         # A class whose rows are heavy moves its share by more with each of them.
         heaviness = ((1 - p) * own + p * others) / (p @ own)[:, None]
         variance = self.covariance.variance(self._fitted(fit, self.queries)[1])
-        z = ndtri((1 + coverage) / 2)
+        tail = (1 - coverage) / 2
+        if simultaneous:
+            tail = self._tail_for_all([(fit, np.arange(len(p)))], variance, tail)
+        z = -ndtri(tail)
         k = z**2 * variance * heaviness
         centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k**2 / 4)
         low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
@@ -135,7 +157,7 @@ class Bands:
             share = ratio(np.sum(gap.new_level**2), np.sum(gap.shares @ gap.misses**2))
             unseen[gap.rows] = z * np.sqrt(share * (p * (1 - p))[gap.rows])
         low, high = p - np.hypot(p - low, unseen), p + np.hypot(high - p, unseen)
-        return _stretched(np.dstack([low, high]), shares).clip(0, 1)
+        return np.dstack([low, high]).clip(0, 1)
 
     def _class_weights(self) -> tuple[Array, Array]:
         """Return the usual weight of a row in each class, and of one outside it."""
@@ -147,6 +169,27 @@ class Bands:
         squares = np.bincount(labels, squares)
         others = ratio(squares.sum() - squares, mass.sum() - mass)
         return np.where(mass > 0, ratio(squares, mass), others), others
+
+
+@cached
+def _two_valued(
+    model: WindowModel, workers: Workers
+) -> list[tuple[int, Array, WindowModel]]:
+    """Return each target that has two values, those, and a classifier of them.
+
+    Where no row has had the rare one, the misses are 0 and tell nothing of its noise.
+    """
+    training, choice, found = model.training, model.choice, []
+    if choice.correlation or training.settings.robust_steps:
+        return []
+    settings = replace(training.settings, classes=True, degree=0)
+    for target, column in enumerate(training.values.T):
+        if len(values := np.unique(training.keys.values[:, target])) == 2:
+            rows = replace(
+                training, values=1.0 * (column[:, None] == values), settings=settings
+            )
+            found.append((target, values, WindowModel(rows, WindowFit(choice))))
+    return found
 
 
 def _stretched(ends: Array, estimates: Array) -> Array:

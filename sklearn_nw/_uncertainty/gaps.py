@@ -96,7 +96,8 @@ def gap_effects(
     model: Model, queries: Queries, workers: Workers
 ) -> Iterator[GapEffect]:
     levels, quiet = model.training.levels, workers.quiet()
-    if not (found := dict(patterns_of(queries, levels))):
+    found = dict(patterns_of(queries, levels))
+    if not found or model.training.validation.n_draws < 2:
         return
     tried = _gapped_rows(model, quiet)
     known_level = [Pattern(pattern.gaps) for pattern in found]
@@ -123,12 +124,14 @@ class GappedRows:
     """
 
     def __init__(self, model: Model, workers: Workers) -> None:
-        judges = model.judges()
+        judges = model.judges(workers)
         self._rows = rows = hold_out(model, judges[sample(len(judges), _ROWS)], workers)
         self.whole = rows.misses
         self.shares = rows.keys.weights / rows.keys.weights.sum()
-        self._estimate = model.answering_all.estimate
-        self._trial = trial_of(self._estimate, rows.queries)
+        self._model, self._trial = model, trial_of(self._estimate, rows.queries)
+
+    def _estimate(self, rows: Queries, workers: Workers) -> Array:
+        return self._model.answering_all.outlook(rows, None, workers).estimates
 
     def _on_all(self, pattern: Pattern, workers: Workers) -> Array:
         return self._rows.keys.values - self._trial(pattern, _ROWS, workers)

@@ -47,7 +47,7 @@ def hold_out(model: Model, chosen: Array, workers: Workers) -> HeldOut:
         keys,
         values=training.values_of(training.row_of_validation_key[chosen]),
         weights=capped(keys.weights, exclusion),
-        counts=np.minimum(exclusion.draws.round(), keys.counts),
+        counts=exclusion.draws.round(),
     )
     n_units = (
         keys.n_rows if training.groups is None else len(np.unique(exclusion.units))

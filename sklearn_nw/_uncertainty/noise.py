@@ -94,7 +94,7 @@ class Noise:
 @cached
 def noise(model: Model, workers: Workers) -> Noise:
     with serial_blas():
-        rows = hold_out(model, model.judges(), workers)
+        rows = hold_out(model, model.judges(workers), workers)
     return learn_noise(model, rows, workers)
 
 
@@ -102,7 +102,7 @@ def noise(model: Model, workers: Workers) -> Noise:
 def learn_noise(model: Model, rows: HeldOut, workers: Workers) -> Noise:
     """The size gets a bandwidth of its own, since it varies unlike the mean."""
     misses, weights, window = rows.misses, rows.keys.weights, model.noise_window
-    space = model.noise_space(replace(rows.keys, values=misses), rows.places)
+    space = model.noise_space(replace(rows.keys, values=misses), rows.places, workers)
     sizes = np.abs(misses)
     # Outliers keep their scores, so that intervals cover them, but do not set the size.
     if model.training.settings.robust_steps:

@@ -13,6 +13,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._estimators.limits import Limits
 from .._estimators.persistence import all_or_nothing
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._local.choosing import choose
@@ -69,6 +70,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     """
 
     __module__ = "sklearn_nw.dask"
+    _limits = Limits(columns=100_000)
     _state_type = ShardedState
     _model: ShardedModel  # type: ignore[assignment]
 

@@ -17,7 +17,6 @@ from tests.known_truth import (
     labels,
     sample,
     slope,
-    smoothed_slope,
 )
 
 from .measure import header, row
@@ -43,18 +42,18 @@ def of_curve(design, degree, curve, noise, seed):
     )
     truth, middle = CURVES[curve](GRID), GRID[15:-15:3]
     slopes, errors = model.predict_gradient(middle[:, None], return_std=True)
-    targets = slope(curve, middle), smoothed_slope(model, curve, X, arguments, middle)
+    misses = slopes[:, 0] - slope(curve, middle)
     return [
         inside(truth, each).mean(),
         inside(truth, whole).all(),
         np.ptp(whole, axis=1).mean() / np.ptp(each, axis=1).mean(),
-        *np.mean(np.abs(slopes[:, 0] - targets) <= 1.96 * errors[:, 0], axis=1),
+        np.mean(np.abs(misses) <= 1.96 * errors[:, 0]),
     ]
 
 
 def curves():
     bands = "Pointwise", "Simultaneous", "Its width / pointwise"
-    header("Rows", "Degree", *bands, "True slope", "Smoothed slope")
+    header("Rows", "Degree", *bands, "Slope")
     for design, degree in product(DESIGNS, (0, 1)):
         cases = product(CURVES, NOISES)
         found = np.array(

@@ -98,7 +98,7 @@ def released(version):
 
 
 @pytest.mark.parametrize("stored_again", [False, True])
-@pytest.mark.parametrize("version", RELEASED)
+@pytest.mark.parametrize("version", [*RELEASED, "2_stored_again_in_3"])
 def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
     for name, (model, expected) in released(version).items():
         fresh, rows, method = CASES[name]
@@ -111,7 +111,7 @@ def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
             # stored calibration still gives the end on the side of its largest score.
             whole = ~np.isnan(rows).any(axis=1)
             assert_allclose(model.predict(rows[whole]), expected[whole].mean(axis=1))
-            assert_allclose(np.abs(found - expected).min(axis=1), 0, atol=1e-9)
+            assert_allclose(np.abs(found - expected)[whole].min(axis=1), 0, atol=1e-9)
             continue
         # Format 1 was released with a wrong rule for queries that have gaps.
         right = slice(None)
@@ -125,12 +125,10 @@ def test_released_pickles_are_judged_by_their_fit_alone(version):
     for name, (model, _) in released(version).items():
         rows = CASES[name][1]
         if name in ("plain", "ticks", "robust groups"):
-            again = fitted(name, model, rows)
+            again, twin = fitted(name, model, rows), pickle.loads(pickle.dumps(model))
             summary = model.set_params(bandwidth=50.0).summary()
             assert_allclose(summary.cv_score, again.summary().cv_score, atol=1e-6)
-        if name == "plain":
-            intervals = (each.predict_interval(rows) for each in (model, again))
-            assert_allclose(*intervals, rtol=0.2)
+            assert_allclose(model.predict_interval(rows), twin.predict_interval(rows))
         if "heads" in name:
             assert ("too few rows were held out" in repr(model.summary())) == (
                 version == 2

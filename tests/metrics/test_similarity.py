@@ -44,9 +44,10 @@ def test_rbf_similarity_is_the_gaussian_kernel_and_learns_its_width(data):
             kind(bandwidth="loo_shared").fit(X, target).bandwidth_,
             0.03,
         )
+        given = kind(kernel, learned.bandwidth_).fit(X, target)
         same = kind(bandwidth=learned.bandwidth_).fit(X, target)
         assert_allclose(
-            learned.attention_weights(Q), same.attention_weights(Q), atol=1e-12
+            given.attention_weights(Q), same.attention_weights(Q), atol=1e-12
         )
     assert (np.diff(Regressor(kernel).fit(X, y).predict_interval(Q)) > 0).all()
 

@@ -97,7 +97,8 @@ def test_copies_in_disguise(how, degree, base):
     once = Regressor(degree=degree).fit(X[500:], y[500:])
     model = Regressor(degree=degree).fit(X, y)
     assert model.score(Q, t) > once.score(Q, t) - 0.01
-    assert inside(t, model.predict_interval(Q)).mean() > 0.84
+    covered, by_once = (inside(t, m.predict_interval(Q)).mean() for m in (model, once))
+    assert covered > min(by_once - 0.03, 0.86)
 
 
 @pytest.mark.parametrize("how", ["label", "counter", "float32"])

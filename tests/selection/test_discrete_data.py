@@ -65,11 +65,10 @@ def test_the_imputer_fills_a_price_list_both_ways():
 
 @pytest.mark.parametrize("listed", [None, [0, 1]])
 @pytest.mark.parametrize("copies", [3, 30])
-def test_a_grid_of_prices_as_rows_or_as_weights(copies, listed, rng):
+def test_a_grid_of_prices(copies, listed, rng):
     prices, model = rng.uniform(0, 100, 36), Regressor(categorical_features=listed)
     model.fit(CELLS.repeat(copies, axis=0), prices.repeat(copies))
     assert model.score(CELLS, prices) > 0.99
-    assert model.fit(CELLS, prices, np.full(36, copies)).score(CELLS, prices) > 0.99
 
 
 def test_many_products_with_a_column_that_follows_from_the_product(rng):

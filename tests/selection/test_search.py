@@ -189,7 +189,7 @@ def test_a_span_learned_from_one_row_predicts_it(settings):
     assert_allclose(model.predict(column(0, 5)), 1)
 
 
-def test_the_classifiers_width_minimises_the_log_loss(rng):
+def test_the_classifier_does_as_well_as_the_width_with_the_least_log_loss(rng):
     x = rng.normal(size=(300, 1))
     y = rng.random(300) < 1 / (1 + np.exp(-4 * x[:, 0]))
 
@@ -197,8 +197,14 @@ def test_the_classifiers_width_minimises_the_log_loss(rng):
         weights = np.exp(-0.5 * ((x - x.T) / width) ** 2) * (1 - np.eye(300))
         return log_loss(y, (weights @ y / weights.sum(axis=1)).clip(0, 1))
 
-    best = min(map(left_out_loss, np.geomspace(0.05, 2, 60)))
-    assert left_out_loss(Classifier().fit(x, y).bandwidth_) < 1.002 * best
+    width = min(np.geomspace(0.05, 2, 60), key=left_out_loss)
+    Q = rng.normal(size=(20_000, 1))
+    t = rng.random(20_000) < 1 / (1 + np.exp(-4 * Q[:, 0]))
+    learned, best = (
+        log_loss(t, Classifier(bandwidth=h).fit(x, y).predict_proba(Q))
+        for h in ("loo", width)
+    )
+    assert learned < 1.02 * best
 
 
 def test_classes_that_separate_get_no_wild_probabilities():

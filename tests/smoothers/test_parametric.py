@@ -118,7 +118,8 @@ def test_it_equals_mgwr_on_the_counties_of_georgia(ours, theirs):
     assert_allclose(model.predict(X), peer.predy[:, 0], rtol=1e-5)
     assert_allclose(slopes[:, 2:], peer.params[:, 3:], atol=1e-6)
     # mgwr takes one noise level for the whole state, and most counties lie below it.
-    assert 0.7 < np.median(errors[:, 2:] / peer.bse[:, 3:]) < 1.3
+    # Ours also take in the bias, which only some counties are free of.
+    assert 0.7 < np.quantile(errors[:, 2:] / peer.bse[:, 3:], 0.1) < 1.3
 
 
 def test_places_across_the_date_line():
@@ -245,3 +246,13 @@ def test_unfit_settings_are_named(settings, message):
 def test_the_dask_regressor_refuses_it():
     with pytest.raises(ValueError, match="does not serve parametric"):
         DaskNadarayaWatsonRegressor(degree=1, parametric=[2]).fit(*places(30, 0)[:2])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_nw.ReliabilityWarning")
+def test_the_default_coefficient_is_not_shrunken():
+    found = []
+    for rng in map(np.random.default_rng, range(30)):
+        X = np.c_[rng.random(150), rng.normal(size=(150, 3))]
+        y = 2 * np.sin(12 * X[:, 0]) + 0.3 * X[:, 1] + rng.normal(size=150)
+        found.append(regressor([1, 2, 3]).fit(X, y).predict_gradient(X)[:, 1].mean())
+    assert np.mean(found) == pytest.approx(0.3, abs=0.04)

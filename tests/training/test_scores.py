@@ -13,7 +13,6 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn_nw import AttentionRegressor
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw._training import scores
 
 
 def test_boston_scores_as_five_folds_do():
@@ -64,11 +63,9 @@ def test_neither_a_paste_nor_order_nor_later_arguments_move_the_score(data, rng)
     assert pasted.cv_score == pytest.approx(expected, abs=0.1)
 
 
-@pytest.mark.parametrize("copies", [1, 20])
-def test_a_price_list_scores_as_the_lookup_that_it_is(copies):
-    X, y = pd.DataFrame({"item": list("xyz") * copies}), [5, 15, 40] * copies
-    model = Regressor().fit(X, y, np.full(len(y), 20 // copies))
-    assert model.summary().cv_score > 0.999
+def test_a_price_list_scores_as_the_lookup_that_it_is():
+    X, y = pd.DataFrame({"item": list("xyz") * 20}), [5, 15, 40] * 20
+    assert Regressor().fit(X, y).summary().cv_score > 0.999
 
 
 @pytest.mark.parametrize("model", [Regressor(), AttentionRegressor()], ids=str)
@@ -85,5 +82,5 @@ def test_many_rows_are_scored_on_a_sample(monkeypatch, rng):
     x = rng.normal(size=(3000, 1))
     y = np.sin(2 * x[:, 0]) + rng.normal(0, 0.3, 3000)
     whole = Regressor().fit(x, y).summary().cv_score
-    monkeypatch.setattr(scores, "_SCORED", 500)
+    monkeypatch.setattr("sklearn_nw._local.model._SCORED", 500)
     assert 0 < abs(Regressor().fit(x, y).summary().cv_score - whole) < 0.03

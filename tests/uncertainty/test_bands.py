@@ -24,7 +24,6 @@ from tests.known_truth import (
     labels,
     sample,
     slope,
-    smoothed_slope,
 )
 from tests.memory import traced
 
@@ -42,14 +41,25 @@ def test_bands_and_slopes_hold_the_truth(design):
         each.append(inside(truth, model.predict_interval(Q, 0.95, "confidence")))
         whole.append(inside(truth, model.predict_interval(Q, 0.95, "simultaneous")))
         found, errors = model.predict_gradient(middle[:, None], return_std=True)
-        # A standard error leaves out the bias, which is small only in the first design.
-        expected = smoothed_slope(model, "wave", X, arguments, middle)
-        if not arguments:
-            expected = slope("wave", middle)
-        slopes.append(abs(found[:, 0] - expected) < 1.96 * errors[:, 0])
+        misses = found[:, 0] - slope("wave", middle)
+        slopes.append(abs(misses) < 1.96 * errors[:, 0])
     assert 0.91 < np.mean(each) < 0.995
     assert np.all(whole, axis=1).mean() > 0.8
-    assert np.mean(slopes) > 0.85
+    assert np.mean(slopes) >= 0.9
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+def test_the_bands_of_a_rare_outcome_hold_its_rate(degree):
+    at, each, whole = np.linspace(0.05, 0.95, 19)[:, None], [], []
+    truth = 0.01 + 0.3 * at[:, 0] ** 4
+    for rng in map(np.random.default_rng, range(30)):
+        x = rng.random((400, 1))
+        y = rng.random(400) < 0.01 + 0.3 * x[:, 0] ** 4
+        model = Regressor(degree=degree).fit(x, y)
+        each.append(inside(truth, model.predict_interval(at, 0.95, "confidence")))
+        whole.append(inside(truth, model.predict_interval(at, 0.95, "simultaneous")))
+    assert np.mean(each) >= 0.93
+    assert np.all(whole, axis=1).mean() >= 0.9
 
 
 @pytest.mark.parametrize("power", [0, 1])
@@ -95,9 +105,10 @@ def test_errors_with_groups_match_the_scatter_of_repeated_fits(shared, rng):
     effects = {"level": own, "slope": 2 * x * own, "nothing": 0}[shared]
     Y = effects + 0.3 * rng.normal(size=(480, 400))
     model = Regressor(bandwidth=0.4, degree=1).fit(x, Y, groups=subject)
-    for method in (model.predict, model.predict_gradient):
-        values, errors = method(column(-0.6, 0.7), return_std=True)
-        assert_allclose(errors.mean(axis=1), values.std(axis=1), rtol=0.2)
+    values, errors = model.predict(column(-0.6, 0.7), return_std=True)
+    assert_allclose(errors.mean(axis=1), values.std(axis=1), rtol=0.2)
+    slopes, errors = model.predict_gradient(column(-0.6, 0.7), return_std=True)
+    assert_allclose(np.quantile(errors, 0.1, axis=1), slopes.std(axis=1), rtol=0.2)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +119,8 @@ def test_slope_errors_match_the_scatter_of_repeated_fits(settings, rng):
     X, Y = rng.random((400, 2)), rng.normal(size=(400, 600))
     model = Regressor(bandwidth=[0.2, 0.3], **settings).fit(X, Y)
     slopes, errors = model.predict_gradient([[0.3, 0.5], [0.8, 0.1]], return_std=True)
-    assert_allclose(errors.mean(axis=1), slopes.std(axis=1), rtol=0.12)
+    # Where the bias happens to be measured as 0, the scatter is all that is left.
+    assert_allclose(np.quantile(errors, 0.03, axis=1), slopes.std(axis=1), rtol=0.12)
 
 
 def test_slope_errors_have_the_slopes_units_and_gaps(rng):

@@ -24,7 +24,7 @@ def test_knn_is_a_setting(kernel, weights, bandwidth, k, data):
         ours.predict(Q), KNeighborsRegressor(k, weights=weights).fit(X, y).predict(Q)
     )
     labels = np.digitize(y, [-0.5, 0.5])
-    ours = Classifier(kernel, bandwidth, n_neighbors=k).fit(X, labels)
+    ours = Classifier(kernel, 1.0, n_neighbors=k).fit(X, labels)
     theirs = KNeighborsClassifier(k, weights=weights).fit(X, labels)
     assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q), atol=1e-12)
     assert (ours.predict(Q) == theirs.predict(Q)).all()
