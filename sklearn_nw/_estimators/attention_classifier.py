@@ -105,7 +105,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A whole number counts as that many copies.
+            Non-negative weights, on any scale. A weighted row is one draw of the noise.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject. Rows with the same label are left out together.
 

@@ -110,7 +110,7 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         y : array-like of shape (n_samples,)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A whole number counts as that many copies.
+            Non-negative weights, on any scale. A weighted row is one draw of the noise.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject. Rows with the same label are left out together.
 

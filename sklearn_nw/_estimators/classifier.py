@@ -29,6 +29,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
 
         P(class | q) = sum of a_i over the rows of that class
 
+    With a learned bandwidth, some attention goes to all the rows, so that a query far
+    from them gets the base rates and no chance is far below 1 / n.
     The arguments mean what they do in :class:`NadarayaWatsonRegressor`.
 
     Parameters
@@ -139,7 +141,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A whole number counts as that many copies.
+            Non-negative weights, on any scale. A weighted row is one draw of the noise.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject, such as a patient. Rows with the same label are left out
             together, so that widths, ``loo_predict`` and intervals suit new subjects.

@@ -28,7 +28,8 @@ class Limits(NamedTuple):
         else:
             shape = getattr(X, "shape", ())[: 1 if sparse.issparse(X) else 2]
         for what, count in zip(self._fields, shape):
-            self.check(what, count, estimator)
+            if isinstance(count, int):  # a lazy table does not know its length
+                self.check(what, count, estimator)
 
 
 _WAYS_OUT = {

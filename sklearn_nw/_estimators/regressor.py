@@ -191,7 +191,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The values. All targets share the bandwidth.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A whole number counts as that many copies.
+            Non-negative weights, on any scale. A weighted row is one draw of the noise.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject, such as a patient. Rows with the same label are left out
             together, so that widths, ``loo_predict`` and intervals suit new subjects.

@@ -15,12 +15,12 @@ from scipy.special import softmax
 from .._selection.losses import Loss
 from .._utils.arrays import Array
 
-_SHARE_PULLS, _FACTOR_PULLS = (
-    np.array([15.0, 15.0, 4.0]),
-    np.array([0.3, 0.5, 8.0, 8.0]),
-)
+_SHARE_PULLS = np.array([15.0, 15.0, 4.0])
+_FACTOR_PULLS = np.array([0.3, 0.5, 8.0, 8.0])
 """Towards the usual blend, in rows' worth of evidence. Small tables need them."""
 
+_LUCK = 4.0
+"""A gain in deviance that is two standard errors."""
 
 _HANDFUL = 25
 """The usual factors suit many rows. At this many, the pull is towards half of them."""
@@ -70,18 +70,25 @@ class MeanBlend:
         self, parts: tuple[Array, ...], y: Array, weights: Array, loss: Loss
     ) -> MeanBlend:
         usual = np.array([self.smooth, self.local, self.trust])
+        n_rows = weights.sum() + 1e-9
 
         def at(shares: Array) -> MeanBlend:
             smooth, local, trust = shares.tolist()
             return replace(self, smooth=smooth, local=local, trust=trust)
 
-        def objective(shares: Array) -> float:
+        def deviance(shares: Array) -> float:
             losses = loss.value(loss.link(at(shares).estimate(*parts)), y)[:, 0] / 2
-            n_rows = weights.sum() + 1e-9
-            pull = _SHARE_PULLS @ (shares - usual) ** 2
-            return np.log(weights @ losses / n_rows + 1e-12) + pull / n_rows
+            return np.log(weights @ losses / n_rows + 1e-12)
 
-        return at(minimize(objective, usual, bounds=[(0, 1)] * 3).x)
+        def objective(shares: Array) -> float:
+            return deviance(shares) + _SHARE_PULLS @ (shares - usual) ** 2 / n_rows
+
+        best = minimize(objective, usual, bounds=[(0, 1)] * 3).x
+        # Luck alone lets tuned shares gain a little on the plain mean. A blend that
+        # gains no more than that becomes the mean, and one that gains much stays.
+        gain = n_rows * (deviance(best * [1, 0, 0]) - deviance(best))
+        kept = 1 - (_LUCK / max(gain, _LUCK)) ** 3
+        return at(best * [1, kept, kept])
 
 
 @dataclass(frozen=True)

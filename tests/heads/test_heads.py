@@ -71,7 +71,8 @@ def test_predictions_equal_the_formula_written_out(fitted):
     a = local * np.mean(attention, axis=0) + (1 - local) * w / w.sum()
     assert_allclose(model.attention_weights(Q), a, atol=1e-10)
     at_queries, at_rows = (
-        [1 - share, share] @ trend_written_out(inner, p) for p in points
+        fit.blend.trust * ([1 - share, share] @ trend_written_out(inner, p))
+        for p in points
     )
     assert np.ptp(model.predict_trend(Q) - at_queries) < 1e-9
     expected = at_queries + a @ (y - at_rows)
