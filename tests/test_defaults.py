@@ -188,3 +188,47 @@ def test_the_summary_shows_what_the_mean_scores(data):
     summary = nw.NadarayaWatsonRegressor().fit(*data[:2]).summary()
     assert (summary.baseline_score, summary.baseline_log_loss) == (0, None)
     assert "against 0.000 for the mean" in repr(summary)
+
+
+@SEEDS
+def test_several_wild_targets_cost_little_more_than_they_move_the_mean(seed):
+    X, y, Q, _, mean = toy(seed, 100)
+    y[:2] *= 10
+    with pytest.warns(nw.ReliabilityWarning, match="wild values"):
+        model = nw.NadarayaWatsonRegressor().fit(X, y)
+    assert rms(model.predict(Q) - mean) < 1.2 * rms(y.mean() - mean)
+
+
+@REGRESSORS
+def test_a_target_that_moves_the_mean_is_named(kind):
+    X, y, *_ = toy(0, 200)
+    y[17] = -9999
+    with pytest.warns(
+        nw.ReliabilityWarning, match="-9999 at position 17.*robust_steps"
+    ):
+        kind().fit(X, y)
+    nw.NadarayaWatsonRegressor(robust_steps=3).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_nw.ReliabilityWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_weighted_rows_that_share_points_by_chance_are_no_tally(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 10, (60, 2)), rng.integers(0, 10, 60)
+    model = nw.NadarayaWatsonRegressor().fit(X, y, rng.uniform(0.2, 3, 60))
+    assert model.summary().cv_score < 0.2
+
+
+def test_a_shared_width_beside_parametric_features_on_noise(rng):
+    model = nw.NadarayaWatsonRegressor(
+        "gaussian", "loo_shared", degree=1, parametric=[0]
+    )
+    model.fit(rng.normal(size=(40, 5)), rng.normal(size=40))
+    assert rms(model.predict(rng.normal(size=(200, 5)))) < 0.8
+
+
+def test_an_event_that_never_happened_is_not_impossible():
+    model = nw.NadarayaWatsonRegressor().fit(np.arange(100)[:, None], np.zeros(100))
+    ((low, high),) = model.predict_interval([[50]], 0.95, "confidence")
+    assert low == 0
+    assert 0.02 < high < 0.3

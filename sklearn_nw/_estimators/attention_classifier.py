@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from .._tables.targets import class_weighted, read_classes, require_target
+from .._tables.targets import class_weighted, require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory
 from .classes import ClassShares
@@ -114,8 +114,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         self : AttentionClassifier
         """
         require_target(self, y)
-        self.classes_, codes = read_classes(y)
-        self._limits.check("classes", len(self.classes_), self)
+        self.classes_, codes = self._read_classes(y)
         shape = len(codes), len(self.classes_)
         check_fits_in_memory(
             "A matrix of class indicators", shape, 12, "Use NadarayaWatsonClassifier."

@@ -19,6 +19,7 @@ from .._local.reliability import (
     warn_if_dependent,
     warn_if_steps_erase_the_signal,
     warn_if_summed,
+    warn_if_wild,
 )
 from .._metrics.resolve import SPARSE_METRICS, metric_name, minkowski_power
 from .._metrics.similarity import is_similarity
@@ -97,6 +98,8 @@ class KernelEstimator(Explained):
         self._state = RowsState(model.given, coding, flat, model.fit)
         if choice.robustness is not None:
             warn_if_steps_erase_the_signal(training, choice.robustness)
+        elif request.learns_width:
+            warn_if_wild(model.training)
         left_rows_out = request.learns_width or request.learns_span
         if schema and left_rows_out and not is_named(given, "correlated"):
             names = [schema[j]["label"] for j in model.used]

@@ -5,12 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._tables.targets import read_classes
 from .._utils.arrays import Array
 from .explained import Explained
 
 
 class ClassShares(Explained):
     classes_: Array
+
+    def _read_classes(self, y: ArrayLike) -> tuple[Array, Array]:
+        return read_classes(y, lambda n: self._limits.check("classes", n, self))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Estimate the probability of each class.

@@ -12,7 +12,6 @@ from .._tables.targets import (
     MOST_INDICATED,
     class_columns,
     class_weighted,
-    read_classes,
     require_target,
 )
 from .._utils.arrays import Array
@@ -155,8 +154,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
             raise ValueError(
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
-        self.classes_, codes = read_classes(y)
-        self._limits.check("classes", len(self.classes_), self)
+        self.classes_, codes = self._read_classes(y)
         weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
         values, settings = class_columns(codes), self._settings(classes=True)

@@ -9,7 +9,7 @@ from sklearn.utils import Tags, check_random_state
 from .._explanation.importances import importances
 from .._heads.learning import learn_heads
 from .._heads.model import HeadsModel
-from .._local.reliability import warn_if_summed
+from .._local.reliability import warn_if_summed, warn_if_wild
 from .._tables.reading import full_schema
 from .._training.settings import Settings
 from .._utils.arrays import Array
@@ -49,6 +49,8 @@ class HeadsEstimator(Explained):
         warn_if_summed(training, schema[0]["label"])
         with serial_blas():
             model = learn_heads(training, schema, *choices)
+        if loss == "squared_error":
+            warn_if_wild(model.training)
         self._model, self.n_iter_ = model, model.fit.n_steps
         self._state = RowsState(model.given, coding, not settings.classes, model.fit)
 

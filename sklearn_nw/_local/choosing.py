@@ -145,7 +145,7 @@ def _judged(
     jury = Jury.of(
         training,
         found.bandwidth,
-        free,
+        free & (found.importances is not None),  # a shared width has no ratios
         lambda rows: _searched(rows, request, quiet),
     )
 

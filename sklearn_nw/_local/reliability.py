@@ -1,4 +1,4 @@
-"""Signs that a fit was misled: by rows that are not independent, or by its steps."""
+"""Signs that a fit was misled: by wild or dependent rows, or by its own steps."""
 
 from __future__ import annotations
 
@@ -39,6 +39,21 @@ def warn_if_summed(training: Training, label: str) -> None:
             "differences from noise, and all get about the mean. Give the rows that "
             "were summed up; or, if the values are exact, give a Nadaraya-Watson "
             "estimator a bandwidth, such as 0.1."
+        )
+
+
+def warn_if_wild(training: Training) -> None:
+    """Check whether what was clipped off the targets moves their mean by much."""
+    raw, tame = training.validation_keys.keys, training.tame_keys
+    excess = (raw.values - tame.values) * training.validation.y_scale
+    if np.abs(np.average(excess, axis=0, weights=raw.weights)).max() > 0.5:
+        key, target = np.unravel_index(np.abs(excess).argmax(), excess.shape)
+        row = training.row_of_validation_key[key]
+        warn_unreliable(
+            f"y has wild values, such as {training.values[row, target]:g} at position "
+            f"{row}, that move the mean by over half the spread of the others. If they "
+            "are errors, correct or drop them, or use NadarayaWatsonRegressor with "
+            "robust_steps=3."
         )
 
 

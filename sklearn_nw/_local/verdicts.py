@@ -79,7 +79,7 @@ def factor_for_targets(jury: Jury, scaled: Scaled, workers: Workers) -> float:
     margin = np.sqrt(np.log(training.n_features))
     if jury.is_fresh and not beats(best, _WIDER[-1], margin):
         if not _could_be_luck(jury, scaled(0.0), workers):
-            return 0.0
+            return factor_for_targets(jury.at_own_widths, scaled, workers)
         return max(log for log in _WIDER if not beats(best, log))
     return best if beats(best, 0.0, margin=2.0) else 0.0
 

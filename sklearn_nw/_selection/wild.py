@@ -19,7 +19,7 @@ from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 
-_TAIL = 0.02
+_TAIL = 0.05
 """The share of the draws on each side that is not the bulk."""
 
 _MOST_WILD = 500
@@ -27,15 +27,15 @@ _MOST_WILD = 500
 
 
 def tamed(keys: Keys, exclusion: Exclusion, metric: Metric, spread: Array) -> Array:
-    """Return the values, clipped at half the bulk's range beyond it.
+    """Return the values, clipped at the bulk's range beyond it.
 
     A row keeps its value if two of its three nearest rows lie out there too, as on a
     narrow peak or in a rare level.
     """
     draws = exclusion.draws
-    tail = min(max(_TAIL, 1.5 / draws.sum()), 0.25)  # at least one row
+    tail = min(max(_TAIL, 2.5 / draws.sum()), 0.25)  # at least two rows
     low, high = weighted_quantiles(keys.values, draws, np.array([tail, 1 - tail]))
-    reach = np.where(high > low, high / 2 - low / 2, np.inf)
+    reach = np.where(high > low, high - low, np.inf)
     clipped = keys.values.clip(low - reach, high + reach)
     excess = (keys.values - clipped) / reach
     suspects = np.flatnonzero(excess.any(axis=1))

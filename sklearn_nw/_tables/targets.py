@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -56,7 +56,9 @@ def read_numbers(y: Any) -> Array:
     return y
 
 
-def read_classes(y: Any) -> tuple[Array, Array]:
+def read_classes(
+    y: Any, check_count: Callable[[int], None] = lambda _: None
+) -> tuple[Array, Array]:
     """Return the sorted classes, and the number of each row's."""
     refuse_masked("y", y)
     gaps = is_series(y) and nw.from_native(y, series_only=True).null_count()
@@ -66,8 +68,12 @@ def read_classes(y: Any) -> tuple[Array, Array]:
             "y contains None, NA or NaN. Drop the rows that have no label."
         )
     assert_all_finite(y, input_name="y")
+    if y.dtype.kind != "f":  # sorting many labels takes seconds, so count some first
+        check_count(len(set(y[:1_000_000].tolist())))
     check_classification_targets(y)
-    return np.unique(y, return_inverse=True)
+    classes, codes = np.unique(y, return_inverse=True)
+    check_count(len(classes))
+    return classes, codes
 
 
 def class_columns(codes: Array) -> Array:

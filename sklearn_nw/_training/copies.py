@@ -93,8 +93,19 @@ class Copies:
         keys = self.keys
         if keys.counts.max() > 1 or not np.ptp(keys.weights):
             return False
-        split = keys.weights @ self._shares_its_point >= keys.weights.sum() / 4
-        return split and not (keys.values % 1).any() and self._few_outcomes
+        if (keys.values % 1).any() or not self._few_outcomes:
+            return False
+        point = np.cumsum(np.append(0, ~self._same_point))
+        others, shares = (
+            np.bincount(point)[point] - 1,
+            keys.weights / keys.weights.sum(),
+        )
+        n_outcomes = len(np.unique(keys.values, axis=0))
+        # Single answers share points too. But they fill few of a point's outcomes, and
+        # one pair in n_outcomes would be identical.
+        filled = shares @ others > (n_outcomes - 1) / 2
+        missing_twins = others.sum() / 2 / n_outcomes
+        return filled or (missing_twins >= 6 and shares @ (others > 0) >= 0.25)
 
     @cached_property
     def draws(self) -> Array:

@@ -165,8 +165,8 @@ class Bands:
         keys, rows = training.keys, self.covariance.rows
         row_weights = keys.weights * rows.on_model_keys(rows.variances)
         squares = training.weights * row_weights[training.key_of_row]
-        mass = np.bincount(labels, training.weights)
-        squares = np.bincount(labels, squares)
+        mass = np.bincount(labels, training.weights, training.values.shape[1])
+        squares = np.bincount(labels, squares, len(mass))
         others = ratio(squares.sum() - squares, mass.sum() - mass)
         return np.where(mass > 0, ratio(squares, mass), others), others
 
@@ -184,7 +184,10 @@ def _two_valued(
         return []
     settings = replace(training.settings, classes=True, degree=0)
     for target, column in enumerate(training.values.T):
-        if len(values := np.unique(training.keys.values[:, target])) == 2:
+        values = np.unique(training.keys.values[:, target])
+        if values.tolist() in ([0], [1]):  # an event that never happened, or always
+            values = np.array([0.0, 1.0])
+        if len(values) == 2:
             rows = replace(
                 training, values=1.0 * (column[:, None] == values), settings=settings
             )
