@@ -106,7 +106,7 @@ class ClassBlend:
     smooth: float = 0.5
     """The smooth trend's share of the trend that is shown."""
     even_share: float = 0.0
-    """That of half a row of each class, added by Laplace's rule."""
+    """The share that is spread evenly over the classes, as in Laplace's rule."""
     local, n_parts = 1.0, 2
 
     def values(self, y: Array, trends: Array) -> Array:
@@ -136,8 +136,9 @@ class ClassBlend:
             np.stack([rates] * 2, 1), np.stack([0 * rates, rates], 1)
         )
         evidence = self._evidence(trends, near) - neutral
-        n_rows, n_classes = weights.sum(), np.count_nonzero(rates)
-        usual = np.array(self.factors) * n_rows / (n_rows + _HANDFUL)
+        n_rows = weights.sum()
+        doubt = _HANDFUL / (n_rows + _HANDFUL)
+        usual = np.array(self.factors) * (1 - doubt)
 
         def objective(factors: Array) -> tuple[float, Array]:
             logits = loss.link(rates) + evidence @ factors
@@ -149,7 +150,8 @@ class ClassBlend:
 
         factors = minimize(objective, usual, jac=True, bounds=[(0, None)] * 4).x
         bias = loss.link(rates) - neutral @ factors
-        even = float(n_classes / (2 * n_rows + n_classes))
+        # Laplace's two added rows fade as more rows calibrate the factors.
+        even = float(doubt * 2 / (n_rows + 2))
         return replace(
             self, bias=bias[0], factors=tuple(factors.tolist()), even_share=even
         )

@@ -224,21 +224,30 @@ class WindowModel(Model):
             return keys[sample(len(keys), SUBSET)]
         return np.arange(len(validation.keys))[self._affordable(validation).held_out]
 
-    def _held_out(self, queries: Queries, workers: Workers) -> Array:
-        """Estimate training rows, each under the widths of a refit that lacked it."""
-        assert queries.exclusion
-        if not (refits := self._fair_refits(workers)):
-            return self.estimate(queries, workers)
-        choices = [refit.choice.of_features(self.used) for refit in refits]
+    @cached
+    def _fold_smoothers(self, workers: Workers) -> tuple[list[Smoother], Array]:
+        """Return one with each refit's widths, then its own, and each key's number."""
+        own, smoothers = self.smoother, []
+        refits = self._fair_refits(workers)
         fold_of_key = np.full(len(self.training.keys), len(refits))
         for fold, refit in enumerate(refits):
             fold_of_key[self.training.key_of_row[refit.rows]] = fold
-        folds, own = fold_of_key[queries.exclusion.own_keys], self.smoother
-        result = np.empty((len(queries), len(own.y_offset)))
+            fit = smoother_of(self.training, refit.choice.of_features(self.used))
+            on_empty = scored_fallback(own.on_empty)
+            smoothers.append(replace(fit, keys=own.keys, on_empty=on_empty))
+        return [*smoothers, self.answering_all.smoother], fold_of_key
+
+    def _held_out(self, queries: Queries, workers: Workers) -> Array:
+        """Estimate training rows, each under the widths of a refit that lacked it."""
+        assert queries.exclusion
+        if not self._fair_refits(workers):
+            return self.estimate(queries, workers)
+        smoothers, fold_of_key = self._fold_smoothers(workers)
+        folds = fold_of_key[queries.exclusion.own_keys]
+        result = np.empty((len(queries), len(self.smoother.y_offset)))
         for fold in np.unique(folds):
-            fit = smoother_of(self.training, [*choices, self.choice][fold])
-            fit = replace(fit, keys=own.keys, on_empty=own.on_empty)
-            result[folds == fold] = fit.predict(queries.take(folds == fold), workers)
+            some = queries.take(folds == fold)
+            result[folds == fold] = smoothers[fold].predict(some, workers)
         return result
 
     def outlook(
