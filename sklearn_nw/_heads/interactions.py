@@ -80,13 +80,14 @@ class Likelihood:
         That is minus twice the log likelihood of a row, at the best scale of C.
         """
         smoothness, additive, subject, noise = np.exp(logs).tolist()
-        columns, terms, y = self.columns[batch], self.terms[batch], self.y[batch]
+        columns, y = self.columns[batch], self.y[batch]
+        terms = self.terms[batch].astype(float)  # in float32, C may turn indefinite
         embedded, units = (columns @ matrix).astype(float), self.rows.units[batch]
         k, roots = Kernel(embedded, smoothness)(embedded)
         linear, same = terms @ terms.T, np.nonzero(units[:, None] == units)
         subject *= not self.rows.exclusion.is_local
         per_row = 1 / self.rows.weights[batch].clip(1e-9)
-        covariance = additive * linear.astype(float)
+        covariance = additive * linear
         covariance += k
         covariance += 1
         covariance[same] += subject

@@ -66,7 +66,16 @@ class Jury:
         panels = []
         for half in halves:
             found, keys = learn(half.others), training.validation_keys.of_row[half.rows]
-            panels.append(Panel(keys, found.bandwidth / units, found.alpha))
+            factors = found.bandwidth / units
+            if given.settings.classes:
+                # A half with one row of each class finds no scale, and stays flat. So
+                # it judges its ratios in a window no wider than the model's.
+                own, its = (
+                    np.linalg.norm(given.spread * free / each)
+                    for each in (widths, found.bandwidth)
+                )
+                factors *= (its / own if 0 < its < own else 1.0) ** free
+            panels.append(Panel(keys, factors, found.alpha))
         jurors = rows.exclusion.take(np.concatenate([panel.keys for panel in panels]))
         shares = capped(np.concatenate([half.weights for half in halves]), jurors)
         return cls(training, used, panels, shares / shares.sum())

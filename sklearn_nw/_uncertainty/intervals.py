@@ -26,6 +26,10 @@ from .noise import noise
 _MATTERS = 1.1
 """Gaps that raise the error by less than this factor keep the local size and shape."""
 
+_COMMON, _NEAR = 0.05, 0.05
+"""A value that this share of the rows have takes the quantiles that come within this
+share of the noise's size."""
+
 
 def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     """Return them in the shape (queries, targets, levels)."""
@@ -39,7 +43,8 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     for target, bands in enumerate(local.learned.bands):
         for k, by_band in enumerate(tails[target].T):
             offsets[:, target, k] = np.interp(estimates[:, target], bands, by_band)
-    offsets *= (gain * local.size(Queries(places), workers))[:, :, None]
+    sizes = (gain * local.size(Queries(places), workers))[:, :, None]
+    offsets *= sizes
     # What a missing feature would have explained is noise to a query that lacks it.
     for gap in gap_effects(model, queries, workers):
         if gap.growth.max() > _MATTERS:
@@ -47,7 +52,27 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     # An estimate far below the floor must not leave the interval without width.
     lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
     centres = np.maximum(estimates, lowest)[:, :, None]
-    return np.maximum(centres + offsets, model.least[:, None])
+    ends = np.maximum(centres + offsets, model.least[:, None])
+    # Where most claims are 0, a lower end of 0.001 would miss them all.
+    for target, common in enumerate(_common_values(model, workers)):
+        if len(common):
+            own = ends[:, target]
+            nearest = common[((common[1:] + common[:-1]) / 2).searchsorted(own)]
+            np.copyto(own, nearest, where=abs(own - nearest) < _NEAR * sizes[:, target])
+    return ends
+
+
+@cached
+def _common_values(model: Model, workers: Workers) -> list[Array]:
+    """Return each target's values that many rows share, in order."""
+    keys, common = model.training.validation_keys, []
+    rows = model.training.row_of_validation_key
+    for column in model.training.values_of(rows).T:
+        values, which = np.unique(column, return_inverse=True)
+        shared = np.bincount(which, keys.exclusion.draws) > 1.5
+        shares = np.bincount(which, keys.keys.weights) / keys.keys.weights.sum()
+        common.append(values[shared & (shares >= _COMMON)])
+    return common
 
 
 def _conformal_levels(levels: Array, n_scores: float) -> Array:
