@@ -215,10 +215,8 @@ class WindowModel(Model):
         return self.refits(workers) if has_ratios and not classes else []
 
     def judges(self, workers: Workers) -> Array:
-        validation, of_row = (
-            self.training.validation,
-            self.training.validation_keys.of_row,
-        )
+        validation = self.training.validation
+        of_row = self.training.validation_keys.of_row
         if refits := self._fair_refits(workers):
             keys = np.unique(of_row[np.concatenate([refit.rows for refit in refits])])
             return keys[sample(len(keys), SUBSET)]

@@ -42,10 +42,8 @@ def factor_for_targets(jury: Jury, scaled: Scaled, workers: Workers) -> float:
     excess = (
         training.validation_keys.keys.values - training.tame_keys.values
     ) * rows.y_scale
-    wild, values = (
-        np.flatnonzero(excess.any(axis=1)),
-        np.hstack([rows.keys.values, excess]),
-    )
+    wild = np.flatnonzero(excess.any(axis=1))
+    values = np.hstack([rows.keys.values, excess])
 
     @cache
     def errors(log: float) -> tuple[Array, float]:
@@ -127,10 +125,8 @@ def _best_sink(
         with_log_mass(*trial, workers) for trial in jury.trials(choice, keys.values)
     ]
     log_mass = np.vstack([logs - _usual(logs) for _, logs in found])
-    happened, rates = (
-        keys.values[jury.keys],
-        keys.weights @ keys.values / keys.weights.sum(),
-    )
+    happened = keys.values[jury.keys]
+    rates = keys.weights @ keys.values / keys.weights.sum()
     shares = (np.vstack([shares for shares, _ in found]) * happened).sum(axis=1)
     n_classes = np.count_nonzero(rates)
     even_share = n_classes / 2 / (n_draws + n_classes / 2)

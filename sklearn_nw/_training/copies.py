@@ -96,10 +96,8 @@ class Copies:
         if (keys.values % 1).any() or not self._few_outcomes:
             return False
         point = np.cumsum(np.append(0, ~self._same_point))
-        others, shares = (
-            np.bincount(point)[point] - 1,
-            keys.weights / keys.weights.sum(),
-        )
+        others = np.bincount(point)[point] - 1
+        shares = keys.weights / keys.weights.sum()
         n_outcomes = len(np.unique(keys.values, axis=0))
         # Single answers share points too. But they fill few of a point's outcomes, and
         # one pair in n_outcomes would be identical.
