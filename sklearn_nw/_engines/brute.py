@@ -19,6 +19,8 @@ TILE_CELLS = 2**17
 """A megabyte of weights, so that the passes over a tile stay in the core's cache."""
 TILE_ROWS = 128
 """The fewest queries in a tile, over which each key's columns are amortised."""
+_SHARING_QUERIES = 16
+"""The queries in a block of whole rows, past which preparing the keys costs little."""
 COLUMN_COST = 0.06
 """Nanoseconds for each query, key and summed column."""
 
@@ -96,7 +98,11 @@ class Brute(Engine):
     ) -> EngineResult:
         answer = EngineResult.blank(len(queries), weighted)
         # A rank depends on all of a query's keys, so those cannot be cut into pieces.
-        cells = 4 * TILE_CELLS if self.window.ranked else None
+        # A metric prepares the keys' features once a block, so several queries share
+        # one. Its weights then take no more room than those features do.
+        n_keys, n_features = self.keys.points.shape
+        shared = n_keys * min(n_features, _SHARING_QUERIES)
+        cells = max(4 * TILE_CELLS, shared) if self.window.ranked else None
 
         def sum_task(groups: list[Index]) -> None:
             for rows, keys in self._blocks(queries, groups, cells):

@@ -81,3 +81,11 @@ def test_leave_one_out_equals_refits_on_tied_and_copied_rows(seed, k, span, kern
     assert_allclose(
         model.fit(X, y, w).loo_predict(), refits(model, X, y, w), atol=1e-12
     )
+
+
+@pytest.mark.parametrize("n_rows", [20_000, 50_000])  # blocks of 26 and of 16 queries
+def test_queries_that_share_many_keys_get_their_own_neighbours(n_rows):
+    rng = np.random.default_rng(0)
+    X, Q, y = rng.random((n_rows, 20)), rng.random((40, 20)), rng.random(n_rows)
+    model = Regressor("constant", 1.0, n_neighbors=5, algorithm="brute").fit(X, y)
+    assert_allclose(model.predict(Q), KNeighborsRegressor(5).fit(X, y).predict(Q))
