@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -21,6 +22,7 @@ from .._local.reliability import (
     warn_if_summed,
     warn_if_wild,
 )
+from .._local.strangers import learn_window_for_strangers
 from .._metrics.resolve import SPARSE_METRICS, metric_name, minkowski_power
 from .._metrics.similarity import is_similarity
 from .._selection.search import Hyperparameters
@@ -92,9 +94,11 @@ class KernelEstimator(Explained):
         schema = [] if sparse.issparse(X) else full_schema(self, coding)
         given, request = self._request(schema, alpha, training.settings.parametric)
         choice = choose(training, request, workers)
-        self._model = model = WindowModel(
-            training, WindowFit(choice, deepcopy(request))
-        )
+        model = WindowModel(training, WindowFit(choice, deepcopy(request)))
+        if choice.sink is not None:
+            strangers = learn_window_for_strangers(model, workers.quiet())
+            model = WindowModel(training, replace(model.fit, strangers=strangers))
+        self._model = model
         self._state = RowsState(model.given, coding, flat, model.fit)
         if choice.robustness is not None:
             warn_if_steps_erase_the_signal(training, choice.robustness)

@@ -131,7 +131,7 @@ class Explained(RowsEstimator):
         -------
         summary : Summary
             It prints as a short table, and has ``cv_score``, ``cv_log_loss``,
-            ``baseline_score``, ``baseline_log_loss``, ``loo_score``,
+            ``cluster_score``, ``baseline_score``, ``baseline_log_loss``, ``loo_score``,
             ``degrees_of_freedom``, ``effective_rows``, ``importances`` and
             ``importance_errors``.
         """

@@ -56,7 +56,7 @@ class HeadsEstimator(Explained):
 
     def _trend(self, X: Any) -> Array:
         points = self._queries(X)
-        return self._model.trend(self._model.queries(points))
+        return self._model.trend(self._model.queries(points), self._workers)
 
     def __dir__(self) -> list[str]:
         """A notebook reads every listed attribute, and importances take seconds."""

@@ -21,6 +21,7 @@ from .._tables.targets import read_groups
 from .._training.model import Model
 from .._training.rows import Training
 from .._training.settings import Settings
+from .._training.strangers import Strangers
 from .._uncertainty.noise import Calibration, Noise, noise
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory, check_sample_weight
@@ -36,7 +37,8 @@ class RowsState:
     """Whether results have no axis of targets or classes."""
     fit: WindowFit | HeadsFit
     calibration: Calibration | None = None
-    """A pickle has it if it was known by then."""
+    strangers: Strangers | None = None
+    """A pickle has these two if they were computed after the fit, and by then."""
 
 
 class RowsEstimator(Persistent):
@@ -122,12 +124,16 @@ class RowsEstimator(Persistent):
         return full_schema(self, self._state.schema)
 
     def _state_to_store(self) -> Any:
-        known = self._model.cache.get(noise.__name__)
-        return replace(self._state, calibration=known and known.learned)
+        cache = self._model.cache
+        known, strangers = cache.get(noise.__name__), cache.get("strangers")
+        calibration = known and known.learned
+        return replace(self._state, calibration=calibration, strangers=strangers)
 
     def _rebuild(self) -> Model:
         state = self._state
         model = self._model_type(replace(state.training), state.fit)
         if state.calibration:
             model.cache[noise.__name__] = Noise(model, state.calibration)
+        if state.strangers:
+            model.cache["strangers"] = state.strangers
         return model

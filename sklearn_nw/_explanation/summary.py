@@ -24,6 +24,11 @@ _MOST_LINES = 25
 
 _NO_SCORE = "none, as too few rows were held out. Fit again, or on more rows."
 
+_WHICH = (
+    "Quote {:.3f} for rows like the training rows, such as a known subject's next,\n"
+    "and {:.3f} for a new kind of row, such as a new subject's."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -41,10 +46,14 @@ class Summary:
     importance_errors : ndarray of shape (n_features,) or None
         Their standard errors. An importance below two of them may be luck.
     cv_score : float
-        R², or accuracy, on rows that were held out. Quote this one. It is NaN for
-        learned heads that held too few out.
+        R², or accuracy, on rows that were held out: what to expect on rows like them.
+        It is NaN for learned heads that held too few out.
     cv_log_loss : float or None
         For classes, the log loss on those rows.
+    cluster_score : float
+        The same score on rows that were held out in whole clusters: what to expect on
+        a new kind of row, such as a new subject's. With ``groups`` it is ``cv_score``.
+        So it is if the rows form no clusters.
     baseline_score, baseline_log_loss : float, and float or None
         What the mean, or the classes' base rates, score on the same rows.
     loo_score : float
@@ -64,6 +73,7 @@ class Summary:
     score_name: str
     cv_score: float
     cv_log_loss: float | None
+    cluster_score: float
     baseline_score: float | None
     baseline_log_loss: float | None
     loo_score: float
@@ -73,6 +83,7 @@ class Summary:
     importance_errors: Array | None
     n_rows: int
     n_rows_used: int
+    _strangers_are_harder: bool = False
 
     def __repr__(self) -> str:
         columns = {"feature": self.features, "kind": self.kinds}
@@ -94,6 +105,7 @@ class Summary:
         lines = ["  ".join(line).rstrip() for line in zip(*padded)]
         if len(order) > _MOST_LINES:
             lines.append(f"and {len(order) - _MOST_LINES} more features")
+        name = self.score_name[0].upper() + self.score_name[1:]
         plain = "the mean" if self.score_name == "R²" else "the base rates"
         score = f"{self.cv_score:.3f}, against {self.baseline_score:.3f} for {plain}"
         score = _NO_SCORE if np.isnan(self.cv_score) else score
@@ -101,6 +113,8 @@ class Summary:
         if self.cv_log_loss is not None:
             loss = f"{self.cv_log_loss:.3f}, against {self.baseline_log_loss:.3f}"
             lines.append(f"Cross-validated log loss: {loss} for {plain}")
+        if not np.isnan(self.cluster_score):
+            lines.append(f"{name} on new clusters: {self.cluster_score:.3f}")
         lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")
         if self.degrees_of_freedom is not None:
             lines.append(f"Degrees of freedom: {self.degrees_of_freedom:,.1f}")
@@ -109,6 +123,8 @@ class Summary:
             lines.append(
                 f"These figures come from a sample of {self.n_rows_used:,} rows."
             )
+        if self._strangers_are_harder and self.cluster_score < self.cv_score - 0.01:
+            lines += ["", _WHICH.format(self.cv_score, self.cluster_score)]
         return "\n".join(lines)
 
 
@@ -138,6 +154,7 @@ def summarise(
             widths[j] = "parametric"
     cv = model.cv_scores(workers) or left_out
     baseline = left_out if cv.baseline_score is None else cv
+    strangers = model.strangers(workers)
     return Summary(
         features=names,
         kinds=[
@@ -148,6 +165,9 @@ def summarise(
         score_name="accuracy" if settings.classes else "R²",
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
+        cluster_score=strangers.scores(settings.classes).score
+        if strangers
+        else cv.score,
         baseline_score=baseline.baseline_score,
         baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,
@@ -157,6 +177,7 @@ def summarise(
         importance_errors=errors,
         n_rows=n_rows,
         n_rows_used=len(rows),
+        _strangers_are_harder=bool(strangers and strangers.are_harder),
     )
 
 

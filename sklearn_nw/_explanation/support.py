@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._metrics.minkowski import Minkowski
-from .._smoothers.mean import Attention, Smoother
 from .._training.model import Model, cached
+from .._training.remoteness import neighbours, radii
 from .._uncertainty.gaps import Pattern, patterns_of, trial_of
 from .._utils.arrays import Array, even_slices, sample
 from .._utils.threads import Workers
-from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
-from .._weights.window import Window, kth_smallest
+from .._weights.window import kth_smallest
 
 _RANK = 5
 """The neighbour whose distance counts. Nearer is noisy, and farther blurs holes."""
@@ -34,35 +32,30 @@ class Reference:
 
     def __init__(self, model: Model, workers: Workers) -> None:
         training, units = model.training, model.distance_units
-        metric = training.metric if training.metric.is_distance else Minkowski()
-        units = units if np.size(units) > 1 else 1.0
-        window = Window(metric, CONSTANT, units, n_neighbors=_RANK, span=_RANK)
-        self._neighbours = Smoother(training.keys, window, "nan")
+        self._neighbours = neighbours(
+            training, units if np.size(units) > 1 else 1.0, _RANK
+        )
         rows = training.some_rows(_MOST_ROWS)
         self._weights = training.weights[rows]
         self._whole = trial_of(self._distances, training.row_queries(rows))
         self._gapped = trial_of(self._gapped_distances, training.row_queries(rows))
 
     def _distances(self, queries: Queries, workers: Workers) -> Array:
-        def radius(_: Smoother, attention: Attention) -> Array:
-            return np.asarray(attention.radius)
-
-        radii = self._neighbours.per_query(queries, radius, (), workers)
-        return np.nan_to_num(radii, nan=np.inf)
+        return radii(self._neighbours, queries, workers)
 
     def _gapped_distances(self, rows: Queries, workers: Workers) -> Array:
         """No tree serves gaps, so skip the engines and their weights."""
         smoother, keys = self._neighbours, self._neighbours.keys
         window = (smoother if smoother.masks_gaps else smoother.for_gaps).window
-        radii, every = np.empty(len(rows)), slice(0, len(keys))
+        found, every = np.empty(len(rows)), slice(0, len(keys))
         for some in even_slices(len(rows), 2**18 // len(keys)):
             part = rows.take(some)
             u, left_out = window.distances(part, keys, every), part.left_out(every)
             counts = np.broadcast_to(keys.counts, u.shape)
-            radii[some] = kth_smallest(
+            found[some] = kth_smallest(
                 u, left_out.remaining(counts) if left_out else counts, _RANK
             )
-        return radii
+        return found
 
     def ranks(self, queries: Queries, workers: Workers) -> Array:
         distances, result = self._distances(queries, workers), np.empty(len(queries))

@@ -115,15 +115,25 @@ class Attention:
     def means(
         self, queries: Array, left_out: Exclusion | None, workers: Workers
     ) -> Array:
-        """Return the values' means for any number of queries, in bounded memory."""
+        return self.means_and_nearest(queries, left_out, workers)[0]
 
-        def block(rows: slice) -> Array:
-            totals = self._totals(queries[rows], left_out and left_out.take(rows))
+    def means_and_nearest(
+        self, queries: Array, left_out: Exclusion | None, workers: Workers
+    ) -> tuple[Array, Array]:
+        """Return the values' means, and the distance to the nearest key.
+
+        It serves any number of queries in bounded memory.
+        """
+
+        def block(rows: slice) -> tuple[Array, Array]:
+            totals, top = self._totals(queries[rows], left_out and left_out.take(rows))
             totals += self._sink * self._overall
-            return totals[:, 1:] / totals[:, :1]
+            return totals[:, 1:] / totals[:, :1], top
 
         blocks = even_slices(len(queries), self._block_size(left_out))
-        return np.concatenate(workers.map(block, blocks))
+        means, top = map(np.concatenate, zip(*workers.map(block, blocks)))
+        squares = np.log(top.clip(1e-300)) ** 2 - self._smoothing**2
+        return means, np.sqrt(squares.clip(0))
 
     def weights(self, queries: Array) -> Array:
         w = self._columns[:, 0]
@@ -137,12 +147,16 @@ class Attention:
         squares = squared_distances(queries, self._table[keys], self._smoothing**2)
         return decay(squares, self._smoothing)
 
-    def _totals(self, queries: Array, left_out: Exclusion | None) -> Array:
-        """Sum the columns under the kernel, in tiles that stay in the cache."""
+    def _totals(
+        self, queries: Array, left_out: Exclusion | None
+    ) -> tuple[Array, Array]:
+        """Return the columns' sums under the kernel, and the kernel's largest value."""
         totals = np.zeros((len(queries), self._columns.shape[1]), self._columns.dtype)
-        for keys in even_slices(len(self._table), 2**17 // len(queries)):
+        top = np.zeros(len(queries))
+        for keys in even_slices(len(self._table), 2**17 // len(queries)):  # in cache
             kernel = self._kernel(queries, keys)
             if left_out:
                 left_out.cells(keys).thin(kernel)
             totals += kernel @ self._columns[keys]
-        return totals
+            np.maximum(top, kernel.max(axis=1), out=top)
+        return totals, top

@@ -60,6 +60,9 @@ class MeanBlend:
         plain = values[:, 2] - mean
         return self.trust * _between(values, self.smooth) + (1 - self.trust) * plain
 
+    def mean_residual(self, overall: Array) -> Array:
+        return self.residuals(overall[None], overall[2])
+
     def estimate(self, trends: Array, near: Array, overall: Array) -> Array:
         """Take the values' means under the heads' attention, and under an even one."""
         attended = self.local * near + (1 - self.local) * overall
@@ -114,6 +117,9 @@ class ClassBlend:
 
     def trend(self, trends: Array, overall: Array) -> Array:
         return _between(trends, self.smooth)
+
+    def mean_residual(self, overall: Array) -> Array:
+        return overall[0]
 
     def _evidence(self, trends: Array, near: Array) -> Array:
         shares = np.stack([near[:, 1], trends[:, 1].clip(0)], axis=-1)

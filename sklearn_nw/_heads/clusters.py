@@ -94,7 +94,10 @@ class RoutedAttention(Attention):
             squares = left[rows] @ self._table[own].astype(float).T
             yield cluster, rows, self._members[own], decay(squares, self._smoothing)
 
-    def _totals(self, queries: Array, left_out: Exclusion | None) -> Array:
+    def _totals(
+        self, queries: Array, left_out: Exclusion | None
+    ) -> tuple[Array, Array]:
+        top = np.zeros(len(queries))
         if left_out:
             totals, opened, hidden = self._closed_totals_without(queries, left_out)
         else:
@@ -105,7 +108,8 @@ class RoutedAttention(Attention):
                 at = rows.searchsorted(cells.rows), keys.searchsorted(cells.columns)
                 kernel[at] *= cells.fraction
             totals[rows] += kernel @ self._columns.take(keys, axis=0)
-        return totals
+            top[rows] = np.maximum(top[rows], kernel.max(axis=1))
+        return totals, top
 
     def _closed_totals_without(
         self, queries: Array, left_out: Exclusion

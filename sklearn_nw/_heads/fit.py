@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import inf
 
 from .._training.scores import Scores
+from .._training.strangers import Ramp, Strangers
 from .._utils.arrays import Array
 from .attention import Attention
 from .basis import Part
@@ -34,6 +36,17 @@ class Head:
 
 
 @dataclass(frozen=True)
+class StrangerFit:
+    """What a query leans on, the further it lies from the training rows."""
+
+    trend: SmoothTrend
+    ramp: Ramp
+    most_share: float
+    """That of this trend in the estimate, at the end of the ramp."""
+    record: Strangers
+
+
+@dataclass(frozen=True)
 class HeadsFit:
     ignored: Array
     """The features that tell no rows apart. All else here is about the others."""
@@ -54,6 +67,9 @@ class HeadsFit:
     n_steps: int
     scores: Scores | None = None
     """Out of fold, if there were two folds or more."""
+    strangers: StrangerFit | None = None
+    reach: float = inf
+    """This many ranges beyond the data, the base rates are half of the answer."""
     corrections: Array | None = None
     """Only migrated heads that had no folds have these: what each key's trend changes
     by, if it is fitted without that key."""

@@ -8,7 +8,8 @@ For each head, from the rows outside its fold:
 
 Then fit both trends' coefficients, without each part of the fold in turn. All the folds
 together choose the smooth trend's penalty, and how the parts are blended. On many rows,
-that blend is judged through the routes that predictions will take.
+that blend is judged through the routes that predictions will take. Last comes a trend
+for queries that are unlike these rows, unless ``groups`` made every fold such queries.
 """
 
 from __future__ import annotations
@@ -25,21 +26,17 @@ from .._training.scores import score_estimates
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
-from .additive import Design, fit_additive
 from .attention import SMOOTHING
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend
-from .embedding import Embedding
 from .fit import Head, HeadsFit
 from .head import HeadTrainingSet, learn_attention
-from .interactions import Likelihood, learn_interactions
 from .model import HeadsModel, arrange_by_route
-from .rare_levels import find_rare_levels
-from .regression import Refits, on_columns
 from .routes import needs_routes, with_routes
 from .sample import REFITS, Sample, draw_sample
-from .smooth_trend import penalty_path
 from .stand_ins import StandInRule
+from .strangers import learn_strangers
+from .trends import Trends
 
 
 def learn_heads(
@@ -58,14 +55,16 @@ def learn_heads(
     centre, unit = _scale_of(keys, loss)
     rows, folds = draw_sample(used, (keys.values - centre) / unit, n_heads, seed)
     basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
-    n_rows = len(rows.points)
+    n_rows, columns = len(rows.points), basis(rows.points, np.float32)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
     routed = needs_routes(len(used.keys))
     fit = HeadsFit(
         ignored=np.zeros(used.n_features, dtype=bool),
         parts=basis.parts,
         stand_ins=StandInRule(),
-        heads=_learn_each_head(rows, basis, loss, n_heads, n_steps, seed, workers),
+        heads=_learn_each_head(
+            rows, basis, columns, loss, n_heads, n_steps, seed, workers
+        ),
         blend=_usual_blend(used, loss, centre / unit),
         loss=loss,
         centre=centre,
@@ -75,6 +74,7 @@ def learn_heads(
         precision="float32" if routed else "float64",
         folds=folds,
         n_steps=n_steps,
+        reach=1.0 if loss == "log" else np.inf,
     )
     at_keys = HeadsModel(used, fit).at_keys
     if routed:
@@ -82,6 +82,10 @@ def learn_heads(
         arrange_by_route(at_keys, fit.heads)
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
         fit = _with_blend(HeadsModel(used, fit, at_keys), rows, workers)
+        if used.groups is None:
+            model = HeadsModel(used, fit, at_keys)
+            strangers = learn_strangers(model, rows, columns, seed, workers)
+            fit = replace(fit, strangers=strangers)
     return HeadsModel(training, replace(fit, ignored=ignored), at_keys)
 
 
@@ -108,47 +112,23 @@ def _scale_of(keys: Keys, loss: str) -> tuple[float, float]:
 def _learn_each_head(
     rows: Sample,
     basis: Basis,
+    columns: Array,
     loss: str,
     n_heads: int,
     n_steps: int,
     seed: int,
     workers: Workers,
 ) -> tuple[Head, ...]:
-    design, rare = Design.of(basis), find_rare_levels(basis, rows.points)
-    columns = basis(rows.points, np.float32)
-    y = rows.values - np.average(rows.values, axis=0, weights=rows.weights)
-
     def one_head(number: int) -> list[tuple[float, Head]]:
         """Return the head under each penalty, with its loss on its fold."""
         rng, held = np.random.default_rng([seed, number]), rows.held_by(number)
-        additive = fit_additive(columns, design, y, rows.evidence * ~held)
-        relevance = basis.sizes_of_effects(columns[~held], additive.coefficients)
-        problem = HeadTrainingSet(
-            rows, columns, additive.residuals, additive.left_out_residuals, held
-        )
-        matrix, log_sink = learn_attention(
-            problem, Embedding(basis, relevance, rng), n_steps, rng
-        )
-        terms = columns @ additive.to_terms
-        size = float(np.sqrt(terms.var(axis=0).sum())) + 1e-9
-        interactions = learn_interactions(
-            Likelihood(rows, columns, terms / size, y),
-            np.flatnonzero(~held),
-            Embedding(basis, relevance, rng),
-            max(round(0.55 * n_steps), 1),  # these steps cost more, and settle sooner
-            rng,
-        )
-        to_terms = additive.to_terms / size
-        path = penalty_path(
-            rows, number, columns, to_terms, interactions, rare, LOSSES[loss], rng
-        )
-        kept = rows.kept_by_refits(number)
-        refits = Refits(terms, y, rows.evidence, kept, LOSSES["squared_error"])
-        by_column = on_columns(
-            additive.to_terms, refits.on_given_columns(refits.solve(1.0))
-        )
+        trends, kept = Trends(rows, basis, columns, held), rows.kept_by_refits(number)
+        residuals = trends.additive.residuals, trends.additive.left_out_residuals
+        problem = HeadTrainingSet(rows, columns, *residuals, held)
+        matrix, log_sink = learn_attention(problem, trends.embedding(rng), n_steps, rng)
+        path = trends.smooth_path(kept, LOSSES[loss], n_steps, rng)
         workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
-        parts = matrix, log_sink, SMOOTHING, by_column
+        parts = matrix, log_sink, SMOOTHING, trends.additive_refits(kept)
         return [(error, Head(*parts, trend)) for error, trend in path]
 
     by_penalty = zip(*workers.quiet().map(one_head, range(n_heads)))
@@ -175,14 +155,14 @@ def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsFit:
     (keys, folds), y = pairs[chosen].T, rows.values[first[chosen]]
     weights = np.bincount(place.ravel(), rows.weights)[chosen]
     training, fit = model.training, model.fit
-    parts = model.parts(training.left_out(keys), folds, workers)
+    parts = model.parts(training.left_out(keys), folds, workers)[0]
     true_y = (training.validation_keys.keys.values[keys] - fit.centre) / fit.unit
 
     # The keys hold raw residuals, and no other row need be near a wild one. So a query
     # on each of those counts too.
     wild = np.flatnonzero((true_y != y).any(axis=1))
     at_wild = Queries(training.validation_keys.keys.points[keys[wild]])
-    more = model.parts(at_wild, folds[wild], workers)
+    more = model.parts(at_wild, folds[wild], workers)[0]
     judged = np.r_[np.arange(len(y)), wild]
     all_parts = tuple(map(np.concatenate, zip(parts, more)))
 

@@ -1,7 +1,8 @@
 """The fitted heads: a trend, plus attention on its residuals.
 
 A new query gets the mean of all the heads. A training row that is left out gets the one
-head, and the one refit of its trends, that never learned from it.
+head, and the one refit of its trends, that never learned from it. A new query
+that lies far from all the rows leans on the trend for strangers.
 """
 
 from __future__ import annotations
@@ -18,22 +19,27 @@ from .._selection.validation_set import SUBSET
 from .._training.model import Model, NoiseSpace, Outlook
 from .._training.rows import Training
 from .._training.scores import Scores
-from .._utils.arrays import Array, ratio, sample
+from .._training.strangers import Strangers
+from .._utils.arrays import Array, even_slices, ratio, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
-from .additive import Design, fit_additive
 from .attention import Attention, summed_columns, with_norms
 from .basis import Basis
 from .blend import MeanBlend
 from .fit import Head, HeadsFit
 from .regression import on_columns
+from .remote import Remote
 from .stand_ins import StandIns
+from .trends import additive_out_of_fold
 
 Evaluated = list[tuple[Array, Array]]
 """For some heads: the rows' embeddings ``with_norms``, and their trends' scores, of
 shape (rows, 2, refits, values)."""
+
+Parts = tuple[Array, Array, Array]
+"""The trends, and the means of the keys' values under the attention and over all."""
 
 _ALL = -1
 """In place of a fold: all the heads, with the mean of their refits."""
@@ -69,6 +75,7 @@ class HeadsModel(Model):
         self.fit, self.basis, self.loss = fit, Basis(fit.parts), LOSSES[fit.loss]
         keys = self.training.keys
         self._stand_ins = StandIns(self.basis, keys.points, fit.stand_ins)
+        self._remote = Remote(self.training, fit, self.basis, self._stand_ins)
         self._n_refits = fit.heads[0].additive.shape[1]
         self._weights = keys.weights * fit.total_weight / keys.weights.sum()
         if at_keys:
@@ -143,10 +150,13 @@ class HeadsModel(Model):
 
     def parts(
         self, queries: Queries, folds: Array, workers: Workers, sizes: bool = False
-    ) -> tuple[Array, Array, Array]:
-        """Return what the blend takes. With ``sizes``, keys also hold |residuals|."""
+    ) -> tuple[Parts, Array]:
+        """Return what the blend takes, and the heads' mean distance to the nearest key.
+
+        With ``sizes``, keys also hold |residuals|.
+        """
         n_values = self.training.keys.values.shape[1]
-        trends = np.zeros((len(queries), 2, n_values))
+        trends, nearest = np.zeros((len(queries), 2, n_values)), np.zeros(len(queries))
         near, overall = np.zeros(
             (2, len(queries), self.fit.blend.n_parts + sizes, n_values)
         )
@@ -160,33 +170,66 @@ class HeadsModel(Model):
             overall[rows] = held.overall
             for k, (table, _) in zip(numbers, evaluated):
                 attention = self._attention(k, held)
-                means = attention.means(table[:, :-2], some.exclusion, workers)
+                means, distances = attention.means_and_nearest(
+                    table[:, :-2], some.exclusion, workers
+                )
+                nearest[rows] += distances / len(numbers)
                 near[rows] += means.reshape(len(rows), -1, n_values) / len(numbers)
         if queries.exclusion and self.fit.corrections is not None:
             own = queries.exclusion.own_keys
             trends[:, 0] += self.fit.corrections[own] * (own >= 0)[:, None]
-        return trends, near, overall
+        return (trends, near, overall), nearest
+
+    def remoteness(self, queries: Queries, workers: Workers) -> Array:
+        """Return it under all the heads, without the rows that the queries exclude."""
+        held, nearest = self.key_values(), np.zeros(len(queries))
+        for rows in even_slices(len(queries), 4096):
+            some = queries.take(rows)
+            columns = self._stand_ins.columns(some.points)
+            for k, head in enumerate(self.fit.heads):
+                nearest[rows] += self._attention(k, held).means_and_nearest(
+                    columns @ head.matrix, some.exclusion, workers
+                )[1]
+        return self._remote.remoteness(queries.points, nearest / len(self.fit.heads))
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
-        return self._blended(*self.parts(queries, self._folds_of(queries), workers))
+        found = self.parts(queries, self._folds_of(queries), workers)
+        return self._blended(queries, *found)[0]
 
-    def _blended(self, *parts: Array) -> Array:
-        fit = self.fit
-        return np.maximum(
-            fit.blend.estimate(*parts) * fit.unit + fit.centre, self.least
-        )
+    def _blended(
+        self, queries: Queries, parts: Parts, nearest: Array
+    ) -> tuple[Array, Array | None]:
+        """Return the estimates, and the remoteness of queries that are new."""
+        estimates = self.fit.blend.estimate(*parts)
+        if queries.exclusion:
+            return self.in_units_of_y(estimates), None
+        remote, points = self._remote, queries.points
+        remoteness = remote.remoteness(points, nearest)
+        estimates = remote.leaning(estimates, points, remote.lean(remoteness))
+        if self.fit.reach < np.inf:
+            rates = self.key_values().overall[-1]
+            estimates = remote.towards_base_rates(estimates, points, rates)
+        return self.in_units_of_y(estimates), remoteness
 
-    def trend(self, queries: Queries) -> Array:
+    def in_units_of_y(self, estimates: Array) -> Array:
+        return np.maximum(estimates * self.fit.unit + self.fit.centre, self.least)
+
+    def trend(self, queries: Queries, workers: Workers) -> Array:
+        """Return what the estimate has beside the attention on the keys' residuals."""
         trends = self._trends(self._evaluated(queries.points, _ALL), _ALL)
-        held = self.key_values()
+        held, blend = self.key_values(), self.fit.blend
         trends[:, 0] += held.level
-        return (
-            self.fit.blend.trend(trends, held.overall) * self.fit.unit + self.fit.centre
-        )
+        trend = blend.trend(trends, held.overall)
+        # A stranger attends evenly, and so gets the mean residual from there.
+        lean = self._remote.lean(self.remoteness(queries, workers))
+        attended = blend.mean_residual(held.overall)
+        trend = self._remote.leaning(trend, queries.points, lean, attended)
+        return trend * self.fit.unit + self.fit.centre
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         columns, heads = self._stand_ins.columns(queries.points), self.fit.heads
-        held, local = self.key_values(), self.fit.blend.local
+        held, remoteness = self.key_values(), self.remoteness(queries, workers)
+        local = self.fit.blend.local * (1 - self._remote.lean(remoteness))
         total = sum(
             self._attention(k, held).weights(columns @ head.matrix)
             for k, head in enumerate(heads)
@@ -206,6 +249,9 @@ class HeadsModel(Model):
     def cv_scores(self, workers: Workers) -> Scores:
         return self.fit.scores or Scores(np.nan, None)
 
+    def strangers(self, workers: Workers) -> Strangers | None:
+        return self.fit.strangers.record if self.fit.strangers else None
+
     def judges(self, workers: Workers) -> Array:
         in_a_fold = self.fit.folds[self.training.validation_keys.source] != _ALL
         chosen = np.flatnonzero(in_a_fold | (self.fit.corrections is not None))
@@ -215,25 +261,30 @@ class HeadsModel(Model):
         self, queries: Queries, trend: Array | None, workers: Workers
     ) -> Outlook:
         folds = self._folds_of(queries)
-        trends, near, overall = self.parts(queries, folds, workers, sizes=True)
-        estimates = self._blended(trends, near[:, :-1], overall[:, :-1])
+        (trends, near, overall), nearest = self.parts(queries, folds, workers, True)
+        parts = trends, near[:, :-1], overall[:, :-1]
+        estimates, remoteness = self._blended(queries, parts, nearest)
         places = [estimates, near[:, -1] * self.fit.unit]
         if trend is not None:
             places.append(self.basis.times(queries.points, trend))
-        return Outlook(estimates, np.hstack(places), np.ones((len(queries), 1)))
+        gain = np.ones((len(queries), 1))
+        return Outlook(estimates, np.hstack(places), gain, remoteness)
 
-    def noise_space(self, misses: Keys, places: Array, workers: Workers) -> NoiseSpace:
+    def noise_space(
+        self, misses: Keys, places: Array, units: Array, workers: Workers
+    ) -> NoiseSpace:
         """Its axes are the estimate, the attended |residual|, and a trend in |miss|."""
         usual, weights = np.abs(misses.values).mean(), misses.weights
         sizes = ratio(np.abs(misses.values), usual)
         sizes -= np.average(sizes, axis=0, weights=weights)
-        columns, design = self.basis(misses.points), Design.of(self.basis)
-        trend = fit_additive(columns, design, sizes, weights / weights.mean())
-        points = np.hstack([places, sizes - trend.left_out_residuals])
+        trend, unseen = additive_out_of_fold(
+            self.basis, misses.points, sizes, weights, units
+        )
+        points = np.hstack([places, unseen])
         # A mean that leaves a row out falls as that row rises, so a narrow window
         # along it would read the miss off it.
         least, spread = np.array([usual, usual, 1]) / 4, robust_spread(points, {})
         spread[1:] *= spread[1:] > least[1:] / 2
         # An embedding that saw every row costs about a parameter for each feature.
         n_tuned = 0 if self.fit.corrections is None else len(self.fit.parts)
-        return NoiseSpace(points, spread, least, n_tuned, trend.coefficients)
+        return NoiseSpace(points, spread, least, n_tuned, trend)

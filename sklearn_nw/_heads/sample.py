@@ -1,4 +1,4 @@
-"""The rows that the heads learn from, dealt into folds."""
+"""The rows that the heads learn from, dealt into folds. All rows are keys."""
 
 from __future__ import annotations
 
@@ -9,11 +9,9 @@ import numpy as np
 
 from .._training.draws import Draws, within_subject_correlation
 from .._training.rows import Training
+from .._training.strangers import MOST_ROWS
 from .._utils.arrays import Array, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
-
-_MOST_ROWS = 20_000
-"""The most that the trend and the embeddings learn from. All rows are keys."""
 
 REFITS = 4
 """A head's fold is cut into this many parts, and its trend fitted without each. So the
@@ -34,6 +32,8 @@ class Sample:
     """``head * REFITS + refit``, or -1 for a row that every head learns from."""
     keys: Array
     """Which of the training's validation keys each row is a draw of."""
+    most_alike: float = np.inf
+    """The most rows of a unit that count as repeating each other."""
 
     @cached_property
     def exclusion(self) -> Exclusion:
@@ -49,7 +49,8 @@ class Sample:
         """
         y = self.values - np.average(self.values, axis=0, weights=self.weights)
         rho = within_subject_correlation(y, self.units, np.ones(len(y)), by_row=False)
-        return self.weights / (1 + (np.bincount(self.units)[self.units] - 1) * rho)
+        sizes = np.minimum(np.bincount(self.units), self.most_alike)
+        return self.weights / (1 + (sizes[self.units] - 1) * rho)
 
     def held_by(self, head: int) -> Array:
         return self.folds // REFITS == head
@@ -63,7 +64,7 @@ def draw_sample(
     training: Training, values: Array, n_heads: int, seed: int
 ) -> tuple[Sample, Array]:
     """Return the sample, and the fold of each key. ``values`` go by validation key."""
-    draws = Draws.of(training, _MOST_ROWS)
+    draws = Draws.of(training, MOST_ROWS)
     source = training.validation_keys.source[draws.keys]
     place = draws.dealt(np.random.default_rng(seed))
     refit, head = np.divmod(place, n_heads if n_heads > 1 else 5)
@@ -71,7 +72,7 @@ def draw_sample(
     folds = np.where((head < n_heads) & place.any(), head * REFITS + refit % REFITS, -1)
     key_folds = np.empty(len(training.keys), dtype=np.intp)
     key_folds[source] = folds
-    few = sample(len(source), _MOST_ROWS)
+    few = sample(len(source), MOST_ROWS)
     points, weights = training.keys.points[source[few]], draws.weights[few]
     rows = points, values[draws.keys[few]], weights / weights.mean()
     return Sample(*rows, draws.units[few], folds[few], draws.keys[few]), key_folds

@@ -8,7 +8,7 @@ keys whose values are learned.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -54,24 +54,36 @@ class SmoothTrend:
             scores += effects[np.minimum(codes, len(effects) - 1)]
         return scores
 
+    def last_refit(self) -> SmoothTrend:
+        return replace(
+            self,
+            by_centre=self.by_centre[:, -1:].copy(),
+            by_column=self.by_column[:, -1:].copy(),
+            offset=self.offset[-1:],
+            by_level={j: effects[:, -1:] for j, effects in self.by_level.items()},
+        )
+
 
 def penalty_path(
     rows: Sample,
-    head: int,
+    kept: Array,
     columns: Array,
     to_terms: Any,
     interactions: Interactions,
     rare: RareLevels,
     loss: Loss,
     rng: np.random.Generator,
+    for_strangers: bool,
 ) -> list[tuple[float, SmoothTrend]]:
-    """Fit under falling penalties; return each trend with its loss on the head's fold.
+    """Fit under falling penalties; return each trend with its loss on rows not kept.
 
-    ``to_terms`` maps the basis to the additive trend's columns, with a variance of 1.
+    ``to_terms`` maps the basis to the additive trend's columns, with a variance of 1. A
+    trend for strangers has less detail to learn, and its noise is less sure.
     """
     matrix, smoothness, additive, noise = interactions
     embedded = (columns @ matrix).astype(float)
     n_centres = int(min(14 * np.sqrt(len(columns)), _MOST_CENTRES))
+    n_centres //= 1 + for_strangers
     # Identical rows are adjacent, and one centre serves them all.
     distinct = np.flatnonzero(np.r_[True, (columns[1:] != columns[:-1]).any(axis=1)])
     centres = embedded[rng.permutation(distinct)[:n_centres]]
@@ -87,12 +99,12 @@ def penalty_path(
         k = kernel(embedded[some])[0].astype(np.float32)
         design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
 
-    kept = rows.kept_by_refits(head)
     refits = Refits(design, rows.values, rows.evidence, kept, loss)
     if type(loss) is SquaredError:
         # What the centres miss of the kernel's variance, which is 1, acts as noise.
         missed = max(1 - np.einsum("ij,ij->i", design[:, :m], design[:, :m]).mean(), 0)
-        penalties = (noise + missed) * np.array([9, 3, 1])
+        factors = [81, 27, 9, 3, 1, 1 / 3] if for_strangers else [9, 3, 1]
+        penalties = (noise + missed) * np.array(factors)
     else:  # the noise of least squares says little of these losses
         penalties = (design.var(axis=0).sum() + 1e-6) * 25 / 5.0 ** np.arange(9)
     path: list[tuple[float, SmoothTrend]] = []

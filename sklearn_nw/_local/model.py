@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,10 +20,12 @@ from .._smoothers.polynomial import LocalPolynomial
 from .._smoothers.robust import reweighted
 from .._training.draws import folds_of
 from .._training.model import Model, NoiseSpace, Outlook, cached
+from .._training.remoteness import Remoteness
 from .._training.rows import Training
 from .._training.scores import Scores, score_estimates
+from .._training.strangers import Ramp, Strangers, Trial
 from .._utils.arrays import Array, Bandwidth, ratio, sample
-from .._utils.threads import Workers
+from .._utils.threads import Workers, serial_blas
 from .._utils.validation import name_column, warn_unreliable
 from .._weights.keys import Keys, Queries
 from .choosing import Request, choose
@@ -47,6 +50,14 @@ class Refit(NamedTuple):
     estimates: Array
 
 
+class StrangerWindow(NamedTuple):
+    """What a classifier leans on, the further a query lies from the training rows."""
+
+    choice: Hyperparameters
+    """For the features that the classifier uses."""
+    ramp: Ramp
+
+
 @dataclass(frozen=True)
 class WindowFit:
     choice: Hyperparameters
@@ -54,6 +65,7 @@ class WindowFit:
     """What ``fit`` was asked to learn, which cross-validation repeats."""
     units: Array | None = None
     """The window's ``parametric`` units. None takes them from the rows."""
+    strangers: StrangerWindow | None = None
 
 
 class WindowModel(Model):
@@ -85,9 +97,28 @@ class WindowModel(Model):
             return self.estimate_by(self.smoother, queries, workers)
         found = with_log_mass(self.smoother, queries, workers, self._class_shares)
         rates = self._base_rates
-        return self.choice.sink.mix(
-            *found, rates, (rates > 0) / np.count_nonzero(rates)
-        )
+        even = (rates > 0) / np.count_nonzero(rates)
+        own = self.choice.sink.mix(*found, rates, even)
+        return self._leaning(own, WindowModel.estimate, queries, workers)
+
+    @cached_property
+    def _for_strangers(self) -> WindowModel:
+        assert self.fit.strangers
+        return WindowModel(self.training, WindowFit(self.fit.strangers.choice))
+
+    def _leaning(
+        self, own: Array, answer: Callable, queries: Queries, workers: Workers
+    ) -> Array:
+        """Move a classifier's answers towards those of its window for strangers."""
+        if not self.fit.strangers or queries.exclusion:
+            return own
+        share = self.fit.strangers.ramp.share(self.remoteness.of(queries, workers))
+        if len(rows := np.flatnonzero(share)):
+            other = answer(
+                self._for_strangers.answering_all, queries.take(rows), workers
+            )
+            own[rows] += share[rows] * (other - own[rows])
+        return own
 
     def estimate_by(self, fit: Smoother, queries: Queries, workers: Workers) -> Array:
         """Return the plain formula under any smoother of these keys."""
@@ -122,7 +153,8 @@ class WindowModel(Model):
         found = with_log_mass(self.smoother, queries, workers, (on_all_keys, len(keys)))
         overall, rates = keys.weights / keys.weights.sum(), self._base_rates
         of_class = overall / rates[self._on_keys(self.training.targets)]
-        return sink.mix(*found, overall, of_class / np.count_nonzero(rates))
+        own = sink.mix(*found, overall, of_class / np.count_nonzero(rates))
+        return self._leaning(own, WindowModel.key_weights, queries, workers)
 
     @property
     def answering_all(self) -> WindowModel:
@@ -248,19 +280,56 @@ class WindowModel(Model):
             result[folds == fold] = smoothers[fold].predict(some, workers)
         return result
 
+    @cached_property
+    def remoteness(self) -> Remoteness:
+        return Remoteness(self.training, self.smoother.window.bandwidth)
+
+    @cached
+    @serial_blas()
+    def strangers(self, workers: Workers) -> Strangers | None:
+        training, remoteness, quiet = self.training, self.remoteness, workers.quiet()
+        if training.groups is not None:
+            return None
+        keys, weights = remoteness.judges()
+        rows = training.row_of_validation_key[keys]
+        if len(np.unique(clusters := remoteness.clusters[rows])) < 2:
+            return None
+        near = training.left_out(keys)
+        alone = Trial(
+            self.answering_all._held_out(near, quiet), remoteness.of(near, quiet)
+        )
+        model = WindowModel(
+            remoteness.clustered(), WindowFit(self.choice, None, self.fit.units)
+        )
+        far = model.training.row_queries(rows)
+        distances = model.remoteness.of(far, quiet)
+        if self.fit.strangers:
+            model = WindowModel(model.training, WindowFit(self.fit.strangers.choice))
+        apart = Trial(model.answering_all.estimate(far, quiet), distances)
+        return Strangers.of(training.values_of(rows), weights, clusters, alone, apart)
+
     def outlook(
         self, queries: Queries, trend: Array | None, workers: Workers
     ) -> Outlook:
-        # Only a polynomial magnifies the noise, as it extrapolates to a new query.
-        if queries.exclusion or not self.training.settings.degree:
-            estimate = self._held_out if queries.exclusion else self.estimate
-            gain = np.ones((len(queries), 1))
-            return Outlook(estimate(queries, workers), queries.points, gain)
-        shares = self.training.squared_shares
-        estimates, norms = self.smoother.predict_with_norms(queries, shares, workers)
-        return Outlook(estimates, queries.points, np.maximum(norms, 1.0))
+        gain = np.ones((len(queries), 1))
+        if queries.exclusion:
+            return Outlook(self._held_out(queries, workers), queries.points, gain)
+        if self.training.settings.degree:
+            # Only a polynomial magnifies the noise, as it extrapolates to a new query.
+            shares = self.training.squared_shares
+            estimates, norms = self.smoother.predict_with_norms(
+                queries, shares, workers
+            )
+            gain = np.maximum(norms, 1.0)
+        else:
+            estimates = self.estimate(queries, workers)
+        return Outlook(
+            estimates, queries.points, gain, self.remoteness.of(queries, workers)
+        )
 
-    def noise_space(self, misses: Keys, places: Any, workers: Workers) -> NoiseSpace:
+    def noise_space(
+        self, misses: Keys, places: Any, units: Array, workers: Workers
+    ) -> NoiseSpace:
         """It is the features' own."""
         window, spread = self.smoother.window, self.training.spread
         # Neighbours in a narrow window predict each other, so their misses mirror. The

@@ -102,3 +102,10 @@ def within_subject_correlation(
     say = (sizes > 1) / np.maximum(sizes - 1, 1) ** by_row
     at_most = say @ (sizes * (sizes - 1)) * squares.sum() / sizes.sum()
     return float(np.clip(ratio(say @ products, at_most), 0, 1))
+
+
+def effective_draws(values: Array, subjects: Array) -> float:
+    """Return how many independent rows these are worth, by Kish's design effect."""
+    centred, ones = values - values.mean(axis=0), np.ones(len(values))
+    rho = within_subject_correlation(centred, subjects, ones, by_row=False)
+    return float(np.sum(1 / (1 + (np.bincount(subjects)[subjects] - 1) * rho)))

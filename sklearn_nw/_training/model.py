@@ -16,6 +16,7 @@ from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .rows import Training
 from .scores import Scores
+from .strangers import Strangers
 
 
 class Outlook(NamedTuple):
@@ -26,6 +27,8 @@ class Outlook(NamedTuple):
     """Where the queries lie in the model's ``NoiseSpace``."""
     gain: Array
     """How much each estimate magnifies the noise there, as one column."""
+    remoteness: Array | None = None
+    """Each query's distance to the nearest row. Rows that are left out have none."""
 
 
 class NoiseSpace(NamedTuple):
@@ -72,14 +75,20 @@ class Model(ABC):
         """Return the validation keys that it can fairly and affordably hold out."""
 
     @abstractmethod
+    def strangers(self, workers: Workers) -> Strangers | None:
+        """Predict rows without their clusters; None if ``groups`` are the clusters."""
+
+    @abstractmethod
     def outlook(
         self, queries: Queries, trend: Array | None, workers: Workers
     ) -> Outlook:
         """Estimate, and place the queries in the noise's space."""
 
     @abstractmethod
-    def noise_space(self, misses: Keys, places: Any, workers: Workers) -> NoiseSpace:
-        """Take held-out keys whose values are their misses, and their ``places``."""
+    def noise_space(
+        self, misses: Keys, places: Any, units: Array, workers: Workers
+    ) -> NoiseSpace:
+        """Take held-out keys with their misses, places, and what left together."""
 
     @property
     def distance_units(self) -> Bandwidth:

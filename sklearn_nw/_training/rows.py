@@ -12,7 +12,7 @@ from .._metrics.base import Metric
 from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet
 from .._selection.wild import tamed
-from .._utils.arrays import Array, Index, sample
+from .._utils.arrays import FARTHEST, Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
 from .._weights.window import Window
@@ -204,6 +204,20 @@ class Training:
     def levels(self) -> dict[int, Array]:
         """The codes that occur in each category."""
         return {j: np.unique(self.keys.points[:, j]) for j in self.settings.categorical}
+
+    @cached_property
+    def ranges(self) -> tuple[Array, Array]:
+        """Each feature's least and greatest value; NaN unless it lies on a line."""
+        low, high = (end.reduce(self.keys.points) for end in (np.fmin, np.fmax))
+        low[list(self.settings.kinds)] = np.nan
+        return np.where(self.has_features, low, np.nan), high
+
+    def overshoot(self, points: Array) -> Array:
+        """Return how far each cell lies beyond its feature's range, in such ranges."""
+        low, high = (end / 2 for end in self.ranges)  # so that no difference overflows
+        with np.errstate(over="ignore"):
+            beyond = ratio(np.maximum(low - points / 2, points / 2 - high), high - low)
+        return np.nan_to_num(beyond).clip(0, FARTHEST)
 
     def without(self, ignored: Array) -> tuple[Training, Array]:
         """Drop features, so that they cannot even tell copies apart; say which stay."""

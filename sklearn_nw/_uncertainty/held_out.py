@@ -53,5 +53,5 @@ def hold_out(model: Model, chosen: Array, workers: Workers) -> HeldOut:
         keys.n_rows if training.groups is None else len(np.unique(exclusion.units))
     )
     queries = training.left_out(chosen)
-    estimates, places, _ = model.answering_all.outlook(queries, None, workers)
+    estimates, places, *_ = model.answering_all.outlook(queries, None, workers)
     return HeldOut(keys, queries, exclusion, n_units, estimates, places)

@@ -5,6 +5,9 @@
 This is locally weighted conformal prediction (Lei et al., 2018). The scores' shape
 changes with the estimate: a low expected count can hardly be missed from below. So
 their quantiles are taken in overlapping bands of the estimate, and interpolated.
+
+That serves a query like the training rows. One with gaps, or far from those rows, is
+judged by rows that were held out in the same way.
 """
 
 from __future__ import annotations
@@ -22,6 +25,7 @@ from .._utils.validation import warn_unreliable
 from .._weights.keys import Queries
 from .gaps import gap_effects
 from .noise import noise
+from .remote import USUAL_LEVELS, drift, towards_strangers
 
 _MATTERS = 1.1
 """Gaps that raise the error by less than this factor keep the local size and shape."""
@@ -34,9 +38,11 @@ share of the noise's size."""
 def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     """Return them in the shape (queries, targets, levels)."""
     # A quantile moves in steps, so (1 - 0.9) / 2 must not fall just short of 0.05.
-    levels = levels.round(14)
+    levels = np.r_[levels.round(14), USUAL_LEVELS]
     queries, local = model.queries(X), noise(model, workers)
-    estimates, places, gain = model.outlook(queries, local.learned.trend, workers)
+    estimates, places, gain, remoteness = model.outlook(
+        queries, local.learned.trend, workers
+    )
     widened = _conformal_levels(levels, local.learned.n_scores)
     tails = _score_quantiles(model, workers)(tuple(widened))
     offsets = np.empty((*estimates.shape, len(levels)))
@@ -49,6 +55,9 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     for gap in gap_effects(model, queries, workers):
         if gap.growth.max() > _MATTERS:
             offsets[gap.rows] = weighted_quantiles(gap.misses, gap.shares, levels).T
+    assert remoteness is not None
+    offsets = towards_strangers(model, estimates, remoteness, levels, offsets, workers)
+    offsets = (offsets + drift(model, queries, levels, workers))[:, :, :-2]
     # An estimate far below the floor must not leave the interval without width.
     lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
     centres = np.maximum(estimates, lowest)[:, :, None]
@@ -78,7 +87,7 @@ def _common_values(model: Model, workers: Workers) -> list[Array]:
 def _conformal_levels(levels: Array, n_scores: float) -> Array:
     """Move the levels away from the median, to make room for the query's own score."""
     widened = 0.5 + (levels - 0.5) * (1 + 1 / n_scores)
-    if np.abs(widened - 0.5).max() > 0.5 + 1e-12:
+    if np.abs(widened[:-2] - 0.5).max() > 0.5 + 1e-12:
         warn_unreliable(
             f"{n_scores:.0f} rows cannot calibrate a coverage above "
             f"{n_scores / (n_scores + 1):.3f}, nor quantiles beyond that interval's "

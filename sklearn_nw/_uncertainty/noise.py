@@ -13,6 +13,7 @@ from .._selection.validation_set import ValidationSet
 from .._selection.width_error import WidthError
 from .._smoothers.mean import Smoother
 from .._smoothers.robust import outlier_limit
+from .._training.draws import effective_draws
 from .._training.model import Model, cached
 from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers, serial_blas
@@ -49,6 +50,8 @@ class Calibration:
     """The mean square of a size over its local mean."""
     bands: list[Array]
     """For each target, the estimates at the middle of each band."""
+    n_shuffled: int = 100
+    """The rows that show how fast the estimate changes along a feature."""
 
 
 class Noise:
@@ -102,7 +105,8 @@ def noise(model: Model, workers: Workers) -> Noise:
 def learn_noise(model: Model, rows: HeldOut, workers: Workers) -> Noise:
     """The size gets a bandwidth of its own, since it varies unlike the mean."""
     misses, weights, window = rows.misses, rows.keys.weights, model.noise_window
-    space = model.noise_space(replace(rows.keys, values=misses), rows.places, workers)
+    units, missed = rows.exclusion.units, replace(rows.keys, values=misses)
+    space = model.noise_space(missed, rows.places, units, workers)
     sizes = np.abs(misses)
     # Outliers keep their scores, so that intervals cover them, but do not set the size.
     if model.training.settings.robust_steps:
@@ -131,9 +135,13 @@ def learn_noise(model: Model, rows: HeldOut, workers: Workers) -> Noise:
     local = Noise(model, unscored).size(validation.queries, workers)
     local /= np.sqrt((1 + tuned) / (1 - tuned))
     shape = np.average(ratio(sizes, local) ** 2, axis=0, weights=weights)
-    scores, n = ratio(misses, local), np.clip(keys.n_rows // _BAND_ROWS, 1, _MOST_BANDS)
+    scores, n_scores = ratio(misses, local), float(keys.n_rows)
+    if model.training.groups is not None:  # a subject's scores repeat each other
+        n_scores = effective_draws(scores, units)
+    n = int(np.clip(n_scores // _BAND_ROWS, 1, _MOST_BANDS))
     bands = [_bands(*each, n) for each in zip(rows.estimates.T, misses.T, scores.T)]
-    return Noise(model, replace(unscored, scores=scores, shape=shape, bands=bands))
+    scored = replace(unscored, scores=scores, n_scores=n_scores)
+    return Noise(model, replace(scored, shape=shape, bands=bands))
 
 
 def _bands(estimates: Array, misses: Array, scores: Array, n: int) -> Array:

@@ -7,6 +7,7 @@ SECTIONS = [
     "heads",
     "boosting",
     "wide",
+    "subjects",
     "accuracy",
     "tables",
     "explaining",

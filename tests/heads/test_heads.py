@@ -43,44 +43,56 @@ def fitted():
     return AttentionRegressor(**CYCLE).fit(X, y, w), X, y, w, Q, t
 
 
+def smooth_written_out(own, columns):
+    """Return the mean of a smooth trend's refits."""
+    a = own.smoothness
+    squares = cdist(columns @ own.matrix, own.centres, "sqeuclidean")
+    k = np.exp(a * (1 - np.sqrt(1 + 2 * squares / a)))
+    line = own.offset[:, 0] + columns @ own.by_column[:, :, 0]
+    return np.mean(line + k @ own.by_centre[:, :, 0], axis=1)
+
+
 def trend_written_out(inner, points):
     """Return the additive trend without its level, and the smooth one."""
-    columns, additive, smooth = inner.basis(points), [], []
-    for head in inner.fit.heads:
-        own = head.smooth
-        a = own.smoothness
-        squares = cdist(columns @ own.matrix, own.centres, "sqeuclidean")
-        k = np.exp(a * (1 - np.sqrt(1 + 2 * squares / a)))
-        for j in range(sample.REFITS):
-            additive.append(columns @ head.additive[:, j, 0])
-            line = own.offset[j, 0] + columns @ own.by_column[:, j, 0]
-            smooth.append(line + k @ own.by_centre[:, j, 0])
+    columns, heads = inner.basis(points), inner.fit.heads
+    additive = [columns @ head.additive[:, :, 0].mean(axis=1) for head in heads]
+    smooth = [smooth_written_out(head.smooth, columns) for head in heads]
     return np.mean([additive, smooth], axis=1) * inner.fit.unit
 
 
 def test_predictions_equal_the_formula_written_out(fitted):
     model, X, y, w, Q, t = fitted
-    inner, attention = model._model, []
+    assert model.score(Q, t) > 0.8
+    Q = Q.assign(
+        size=Q["size"].clip(*X["size"][w > 0].agg(["min", "max"])),
+        day=Q.day.clip(*X.day[w > 0].agg(["min", "max"])),
+    )
+    inner, attention, distances = model._model, [], []
     fit, points = inner.fit, [model._queries(rows) for rows in (Q, X)]
     for head in inner.fit.heads:
-        queries, keys = (inner.basis(rows) @ head.matrix for rows in points)
-        kernel = np.exp(-np.hypot(cdist(queries, keys), head.smoothing))
+        d = cdist(*(inner.basis(rows) @ head.matrix for rows in points))
+        kernel = np.exp(-np.hypot(d, head.smoothing))
         weights = w * (kernel + np.exp(head.log_sink) / fit.total_weight)
         attention.append(weights / weights.sum(axis=1, keepdims=True))
-    local, share = fit.blend.local, fit.blend.smooth
-    a = local * np.mean(attention, axis=0) + (1 - local) * w / w.sum()
+        distances.append(d[:, w > 0].min(axis=1))
+    local, share, strangers = fit.blend.local, fit.blend.smooth, fit.strangers
+    lean = np.interp(np.mean(distances, 0), strangers.ramp, [0, strangers.most_share])
+    assert 0 < np.mean(lean > 0) < 0.5
+    own = local * np.mean(attention, axis=0) + (1 - local) * w / w.sum()
+    a = own + lean[:, None] * (w / w.sum() - own)
     assert_allclose(model.attention_weights(Q), a, atol=1e-10)
     at_queries, at_rows = (
         fit.blend.trust * ([1 - share, share] @ trend_written_out(inner, p))
         for p in points
     )
-    assert np.ptp(model.predict_trend(Q) - at_queries) < 1e-9
-    expected = at_queries + a @ (y - at_rows)
+    assert np.ptp((model.predict_trend(Q) - at_queries)[lean == 0]) < 1e-9
+    far = smooth_written_out(strangers.trend, inner.basis(points[0]))
+    expected = (1 - lean) * (at_queries + own @ (y - at_rows))
+    expected += lean * (fit.centre + fit.unit * far)
     assert_agrees(model.predict(Q), expected, y)
     residuals = y - model.predict_trend(X)
     assert_agrees(model.predict_trend(Q) + a @ residuals, expected, y)
     assert_agrees([model.predict(Q[i : i + 1])[0] for i in range(5)], expected[:5], y)
-    assert model.score(Q, t) > 0.8
 
 
 def test_the_trend_has_interactions_and_far_queries_stay_near(fitted):
@@ -110,7 +122,7 @@ def test_threads_library_labels_order_and_units_change_nothing(fitted):
 
 @pytest.mark.parametrize(("n_rows", "pilot"), [(400, 20_000), (3000, 2100)])
 def test_it_beats_boosting_and_knows_its_error_and_features(n_rows, pilot, monkeypatch):
-    monkeypatch.setattr(sample, "_MOST_ROWS", pilot)
+    monkeypatch.setattr(sample, "MOST_ROWS", pilot)
     (X, y), (Q, t) = (
         make_friedman1(n, 8, noise=1, random_state=n) for n in (n_rows, 1000)
     )

@@ -17,12 +17,21 @@ def test_the_probabilities_are_the_formula(data):
     X, y, w, Q = data
     Q, labels = np.r_[Q, 3 * Q], np.digitize(y, [-0.5, 0.5])
     model = Classifier().fit(X, labels, w)
-    log_weight, least, even = model._model.choice.sink
-    assert even == pytest.approx(1.5 / (60 + 1.5))
-    kernel = np.exp(-(distances(Q, X, model.bandwidth_) ** 2) / 2) * w / w.sum()
-    with_sink = kernel + np.exp(log_weight) * w / w.sum()
-    weights = (1 - least) * with_sink / with_sink.sum(1)[:, None] + least * w / w.sum()
-    expected = (1 - even) * weights @ np.eye(3)[labels] + even / 3
+
+    def shares(choice):
+        log_weight, least, even = choice.sink
+        assert even == pytest.approx(1.5 / (60 + 1.5))
+        overall = w / w.sum()
+        kernel = np.exp(-(distances(Q, X, choice.bandwidth) ** 2) / 2)
+        sunk = (kernel + np.exp(log_weight)) * overall
+        weights = (1 - least) * sunk / sunk.sum(1)[:, None] + least * overall
+        return (1 - even) * weights @ np.eye(3)[labels] + even / 3
+
+    own, (other, ramp) = model._model.choice, model._model.fit.strangers
+    assert_allclose(own.bandwidth, model.bandwidth_)
+    lean = np.interp(distances(Q, X, own.bandwidth).min(axis=1), ramp, [0, 1])[:, None]
+    assert lean.min() == 0 < lean.max()
+    expected = (1 - lean) * shares(own) + lean * shares(other)
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_allclose(each.predict_proba(Q), expected, atol=1e-9)
     assert_allclose(model.attention_weights(Q) @ np.eye(3)[labels], expected, atol=1e-9)
