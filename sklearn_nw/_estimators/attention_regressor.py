@@ -26,7 +26,8 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
 
     The trend g and each head's embedding e are learned. It needs no tuning, scaling or
     encoding, and every prediction points to the rows behind it. If no training target
-    is negative, no prediction or interval is.
+    is negative, no prediction or interval is. A query far from the rows, such as a new
+    subject's, leans on a trend that carries over between clusters of rows.
 
     Parameters
     ----------
@@ -146,7 +147,7 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         return self._model.predict(queries, self._workers)[:, 0]
 
     def predict_trend(self, X: ArrayLike) -> Array:
-        """Return the trend alone, with its interactions. It is flat beyond the data.
+        """Return the trend alone, with its interactions. It does not extrapolate.
 
         Parameters
         ----------

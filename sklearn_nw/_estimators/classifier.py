@@ -29,7 +29,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         P(class | q) = sum of a_i over the rows of that class
 
     With a learned bandwidth, some attention goes to all the rows, so that a query far
-    from them gets the base rates and no chance is far below 1 / n.
+    from them gets the base rates and no chance is far below 1 / n. Where the
+    rows seem to be those of subjects, a new subject's query gets a window of its own.
     The arguments mean what they do in :class:`NadarayaWatsonRegressor`.
 
     Parameters

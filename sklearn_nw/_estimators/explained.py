@@ -116,8 +116,8 @@ class Explained(RowsEstimator):
         -------
         support : ndarray of shape (n_queries,)
             The share of training rows that lie in a thinner part of the data. It is
-            about uniform for rows like those, and near 0 outside them, where neither
-            a prediction nor its interval should be trusted.
+            about uniform for rows like those, and near 0 outside them, where a
+            prediction should not be trusted.
         """
         queries = self._queries(X)
         return support(self._local_model, queries, self._workers)

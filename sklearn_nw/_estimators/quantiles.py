@@ -14,6 +14,8 @@ class Quantiles(Explained):
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
         """Estimate quantiles of y, which follow the noise's size and its skew.
 
+        They spread as a query lies further from the training rows.
+
         Parameters
         ----------
         X : array-like or data frame of shape (n_queries, n_features)

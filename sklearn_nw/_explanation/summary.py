@@ -53,7 +53,7 @@ class Summary:
     cluster_score : float
         The same score on rows that were held out in whole clusters: what to expect on
         a new kind of row, such as a new subject's. With ``groups`` it is ``cv_score``.
-        So it is if the rows form no clusters.
+        It is NaN if no clusters were held out, as of identical rows.
     baseline_score, baseline_log_loss : float, and float or None
         What the mean, or the classes' base rates, score on the same rows.
     loo_score : float
@@ -154,7 +154,9 @@ def summarise(
             widths[j] = "parametric"
     cv = model.cv_scores(workers) or left_out
     baseline = left_out if cv.baseline_score is None else cv
-    strangers = model.strangers(workers)
+    strangers, cluster_score = model.strangers(workers), np.nan
+    if strangers or training.groups is not None:
+        cluster_score = (strangers.scores(settings.classes) if strangers else cv).score
     return Summary(
         features=names,
         kinds=[
@@ -165,9 +167,7 @@ def summarise(
         score_name="accuracy" if settings.classes else "R²",
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
-        cluster_score=strangers.scores(settings.classes).score
-        if strangers
-        else cv.score,
+        cluster_score=cluster_score,
         baseline_score=baseline.baseline_score,
         baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,

@@ -16,7 +16,7 @@ from .._utils.threads import Workers, serial_blas
 from .choosing import choose
 from .model import StrangerWindow, WindowFit, WindowModel
 
-_RARE = 0.05
+_RARE = 0.1
 """With fewer suspected strangers, the sink serves them, and no search is repeated."""
 
 
