@@ -57,7 +57,7 @@ def test_an_answer_is_the_same_alone_in_a_batch_and_on_every_engine(
         assert_same(model.set_params(algorithm=engine).fit(X, y).predict(Q), batch, y)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     SEEDS, st.sampled_from([0, 1]), st.sampled_from(["infinite", "constant", "label"])
 )

@@ -20,7 +20,8 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
     """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
 
     The trend, the attention on its residuals and the attention on each class's rows are
-    combined by the factors that give the least log loss on rows that were held out.
+    combined by the factors that give the least log loss on rows that were held out. A
+    query far from the rows gets less sure, and far beyond the data the base rates.
 
     Parameters
     ----------

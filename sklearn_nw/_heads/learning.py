@@ -74,7 +74,7 @@ def learn_heads(
         precision="float32" if routed else "float64",
         folds=folds,
         n_steps=n_steps,
-        reach=1.0 if loss == "log" else np.inf,
+        reach=2.0 if loss == "log" else np.inf,
     )
     at_keys = HeadsModel(used, fit).at_keys
     if routed:

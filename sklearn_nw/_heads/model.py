@@ -192,6 +192,11 @@ class HeadsModel(Model):
                 )[1]
         return self._remote.remoteness(queries.points, nearest / len(self.fit.heads))
 
+    def _lean(self, queries: Queries, workers: Workers) -> Array:
+        if not self.fit.strangers:
+            return np.zeros((len(queries), 1))
+        return self._remote.lean(self.remoteness(queries, workers))
+
     def estimate(self, queries: Queries, workers: Workers) -> Array:
         found = self.parts(queries, self._folds_of(queries), workers)
         return self._blended(queries, *found)[0]
@@ -221,15 +226,15 @@ class HeadsModel(Model):
         trends[:, 0] += held.level
         trend = blend.trend(trends, held.overall)
         # A stranger attends evenly, and so gets the mean residual from there.
-        lean = self._remote.lean(self.remoteness(queries, workers))
+        lean = self._lean(queries, workers)
         attended = blend.mean_residual(held.overall)
         trend = self._remote.leaning(trend, queries.points, lean, attended)
         return trend * self.fit.unit + self.fit.centre
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         columns, heads = self._stand_ins.columns(queries.points), self.fit.heads
-        held, remoteness = self.key_values(), self.remoteness(queries, workers)
-        local = self.fit.blend.local * (1 - self._remote.lean(remoteness))
+        held = self.key_values()
+        local = self.fit.blend.local * (1 - self._lean(queries, workers))
         total = sum(
             self._attention(k, held).weights(columns @ head.matrix)
             for k, head in enumerate(heads)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._selection.losses import LOSSES
 from .._training.rows import Training
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import Array, ratio, sample
 from .basis import Basis
 from .fit import HeadsFit
 from .stand_ins import StandIns
@@ -38,13 +38,30 @@ class Remote:
             extents[j] = np.mean(lengths)
         return extents
 
+    @cached_property
+    def _to_a_level(self) -> Array:
+        """The heads' distance from a new level of each category to its usual one."""
+        distances = np.zeros(self._training.n_features)
+        for j, levels in self._training.levels.items():
+            columns = self._basis.along(j, np.r_[levels[sample(len(levels), 200)], -1])
+            steps = [(columns[:-1] - columns[-1]) @ h.matrix for h in self._fit.heads]
+            distances[j] = np.linalg.norm(steps, axis=2).mean()
+        return distances
+
     def _beyond(self, points: Array) -> Array:
         """Return the distance beyond the data, which a flat embedding does not show."""
         return np.linalg.norm(self._training.overshoot(points) * self._extents, axis=1)
 
     def remoteness(self, points: Array, nearest: Array) -> Array:
-        """Take the distances to the nearest key in the embeddings."""
-        return np.hypot(nearest, self._beyond(points))
+        """Take the distances to the nearest key in the embeddings.
+
+        A new level is far from every row, which does not put the query in a hole
+        among the other features.
+        """
+        squares = nearest**2 + self._beyond(points) ** 2
+        if (unseen := self._training.unseen(points)).any():
+            squares -= unseen @ self._to_a_level**2
+        return np.sqrt(squares.clip(0))
 
     def lean(self, remoteness: Array) -> Array:
         """Return it as a column."""

@@ -12,12 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._training.clusters import find_clusters
-from .._training.strangers import (
-    MOST_JUDGES,
-    Strangers,
-    Trial,
-    clumped_share,
-)
+from .._training.strangers import MOST_JUDGES, Strangers, Trial, clumped_share, shuffled
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
 from .attention import Attention, squared_distances, summed_columns, with_norms
@@ -72,6 +67,7 @@ def learn_strangers(
         clusters[judges],
         Trial(model.in_units_of_y(alone), remoteness),
         Trial(model.in_units_of_y(without_cluster), to_others),
+        model.remoteness(shuffled(queries), workers),
         _LEAST_REMOTENESS,
     )
 

@@ -23,7 +23,7 @@ from .._training.model import Model, NoiseSpace, Outlook, cached
 from .._training.remoteness import Remoteness
 from .._training.rows import Training
 from .._training.scores import Scores, score_estimates
-from .._training.strangers import Ramp, Strangers, Trial
+from .._training.strangers import Ramp, Strangers, Trial, shuffled
 from .._utils.arrays import Array, Bandwidth, ratio, sample
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import name_column, warn_unreliable
@@ -306,7 +306,11 @@ class WindowModel(Model):
         if self.fit.strangers:
             model = WindowModel(model.training, WindowFit(self.fit.strangers.choice))
         apart = Trial(model.answering_all.estimate(far, quiet), distances)
-        return Strangers.of(training.values_of(rows), weights, clusters, alone, apart)
+        by_chance: Any = np.inf
+        if training.metric.per_feature:
+            by_chance = remoteness.of(shuffled(near), quiet)
+        targets = training.values_of(rows)
+        return Strangers.of(targets, weights, clusters, alone, apart, by_chance)
 
     def outlook(
         self, queries: Queries, trend: Array | None, workers: Workers

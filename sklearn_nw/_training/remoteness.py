@@ -44,6 +44,9 @@ class Remoteness:
         self._nearest = neighbours(training, bandwidth, 1)
 
     def of(self, queries: Queries, workers: Workers) -> Array:
+        if self._training.levels:  # a new level is equally far from every row
+            unseen = self._training.unseen(queries.points)
+            queries = replace(queries, points=np.where(unseen, np.nan, queries.points))
         return radii(self._nearest, queries, workers.quiet()).clip(max=FARTHEST)
 
     @cached_property

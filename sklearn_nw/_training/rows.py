@@ -210,7 +210,14 @@ class Training:
         """Each feature's least and greatest value; NaN unless it lies on a line."""
         low, high = (end.reduce(self.keys.points) for end in (np.fmin, np.fmax))
         low[list(self.settings.kinds)] = np.nan
-        return np.where(self.has_features, low, np.nan), high
+        return np.where(self.metric.per_feature, low, np.nan), high
+
+    def unseen(self, points: Array) -> Array:
+        """Return which cells hold a level that no row has."""
+        found = np.zeros(points.shape, dtype=bool)
+        for j, levels in self.levels.items():
+            found[:, j] = ~(np.isin(points[:, j], levels) | np.isnan(points[:, j]))
+        return found
 
     def overshoot(self, points: Array) -> Array:
         """Return how far each cell lies beyond its feature's range, in such ranges."""

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array, ratio, weighted_quantiles
+from .._utils.arrays import Array, ratio, sample, weighted_quantiles
+from .._weights.keys import Queries
 from .scores import Scores, score_estimates
 
 MOST_ROWS, MOST_JUDGES = 20_000, 1500
@@ -37,6 +38,12 @@ class Trial(NamedTuple):
 
     estimates: Array
     remoteness: Array
+
+
+def shuffled(rows: Queries) -> Queries:
+    """Return queries whose features are each like these rows', but unrelated."""
+    points = rows.points[sample(len(rows), 500)]
+    return Queries(np.random.default_rng(0).permuted(points, axis=0))
 
 
 def clumped_share(alone: Array, apart: Array, weights: Array) -> float:
@@ -67,11 +74,13 @@ class Strangers:
         clusters: Array,
         alone: Trial,
         apart: Trial,
+        by_chance: Array | float,
         least: float = 0.0,
     ) -> Strangers:
         """Take the rows as left out ``alone``, and ``apart`` with their clusters.
 
-        A query that is within ``least`` of a row is no stranger.
+        ``by_chance`` is the remoteness of ``shuffled`` rows. A query that is within
+        ``least`` of a row is no stranger.
         """
         own, other = (
             ratio(np.abs(targets - trial.estimates), np.ptp(targets, axis=0))
@@ -85,13 +94,18 @@ class Strangers:
             return np.average(misses.sum(axis=1), weights=weights * chosen) + 1e-300
 
         # A query beyond all ordinary rows is a stranger in any table. One among them is
-        # suspected as far as the table shows two signs of subjects. Its rows lie in
-        # clumps. And its nearest strangers are missed by more than its remotest
-        # ordinary rows, where other tables have a ratio near 0.7.
+        # suspected as far as the table shows three signs of subjects.
+        # 1. Its rows lie in clumps.
         clumped = clumped_share(alone.remoteness, apart.remoteness, weights)
+        # 2. Its nearest strangers are missed by more than its remotest ordinary rows.
+        #    In other tables the latter are outliers, and that ratio is near 0.7.
         worse = mean(other, apart.remoteness <= quantile(apart, 0.25))
         worse /= mean(own, alone.remoteness >= quantile(alone, 0.75))
-        suspected = min(0.7 * clumped**2 * min(max(worse - 0.7, 0.1), 1), 0.6)
+        # 3. Its rows are nearer than its features' values alone would make them.
+        #    Even rows that are spread evenly over a plane can show the other two.
+        nearer = 1 - alone.remoteness.mean() / (np.mean(by_chance) + 1e-200)
+        evidence = max(worse - 0.7, 0.1) * float(np.clip(2.5 * nearer, 0.15, 1))
+        suspected = min(0.7 * clumped**2 * min(evidence, 1), 0.6)
         start = max(
             quantile(alone, 1 - suspected) / 1.4,
             # In many dimensions all distances are alike, and that would reach too far.

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._training.model import Model, cached
+from .._training.rows import Training
 from .._utils.arrays import Array, even_slices, gap_patterns, ratio, sample
 from .._utils.threads import Workers
 from .._weights.keys import Queries
@@ -45,18 +46,18 @@ class Pattern(NamedTuple):
 
 
 def patterns_of(
-    queries: Queries, levels: dict[int, Array] | None = None
+    queries: Queries, training: Training | None = None
 ) -> Iterator[tuple[Pattern, Array]]:
     """Yield each pattern, and the positions of its queries. Whole ones are skipped.
 
-    A category's cell is unseen if it is none of its ``levels``.
+    Without the ``training`` rows, no level counts as unseen.
     """
     if not isinstance(queries.points, np.ndarray):  # sparse X has no gaps
         return
     flags = np.zeros((len(queries), 2, queries.points.shape[1]), dtype=bool)
     flags[:, 0] = np.isnan(queries.points)
-    for j, seen in (levels or {}).items():
-        flags[:, 1, j] = ~(np.isin(queries.points[:, j], seen) | flags[:, 0, j])
+    if training:
+        flags[:, 1] = training.unseen(queries.points)
     flagged = np.flatnonzero(flags.any(axis=(1, 2)))
     for masks, rows in gap_patterns(flags[flagged]):
         features = (tuple(np.flatnonzero(mask).tolist()) for mask in masks)
@@ -96,7 +97,7 @@ def gap_effects(
     model: Model, queries: Queries, workers: Workers
 ) -> Iterator[GapEffect]:
     levels, quiet = model.training.levels, workers.quiet()
-    found = dict(patterns_of(queries, levels))
+    found = dict(patterns_of(queries, model.training))
     if not found or model.training.validation.n_draws < 2:
         return
     tried = _gapped_rows(model, quiet)

@@ -23,9 +23,10 @@ from .._utils.arrays import Array, weighted_quantiles
 from .._utils.threads import Workers
 from .._utils.validation import warn_unreliable
 from .._weights.keys import Queries
+from .drift import drift
 from .gaps import gap_effects
 from .noise import noise
-from .remote import USUAL_LEVELS, drift, towards_strangers
+from .remote import USUAL_LEVELS, towards_strangers
 
 _MATTERS = 1.1
 """Gaps that raise the error by less than this factor keep the local size and shape."""
@@ -38,7 +39,7 @@ share of the noise's size."""
 def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     """Return them in the shape (queries, targets, levels)."""
     # A quantile moves in steps, so (1 - 0.9) / 2 must not fall just short of 0.05.
-    levels = np.r_[levels.round(14), USUAL_LEVELS]
+    n_levels, levels = len(levels), np.r_[levels.round(14), USUAL_LEVELS]
     queries, local = model.queries(X), noise(model, workers)
     estimates, places, gain, remoteness = model.outlook(
         queries, local.learned.trend, workers
@@ -57,7 +58,7 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
             offsets[gap.rows] = weighted_quantiles(gap.misses, gap.shares, levels).T
     assert remoteness is not None
     offsets = towards_strangers(model, estimates, remoteness, levels, offsets, workers)
-    offsets = (offsets + drift(model, queries, levels, workers))[:, :, :-2]
+    offsets = (offsets + drift(model, queries, levels, workers))[:, :, :n_levels]
     # An estimate far below the floor must not leave the interval without width.
     lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
     centres = np.maximum(estimates, lowest)[:, :, None]
@@ -87,9 +88,9 @@ def _common_values(model: Model, workers: Workers) -> list[Array]:
 def _conformal_levels(levels: Array, n_scores: float) -> Array:
     """Move the levels away from the median, to make room for the query's own score."""
     widened = 0.5 + (levels - 0.5) * (1 + 1 / n_scores)
-    if np.abs(widened[:-2] - 0.5).max() > 0.5 + 1e-12:
+    if np.abs(widened[: -len(USUAL_LEVELS)] - 0.5).max() > 0.5 + 1e-12:
         warn_unreliable(
-            f"{n_scores:.0f} rows cannot calibrate a coverage above "
+            f"{n_scores:.0f} independent rows cannot calibrate a coverage above "
             f"{n_scores / (n_scores + 1):.3f}, nor quantiles beyond that interval's "
             "ends. Ask for less."
         )

@@ -50,8 +50,9 @@ class Calibration:
     """The mean square of a size over its local mean."""
     bands: list[Array]
     """For each target, the estimates at the middle of each band."""
-    n_shuffled: int = 100
-    """The rows that show how fast the estimate changes along a feature."""
+    n_shuffled: int = 150
+    """The rows that show how fast the estimate changes along a feature. It is stored,
+    as all that tunes a quantile is."""
 
 
 class Noise:

@@ -1,21 +1,15 @@
-"""What widens the quantiles of a query that is unlike the training rows."""
+"""The quantiles of a stranger: a query that is unlike the training rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
-
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import ndtri
 
 from .._training.draws import effective_draws
 from .._training.model import Model, cached
 from .._training.strangers import Strangers
 from .._utils.arrays import Array, ratio, weighted_quantiles
 from .._utils.threads import Workers, serial_blas
-from .._weights.keys import Queries
-from .noise import noise
 
 USUAL_LEVELS = np.array([0.05, 0.95])
 
@@ -101,43 +95,3 @@ def towards_strangers(
         wider = np.diff(theirs[:, -2:]) > np.diff(own[:, -2:])
         result[:, target] += share * wider * (theirs - own)
     return result
-
-
-def drift(model: Model, queries: Queries, levels: Array, workers: Workers) -> Array:
-    """Return the (queries, targets, levels) quantiles of a change beyond the data.
-
-    There the estimate levels off, while y may go on changing as fast as the estimate
-    does within the data. That change is taken as the deviation of a normal.
-    """
-    training = model.training
-    sizes = np.zeros((len(queries), training.keys.values.shape[1]))
-    if training.has_features:
-        overshoot = training.overshoot(queries.points)
-        for j in np.flatnonzero(overshoot.any(axis=0)).tolist():
-            slopes = _slopes(model, workers.quiet())(j)
-            sizes = np.hypot(sizes, overshoot[:, [j]] * slopes)
-    return sizes[:, :, None] * ndtri(levels)
-
-
-@cached
-def _slopes(model: Model, workers: Workers) -> Callable[[int], Array]:
-    """Return the map from a feature to the estimates' usual change over its range."""
-    training, n_rows = model.training, noise(model, workers).learned.n_shuffled
-    rows, model = training.row_queries(training.some_rows(n_rows)), model.answering_all
-    before = model.estimate(rows, workers)
-
-    @cache
-    def along(j: int) -> Array:
-        cells, (low, high) = training.keys.points[:, j], training.ranges
-        known = np.sort(cells[~np.isnan(cells)])
-        # Each row gets another cell of the feature, and two of them get its ends.
-        others = known[np.linspace(0, len(known) - 1, len(rows)).round().astype(int)]
-        moved = Queries(rows.points.copy(), rows.exclusion)
-        moved.points[:, j] = np.random.default_rng(0).permutation(others)
-        steps = (moved.points[:, j] / 2 - rows.points[:, j] / 2) / (high / 2 - low / 2)[
-            j
-        ]
-        changes = (model.estimate(moved, workers) - before)[~np.isnan(steps)]
-        return ratio(np.hypot.reduce(changes), np.sqrt(np.nansum(steps**2)))
-
-    return along

@@ -10,28 +10,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
-from tests.formula import distances
+from tests.formula import with_sink
 
 
 def test_the_probabilities_are_the_formula(data):
     X, y, w, Q = data
     Q, labels = np.r_[Q, 3 * Q], np.digitize(y, [-0.5, 0.5])
     model = Classifier().fit(X, labels, w)
-
-    def shares(choice):
-        log_weight, least, even = choice.sink
-        assert even == pytest.approx(1.5 / (60 + 1.5))
-        overall = w / w.sum()
-        kernel = np.exp(-(distances(Q, X, choice.bandwidth) ** 2) / 2)
-        sunk = (kernel + np.exp(log_weight)) * overall
-        weights = (1 - least) * sunk / sunk.sum(1)[:, None] + least * overall
-        return (1 - even) * weights @ np.eye(3)[labels] + even / 3
-
-    own, (other, ramp) = model._model.choice, model._model.fit.strangers
-    assert_allclose(own.bandwidth, model.bandwidth_)
-    lean = np.interp(distances(Q, X, own.bandwidth).min(axis=1), ramp, [0, 1])[:, None]
-    assert lean.min() == 0 < lean.max()
-    expected = (1 - lean) * shares(own) + lean * shares(other)
+    choice = model._model.choice._replace(bandwidth=model.bandwidth_)
+    assert choice.sink.even_share == pytest.approx(1.5 / (60 + 1.5))
+    expected = with_sink(Q, X, labels, w, choice)
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert_allclose(each.predict_proba(Q), expected, atol=1e-9)
     assert_allclose(model.attention_weights(Q) @ np.eye(3)[labels], expected, atol=1e-9)

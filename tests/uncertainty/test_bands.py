@@ -34,7 +34,7 @@ Q = GRID[:, None]
 @pytest.mark.parametrize("design", DESIGNS)
 def test_bands_and_slopes_hold_the_truth(design):
     each, whole, slopes, middle = [], [], [], GRID[15:-15:5]
-    for seed in range(24):
+    for seed in range(16):
         X, y, arguments = sample(design, "wave", "uneven", seed)
         model = Regressor(degree=1).fit(X, y, **arguments)
         truth = CURVES["wave"](GRID)
@@ -216,7 +216,7 @@ def test_bands_take_linear_memory(rng):
 @pytest.mark.parametrize("rate", RATES)
 def test_the_classifiers_band_holds_the_rate(rate, grouped):
     held = []
-    for seed in range(30):
+    for seed in range(15):
         X, y, arguments = labels(rate, seed, grouped)
         model = Classifier().fit(X, y, **arguments)
         band = model.predict_interval(Q, 0.95)

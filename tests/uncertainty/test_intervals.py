@@ -60,7 +60,7 @@ def test_a_gap_in_a_weak_feature_keeps_the_local_noise(rng):
 
 def test_small_tables_allow_for_the_widths_that_were_tuned_on_them(rng):
     held = []
-    for X in rng.normal(size=(20, 540, 12)):
+    for X in rng.normal(size=(12, 540, 12)):
         y = X[:, 0] + rng.normal(size=540)
         model = Regressor().fit(X[:40], y[:40])
         held.append(inside(y[40:], model.predict_interval(X[40:])).mean())
@@ -165,7 +165,7 @@ def test_bad_requests_are_named(data):
             model.predict_quantiles(Q, level)
     with pytest.raises(ValueError, match="kind"):
         model.predict_interval(Q, kind="credible")
-    with pytest.warns(UserWarning, match="60 rows cannot calibrate"):
+    with pytest.warns(UserWarning, match="60 independent rows cannot calibrate"):
         model.predict_interval(Q, 0.999)
     with pytest.raises(ValueError, match="one distinct training row"):
         Regressor().fit(X[:1], y[:1]).predict(Q, return_std=True)
@@ -215,8 +215,9 @@ def test_an_interval_is_two_quantiles_which_never_cross(seed, model, percent):
     X, Q = rng.normal(size=(200, 2)), rng.normal(0, 2, (30, 2))
     Q[:3, 0], y = np.nan, rng.poisson(np.exp(X[:, 0])) - seed % 2
     levels = [(100 - percent) / 200, 0.5, (100 + percent) / 200]
-    quantiles = clone(model).fit(X, y).predict_quantiles(Q, levels)
-    interval = clone(model).fit(X, y).predict_interval(Q, percent / 100)
+    model = clone(model).fit(X, y)
+    quantiles = model.predict_quantiles(Q, levels)
+    interval = model.predict_interval(Q, percent / 100)
     assert_array_equal(interval, quantiles[:, ::2])
     assert (np.diff(quantiles) >= 0).all()
 

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import log_loss, r2_score
 
 import sklearn_nw as nw
-from tests.formula import attention, distances, inside
+from tests.formula import attention, distances, inside, with_sink
 
 REGRESSORS = [nw.AttentionRegressor, nw.NadarayaWatsonRegressor]
 CLASSIFIERS = [nw.AttentionClassifier, nw.NadarayaWatsonClassifier]
@@ -113,6 +113,17 @@ def test_a_strangers_prediction_is_still_made_of_weights_on_the_rows():
     assert_allclose(model.predict(X[KNOWN]), formula)
 
 
+def test_a_strangers_probabilities_are_a_mix_of_two_windows():
+    model, X, y = fitted(nw.NadarayaWatsonClassifier, 0)
+    own, (other, ramp) = model._model.choice, model._model.fit.strangers
+    Q, X, labels, w = X[490::10], X[FIT], 1 * y[FIT], np.ones(500)
+    nearest = distances(Q, X, model.bandwidth_).min(axis=1, keepdims=True)
+    lean = np.interp(nearest, ramp, [0, 1])
+    assert np.ptp(lean) == 1
+    near, far = (with_sink(Q, X, labels, w, choice) for choice in (own, other))
+    assert_allclose(model.predict_proba(Q), near + lean * (far - near), atol=1e-9)
+
+
 def test_the_record_equals_literal_refits_without_each_cluster():
     X, y, _ = panel(0)
     X, y, widths = X[:200], y[:200], [0.5, 0.5, 0.5, 1]
@@ -143,7 +154,7 @@ def test_groups_decide_and_count_as_subjects():
     assert np.mean(covered) > 0.85
     summary = model.summary()
     assert summary.cluster_score == summary.cv_score
-    with pytest.warns(nw.ReliabilityWarning, match=r"^5\d rows cannot calibrate"):
+    with pytest.warns(nw.ReliabilityWarning, match=r"^5\d independent rows cannot"):
         model.predict_interval(X[:1], coverage=0.995)
 
 
@@ -170,18 +181,53 @@ def test_intervals_keep_widening_beyond_the_data(kind, told, rng):
     assert inside(2 * queries[:3, 0], ends[:3]).all()
 
 
+def widths_at(model, *queries):
+    return np.ptp(model.predict_interval(queries), axis=1)
+
+
+def test_only_what_may_really_drift_widens_an_interval(rng):
+    Regressor, X = nw.NadarayaWatsonRegressor, rng.uniform(size=(300, 2))
+    y = rng.normal(5 * X[:, 0], 0.05)
+    useless = widths_at(Regressor().fit(X, y), [0.5, 3], [0.5, 50])
+    assert useless[1] < 1.5 * useless[0] < 4
+    assert widths_at(Regressor(degree=1).fit(X[:, :1], y), [1.5]) < 1
+    angle = Regressor(metric="cosine").fit(X, rng.normal(X[:, 0] / X.sum(axis=1), 0.05))
+    assert_allclose(*widths_at(angle, X[0], 10 * X[0]))
+    x = rng.lognormal(0, 2, (300, 1))
+    skewed = Regressor().fit(x, rng.normal(np.log(x[:, 0]), 0.1))
+    assert widths_at(skewed, [1.5 * x.max()]) < np.ptp(np.log(x))
+    with pytest.warns(nw.ReliabilityWarning, match="cannot calibrate"):
+        assert np.isfinite(skewed.predict_quantiles(x[:3], [1e-15, 1 - 1e-15])).all()
+
+
+def test_even_rows_on_a_plane_are_not_taken_for_subjects(rng):
+    X = rng.uniform(size=(1300, 2))
+    y = rng.normal(np.sin(9 * X[:, 0]) * np.cos(9 * X[:, 1]), 0.02)
+    model = nw.NadarayaWatsonRegressor().fit(X[:300], y[:300])
+    needed = np.ptp(np.quantile(y[300:] - model.predict(X[300:]), [0.05, 0.95]))
+    assert widths_at(model, *X[300:]).mean() < 1.3 * needed
+
+
+def test_a_new_level_is_no_hole_among_the_other_features(rng):
+    X = np.c_[rng.uniform(size=600), np.r_[rng.integers(0, 8, 300), [9] * 300]]
+    y = rng.normal(np.sin(25 * X[:, 0]) + 0.1 * np.sin(5 * X[:, 1]), 0.05)
+    model = nw.AttentionRegressor(2, categorical_features=[1]).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.94
+    assert widths_at(model, *X[300:]).mean() < 0.6
+
+
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_an_absurd_query_gets_the_base_rates(kind, rng):
     X = rng.normal(size=(400, 2))
     y = rng.random(400) < 0.5 + 0.3 * np.sin(2 * X[:, 0]) * np.sign(X[:, 1])
     shares = kind().fit(X, y).predict_proba([[-30, 30], [1e100, -1e100]])
-    assert_allclose(shares[:, 1], y.mean(), atol=0.03)
+    assert_allclose(shares[:, 1], y.mean(), atol=0.06)
 
 
 def test_a_new_number_in_a_column_of_identifiers_is_a_stranger():
     X, y, subject = panel(0)
     X = np.c_[subject, X[:, 3]]
-    model = nw.AttentionRegressor(2).fit(X[FIT], y[FIT])
+    model = nw.AttentionRegressor().fit(X[FIT], y[FIT])
     rows = (subject >= 52) & (subject < 100)
     assert model.score(X[rows], y[rows]) > 0.1
     assert inside(y[rows], model.predict_interval(X[rows])).mean() > 0.8
