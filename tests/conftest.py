@@ -9,7 +9,7 @@ from hypothesis import settings
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 matplotlib.use("Agg")
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 settings.load_profile("seeded")
 

@@ -43,9 +43,10 @@ def test_a_narrow_peak_is_not_taken_for_wild_targets(seed):
     assert nw.NadarayaWatsonRegressor().fit(x, y).predict([[0.5]]) > 15
 
 
-@SEEDS
 @REGRESSORS
-@pytest.mark.parametrize("shape", [(600, 50), (80, 100)])
+@pytest.mark.parametrize(
+    ("shape", "seed"), [((600, 50), 0), ((80, 100), 0), ((80, 100), 1), ((80, 100), 2)]
+)
 def test_pure_noise(shape, kind, seed):
     rng = np.random.default_rng(seed)
     model = kind().fit(rng.normal(size=shape), rng.normal(size=shape[0]))

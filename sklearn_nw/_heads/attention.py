@@ -132,8 +132,25 @@ class Attention:
 
         blocks = even_slices(len(queries), self._block_size(left_out))
         means, top = map(np.concatenate, zip(*workers.map(block, blocks)))
-        squares = np.log(top.clip(1e-300)) ** 2 - self._smoothing**2
-        return means, np.sqrt(squares.clip(0))
+        return means, self._unsmoothed(np.log(top.clip(1e-300)))
+
+    def nearest(
+        self, queries: Array, left_out: Exclusion | None, workers: Workers
+    ) -> Array:
+        """Return that distance alone, which needs no kernel."""
+
+        def block(rows: slice) -> Array:
+            squares = squared_distances(queries[rows], self._table, self._smoothing**2)
+            if left_out:
+                cells = left_out.take(rows).cells(slice(0, len(self._table)))
+                cells.hide(squares, np.inf)
+            return _roots(squares.min(axis=1), self._smoothing)
+
+        blocks = even_slices(len(queries), 2**18 // len(self._table))
+        return self._unsmoothed(np.concatenate(workers.map(block, blocks)))
+
+    def _unsmoothed(self, distances: Array) -> Array:
+        return np.sqrt((distances**2 - self._smoothing**2).clip(0))
 
     def weights(self, queries: Array) -> Array:
         w = self._columns[:, 0]

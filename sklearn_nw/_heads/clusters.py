@@ -19,6 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from .._utils.arrays import Array, sample
+from .._utils.threads import Workers
 from .._weights.exclusion import Cells, Exclusion
 from .attention import Attention, decay, for_products, squared_distances
 
@@ -66,6 +67,11 @@ class RoutedAttention(Attention):
         in_table = self._columns[self._members, 0], np.arange(n_keys), members.indptr
         self._centres = sparse.csr_array(in_table) @ self._table / self._sums[:, :1]
         self._radii = self._centres[:, -1] - (self._centres[:, :-2] ** 2).sum(axis=1)
+
+    def nearest(
+        self, queries: Array, left_out: Exclusion | None, workers: Workers
+    ) -> Array:
+        return self.means_and_nearest(queries, left_out, workers)[1]
 
     def _block_size(self, left_out: Exclusion | None) -> int:
         """Let about a hundred queries open each cluster, if memory allows."""

@@ -1,8 +1,8 @@
 """The fitted heads: a trend, plus attention on its residuals.
 
 A new query gets the mean of all the heads. A training row that is left out gets the one
-head, and the one refit of its trends, that never learned from it. A new query
-that lies far from all the rows leans on the trend for strangers.
+head, and the one refit of its trends, that never learned from it. A new query that
+lies far from all the rows leans on the trend for strangers.
 """
 
 from __future__ import annotations
@@ -187,9 +187,9 @@ class HeadsModel(Model):
             some = queries.take(rows)
             columns = self._stand_ins.columns(some.points)
             for k, head in enumerate(self.fit.heads):
-                nearest[rows] += self._attention(k, held).means_and_nearest(
+                nearest[rows] += self._attention(k, held).nearest(
                     columns @ head.matrix, some.exclusion, workers
-                )[1]
+                )
         return self._remote.remoteness(queries.points, nearest / len(self.fit.heads))
 
     def _lean(self, queries: Queries, workers: Workers) -> Array:

@@ -101,5 +101,5 @@ def _to_other_clusters(
     left_out, total = rows.exclusion.take(judges), np.zeros(len(judges))
     for table in embedded:
         attention, queries = Attention(table, columns, 0.0), table[judges, :-2]
-        total += attention.means_and_nearest(queries, left_out, workers)[1]
+        total += attention.nearest(queries, left_out, workers)
     return total / len(embedded)

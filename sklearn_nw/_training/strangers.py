@@ -102,7 +102,7 @@ class Strangers:
         worse = mean(other, apart.remoteness <= quantile(apart, 0.25))
         worse /= mean(own, alone.remoteness >= quantile(alone, 0.75))
         # 3. Its rows are nearer than its features' values alone would make them.
-        #    Even rows that are spread evenly over a plane can show the other two.
+        #    Rows that are spread evenly over a plane can show the other two.
         nearer = 1 - alone.remoteness.mean() / (np.mean(by_chance) + 1e-200)
         evidence = max(worse - 0.7, 0.1) * float(np.clip(2.5 * nearer, 0.15, 1))
         suspected = min(0.7 * clumped**2 * min(evidence, 1), 0.6)

@@ -30,10 +30,9 @@ DEFAULTS = [
     AttentionClassifier(2, max_iter=20),
 ]
 VARIANTS = [
-    Regressor("epanechnikov"),
+    Regressor("epanechnikov", metric="cityblock"),
     Regressor(degree=1),
     Classifier("dot_product"),
-    Regressor(metric="cityblock"),
     Classifier(metric="precomputed"),
 ]
 

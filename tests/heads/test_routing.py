@@ -80,6 +80,10 @@ def test_routed_attention_follows_its_rule(seed, n_open, leaves, log_sink):
         assert_allclose(routed.weights(keys), a, atol=1e-12)
     if n_open == 6:
         assert_allclose(found, Attention(*parts).means(keys, left_out, Workers()))
+    if n_open == 6 and leaves != "self":
+        nearest = np.where(stays, cdist(keys, keys), np.inf).min(axis=1)
+        for each in (routed, Attention(*parts)):
+            assert_allclose(each.nearest(keys, left_out, Workers()), nearest, atol=1e-5)
 
 
 @pytest.mark.parametrize("n_rows", [200, 201, 1500])

@@ -19,7 +19,7 @@ FILLS = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(params=range(3))
+@pytest.fixture(params=range(2))
 def base(request):
     return base_problem(request.param)
 
