@@ -95,8 +95,7 @@ class KernelEstimator(Explained):
         given, request = self._request(schema, alpha, training.settings.parametric)
         choice = choose(training, request, workers)
         model = WindowModel(training, WindowFit(choice, deepcopy(request)))
-        if choice.sink is not None:
-            strangers = learn_window_for_strangers(model, workers.quiet())
+        if choice.sink and (strangers := learn_window_for_strangers(model, workers)):
             model = WindowModel(training, replace(model.fit, strangers=strangers))
         self._model = model
         self._state = RowsState(model.given, coding, flat, model.fit)

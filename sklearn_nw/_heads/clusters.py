@@ -27,7 +27,7 @@ _LEAST_SIZE, _MOST_CLUSTERS = 400, 500
 """Each cluster is one product, and a smaller one would not repay Python's overhead."""
 
 
-def find_clusters(table: Array) -> Array:
+def k_means_labels(table: Array) -> Array:
     """Return the cluster of each key in a table ``with_norms``, numbered from 0."""
     keys = table[:, :-2]
     n_clusters = int(np.clip(len(keys) // _LEAST_SIZE, 1, _MOST_CLUSTERS))

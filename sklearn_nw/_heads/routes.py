@@ -9,7 +9,7 @@ import numpy as np
 
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
-from .clusters import Route, find_clusters
+from .clusters import Route, k_means_labels
 from .fit import Head
 from .model import HeadsModel
 
@@ -32,7 +32,7 @@ def with_routes(model: HeadsModel, workers: Workers) -> tuple[Head, ...]:
     keys, left_out = source[chosen], model.training.left_out(chosen).exclusion
     values = columns[keys, 1:] / columns[keys, :1]
     # This changes the process's filters of warnings, which threads must not do.
-    clusters = [find_clusters(table) for table, _ in model.at_keys]
+    clusters = [k_means_labels(table) for table, _ in model.at_keys]
 
     def means(head: Head, table: Array, queries: Array) -> Array:
         return head.attention(table, columns).means(queries, left_out, Workers())

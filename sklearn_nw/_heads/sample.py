@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._training.draws import Draws, within_subject_correlation
+from .._training.draws import Draws, design_effects
 from .._training.rows import Training
 from .._training.strangers import MOST_ROWS
 from .._utils.arrays import Array, sample
@@ -43,14 +43,14 @@ class Sample:
 
     @cached_property
     def evidence(self) -> Array:
-        """The weights over Kish's design effect: m rows of a subject say less than m.
-
-        With ρ the correlation of y within a subject, they count as m / (1 + (m - 1) ρ).
-        """
+        """The weights, less what the rows of a subject repeat of each other."""
         y = self.values - np.average(self.values, axis=0, weights=self.weights)
-        rho = within_subject_correlation(y, self.units, np.ones(len(y)), by_row=False)
-        sizes = np.minimum(np.bincount(self.units), self.most_alike)
-        return self.weights / (1 + (sizes[self.units] - 1) * rho)
+        return self.weights / design_effects(y, self.units, self.most_alike)
+
+    @property
+    def kept_by_folds(self) -> Array:
+        """The rows outside each fold, and last all the rows, as (rows, refits)."""
+        return self.folds[:, None] != np.arange(self.folds.max() + 2)
 
     def held_by(self, head: int) -> Array:
         return self.folds // REFITS == head

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -24,6 +24,16 @@ from .sample import Sample
 
 _MOST_CENTRES = 1200
 """The trend costs their number squared for each row."""
+
+
+class Detail(NamedTuple):
+    share_of_centres: float
+    penalties: tuple[float, ...]
+    """Those to try under squared error, over the noise."""
+
+
+FINE, COARSE = Detail(1.0, (9, 3, 1)), Detail(0.5, (81, 27, 9, 3, 1, 1 / 3))
+"""Less detail carries over between clusters of rows, and their noise is less sure."""
 
 
 @dataclass(frozen=True)
@@ -73,17 +83,16 @@ def penalty_path(
     rare: RareLevels,
     loss: Loss,
     rng: np.random.Generator,
-    for_strangers: bool,
+    detail: Detail,
 ) -> list[tuple[float, SmoothTrend]]:
     """Fit under falling penalties; return each trend with its loss on rows not kept.
 
-    ``to_terms`` maps the basis to the additive trend's columns, with a variance of 1. A
-    trend for strangers has less detail to learn, and its noise is less sure.
+    ``to_terms`` maps the basis to the additive trend's columns, with a variance of 1.
     """
     matrix, smoothness, additive, noise = interactions
     embedded = (columns @ matrix).astype(float)
     n_centres = int(min(14 * np.sqrt(len(columns)), _MOST_CENTRES))
-    n_centres //= 1 + for_strangers
+    n_centres = int(n_centres * detail.share_of_centres)
     # Identical rows are adjacent, and one centre serves them all.
     distinct = np.flatnonzero(np.r_[True, (columns[1:] != columns[:-1]).any(axis=1)])
     centres = embedded[rng.permutation(distinct)[:n_centres]]
@@ -103,8 +112,7 @@ def penalty_path(
     if type(loss) is SquaredError:
         # What the centres miss of the kernel's variance, which is 1, acts as noise.
         missed = max(1 - np.einsum("ij,ij->i", design[:, :m], design[:, :m]).mean(), 0)
-        factors = [81, 27, 9, 3, 1, 1 / 3] if for_strangers else [9, 3, 1]
-        penalties = (noise + missed) * np.array(factors)
+        penalties = (noise + missed) * np.array(detail.penalties)
     else:  # the noise of least squares says little of these losses
         penalties = (design.var(axis=0).sum() + 1e-6) * 25 / 5.0 ** np.arange(9)
     path: list[tuple[float, SmoothTrend]] = []

@@ -52,11 +52,8 @@ def learn_strangers(
 
     # A cluster that is no clump is a region and not a subject, and all its rows count.
     alike = 1 + _MOST_ALIKE * clumped_share(remoteness, to_others, weights)
-    held = np.zeros(len(folds), dtype=bool)
-    trends = Trends(replace(apart, most_alike=alike), model.basis, columns, held)
-    kept = folds[:, None] != np.arange(folds.max() + 2)  # the last refit has all
-    path = trends.smooth_path(kept, model.loss, fit.n_steps, rng, for_strangers=True)
-    trend = min(path, key=lambda trial: trial[0])[1]
+    trends = Trends(replace(apart, most_alike=alike), model.basis, columns)
+    trend = trends.across_folds(model.loss, fit.n_steps, rng)
 
     by_refit = model.loss.mean(trend.scores(columns[judges], rows.points[judges]))
     without_cluster = by_refit[np.arange(len(judges)), folds[judges]]

@@ -13,7 +13,7 @@ from .interactions import Likelihood, learn_interactions
 from .rare_levels import find_rare_levels
 from .regression import Refits, on_columns
 from .sample import Sample
-from .smooth_trend import SmoothTrend, penalty_path
+from .smooth_trend import COARSE, FINE, Detail, SmoothTrend, penalty_path
 
 
 class Trends:
@@ -23,7 +23,10 @@ class Trends:
     rows that refit sees.
     """
 
-    def __init__(self, rows: Sample, basis: Basis, columns: Array, held: Array) -> None:
+    def __init__(
+        self, rows: Sample, basis: Basis, columns: Array, held: Array | None = None
+    ) -> None:
+        held = np.zeros(len(columns), dtype=bool) if held is None else held
         self._rows, self._basis, self._columns, self._held = rows, basis, columns, held
         self._y = rows.values - np.average(rows.values, axis=0, weights=rows.weights)
         weights = rows.evidence * ~held
@@ -49,7 +52,7 @@ class Trends:
         loss: Loss,
         n_steps: int,
         rng: np.random.Generator,
-        for_strangers: bool = False,
+        detail: Detail = FINE,
     ) -> list[tuple[float, SmoothTrend]]:
         """Return the trend under each penalty, with its loss on the rows not kept."""
         rows, columns = self._rows, self._columns
@@ -63,7 +66,14 @@ class Trends:
         )
         rare = find_rare_levels(self._basis, rows.points)
         parts = columns, self.additive.to_terms / size, interactions, rare
-        return penalty_path(rows, kept, *parts, loss, rng, for_strangers)
+        return penalty_path(rows, kept, *parts, loss, rng, detail)
+
+    def across_folds(
+        self, loss: Loss, n_steps: int, rng: np.random.Generator
+    ) -> SmoothTrend:
+        """Return a coarse trend, fitted without each fold and last on all the rows."""
+        path = self.smooth_path(self._rows.kept_by_folds, loss, n_steps, rng, COARSE)
+        return min(path, key=lambda trial: trial[0])[1]
 
 
 def additive_out_of_fold(
@@ -74,8 +84,8 @@ def additive_out_of_fold(
     folds, every = units % 10, np.arange(len(y))
     rows = Sample(points, y, weights / weights.mean(), units, folds, every)
     columns = basis(points)
-    trends = Trends(rows, basis, columns, np.zeros(len(y), dtype=bool))
+    trends = Trends(rows, basis, columns)
     if rows.exclusion.is_local or not folds.any():
         return trends.additive.coefficients, y - trends.additive.left_out_residuals
-    refits = trends.additive_refits(folds[:, None] != np.arange(folds.max() + 1))
+    refits = trends.additive_refits(rows.kept_by_folds[:, :-1])
     return trends.additive.coefficients, on_columns(columns, refits)[every, folds]

@@ -327,9 +327,10 @@ class WindowModel(Model):
             gain = np.maximum(norms, 1.0)
         else:
             estimates = self.estimate(queries, workers)
-        return Outlook(
-            estimates, queries.points, gain, self.remoteness.of(queries, workers)
-        )
+        if self.training.groups is not None:  # every query counts as a stranger
+            return Outlook(estimates, queries.points, gain)
+        remoteness = self.remoteness.of(queries, workers)
+        return Outlook(estimates, queries.points, gain, remoteness)
 
     def noise_space(
         self, misses: Keys, places: Any, units: Array, workers: Workers

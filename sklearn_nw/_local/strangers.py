@@ -24,6 +24,7 @@ _RARE = 0.1
 def learn_window_for_strangers(
     model: WindowModel, workers: Workers
 ) -> StrangerWindow | None:
+    workers = workers.quiet()
     record, training = model.strangers(workers), model.training
     if not record or record.suspected < _RARE:
         return None

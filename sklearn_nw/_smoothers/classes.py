@@ -68,13 +68,17 @@ def with_log_mass(
             source.attend(part, store, workers)
         return result, np.isneginf(result[:, -1]) & (source.on_empty == "raise")
 
-    # A new level is equally far from every key. That must not empty the window.
+    result = smoother.with_fallback(new_levels_as_gaps(smoother, queries), compute)
+    return result[:, :-1], result[:, -1:] - np.log(smoother.keys.weights.sum())
+
+
+def new_levels_as_gaps(smoother: Smoother, queries: Queries) -> Queries:
+    """A new level is equally far from every key, which does not empty a window."""
     for j, feature in smoother.window.metric.non_euclidean.items():
         if (new := feature.is_new(queries.points[:, j])).any():
             queries = Queries(queries.points.copy(), queries.exclusion)
             queries.points[new, j] = np.nan
-    result = smoother.with_fallback(queries, compute)
-    return result[:, :-1], result[:, -1:] - np.log(smoother.keys.weights.sum())
+    return queries
 
 
 def class_shares(labels: Array, n_classes: int) -> tuple[Statistic, int]:

@@ -104,8 +104,15 @@ def within_subject_correlation(
     return float(np.clip(ratio(say @ products, at_most), 0, 1))
 
 
+def design_effects(centred: Array, subjects: Array, most: float = np.inf) -> Array:
+    """Return Kish's ``1 + (m - 1) ρ`` for each row: m rows count as m over that.
+
+    ρ is the correlation within a subject, and m its rows, or at ``most`` so many.
+    """
+    rho = within_subject_correlation(centred, subjects, np.ones(len(centred)), False)
+    return 1 + (np.minimum(np.bincount(subjects), most)[subjects] - 1) * rho
+
+
 def effective_draws(values: Array, subjects: Array) -> float:
-    """Return how many independent rows these are worth, by Kish's design effect."""
-    centred, ones = values - values.mean(axis=0), np.ones(len(values))
-    rho = within_subject_correlation(centred, subjects, ones, by_row=False)
-    return float(np.sum(1 / (1 + (np.bincount(subjects)[subjects] - 1) * rho)))
+    """Return how many independent rows these are worth."""
+    return float(np.sum(1 / design_effects(values - values.mean(axis=0), subjects)))

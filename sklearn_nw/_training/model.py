@@ -28,7 +28,7 @@ class Outlook(NamedTuple):
     gain: Array
     """How much each estimate magnifies the noise there, as one column."""
     remoteness: Array | None = None
-    """Each query's distance to the nearest row. Rows that are left out have none."""
+    """Each query's distance to the nearest row, where that tells strangers apart."""
 
 
 class NoiseSpace(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._metrics.minkowski import Minkowski
 from .._selection.validation_set import capped
+from .._smoothers.classes import new_levels_as_gaps
 from .._smoothers.mean import Attention, Smoother
 from .._utils.arrays import FARTHEST, Array, Bandwidth, sample
 from .._utils.threads import Workers
@@ -44,9 +45,7 @@ class Remoteness:
         self._nearest = neighbours(training, bandwidth, 1)
 
     def of(self, queries: Queries, workers: Workers) -> Array:
-        if self._training.levels:  # a new level is equally far from every row
-            unseen = self._training.unseen(queries.points)
-            queries = replace(queries, points=np.where(unseen, np.nan, queries.points))
+        queries = new_levels_as_gaps(self._nearest, queries)
         return radii(self._nearest, queries, workers.quiet()).clip(max=FARTHEST)
 
     @cached_property

@@ -39,7 +39,7 @@ def _slopes(model: Model, workers: Workers) -> Callable[[int], Array]:
     rows, unit = training.row_queries(chosen), np.ptp(training.keys.values, axis=0)
     misses = ratio(model.estimate(rows, workers) - training.values[chosen], unit)
 
-    def estimates_at(j: int, cells: Array) -> Array:
+    def misses_at(j: int, cells: Array) -> Array:
         moved = Queries(rows.points.copy(), rows.exclusion)
         moved.points[:, j] = cells
         return ratio(model.estimate(moved, workers) - training.values[chosen], unit)
@@ -49,12 +49,12 @@ def _slopes(model: Model, workers: Workers) -> Callable[[int], Array]:
         rng, (low, high) = np.random.default_rng(0), training.ranges
         # Even places, or the dense part of a skewed feature would speak for its tail.
         places = rng.random((2, n_rows))
-        ends = [estimates_at(j, low[j] + each * (high[j] - low[j])) for each in places]
+        ends = [misses_at(j, low[j] + each * (high[j] - low[j])) for each in places]
         changes, steps = ends[1] - ends[0], places[1] - places[0]
         if training.settings.degree:  # a polynomial follows a straight line itself
             changes -= np.outer(steps, steps @ changes / (steps @ steps))
         # An estimate also changes by noise. Only a rise in the error shows a slope.
-        rises = estimates_at(j, rng.permutation(rows.points[:, j])) ** 2 - misses**2
+        rises = misses_at(j, rng.permutation(rows.points[:, j])) ** 2 - misses**2
         rise, luck = rises.mean(axis=0), 2 * rises.std(axis=0) / np.sqrt(n_rows)
         real = (1 - ratio(luck, rise) ** 2).clip(0) * (rise > 0)
         return unit * real * np.linalg.norm(changes, axis=0) / np.linalg.norm(steps)

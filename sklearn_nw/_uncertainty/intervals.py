@@ -56,7 +56,6 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
     for gap in gap_effects(model, queries, workers):
         if gap.growth.max() > _MATTERS:
             offsets[gap.rows] = weighted_quantiles(gap.misses, gap.shares, levels).T
-    assert remoteness is not None
     offsets = towards_strangers(model, estimates, remoteness, levels, offsets, workers)
     offsets = (offsets + drift(model, queries, levels, workers))[:, :, :n_levels]
     # An estimate far below the floor must not leave the interval without width.

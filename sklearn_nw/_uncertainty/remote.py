@@ -74,7 +74,7 @@ def _stranger_misses(model: Model, workers: Workers) -> list[StrangerMisses]:
 def towards_strangers(
     model: Model,
     estimates: Array,
-    remoteness: Array,
+    remoteness: Array | None,
     levels: Array,
     offsets: Array,
     workers: Workers,
@@ -84,7 +84,7 @@ def towards_strangers(
     Both have the ``USUAL_LEVELS`` last. Those say which are wider, at all levels alike,
     so that no quantiles cross. Being remote never makes an interval narrower.
     """
-    if not (record := model.strangers(workers)):
+    if remoteness is None or not (record := model.strangers(workers)):
         return offsets
     share, result = record.ramp.share(remoteness), offsets.copy()
     if not share.any():

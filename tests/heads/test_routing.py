@@ -16,7 +16,7 @@ from sklearn.datasets import make_friedman1
 from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw._heads import clusters, routes
 from sklearn_nw._heads.attention import Attention, summed_columns, with_norms
-from sklearn_nw._heads.clusters import Route, RoutedAttention, find_clusters
+from sklearn_nw._heads.clusters import Route, RoutedAttention, k_means_labels
 from sklearn_nw._heads.model import HeadsModel
 from sklearn_nw._utils.threads import Workers
 from sklearn_nw._weights.exclusion import LeaveGroupOut, LeaveSelfOut
@@ -135,7 +135,7 @@ def test_no_subject_reaches_itself_through_a_closed_cluster(small_clusters, rng)
 
 def test_keys_that_coincide_do_not_crowd_a_cluster(small_clusters, rng):
     keys = rng.normal(size=(2000, 2)) * (np.arange(2000) > 1500)[:, None]
-    sizes = np.bincount(find_clusters(with_norms(keys)))
+    sizes = np.bincount(k_means_labels(with_norms(keys)))
     assert 0 < sizes.min() <= sizes.max() <= 60
     X = rng.integers(0, 3, (900, 1))
     model = AttentionRegressor(1, max_iter=5).fit(X, X[:, 0] + rng.normal(0, 0.1, 900))
