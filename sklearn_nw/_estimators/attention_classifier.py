@@ -36,6 +36,10 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         category, string and boolean columns.
     period : dict, default=None
         Maps a feature's index or name to the period at which it repeats.
+    time_feature : "auto", int, str or None, default="auto"
+        The index or name of the feature that says when a row happened: a date, or a
+        number such as a year. ``"auto"`` takes the date column that predicts best, if
+        any. Queries that are later than all the rows get a forecast.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows, as in scikit-learn.
     random_state : int, RandomState or None, default=0
@@ -75,6 +79,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         max_iter: int | str = "auto",
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
+        time_feature: Any = "auto",
         class_weight: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -84,6 +89,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         self.max_iter = max_iter
         self.categorical_features = categorical_features
         self.period = period
+        self.time_feature = time_feature
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs

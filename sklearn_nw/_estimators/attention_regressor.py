@@ -45,6 +45,10 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         category, string and boolean columns.
     period : dict, default=None
         Maps a feature's index or name to the period at which it repeats.
+    time_feature : "auto", int, str or None, default="auto"
+        The index or name of the feature that says when a row happened: a date, or a
+        number such as a year. ``"auto"`` takes the date column that predicts best, if
+        any. Queries that are later than all the rows get a forecast.
     random_state : int, RandomState or None, default=0
         Seeds the starts, the batches and the folds. The model does not depend on
         ``n_jobs``.
@@ -81,6 +85,7 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         max_iter: int | str = "auto",
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
+        time_feature: Any = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -90,6 +95,7 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         self.max_iter = max_iter
         self.categorical_features = categorical_features
         self.period = period
+        self.time_feature = time_feature
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -147,7 +153,7 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         return self._model.predict(queries, self._workers)[:, 0]
 
     def predict_trend(self, X: ArrayLike) -> Array:
-        """Return the trend alone, with its interactions. It does not extrapolate.
+        """Return the trend alone, with its interactions. It extrapolates only in time.
 
         Parameters
         ----------

@@ -53,6 +53,10 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         The columns that hold categories.
     period : dict, default=None
         The period of each cyclic feature, by index or name.
+    time_feature : "auto", int, str or None, default="auto"
+        The index or name of the feature that says when a row happened: a date, or a
+        number such as a year. ``"auto"`` takes the date column that predicts best, if
+        any. ``summary`` then has a ``forward_score``.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows, as in scikit-learn.
     on_empty : {"nearest", "mean", "raise"}, default="nearest"
@@ -103,6 +107,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
+        time_feature: Any = "auto",
         class_weight: Any = None,
         on_empty: str = "nearest",
         algorithm: str = "auto",
@@ -118,6 +123,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
         self.metric_params = metric_params
         self.categorical_features = categorical_features
         self.period = period
+        self.time_feature = time_feature
         self.class_weight = class_weight
         self.on_empty = on_empty
         self.algorithm = algorithm

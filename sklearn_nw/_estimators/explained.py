@@ -131,9 +131,9 @@ class Explained(RowsEstimator):
         -------
         summary : Summary
             It prints as a short table, and has ``cv_score``, ``cv_log_loss``,
-            ``cluster_score``, ``baseline_score``, ``baseline_log_loss``, ``loo_score``,
-            ``degrees_of_freedom``, ``effective_rows``, ``importances`` and
-            ``importance_errors``.
+            ``cluster_score``, ``forward_score``, ``baseline_score``,
+            ``baseline_log_loss``, ``loo_score``, ``degrees_of_freedom``,
+            ``effective_rows``, ``importances`` and ``importance_errors``.
         """
         model, schema = self._local_model, self._schema
         names = names_of(self) or [f"x{j}" for j in range(len(schema))]

@@ -14,7 +14,7 @@ class Quantiles(Explained):
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
         """Estimate quantiles of y, which follow the noise's size and its skew.
 
-        They spread as a query lies further from the training rows.
+        They spread as a query lies further from the training rows, or after them.
 
         Parameters
         ----------

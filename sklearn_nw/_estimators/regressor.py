@@ -88,6 +88,10 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         ``"auto"`` takes a frame's category, string and boolean columns.
     period : dict, default=None
         Maps a feature's index or name to the period at which its differences wrap.
+    time_feature : "auto", int, str or None, default="auto"
+        The index or name of the feature that says when a row happened: a date, or a
+        number such as a year. ``"auto"`` takes the date column that predicts best, if
+        any. Intervals for later queries are learned from forecasts of the past.
     on_empty : {"nearest", "mean", "nan", "raise"}, default="nearest"
         The answer when no key has weight. A Gaussian window is never empty.
     algorithm : {"auto", "brute", "matmul", "tree", "series"}, default="auto"
@@ -146,6 +150,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         metric_params: dict[str, Any] | None = None,
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
+        time_feature: Any = "auto",
         on_empty: str = "nearest",
         algorithm: str = "auto",
         n_jobs: int | None = None,
@@ -164,6 +169,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         self.metric_params = metric_params
         self.categorical_features = categorical_features
         self.period = period
+        self.time_feature = time_feature
         self.on_empty = on_empty
         self.algorithm = algorithm
         self.n_jobs = n_jobs

@@ -18,7 +18,9 @@ from .._tables.arguments import read_parametric, read_periods
 from .._tables.reading import full_schema, names_of, read_queries, read_training
 from .._tables.schema import Schema, categories_in
 from .._tables.targets import read_groups
+from .._training.clock import find_clock
 from .._training.model import Model
+from .._training.origins import Forecasts
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._training.strangers import Strangers
@@ -26,6 +28,8 @@ from .._uncertainty.noise import Calibration, Noise, noise
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory, check_sample_weight
 from .persistence import Persistent
+
+_RECORDS = ("strangers", "forecasts")
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class RowsState:
     fit: WindowFit | HeadsFit
     calibration: Calibration | None = None
     strangers: Strangers | None = None
-    """A pickle has these two if they were computed after the fit, and by then."""
+    forecasts: Forecasts | None = None
+    """A pickle has these three if they were computed after the fit, and by then."""
 
 
 class RowsEstimator(Persistent):
@@ -47,6 +52,7 @@ class RowsEstimator(Persistent):
     _state_type: ClassVar[type] = RowsState
     _model_type: ClassVar[Any]
     period: Any
+    time_feature: Any
     parametric: Any = None
     _reads_order = False
     """Whether it uses the order of an ordered category."""
@@ -81,7 +87,9 @@ class RowsEstimator(Persistent):
         params = freeze_params(settings.metric, settings.metric_params, seen, weights)
         settings = replace(settings, metric_params=params)
         groups = read_groups(groups, weights)
-        return Training(X, values, weights, settings, groups), schema
+        rows = X, values, weights, settings
+        clock = find_clock(self.time_feature, *rows, entries, names)
+        return Training(*rows, groups, clock=clock), schema
 
     def _queries(self, X: Any) -> Any:
         """Check X against the fit, and code it."""
@@ -125,15 +133,13 @@ class RowsEstimator(Persistent):
 
     def _state_to_store(self) -> Any:
         cache = self._model.cache
-        known, strangers = cache.get(noise.__name__), cache.get("strangers")
-        calibration = known and known.learned
-        return replace(self._state, calibration=calibration, strangers=strangers)
+        known, records = cache.get(noise.__name__), {k: cache.get(k) for k in _RECORDS}
+        return replace(self._state, calibration=known and known.learned, **records)
 
     def _rebuild(self) -> Model:
         state = self._state
         model = self._model_type(replace(state.training), state.fit)
         if state.calibration:
             model.cache[noise.__name__] = Noise(model, state.calibration)
-        if state.strangers:
-            model.cache["strangers"] = state.strangers
+        model.cache |= {k: getattr(state, k) for k in _RECORDS if getattr(state, k)}
         return model

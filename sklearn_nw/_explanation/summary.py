@@ -54,6 +54,9 @@ class Summary:
         The same score on rows that were held out in whole clusters: what to expect on
         a new kind of row, such as a new subject's. With ``groups`` it is ``cv_score``.
         It is NaN if no clusters were held out, as of identical rows.
+    forward_score : float or None
+        The same score on the last eighth of the times, predicted from the rows before
+        it: what to expect on later dates. It is None without a time feature.
     baseline_score, baseline_log_loss : float, and float or None
         What the mean, or the classes' base rates, score on the same rows.
     loo_score : float
@@ -74,6 +77,7 @@ class Summary:
     cv_score: float
     cv_log_loss: float | None
     cluster_score: float
+    forward_score: float | None
     baseline_score: float | None
     baseline_log_loss: float | None
     loo_score: float
@@ -115,6 +119,8 @@ class Summary:
             lines.append(f"Cross-validated log loss: {loss} for {plain}")
         if not np.isnan(self.cluster_score):
             lines.append(f"{name} on new clusters: {self.cluster_score:.3f}")
+        if self.forward_score is not None:
+            lines.append(f"{name} on later dates: {self.forward_score:.3f}")
         lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")
         if self.degrees_of_freedom is not None:
             lines.append(f"Degrees of freedom: {self.degrees_of_freedom:,.1f}")
@@ -157,6 +163,7 @@ def summarise(
     strangers, cluster_score = model.strangers(workers), np.nan
     if strangers or training.groups is not None:
         cluster_score = (strangers.scores(settings.classes) if strangers else cv).score
+    forward = model.forward_scores(workers).score if model.given.clock else None
     return Summary(
         features=names,
         kinds=[
@@ -168,6 +175,7 @@ def summarise(
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
         cluster_score=cluster_score,
+        forward_score=forward,
         baseline_score=baseline.baseline_score,
         baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,

@@ -18,7 +18,7 @@ from .._metrics.features import varies
 from .._tables.schema import Schema
 from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
-from .calendar import YEAR, Calendar
+from .calendar import YEAR, Calendar, fields_of
 
 _MOST_COLUMNS = 1500
 """For the ramps, and again for the levels: the trend costs their number cubed."""
@@ -42,6 +42,8 @@ class Part:
     ranks: Array | None = None
     calendar: Calendar | None = None
     """Through these two, it reads codes as ranks, or dates as days."""
+    field: str = "weekday"
+    """Which of the calendar's fields its levels are of."""
     has_gaps: bool = False
     means: Array | float = 0.0
     """Those of its columns in the training rows."""
@@ -56,7 +58,7 @@ class Part:
     def read(self, cells: Array) -> Array:
         if self.calendar:
             days = self.calendar.days(cells)
-            return days if self.period else days // 1 % 7
+            return days if self.period else fields_of(days)[self.field]
         if self.ranks is None or self.knots is None:
             return cells
         # A level outside the order counts as the middle one.
@@ -111,11 +113,12 @@ class Basis:
         if not any(part.size for part in main):
             # The solvers need a column. An infinite period gives two that are constant.
             further.append(Part(period=np.inf, harmonics=1))
-        return cls((*main, *further))._centred(points)
+        return cls((*main, *further)).centred(points)
 
-    def _centred(self, points: Array) -> Basis:
+    def centred(self, points: Array) -> Basis:
         blocks = self.blocks(len(points))
-        totals: Any = sum(self(points[rows]).sum(axis=0) for rows in blocks)
+        plain = Basis(tuple(replace(part, means=0.0) for part in self.parts))
+        totals: Any = sum(plain(points[rows]).sum(axis=0) for rows in blocks)
         n_known = np.maximum((~np.isnan(points)).sum(axis=0), 1)
         parts = (
             replace(part, means=sums[: part.size] / n_known[part.feature])
@@ -235,4 +238,8 @@ def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
         parts.append(Part(levels=np.unique(days // 1 % 7)))
     if np.ptp(days) >= 1.5 * YEAR:
         parts.append(Part(period=YEAR, harmonics=4))
+        if 20 < np.median(np.diff(np.unique(days // 1))) < YEAR / 1.5:  # by the month
+            parts.append(
+                Part(levels=np.unique(fields_of(days)["month"]), field="month")
+            )
     return [replace(part, calendar=calendar) for part in parts]

@@ -23,3 +23,20 @@ class Calendar(NamedTuple):
         """Return the days since 1970 on the clocks of the zone that ``fit`` saw."""
         seconds = np.nan_to_num(cells) / (self.ticks or 1) + self.origin
         return (seconds + utc_offsets(seconds, self.zone)) / 86_400
+
+
+def fields_of(days: Array) -> dict[str, Array]:
+    """Return a number for each way in which a day comes round again."""
+    dates = (days // 1).astype("M8[D]")
+    months = dates.astype("M8[M]")
+    month, weekday = months.astype(int) % 12, days // 1 % 7
+    since, until = (dates - months).astype(int), (months + 1 - dates).astype(int) - 1
+    return {
+        "weekday": weekday,
+        "month": month,
+        "day": since,
+        "days left": until,
+        "anniversary": 31 * month + since,
+        "nth weekday": 35 * month + 7 * (since // 7) + weekday,
+        "nth last weekday": 35 * month + 7 * (until // 7) + weekday,
+    }

@@ -12,6 +12,7 @@ from .attention import Attention
 from .basis import Part
 from .blend import ClassBlend, MeanBlend
 from .clusters import Route, RoutedAttention
+from .forecast import Forecast
 from .smooth_trend import SmoothTrend
 from .stand_ins import StandInRule
 
@@ -68,6 +69,7 @@ class HeadsFit:
     scores: Scores | None = None
     """Out of fold, if there were two folds or more."""
     strangers: StrangerFit | None = None
+    forecast: Forecast | None = None
     reach: float = inf
     """This many ranges beyond the data, the base rates are half of the answer."""
     corrections: Array | None = None

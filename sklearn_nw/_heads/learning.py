@@ -8,8 +8,9 @@ For each head, from the rows outside its fold:
 
 Then fit both trends' coefficients, without each part of the fold in turn. All the folds
 together choose the smooth trend's penalty, and how the parts are blended. On many rows,
-that blend is judged through the routes that predictions will take. Last comes a trend
-for queries that are unlike these rows, unless ``groups`` made every fold such queries.
+that blend is judged through the routes that predictions will take. Last come a trend
+for queries that are unlike these rows, unless ``groups`` made every fold such queries,
+and a forecast for later ones, if the rows have times.
 """
 
 from __future__ import annotations
@@ -30,10 +31,12 @@ from .attention import SMOOTHING
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend
 from .fit import Head, HeadsFit
+from .forecasting import learn_forecast
 from .head import HeadTrainingSet, learn_attention
 from .model import HeadsModel, arrange_by_route
 from .routes import needs_routes, with_routes
 from .sample import REFITS, Sample, draw_sample
+from .special_days import on_special_days, special_days
 from .stand_ins import StandInRule
 from .strangers import learn_strangers
 from .trends import Trends
@@ -53,8 +56,15 @@ def learn_heads(
     # The Poisson deviance grows only as a miss does, and a cost's tail is its mean.
     keys = used.validation_keys.keys if loss == "poisson" else used.tame_keys
     centre, unit = _scale_of(keys, loss)
-    rows, folds = draw_sample(used, (keys.values - centre) / unit, n_heads, seed)
+    values = (keys.values - centre) / unit
+    rows, folds = draw_sample(used, values, n_heads, seed)
     basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
+    raw = (used.validation_keys.keys.values - centre) / unit
+    if special := special_days(rows, raw[rows.keys], basis):
+        basis = Basis((*basis.parts, *special)).centred(rows.points)
+        # An extreme value is no mistake on such a day.
+        values = np.where(on_special_days(special, keys.points)[:, None], raw, values)
+        rows = replace(rows, values=values[rows.keys])
     n_rows, columns = len(rows.points), basis(rows.points, np.float32)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
     routed = needs_routes(len(used.keys))
@@ -86,6 +96,9 @@ def learn_heads(
             model = HeadsModel(used, fit, at_keys)
             strangers = learn_strangers(model, rows, columns, seed, workers)
             fit = replace(fit, strangers=strangers)
+    if used.clock:
+        forecast = learn_forecast(HeadsModel(used, fit, at_keys), rows, values, seed)
+        fit = replace(fit, forecast=forecast)
     return HeadsModel(training, replace(fit, ignored=ignored), at_keys)
 
 
@@ -93,7 +106,10 @@ def _useless_features(training: Training, schema: Schema) -> Array:
     """Find those without spread, whose gaps or order tell no rows apart either."""
     gaps = np.isnan(training.keys.points)
     unordered = ["ranks" not in entry for entry in schema]
-    return (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0)) & unordered
+    useless = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
+    if training.clock:
+        useless[training.clock.feature] = False
+    return useless & unordered
 
 
 def _scale_of(keys: Keys, loss: str) -> tuple[float, float]:

@@ -2,7 +2,8 @@
 
 A new query gets the mean of all the heads. A training row that is left out gets the one
 head, and the one refit of its trends, that never learned from it. A new query that
-lies far from all the rows leans on the trend for strangers.
+lies far from all the rows leans on the trend for strangers, and one that is later than
+them all on the forecast.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from .._selection.losses import LOSSES
 from .._selection.spread import robust_spread
 from .._selection.validation_set import SUBSET
 from .._training.model import Model, NoiseSpace, Outlook
+from .._training.origins import Forecasts
 from .._training.rows import Training
 from .._training.scores import Scores
 from .._training.strangers import Strangers
@@ -205,16 +207,36 @@ class HeadsModel(Model):
         self, queries: Queries, parts: Parts, nearest: Array
     ) -> tuple[Array, Array | None]:
         """Return the estimates, and the remoteness of queries that are new."""
-        estimates = self.fit.blend.estimate(*parts)
         if queries.exclusion:
-            return self.in_units_of_y(estimates), None
-        remote, points = self._remote, queries.points
+            return self.in_units_of_y(self.fit.blend.estimate(*parts)), None
+        heads, remoteness = self._of_heads(queries.points, parts, nearest)
+        return self.in_units_of_y(self._carried_on(heads, queries.points)), remoteness
+
+    def _of_heads(
+        self, points: Array, parts: Parts, nearest: Array
+    ) -> tuple[Array, Array]:
+        """Return new queries' estimates before any forecast, and their remoteness."""
+        estimates, remote = self.fit.blend.estimate(*parts), self._remote
         remoteness = remote.remoteness(points, nearest)
         estimates = remote.leaning(estimates, points, remote.lean(remoteness))
         if self.fit.reach < np.inf:
             rates = self.key_values().overall[-1]
             estimates = remote.towards_base_rates(estimates, points, rates)
-        return self.in_units_of_y(estimates), remoteness
+        return estimates, remoteness
+
+    def _kept(self, points: Array) -> Array:
+        forecast = self.fit.forecast
+        return forecast.kept(points) if forecast else np.ones((len(points), 1))
+
+    def _carried_on(self, estimates: Array, points: Array) -> Array:
+        """Move the estimates of later queries to their times."""
+        later, result = np.flatnonzero(self._kept(points) < 1), estimates.copy()
+        for some in self.basis.blocks(len(later)):
+            assert self.fit.forecast
+            rows = later[some]
+            basis = self._stand_ins.columns(points[rows]), points[rows]
+            result[rows] = self.fit.forecast.carried_on(estimates[rows], *basis)
+        return result
 
     def in_units_of_y(self, estimates: Array) -> Array:
         return np.maximum(estimates * self.fit.unit + self.fit.centre, self.least)
@@ -229,12 +251,21 @@ class HeadsModel(Model):
         lean = self._lean(queries, workers)
         attended = blend.mean_residual(held.overall)
         trend = self._remote.leaning(trend, queries.points, lean, attended)
+        # So does a later query, in part. All else in its estimate is trend.
+        kept = self._kept(queries.points)
+        if len(rows := np.flatnonzero(kept < 1)):
+            later, kept = queries.take(rows), kept[rows]
+            found = self.parts(later, self._folds_of(later), workers)
+            heads = self._of_heads(later.points, *found)[0]
+            attended = kept * (heads - trend[rows]) + (1 - kept) * attended
+            trend[rows] = self._carried_on(heads, later.points) - attended
         return trend * self.fit.unit + self.fit.centre
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         columns, heads = self._stand_ins.columns(queries.points), self.fit.heads
         held = self.key_values()
         local = self.fit.blend.local * (1 - self._lean(queries, workers))
+        local *= self._kept(queries.points)
         total = sum(
             self._attention(k, held).weights(columns @ head.matrix)
             for k, head in enumerate(heads)
@@ -257,6 +288,14 @@ class HeadsModel(Model):
     def strangers(self, workers: Workers) -> Strangers | None:
         return self.fit.strangers.record if self.fit.strangers else None
 
+    def forecasts(self, workers: Workers) -> Forecasts:
+        assert self.fit.forecast
+        return self.fit.forecast.record
+
+    def forward_scores(self, workers: Workers) -> Scores:
+        assert self.fit.forecast
+        return self.fit.forecast.scores
+
     def judges(self, workers: Workers) -> Array:
         in_a_fold = self.fit.folds[self.training.validation_keys.source] != _ALL
         chosen = np.flatnonzero(in_a_fold | (self.fit.corrections is not None))
@@ -269,6 +308,11 @@ class HeadsModel(Model):
         (trends, near, overall), nearest = self.parts(queries, folds, workers, True)
         parts = trends, near[:, :-1], overall[:, :-1]
         estimates, remoteness = self._blended(queries, parts, nearest)
+        later = np.flatnonzero(self._kept(queries.points) < 1)
+        if remoteness is not None and len(later):
+            # No row has its season in its year, which does not make it a stranger.
+            held_back = Queries(self.training.held_back(queries.points[later]))
+            remoteness[later] = self.remoteness(held_back, workers)
         places = [estimates, near[:, -1] * self.fit.unit]
         if trend is not None:
             places.append(self.basis.times(queries.points, trend))

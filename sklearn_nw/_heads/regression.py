@@ -45,9 +45,15 @@ class Refits:
     """Coefficients have shape (columns, refits, value columns)."""
 
     def __init__(
-        self, columns: Array, y: Array, weights: Array, kept: Array, loss: Loss
+        self,
+        columns: Array,
+        y: Array,
+        weights: Array,
+        kept: Array,
+        loss: Loss,
+        known: Array | float = 0.0,
     ) -> None:
-        """``kept`` says which rows each refit sees."""
+        """``kept`` says which rows each refit sees. ``known`` adds to their scores."""
         # The coefficients lie in the span of the rows, and the penalty is blind to a
         # rotation. So far more columns than rows can be turned into as many.
         self._axes = None
@@ -63,6 +69,7 @@ class Refits:
         if type(loss) is not SquaredError:  # a class that is left out stays possible
             means = np.maximum(means, np.average(y, axis=0, weights=weights) / 2)
         self.offset = loss.link(means)
+        self._start = self.offset + np.atleast_2d(known)[:, None]
 
     @cached_property
     def _gram(self) -> Array:
@@ -77,7 +84,7 @@ class Refits:
 
     def scores(self, coefficients: Array) -> Array:
         rounded = coefficients.astype(self.columns.dtype)
-        return self.offset + on_columns(self.columns, rounded)
+        return self._start + on_columns(self.columns, rounded)
 
     def on_given_columns(self, coefficients: Array) -> Array:
         """Undo that rotation."""
@@ -94,7 +101,7 @@ class Refits:
     def solve(self, penalty: float, start: Array | None = None) -> Array:
         if type(self.loss) is not SquaredError:
             return self._descend(penalty, start)
-        moments = self._summed(self.y - self.offset)
+        moments = self._summed(self.y - self._start)
         solved = [
             lapack.dpotrs(ridge_factor(gram, penalty), moments[:, j], lower=True)[0]
             for j, gram in enumerate(self._own_grams)

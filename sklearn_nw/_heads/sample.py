@@ -34,6 +34,8 @@ class Sample:
     """Which of the training's validation keys each row is a draw of."""
     most_alike: float = np.inf
     """The most rows of a unit that count as repeating each other."""
+    offset: Array | float = 0.0
+    """A part of each row's scores that is known already."""
 
     @cached_property
     def exclusion(self) -> Exclusion:

@@ -108,7 +108,7 @@ def penalty_path(
         k = kernel(embedded[some])[0].astype(np.float32)
         design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
 
-    refits = Refits(design, rows.values, rows.evidence, kept, loss)
+    refits = Refits(design, rows.values, rows.evidence, kept, loss, rows.offset)
     if type(loss) is SquaredError:
         # What the centres miss of the kernel's variance, which is 1, acts as noise.
         missed = max(1 - np.einsum("ij,ij->i", design[:, :m], design[:, :m]).mean(), 0)

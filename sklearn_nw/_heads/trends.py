@@ -28,7 +28,8 @@ class Trends:
     ) -> None:
         held = np.zeros(len(columns), dtype=bool) if held is None else held
         self._rows, self._basis, self._columns, self._held = rows, basis, columns, held
-        self._y = rows.values - np.average(rows.values, axis=0, weights=rows.weights)
+        y = rows.values - rows.offset
+        self._y = y - np.average(y, axis=0, weights=rows.weights)
         weights = rows.evidence * ~held
         self.additive = fit_additive(columns, Design.of(basis), self._y, weights)
         self._terms = columns @ self.additive.to_terms

@@ -14,6 +14,7 @@ from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
+from .origins import Forecasts
 from .rows import Training
 from .scores import Scores
 from .strangers import Strangers
@@ -77,6 +78,14 @@ class Model(ABC):
     @abstractmethod
     def strangers(self, workers: Workers) -> Strangers | None:
         """Predict rows without their clusters; None if ``groups`` are the clusters."""
+
+    @abstractmethod
+    def forecasts(self, workers: Workers) -> Forecasts:
+        """Predict rows from earlier ones, by rolling origins. It needs a clock."""
+
+    @abstractmethod
+    def forward_scores(self, workers: Workers) -> Scores:
+        """Score the last block of the times from the rows before it. So does this."""
 
     @abstractmethod
     def outlook(

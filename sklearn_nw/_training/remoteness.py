@@ -45,6 +45,7 @@ class Remoteness:
         self._nearest = neighbours(training, bandwidth, 1)
 
     def of(self, queries: Queries, workers: Workers) -> Array:
+        queries = replace(queries, points=self._training.held_back(queries.points))
         queries = new_levels_as_gaps(self._nearest, queries)
         return radii(self._nearest, queries, workers.quiet()).clip(max=FARTHEST)
 

@@ -16,6 +16,7 @@ from .._utils.arrays import FARTHEST, Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
 from .._weights.window import Window
+from .clock import Clock
 from .copies import Copies
 from .settings import Settings, make_window
 
@@ -42,6 +43,7 @@ class Training:
     groups: Array | None = None
     labels: Array | None = None
     """The number of each row's class, if they are too many for a column each."""
+    clock: Clock | None = None
     heaviest: float | None = None
     like: Array | None = None
     """Shards must weigh alike. So they give the ``heaviest`` weight in any of them, and
@@ -219,8 +221,16 @@ class Training:
             found[:, j] = ~(np.isin(points[:, j], levels) | np.isnan(points[:, j]))
         return found
 
+    def held_back(self, points: Array) -> Array:
+        """Move later queries back to the last time. Being later is not being remote."""
+        if not (self.clock and self.metric.per_feature):
+            return points
+        later = np.outer(self.clock.ahead(points) > 0, self.clock.running)
+        return np.where(later, points.clip(*self.ranges), points)
+
     def overshoot(self, points: Array) -> Array:
         """Return how far each cell lies beyond its feature's range, in such ranges."""
+        points = self.held_back(points)
         low, high = (end / 2 for end in self.ranges)  # so that no difference overflows
         with np.errstate(over="ignore"):
             beyond = ratio(np.maximum(low - points / 2, points / 2 - high), high - low)
@@ -235,4 +245,5 @@ class Training:
         if len(used := np.flatnonzero(~ignored)) == self.n_features:
             return self, used
         X, settings = self.X.take(used, axis=1), self.settings.of_features(used)
-        return replace(self, X=X, settings=settings), used
+        clock = self.clock and self.clock.of_features(used)
+        return replace(self, X=X, settings=settings, clock=clock), used

@@ -6,8 +6,8 @@ This is locally weighted conformal prediction (Lei et al., 2018). The scores' sh
 changes with the estimate: a low expected count can hardly be missed from below. So
 their quantiles are taken in overlapping bands of the estimate, and interpolated.
 
-That serves a query like the training rows. One with gaps, or far from those rows, is
-judged by rows that were held out in the same way.
+That serves a query like the training rows. One with gaps, far from those rows, or later
+than them, is judged by rows that were held out in the same way.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from .._utils.validation import warn_unreliable
 from .._weights.keys import Queries
 from .drift import drift
 from .gaps import gap_effects
+from .later import with_later
 from .noise import noise
 from .remote import USUAL_LEVELS, towards_strangers
 
@@ -57,7 +58,8 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
         if gap.growth.max() > _MATTERS:
             offsets[gap.rows] = weighted_quantiles(gap.misses, gap.shares, levels).T
     offsets = towards_strangers(model, estimates, remoteness, levels, offsets, workers)
-    offsets = (offsets + drift(model, queries, levels, workers))[:, :, :n_levels]
+    offsets += drift(model, queries, levels, workers)
+    offsets = with_later(model, X, estimates, levels, offsets, workers)[:, :, :n_levels]
     # An estimate far below the floor must not leave the interval without width.
     lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
     centres = np.maximum(estimates, lowest)[:, :, None]

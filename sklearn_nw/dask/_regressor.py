@@ -161,6 +161,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "bandwidth": is_named(self.bandwidth, *RULES, "correlated"),
             "robust_steps": self.robust_steps,
             "parametric": self.parametric is not None,
+            "time_feature": self.time_feature not in (None, "auto"),
             "metric": from_data or metric in ("precomputed", "nan_euclidean"),
             "categorical_features": not (listed is None or is_named(listed, "auto")),
         }

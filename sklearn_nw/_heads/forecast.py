@@ -1,0 +1,109 @@
+"""The forecast, which a query leans on once it is later than all the training rows.
+
+    forecast = trend(features, calendar) + level(time) + level(series, time)
+
+The trend does not see the running time, so it cannot learn a week by heart. The heads
+do see it, and know the latest shape of the cycles, but stay flat past the last date. So
+the estimate starts from a mean of the two, and moves as the levels do:
+
+    estimate = kept × heads + (1 - kept) × forecast now + (forecast then - forecast now)
+
+For counts and classes each level is a factor, and not a term.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._selection.losses import LOSSES
+from .._training.clock import Clock
+from .._training.origins import Forecasts
+from .._training.scores import Scores
+from .._utils.arrays import Array, ratio
+from .levels import Horizons
+from .series import Series
+from .smooth_trend import SmoothTrend
+
+
+def unit_of_level(means: Array, loss: str) -> Array:
+    """Return what a level of 1 adds to these means."""
+    return np.ones_like(means) if loss == "squared_error" else means
+
+
+def raised(means: Array, levels: Array, loss: str) -> Array:
+    if loss == "squared_error":
+        return means + levels
+    return means * (1 + levels).clip(0.01)
+
+
+@dataclass(frozen=True)
+class Level:
+    series: Series
+    levels: Array
+    slopes: Array
+    """Of shape (series + 1, knots, columns). The last series is any new one, at 0."""
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """A positive y is forecast on this scale too, as a second column."""
+
+    shift: float
+    """The mean that the heads take off y, in their unit."""
+    centre: float
+    unit: float
+    """The column is ``(log y - centre) / unit``."""
+    factor: float = 1.0
+    """It turns exp(the mean of log y) into the mean of y (Duan, 1983)."""
+    share: float = 1.0
+
+    def mixed(self, columns: Array) -> Array:
+        """Take both columns, and return y as the heads see it."""
+        logs = (self.centre + self.unit * columns[:, 1:]).clip(max=100)
+        own = self.factor * np.exp(logs) - self.shift
+        return (1 - self.share) * columns[:, :1] + self.share * own
+
+
+def as_estimates(columns: Array, loss: str, logarithm: Logarithm | None) -> Array:
+    if logarithm:
+        return logarithm.mixed(columns)
+    return columns / columns.sum(axis=1, keepdims=True) if loss == "log" else columns
+
+
+@dataclass(frozen=True)
+class Forecast:
+    clock: Clock
+    loss: str
+    trend: SmoothTrend
+    horizons: Horizons
+    levels: tuple[Level, ...]
+    logarithm: Logarithm | None
+    record: Forecasts
+    scores: Scores
+    """On the last block of the times, from the rows before it."""
+    least_kept: float = 0.4
+
+    def kept(self, points: Array) -> Array:
+        """Return the heads' share, as a column. It is 1 within the training period."""
+        return 1 - (1 - self.least_kept) * self.clock.lateness(points)
+
+    def carried_on(self, heads: Array, columns: Array, points: Array) -> Array:
+        """Take the heads' estimates for later queries, and the basis there."""
+        trend = LOSSES[self.loss].mean(self.trend.scores(columns, points)[:, 0])
+        ahead, kept = self.clock.ahead(points), self.kept(points)
+        now, then = (self._at(each, trend, points) for each in (0 * ahead, ahead))
+        start = kept * heads + (1 - kept) * now
+        if self.loss == "squared_error":
+            return start + (then - now)
+        return as_estimates(start * ratio(then, now), self.loss, None)
+
+    def _at(self, ahead: Array, means: Array, points: Array) -> Array:
+        hats = self.horizons.hats(ahead)
+        damped = self.horizons.damped(ahead)[:, None, None]
+        for level in self.levels:
+            own = level.series.numbers(points)
+            by_knot = level.levels[own] + damped * level.slopes[own]
+            means = raised(means, np.einsum("qh,qhc->qc", hats, by_knot), self.loss)
+        return as_estimates(means, self.loss, self.logarithm)

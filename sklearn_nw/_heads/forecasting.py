@@ -1,0 +1,163 @@
+"""Learning the forecast.
+
+1. Find the slow course of y, and learn the trend beside it. Blocks of time are its
+   folds, and recent rows weigh more.
+2. Follow what the trend leaves with a shared level, and then with each series' own.
+3. Weigh the plain and the log scale, and record how the forecasts fared.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from .._training.origins import BLOCKS, Dated, Forecasts, Pairs
+from .._training.scores import score_estimates
+from .._utils.arrays import Array, ratio
+from .additive import Design
+from .calendar import YEAR
+from .following import Past
+from .forecast import Forecast, Logarithm, as_estimates, unit_of_level
+from .model import HeadsModel
+from .regression import Refits
+from .sample import Sample
+from .series import Series, naming_features
+from .smooth_trend import SmoothTrend
+from .trends import Trends
+
+_ORIGINS, _PAIRS = 150, 4000
+
+_FLATTERY = 1.15
+"""Those pairs weigh the settings too, and their trend has seen later blocks."""
+
+_PIECES = 16
+"""The most straight pieces of the slow course."""
+
+
+def learn_forecast(
+    model: HeadsModel, rows: Sample, values: Array, seed: int
+) -> Forecast:
+    """``values`` are those of all the validation keys, as the heads see them."""
+    fit, training, clock = model.fit, model.training, model.training.clock
+    assert clock
+    keys, _, exclusion, _ = training.validation_keys
+    dated, weights, line = Dated.of(training)
+    points = keys.points[dated]
+    y, logarithm = _on_both_scales(model, values[dated])
+    # Rows of one stretch of time repeat each other, as those of one group do.
+    units, folds = (4 * BLOCKS * line.ages).astype(int), line.blocks
+    if training.groups is not None:
+        units = np.unique(exclusion.units[dated], return_inverse=True)[1]
+        folds = np.where(folds > 0, 1 + units % (BLOCKS - 1), 0)
+    rolling, last = line.rolling(_ORIGINS, _PAIRS), line.last_block()
+    pairs, n = Pairs(*map(np.concatenate, zip(rolling, last))), len(rolling.rows)
+    votes = np.r_[(weights * line.recency)[rolling.rows], np.zeros(len(last.rows))]
+    past = Past(points, y, weights, line, folds, pairs, votes, fit.loss)
+
+    # The trend learns from the heads' sample, and from rows of every fold.
+    some = dated.searchsorted(rows.keys[np.isin(rows.keys, dated)])
+    some = np.r_[some, np.setdiff1d(np.unique(folds, return_index=True)[1], some)]
+    say = weights[some] / np.bincount(some)[some] * np.exp(-2 * line.ages[some])
+    say *= len(some) / say.sum()
+    few = Sample(points[some], y[some], say, units[some], folds[some], some, 20)
+    named = naming_features(few.points, clock.feature, training.settings.categorical)
+    series = [Series.of([], points)] + [Series.of(named, points)] * bool(named)
+    trend = _learn_trend(model, few, series[-1], seed)
+    blocks = (points[block] for block in model.basis.blocks(len(points)))
+    means = [model.loss.mean(trend.scores(model.basis(p), p)) for p in blocks]
+    levels, found = past.follow(series, np.concatenate(means))
+
+    logarithm = logarithm and _weighed(logarithm, past, found)
+    estimates = model.in_units_of_y(as_estimates(found, fit.loss, logarithm))
+    true = training.values_of(training.row_of_validation_key[dated[pairs.rows]])
+    classes = training.settings.classes
+    targets = true[n:].argmax(axis=1) if classes else true[n:]
+    return Forecast(
+        clock,
+        fit.loss,
+        trend.last_refit(),
+        past.horizons,
+        levels,
+        logarithm,
+        Forecasts(true[:n], estimates[:n], votes[:n], past.ahead[:n], _FLATTERY),
+        score_estimates(estimates[n:], targets, weights[last.rows], classes),
+    )
+
+
+def _on_both_scales(model: HeadsModel, y: Array) -> tuple[Array, Logarithm | None]:
+    fit, least = model.fit, model.training.keys.values.min()
+    if fit.loss != "squared_error" or least <= 0:
+        return y, None
+    shift = fit.centre / fit.unit
+    logs = np.log(np.maximum(y + shift, least / fit.unit).clip(1e-300))
+    logarithm = Logarithm(shift, float(logs.mean()), float(logs.std()) + 1e-12)
+    return np.c_[y, (logs - logarithm.centre) / logarithm.unit], logarithm
+
+
+def _weighed(logarithm: Logarithm, past: Past, found: Array) -> Logarithm:
+    """Learn its factor and its share from the pairs' forecasts on both scales."""
+    y = past.y[past.pairs.rows]
+    misses = logarithm.unit * (y - found)[:, 1]
+    # The factor is for the noise, which the shortest horizons show.
+    near = past.votes * (past.ahead <= np.quantile(past.ahead[past.votes > 0], 0.2))
+    misses = (misses - np.average(misses, weights=near)).clip(max=100)
+    own = replace(logarithm, factor=float(np.average(np.exp(misses), weights=near)))
+    plain, logged = (
+        past.votes @ (each[:, 0] - y[:, 0]) ** 2 + 1e-300
+        for each in (found, own.mixed(found))
+    )
+    return replace(own, share=float(expit(8 * (np.log(plain) - np.log(logged)))))
+
+
+def _learn_trend(
+    model: HeadsModel, rows: Sample, series: Series, seed: int
+) -> SmoothTrend:
+    """Return it without each fold, and last on all the rows."""
+    basis, clock = model.basis, model.training.clock
+    assert clock
+    seen = [bool(p.calendar) or not clock.running[p.feature] for p in basis.parts]
+    shown = np.array(seen)[basis.sources]
+    columns = basis(rows.points, np.float32) * shown
+    rows = replace(rows, offset=_slow_course(model, rows, columns, series))
+    rng = np.random.default_rng([seed, len(model.fit.heads) + 1])
+    n_steps = round(0.4 * model.fit.n_steps)
+    trend = Trends(rows, basis, columns).across_folds(model.loss, n_steps, rng)
+    return replace(trend, matrix=trend.matrix * shown[:, None])
+
+
+def _slow_course(
+    model: HeadsModel, rows: Sample, columns: Array, series: Series
+) -> Array:
+    """Return a broken line in time, plus a line for each series, on the link's scale.
+
+    It is fitted beside the features, so that neither takes the other's effect.
+    """
+    clock, weights, n_pieces = model.training.clock, rows.weights, _PIECES
+    assert clock
+    times = rows.points[:, clock.feature]
+    for part in model.basis.parts:
+        if part.feature == clock.feature and part.calendar and part.period == YEAR:
+            # A piece that was shorter than a year would follow the seasons.
+            years = np.ptp(part.calendar.days(times)) / YEAR
+            n_pieces = int(np.clip(years, 1, _PIECES))
+    knots = np.quantile(np.unique(times), np.linspace(0, 1, n_pieces + 1))
+    ramps = ratio(times[:, None] - knots[:-1], np.diff(knots)).clip(0, 1)
+    # Large columns are all but free of the penalty.
+    free = 30 * np.c_[np.ones(len(times)), ramps - np.average(ramps, 0, weights)]
+    design = np.c_[free, columns @ Design.of(model.basis).matrix]
+    every = np.ones((len(times), 1), dtype=bool)
+    refits = Refits(design, rows.values, weights, every, model.loss)
+    solved = refits.solve(1.0)
+    course = free[:, 1:] @ refits.on_given_columns(solved)[1 : n_pieces + 1, 0]
+    if n_pieces > 1:  # or a series' line would follow its own seasons
+        own, means = series.numbers(rows.points), model.loss.mean(refits.scores(solved))
+        t = (times - clock.last) / clock.span
+        t -= ratio(np.bincount(own, weights * t), np.bincount(own, weights))[own]
+        for y, mean, column in zip(rows.values.T, means[:, 0].T, course.T):
+            # One Newton step, under a slight penalty.
+            unit = unit_of_level(mean, model.fit.loss)
+            rises = np.bincount(own, weights * t * (y - mean))
+            column += t * (rises / (np.bincount(own, weights * t**2 * unit) + 0.3))[own]
+    return course

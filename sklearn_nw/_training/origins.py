@@ -1,0 +1,100 @@
+"""Rows predicted from earlier ones, by rolling origins. They judge a later query."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._selection.validation_set import capped
+from .._utils.arrays import Array, sample
+from .clock import Clock
+from .rows import Training
+
+BLOCKS = 8
+"""The times are cut into this many. The last one gives the forward score."""
+
+_FIRST_ORIGIN = 0.35
+"""As a share of the times. Before it, there is too little past to forecast from."""
+
+_MOST_SCORED = 2000
+
+
+class Pairs(NamedTuple):
+    """Rows, each with the last time that its forecast may see."""
+
+    rows: Array
+    origins: Array
+
+
+class Timeline:
+    """The order in time of some rows, all of which have a time."""
+
+    def __init__(self, times: Array, clock: Clock) -> None:
+        self.times, self.clock = times, clock
+        self._distinct, self._ranks = np.unique(times, return_inverse=True)
+        n = len(self._distinct)
+        self.ages = (n - 1 - self._ranks) / n
+        """The share of the distinct times that are later than each row."""
+
+    @property
+    def blocks(self) -> Array:
+        """Each row's, counted back from the last."""
+        return np.unique((self.ages * BLOCKS).astype(int), return_inverse=True)[1]
+
+    def last_block(self) -> Pairs:
+        """Return some of its rows, from the last time before it."""
+        last = self.blocks == 0
+        rows = np.flatnonzero(last)[sample(int(last.sum()), _MOST_SCORED)]
+        return Pairs(rows, np.full(len(rows), self.times[~last].max()))
+
+    @property
+    def recency(self) -> Array:
+        """The say of each row as a judge. The next dates will be most like the last."""
+        return np.exp(-3 * self.ages)
+
+    def rolling(self, n_origins: int, n_pairs: int) -> Pairs:
+        """Draw rows after each origin, as many in each doubling of the horizon."""
+        times, rng = self._distinct, np.random.default_rng(0)
+        places = np.linspace(
+            _FIRST_ORIGIN * (len(times) - 1), len(times) - 2, n_origins
+        )
+        origins = np.resize(np.unique(places.round().astype(int)), n_pairs)
+        within = times.searchsorted(times[origins] + 1.05 * self.clock.reach) - origins
+        ranks = origins + (within.clip(2) ** rng.random(n_pairs)).astype(int)
+        order, counts = np.argsort(self._ranks, kind="stable"), np.bincount(self._ranks)
+        rows = order[counts.cumsum()[ranks] - 1 - rng.integers(counts[ranks])]
+        rows, origins = np.unique([rows, origins], axis=1)
+        return Pairs(rows, times[origins])
+
+
+class Dated(NamedTuple):
+    """The validation keys that have a time."""
+
+    keys: Array
+    weights: Array
+    """They sum to the number of draws."""
+    line: Timeline
+
+    @classmethod
+    def of(cls, training: Training) -> Dated:
+        (keys, _, exclusion, _), clock = training.validation_keys, training.clock
+        assert clock
+        times = training.X[training.row_of_validation_key, clock.feature]
+        dated = np.flatnonzero(~np.isnan(times))
+        weights = capped(keys.weights, exclusion)[dated]
+        weights *= exclusion.draws[dated].sum() / weights.sum()
+        return cls(dated, weights, Timeline(times[dated], clock))
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """What some rows were forecast to be. They judge a query that is as far ahead."""
+
+    targets: Array
+    estimates: Array
+    weights: Array
+    horizons: Array
+    flattery: float = 1.0
+    """The factor by which new forecasts miss more, if a model learned from these."""

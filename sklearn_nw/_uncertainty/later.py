@@ -1,0 +1,92 @@
+"""The quantiles of a query that is later than all the training rows.
+
+Forecasts from earlier origins show how far such a query is missed. What that adds to
+the query's own noise is an error of the level, which is as likely up as down:
+
+    offset² = own offset² + added²
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from .._training.clock import Clock
+from .._training.model import Model, cached
+from .._training.origins import Forecasts
+from .._utils.arrays import EPSILON, Array, ratio, weighted_quantiles
+from .._utils.threads import Workers, serial_blas
+from .size import Size
+
+
+class LaterMisses:
+    """One target's misses by those forecasts.
+
+    Their size rises with the log horizon, in three straight pieces.
+    """
+
+    def __init__(self, record: Forecasts, target: int, clock: Clock) -> None:
+        estimates, targets = record.estimates[:, target], record.targets[:, target]
+        self._clock, self._weights = clock, record.weights
+        self._knots = np.linspace(np.log(clock.step), np.log(clock.reach), 4)
+        misses, rising = targets - estimates, self._rising(record.horizons)
+        self._size = Size(misses, self._weights, estimates, rising, 0.02)
+        self._scores = record.flattery * ratio(
+            abs(misses), self._size(estimates, rising)
+        )
+
+    def _rising(self, ahead: Array) -> Array:
+        knots = self._knots
+        return np.log(ahead)[:, None].clip(knots[:-1], knots[1:]) - knots[1:]
+
+    def reaches(self, estimates: Array, ahead: Array, levels: Array) -> Array:
+        """Return the quantiles' (queries, levels) distances from the estimates."""
+        clock, tails = self._clock, np.abs(levels - 0.5).clip(1e-6, 0.5 - EPSILON) + 0.5
+        sizes = self._size(estimates, self._rising(ahead))
+        # Beyond what was tried, they go on as they ended, and never level off.
+        sizes *= (ahead / clock.reach).clip(1) ** max(self._size.slopes[-1], 0.25)
+        # The period holds few independent forecasts of a long horizon: Student's t.
+        freedom = 1 + 0.35 * clock.span / ahead.clip(max=clock.reach)[:, None]
+        scores = weighted_quantiles(self._scores, self._weights, np.abs(2 * levels - 1))
+        return sizes[:, None] * scores * stdtrit(freedom, tails) / ndtri(tails)
+
+
+@cached
+@serial_blas()
+def _later_misses(model: Model, workers: Workers) -> list[LaterMisses]:
+    record, clock = model.forecasts(workers), model.given.clock
+    assert clock
+    return [LaterMisses(record, j, clock) for j in range(record.targets.shape[1])]
+
+
+def with_later(
+    model: Model,
+    X: Any,
+    estimates: Array,
+    levels: Array,
+    offsets: Array,
+    workers: Workers,
+) -> Array:
+    """Spread the quantiles' offsets from the estimates, for the queries that are later.
+
+    Both have the ``USUAL_LEVELS`` last. Those say how much is added, at all levels
+    alike, so that no quantiles cross.
+    """
+    clock = model.given.clock
+    if not clock or not len(rows := np.flatnonzero(clock.ahead(X))):
+        return offsets
+    ahead, lateness, result = (
+        clock.ahead(X[rows]),
+        clock.lateness(X[rows]),
+        offsets.copy(),
+    )
+    for target, misses in enumerate(_later_misses(model, workers)):
+        own = offsets[rows, target]
+        theirs = misses.reaches(estimates[rows, target], ahead, levels)
+        explained = ratio(np.diff(own[:, -2:]) / 2, theirs[:, -1:]).clip(max=1)
+        added, median = theirs * np.sqrt(lateness * (1 - explained**2)), own[:, [-3]]
+        spread = np.sign(levels - 0.5) * np.hypot(own - median, added)
+        result[rows, target] = median + spread
+    return result

@@ -1,0 +1,49 @@
+"""The size of misses that are too few, or too alike, for a local mean."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .._utils.arrays import Array, ratio
+
+
+class Size:
+    """Its logarithm is a parabola in the estimate's rank, plus some ``rising`` columns.
+
+    Those have slopes from 0 to 1. ``pull`` draws all the slopes towards 0.
+    """
+
+    def __init__(
+        self,
+        misses: Array,
+        weights: Array,
+        estimates: Array,
+        rising: Array,
+        pull: float,
+    ) -> None:
+        levels = np.linspace(0, 1, 21)
+        marks, first = np.unique(np.quantile(estimates, levels), return_index=True)
+        self._ranks = marks, levels[first] - 0.5
+        self._unit = np.average(np.abs(misses), weights=weights)
+        columns, n = self._columns(estimates, rising), rising.shape[1]
+        sizes, shares = ratio(np.abs(misses), self._unit), weights / weights.sum()
+        pulls = np.r_[1e-3, np.full(2 + n, pull)]
+
+        def objective(factors: Array) -> tuple[float, Array]:
+            """Return minus the log likelihood of exponential sizes, and its slopes."""
+            logs = columns @ factors
+            relative = sizes * np.exp(-logs)
+            slopes = shares * (1 - relative) @ columns + 2 * pulls * factors
+            return shares @ (relative + logs) + pulls @ factors**2, slopes
+
+        start, bounds = np.zeros(3 + n), [(-9, 9)] * 3 + [(0, 1)] * n
+        self._factors = minimize(objective, start, jac=True, bounds=bounds).x
+        self.slopes = self._factors[3:]
+
+    def _columns(self, estimates: Array, rising: Array) -> Array:
+        ranks = np.interp(estimates, *self._ranks)
+        return np.c_[np.ones(len(ranks)), ranks, 2 * (ranks**2 - 1 / 12), rising]
+
+    def __call__(self, estimates: Array, rising: Array) -> Array:
+        return self._unit * np.exp(self._columns(estimates, rising) @ self._factors)
