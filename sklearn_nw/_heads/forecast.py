@@ -4,9 +4,9 @@
 
 The trend does not see the running time, so it cannot learn a week by heart. The heads
 do see it, and know the latest shape of the cycles, but stay flat past the last date. So
-the estimate starts from a mean of the two, and moves as the levels do:
+the estimate keeps a share of what they know beyond the forecast:
 
-    estimate = kept × heads + (1 - kept) × forecast now + (forecast then - forecast now)
+    estimate = forecast + kept × (heads - forecast with the levels of the last date)
 
 For counts and classes each level is a factor, and not a term.
 """
@@ -94,10 +94,9 @@ class Forecast:
         trend = LOSSES[self.loss].mean(self.trend.scores(columns, points)[:, 0])
         ahead, kept = self.clock.ahead(points), self.kept(points)
         now, then = (self._at(each, trend, points) for each in (0 * ahead, ahead))
-        start = kept * heads + (1 - kept) * now
-        if self.loss == "squared_error":
-            return start + (then - now)
-        return as_estimates(start * ratio(then, now), self.loss, None)
+        if self.loss != "squared_error":  # a falling rate must stay above 0
+            kept = kept * ratio(then, now).clip(max=1)
+        return as_estimates(then + kept * (heads - now), self.loss, None)
 
     def _at(self, ahead: Array, means: Array, points: Array) -> Array:
         hats = self.horizons.hats(ahead)

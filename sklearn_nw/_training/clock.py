@@ -32,6 +32,8 @@ class Clock:
     running: Array
     """Which features run with the time: itself, and such as a date of delivery."""
     last: float
+    strays: Array
+    """A few times far past the last, such as a mistyped year. They count as gaps."""
     step: float
     """The usual gap between two times."""
     span: float
@@ -45,6 +47,9 @@ class Clock:
     def of(cls, feature: int, X: Array, settings: Settings) -> Clock:
         """Take the rows that have weight and a time."""
         times = np.unique(X[:, feature])
+        n = len(times) - min(len(times) // 50, 3)
+        n = times.searchsorted(times[n - 1] + (times[n - 1] - times[0]), "right")
+        times, strays = np.split(times, [n])
         step = float(np.median(np.diff(times)))
         span = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
         some = X[np.argsort(X[:, feature], kind="stable")[sample(len(X), 2000)]]
@@ -54,7 +59,7 @@ class Clock:
         running = np.abs(ranks[:, feature] @ ranks) > _IN_STEP
         running[list(settings.kinds)], running[feature] = False, True
         reach, onset = max(span / 5, step), max(span / 250, step)
-        return cls(feature, running, float(times[-1]), step, span, reach, onset)
+        return cls(feature, running, float(times[-1]), strays, step, span, reach, onset)
 
     def of_features(self, used: Array) -> Clock | None:
         """Return it for X with only the features at these positions."""
@@ -65,7 +70,8 @@ class Clock:
 
     def ahead(self, points: Array) -> Array:
         """Return each query's horizon. One that is not later, or has no time, has 0."""
-        return np.fmax(points[:, self.feature] - self.last, 0.0)
+        times = points[:, self.feature]
+        return np.fmax(times - self.last, 0.0) * ~np.isin(times, self.strays)
 
     def lateness(self, points: Array) -> Array:
         """Return a column that rises from 0 to 1, so that no answer jumps."""

@@ -40,8 +40,8 @@ class Timeline:
 
     @property
     def blocks(self) -> Array:
-        """Each row's, counted back from the last."""
-        return np.unique((self.ages * BLOCKS).astype(int), return_inverse=True)[1]
+        """Each row's, counted back from the last. A block has two times or more."""
+        return (self.ages * min(BLOCKS, len(self._distinct) // 2)).astype(int)
 
     def last_block(self) -> Pairs:
         """Return some of its rows, from the last time before it."""
@@ -82,7 +82,7 @@ class Dated(NamedTuple):
         (keys, _, exclusion, _), clock = training.validation_keys, training.clock
         assert clock
         times = training.X[training.row_of_validation_key, clock.feature]
-        dated = np.flatnonzero(~np.isnan(times))
+        dated = np.flatnonzero(times <= clock.last)
         weights = capped(keys.weights, exclusion)[dated]
         weights *= exclusion.draws[dated].sum() / weights.sum()
         return cls(dated, weights, Timeline(times[dated], clock))

@@ -226,7 +226,9 @@ class Training:
         if not (self.clock and self.metric.per_feature):
             return points
         later = np.outer(self.clock.ahead(points) > 0, self.clock.running)
-        return np.where(later, points.clip(*self.ranges), points)
+        low, high = self.ranges[0], self.ranges[1].copy()
+        high[self.clock.feature] = self.clock.last
+        return np.where(later, points.clip(low, high), points)
 
     def overshoot(self, points: Array) -> Array:
         """Return how far each cell lies beyond its feature's range, in such ranges."""

@@ -24,27 +24,33 @@ from .size import Size
 class LaterMisses:
     """One target's misses by those forecasts.
 
-    Their size rises with the log horizon, in three straight pieces.
+    Their size rises with the log horizon, in three straight pieces. For a positive y it
+    can rise with the log estimate too, and so keep up with exponential growth.
     """
 
     def __init__(self, record: Forecasts, target: int, clock: Clock) -> None:
         estimates, targets = record.estimates[:, target], record.targets[:, target]
         self._clock, self._weights = clock, record.weights
         self._knots = np.linspace(np.log(clock.step), np.log(clock.reach), 4)
-        misses, rising = targets - estimates, self._rising(record.horizons)
+        self._least = np.quantile(targets, 0.01) * (targets.min() > 0)
+        self._usual = np.median(targets)
+        misses, rising = targets - estimates, self._rising(estimates, record.horizons)
         self._size = Size(misses, self._weights, estimates, rising, 0.02)
         self._scores = record.flattery * ratio(
             abs(misses), self._size(estimates, rising)
         )
 
-    def _rising(self, ahead: Array) -> Array:
+    def _rising(self, estimates: Array, ahead: Array) -> Array:
         knots = self._knots
-        return np.log(ahead)[:, None].clip(knots[:-1], knots[1:]) - knots[1:]
+        pieces = np.log(ahead)[:, None].clip(knots[:-1], knots[1:]) - knots[1:]
+        if not self._least:
+            return pieces
+        return np.c_[np.log(estimates.clip(self._least) / self._usual), pieces]
 
     def reaches(self, estimates: Array, ahead: Array, levels: Array) -> Array:
         """Return the quantiles' (queries, levels) distances from the estimates."""
         clock, tails = self._clock, np.abs(levels - 0.5).clip(1e-6, 0.5 - EPSILON) + 0.5
-        sizes = self._size(estimates, self._rising(ahead))
+        sizes = self._size(estimates, self._rising(estimates, ahead))
         # Beyond what was tried, they go on as they ended, and never level off.
         sizes *= (ahead / clock.reach).clip(1) ** max(self._size.slopes[-1], 0.25)
         # The period holds few independent forecasts of a long horizon: Student's t.
