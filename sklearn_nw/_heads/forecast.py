@@ -83,7 +83,7 @@ class Forecast:
     record: Forecasts
     scores: Scores
     """On the last block of the times, from the rows before it."""
-    least_kept: float = 0.4
+    least_kept: float
 
     def kept(self, points: Array) -> Array:
         """Return the heads' share, as a column. It is 1 within the training period."""
@@ -93,10 +93,12 @@ class Forecast:
         """Take the heads' estimates for later queries, and the basis there."""
         trend = LOSSES[self.loss].mean(self.trend.scores(columns, points)[:, 0])
         ahead, kept = self.clock.ahead(points), self.kept(points)
-        now, then = (self._at(each, trend, points) for each in (0 * ahead, ahead))
-        if self.loss != "squared_error":  # a falling rate must stay above 0
+        then = self._at(ahead, trend, points)
+        # For classes it is a plain mixture, which is never much too sure.
+        now = then if self.loss == "log" else self._at(0 * ahead, trend, points)
+        if self.loss == "poisson":  # a falling rate must stay above 0
             kept = kept * ratio(then, now).clip(max=1)
-        return as_estimates(then + kept * (heads - now), self.loss, None)
+        return then + kept * (heads - now)
 
     def _at(self, ahead: Array, means: Array, points: Array) -> Array:
         hats = self.horizons.hats(ahead)

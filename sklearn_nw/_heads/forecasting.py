@@ -83,6 +83,7 @@ def learn_forecast(
         logarithm,
         Forecasts(true[:n], estimates[:n], votes[:n], past.ahead[:n], _FLATTERY),
         score_estimates(estimates[n:], targets, weights[last.rows], classes),
+        least_kept=0.6 if classes else 0.4,
     )
 
 
@@ -120,11 +121,14 @@ def _learn_trend(
     seen = [bool(p.calendar) or not clock.running[p.feature] for p in basis.parts]
     shown = np.array(seen)[basis.sources]
     columns = basis(rows.points, np.float32) * shown
-    rows = replace(rows, offset=_slow_course(model, rows, columns, series))
+    course = _slow_course(model, rows, columns, series)
+    rows, last = replace(rows, offset=course), rows.folds == 0
     rng = np.random.default_rng([seed, len(model.fit.heads) + 1])
     n_steps = round(0.4 * model.fit.n_steps)
     trend = Trends(rows, basis, columns).across_folds(model.loss, n_steps, rng)
-    return replace(trend, matrix=trend.matrix * shown[:, None])
+    # A factor on a class's chance stands for a term in its logit only if it is near 1.
+    offset = trend.offset + np.average(course[last], 0, rows.weights[last])
+    return replace(trend, matrix=trend.matrix * shown[:, None], offset=offset)
 
 
 def _slow_course(
