@@ -9,6 +9,7 @@ from sklearn.utils import Tags, check_random_state
 from .._explanation.importances import importances
 from .._heads.learning import learn_heads
 from .._heads.model import HeadsModel
+from .._heads.special_days import on_special_days
 from .._local.reliability import warn_if_summed, warn_if_wild
 from .._tables.reading import full_schema
 from .._training.settings import Settings
@@ -50,7 +51,8 @@ class HeadsEstimator(Explained):
         with serial_blas():
             model = learn_heads(training, schema, *choices)
         if loss == "squared_error":
-            warn_if_wild(model.training)
+            points = model.training.validation_keys.keys.points
+            warn_if_wild(model.training, on_special_days(model.basis, points))
         self._model, self.n_iter_ = model, model.fit.n_steps
         self._state = RowsState(model.given, coding, not settings.classes, model.fit)
 

@@ -63,7 +63,7 @@ def learn_heads(
     if special := special_days(rows, raw[rows.keys], basis):
         basis = Basis((*basis.parts, *special)).centred(rows.points)
         # An extreme value is no mistake on such a day.
-        values = np.where(on_special_days(special, keys.points)[:, None], raw, values)
+        values = np.where(on_special_days(basis, keys.points)[:, None], raw, values)
         rows = replace(rows, values=values[rows.keys])
     n_rows, columns = len(rows.points), basis(rows.points, np.float32)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)

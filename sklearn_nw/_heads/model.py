@@ -187,7 +187,7 @@ class HeadsModel(Model):
         held, nearest = self.key_values(), np.zeros(len(queries))
         for rows in even_slices(len(queries), 4096):
             some = queries.take(rows)
-            columns = self._stand_ins.columns(some.points)
+            columns = self._stand_ins.columns(self.training.held_back(some.points))
             for k, head in enumerate(self.fit.heads):
                 nearest[rows] += self._attention(k, held).nearest(
                     columns @ head.matrix, some.exclusion, workers
@@ -201,23 +201,26 @@ class HeadsModel(Model):
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
         found = self.parts(queries, self._folds_of(queries), workers)
-        return self._blended(queries, *found)[0]
+        return self._blended(queries, *found, workers)[0]
 
     def _blended(
-        self, queries: Queries, parts: Parts, nearest: Array
+        self, queries: Queries, parts: Parts, nearest: Array, workers: Workers
     ) -> tuple[Array, Array | None]:
         """Return the estimates, and the remoteness of queries that are new."""
         if queries.exclusion:
             return self.in_units_of_y(self.fit.blend.estimate(*parts)), None
-        heads, remoteness = self._of_heads(queries.points, parts, nearest)
+        heads, remoteness = self._of_heads(queries.points, parts, nearest, workers)
         return self.in_units_of_y(self._carried_on(heads, queries.points)), remoteness
 
     def _of_heads(
-        self, points: Array, parts: Parts, nearest: Array
+        self, points: Array, parts: Parts, nearest: Array, workers: Workers
     ) -> tuple[Array, Array]:
         """Return new queries' estimates before any forecast, and their remoteness."""
         estimates, remote = self.fit.blend.estimate(*parts), self._remote
         remoteness = remote.remoteness(points, nearest)
+        # No row has a later query's season in its year. That makes it no stranger.
+        if len(later := np.flatnonzero(self._kept(points) < 1)):
+            remoteness[later] = self.remoteness(Queries(points[later]), workers)
         estimates = remote.leaning(estimates, points, remote.lean(remoteness))
         if self.fit.reach < np.inf:
             rates = self.key_values().overall[-1]
@@ -256,7 +259,7 @@ class HeadsModel(Model):
         if len(rows := np.flatnonzero(kept < 1)):
             later, kept = queries.take(rows), kept[rows]
             found = self.parts(later, self._folds_of(later), workers)
-            heads = self._of_heads(later.points, *found)[0]
+            heads = self._of_heads(later.points, *found, workers)[0]
             attended = kept * (heads - trend[rows]) + (1 - kept) * attended
             trend[rows] = self._carried_on(heads, later.points) - attended
         return trend * self.fit.unit + self.fit.centre
@@ -307,12 +310,7 @@ class HeadsModel(Model):
         folds = self._folds_of(queries)
         (trends, near, overall), nearest = self.parts(queries, folds, workers, True)
         parts = trends, near[:, :-1], overall[:, :-1]
-        estimates, remoteness = self._blended(queries, parts, nearest)
-        later = np.flatnonzero(self._kept(queries.points) < 1)
-        if remoteness is not None and len(later):
-            # No row has its season in its year, which does not make it a stranger.
-            held_back = Queries(self.training.held_back(queries.points[later]))
-            remoteness[later] = self.remoteness(held_back, workers)
+        estimates, remoteness = self._blended(queries, parts, nearest, workers)
         places = [estimates, near[:, -1] * self.fit.unit]
         if trend is not None:
             places.append(self.basis.times(queries.points, trend))

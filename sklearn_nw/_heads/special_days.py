@@ -44,9 +44,12 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
     return parts
 
 
-def on_special_days(parts: list[Part], points: Array) -> Array:
-    found = [np.isin(p.read(points[:, p.feature]), np.asarray(p.levels)) for p in parts]
-    return np.any(found, axis=0)
+def on_special_days(basis: Basis, points: Array) -> Array:
+    found = np.zeros(len(points), dtype=bool)
+    for part in (part for part in basis.parts if part.field in _FIELDS):
+        cells = points[:, part.feature]
+        found |= np.isin(part.read(cells), np.asarray(part.levels)) & ~np.isnan(cells)
+    return found
 
 
 def _parts(

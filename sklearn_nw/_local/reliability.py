@@ -42,10 +42,15 @@ def warn_if_summed(training: Training, label: str) -> None:
         )
 
 
-def warn_if_wild(training: Training) -> None:
-    """Check whether what was clipped off the targets moves their mean by much."""
+def warn_if_wild(training: Training, explained: Array | None = None) -> None:
+    """Check whether what was clipped off the targets moves their mean by much.
+
+    The model has a reason for the values of the validation keys that are ``explained``.
+    """
     raw, tame = training.validation_keys.keys, training.tame_keys
     excess = (raw.values - tame.values) * training.validation.y_scale
+    if explained is not None:
+        excess[explained] = 0
     if np.abs(np.average(excess, axis=0, weights=raw.weights)).max() > 0.5:
         key, target = np.unravel_index(np.abs(excess).argmax(), excess.shape)
         row = training.row_of_validation_key[key]
