@@ -238,8 +238,4 @@ def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
         parts.append(Part(levels=np.unique(days // 1 % 7)))
     if np.ptp(days) >= 1.5 * YEAR:
         parts.append(Part(period=YEAR, harmonics=4))
-        if 20 < np.median(np.diff(np.unique(days // 1))) < YEAR / 1.5:  # by the month
-            parts.append(
-                Part(levels=np.unique(fields_of(days)["month"]), field="month")
-            )
     return [replace(part, calendar=calendar) for part in parts]

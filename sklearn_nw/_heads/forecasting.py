@@ -73,6 +73,7 @@ def learn_forecast(
     estimates = model.in_units_of_y(as_estimates(found, fit.loss, logarithm))
     true = training.values_of(training.row_of_validation_key[dated[pairs.rows]])
     classes = training.settings.classes
+    record = Forecasts(true[:n], estimates[:n], votes[:n], past.ahead[:n], _FLATTERY)
     targets = true[n:].argmax(axis=1) if classes else true[n:]
     return Forecast(
         clock,
@@ -81,10 +82,24 @@ def learn_forecast(
         past.horizons,
         levels,
         logarithm,
-        Forecasts(true[:n], estimates[:n], votes[:n], past.ahead[:n], _FLATTERY),
+        record,
         score_estimates(estimates[n:], targets, weights[last.rows], classes),
-        least_kept=0.6 if classes else 0.4,
+        least_kept=0.6 if classes else 0.4 * _trust_in_heads(model, record),
     )
+
+
+def _trust_in_heads(model: HeadsModel, record: Forecasts) -> float:
+    """Return 1, unless they fill holes in the past worse than it forecasts what is next.
+
+    That happens when the series are too many for the heads to tell apart.
+    """
+    fit, keys = model.fit, model.training.keys
+    y = (keys.values[:, 0] - fit.centre) / fit.unit
+    variance = np.cov(y, aweights=keys.weights, bias=True)
+    heads = variance * (1 - fit.scores.score if fit.scores else 0)
+    misses = (record.targets - record.estimates)[:, 0] / fit.unit
+    forecast = 2 * np.average(misses**2, weights=record.soonest)
+    return float(forecast / heads) if heads > forecast else 1.0
 
 
 def _on_both_scales(model: HeadsModel, y: Array) -> tuple[Array, Logarithm | None]:

@@ -2,20 +2,25 @@
 
 There are over a thousand candidates, and few matter. A column for each would cost much
 time, and one prior for all would shrink those few. So they are picked one at a time.
+
+In a table by the month or the quarter, all the months get a column if any stands out.
+Without a season, those columns would only part rows that are neighbours in time.
 """
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import median_filter
 
 from .._utils.arrays import Array, ratio
 from .basis import Basis, Part
-from .calendar import Calendar, fields_of
+from .calendar import fields_of
 from .sample import Sample
 from .trends import Trends
 
-_FIELDS = ("days left", "day", "anniversary", "nth weekday", "nth last weekday")
+_OF_DAYS = ("days left", "day", "anniversary", "nth weekday", "nth last weekday")
 
 _NEIGHBOURS, _MOST = 15, 60
 """The days whose median a day must stand out from, and the most that are picked."""
@@ -23,41 +28,47 @@ _NEIGHBOURS, _MOST = 15, 60
 
 def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
     """Return their parts. ``y`` is the rows' own, of which none is clipped as wild."""
-    parts, residuals = [], None
-    for j, calendar in {
-        p.feature: p.calendar for p in basis.parts if p.calendar
-    }.items():
+    calendars = {p.feature: p.calendar for p in basis.parts if p.calendar}
+    if not calendars:
+        return []
+    columns, parts = basis(rows.points, np.float32), []
+    additive = Trends(rows, basis, columns).additive
+    for j, calendar in calendars.items():
         dated = ~np.isnan(rows.points[:, j])
-        days, place = np.unique(
-            calendar.days(rows.points[dated, j]) // 1, return_inverse=True
-        )
-        if len(days) < 4 * _NEIGHBOURS or np.median(np.diff(days)) >= 7:
+        days = calendar.days(rows.points[dated, j]) // 1
+        days, place = np.unique(days, return_inverse=True)
+        if len(days) < 2 * _NEIGHBOURS:
             continue
-        if residuals is None:
-            trends = Trends(rows, basis, basis(rows.points, np.float32))
-            residuals = trends.additive.residuals + y - rows.values
+        residuals, fields = additive.residuals + y - rows.values, fields_of(days)
+        if by_month := np.median(np.diff(days)) > 20:
+            own = np.array([p.feature == j and bool(p.period) for p in basis.parts])
+            residuals += columns * own[basis.sources] @ additive.coefficients
         masses = np.bincount(place, rows.weights[dated])
         sums = [np.bincount(place, (rows.weights * r)[dated]) for r in residuals.T]
         means = np.column_stack(sums) / masses[:, None]
         means -= median_filter(means, (_NEIGHBOURS, 1), mode="mirror")
-        parts += _parts(j, calendar, days, means, masses, not dated.all())
+        names = ("month",) if by_month else _OF_DAYS
+        codes = {name: fields[name].astype(np.intp) for name in names}
+        for name, levels in _picked(codes, means, masses).items():
+            chosen = np.unique(fields[name] if by_month else levels)
+            part = Part(j, levels=chosen, calendar=calendar, field=name)
+            parts.append(replace(part, has_gaps=not dated.all()))
     return parts
 
 
 def on_special_days(basis: Basis, points: Array) -> Array:
     found = np.zeros(len(points), dtype=bool)
-    for part in (part for part in basis.parts if part.field in _FIELDS):
+    for part in (part for part in basis.parts if part.field in _OF_DAYS):
         cells = points[:, part.feature]
         found |= np.isin(part.read(cells), np.asarray(part.levels)) & ~np.isnan(cells)
     return found
 
 
-def _parts(
-    j: int, calendar: Calendar, days: Array, means: Array, masses: Array, gaps: bool
-) -> list[Part]:
-    """Take each day's mean residuals, and the weight behind them."""
-    fields, roots = fields_of(days), np.sqrt(masses)[:, None]
-    codes = {name: fields[name].astype(np.intp) for name in _FIELDS}
+def _picked(
+    codes: dict[str, Array], means: Array, masses: Array
+) -> dict[str, list[int]]:
+    """Take each day's codes, its mean residuals, and the weight behind them."""
+    roots = np.sqrt(masses)[:, None]
     picked: dict[str, list[int]] = {}
     # A tail is as wide as this quantile says, where most residuals are 0.
     deviation = np.quantile(np.abs(means * roots), 0.9, axis=0) / 1.64
@@ -72,10 +83,7 @@ def _parts(
         picked.setdefault(name, []).append(level)
         own = codes[name] == level
         means[own] -= np.average(means[own], axis=0, weights=masses[own])
-    return [
-        Part(j, levels=np.unique(levels), calendar=calendar, field=name, has_gaps=gaps)
-        for name, levels in picked.items()
-    ]
+    return picked
 
 
 def _margins(codes: Array, scores: Array) -> Array:
@@ -90,5 +98,5 @@ def _margins(codes: Array, scores: Array) -> Array:
         np.maximum.at(top, codes, column)
         others = np.bincount(codes, column) - np.where(counts, top, 0)
         margins = np.maximum(margins, others / np.sqrt(np.maximum(counts - 1, 1)))
-    # The largest of m normal scores is about the root of 2 log m.
-    return margins - np.sqrt(2 * np.log(np.count_nonzero(counts) * scores.shape[1]))
+    # The largest of m normal scores is about the root of 2 log m, with m candidates.
+    return margins - np.sqrt(2 * np.log(1000 * scores.shape[1]))

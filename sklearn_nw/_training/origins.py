@@ -98,3 +98,8 @@ class Forecasts:
     horizons: Array
     flattery: float = 1.0
     """The factor by which new forecasts miss more, if a model learned from these."""
+
+    @property
+    def soonest(self) -> Array:
+        """The weights of the fifth that looked least far ahead, and else 0."""
+        return self.weights * (self.horizons <= np.quantile(self.horizons, 0.2))

@@ -25,7 +25,7 @@ from .._utils.validation import warn_unreliable
 from .._weights.keys import Queries
 from .drift import drift
 from .gaps import gap_effects
-from .later import with_later
+from .later import noise_left_later, with_later
 from .noise import noise
 from .remote import USUAL_LEVELS, towards_strangers
 
@@ -52,7 +52,7 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
         for k, by_band in enumerate(tails[target].T):
             offsets[:, target, k] = np.interp(estimates[:, target], bands, by_band)
     sizes = (gain * local.size(Queries(places), workers))[:, :, None]
-    offsets *= sizes
+    offsets *= sizes * noise_left_later(model, X, workers)
     # What a missing feature would have explained is noise to a query that lacks it.
     for gap in gap_effects(model, queries, workers):
         if gap.growth.max() > _MATTERS:

@@ -18,6 +18,7 @@ from .._training.model import Model, cached
 from .._training.origins import Forecasts
 from .._utils.arrays import EPSILON, Array, ratio, weighted_quantiles
 from .._utils.threads import Workers, serial_blas
+from .noise import noise
 from .size import Size
 
 
@@ -65,6 +66,23 @@ def _later_misses(model: Model, workers: Workers) -> list[LaterMisses]:
     record, clock = model.forecasts(workers), model.given.clock
     assert clock
     return [LaterMisses(record, j, clock) for j in range(record.targets.shape[1])]
+
+
+def noise_left_later(model: Model, X: Any, workers: Workers) -> Array:
+    """Return a factor on each query's own noise, for each target.
+
+    It is below 1 for later queries, if forecasts missed by less than held-out rows.
+    """
+    clock = model.given.clock
+    if not clock or not clock.ahead(X).any():
+        return np.ones(1)
+    record, rows = model.forecasts(workers), noise(model, workers).learned
+    misses = record.flattery * np.abs(record.targets - record.estimates)
+    left = ratio(
+        np.average(misses, axis=0, weights=record.soonest),
+        np.average(rows.sizes, axis=0, weights=rows.weights),
+    )
+    return 1 - (clock.lateness(X) * (1 - left.clip(max=1)))[:, :, None]
 
 
 def with_later(
