@@ -16,6 +16,7 @@ import numpy as np
 
 from .._metrics.features import varies
 from .._tables.schema import Schema
+from .._training.clock import may_be_strays
 from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
 from .calendar import YEAR, Calendar, fields_of
@@ -232,10 +233,13 @@ def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
     """Return the time of day, the weekday and the season, if the dates repeat them."""
     calendar = Calendar(entry["origin"], entry.get("ticks"), entry.get("zone"))
     days, parts = calendar.days(cells), []
-    if np.ptp(days) >= 2 and np.ptp(days % 1) > 1e-6:
+    distinct = np.unique(days)
+    n = may_be_strays(len(distinct))
+    span = distinct[-1 - n] - distinct[n]
+    if span >= 2 and np.ptp(days % 1) > 1e-6:
         parts.append(Part(period=1.0, harmonics=6))
-    if np.ptp(days) >= 14 and np.ptp(days // 1 % 7):
+    if span >= 14 and np.ptp(days // 1 % 7):
         parts.append(Part(levels=np.unique(days // 1 % 7)))
-    if np.ptp(days) >= 1.5 * YEAR:
+    if span >= 1.5 * YEAR:
         parts.append(Part(period=YEAR, harmonics=4))
     return [replace(part, calendar=calendar) for part in parts]

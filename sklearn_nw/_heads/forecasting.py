@@ -89,7 +89,7 @@ def learn_forecast(
 
 
 def _trust_in_heads(model: HeadsModel, record: Forecasts) -> float:
-    """Return 1, unless they fill holes in the past worse than it forecasts what is next.
+    """Return 1, unless they fill holes far worse than the next rows are forecast.
 
     That happens when the series are too many for the heads to tell apart.
     """

@@ -24,6 +24,11 @@ _IN_STEP = 0.97
 """The rank correlation from which a feature is one more way to tell the time."""
 
 
+def may_be_strays(n_times: int) -> int:
+    """Return how many distinct times at an end are few enough to be mistakes."""
+    return min(n_times // 50, 3)
+
+
 @dataclass(frozen=True)
 class Clock:
     """Times are in the units of the coded column."""
@@ -47,12 +52,12 @@ class Clock:
     def of(cls, feature: int, X: Array, settings: Settings) -> Clock:
         """Take the rows that have weight and a time."""
         times = np.unique(X[:, feature])
-        n = len(times) - min(len(times) // 50, 3)
+        n = len(times) - may_be_strays(len(times))
         n = times.searchsorted(times[n - 1] + (times[n - 1] - times[0]), "right")
         times, strays = np.split(times, [n])
         step = float(np.median(np.diff(times)))
         span = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
-        some = X[np.argsort(X[:, feature], kind="stable")[sample(len(X), 2000)]]
+        some = X[sample(len(X), 2000)]
         ranks = rankdata(some, axis=0, nan_policy="omit")
         ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
         ranks = ratio(ranks, np.linalg.norm(ranks, axis=0))

@@ -8,6 +8,7 @@ SECTIONS = [
     "boosting",
     "wide",
     "subjects",
+    "later",
     "accuracy",
     "tables",
     "explaining",

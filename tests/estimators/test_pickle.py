@@ -115,6 +115,7 @@ def test_no_constant_of_the_code_changes_a_stored_model(model, rng, monkeypatch)
     )
     y = X.x + X.town.cat.codes + rng.exponential(size=400)
     Q = pd.concat([X[:20].assign(x=2 * X.x), X[:5].assign(x=np.nan)])
+    Q.iloc[10:20, 2] += pd.Timedelta(days=800)
 
     def answers(fitted):
         if is_classifier(fitted):
