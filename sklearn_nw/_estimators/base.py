@@ -114,6 +114,12 @@ class KernelEstimator(Explained):
             widths = np.where(training.window.parametric > 0, np.inf, widths)
         self._keep(choice._replace(bandwidth=widths))
 
+    def _refit(self, training: Training) -> WindowModel:
+        fit = self._model.fit
+        assert fit.request
+        choice = choose(training, fit.request, self._workers.quiet())
+        return WindowModel(training, WindowFit(choice))
+
     def _request(
         self, schema: Schema, alpha: float | str, parametric: Sequence[int] = ()
     ) -> tuple[Any, Request]:

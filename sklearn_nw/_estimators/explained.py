@@ -13,6 +13,8 @@ from .._explanation.similar_rows import attention_weights, top_rows
 from .._explanation.summary import Summary, summarise
 from .._explanation.support import support
 from .._tables.reading import names_of
+from .._training.model import Model
+from .._training.rows import Training
 from .._utils.arrays import Array
 from .._utils.validation import check_count, check_fits_in_memory
 from .rows import RowsEstimator
@@ -24,6 +26,10 @@ class Explained(RowsEstimator):
         """The model with its rows, which all but ``predict`` need."""
         check_is_fitted(self)
         return self._model
+
+    def _refit(self, training: Training) -> Model:
+        """Repeat the fit on other rows, whatever the arguments have become since."""
+        raise NotImplementedError
 
     def _like_y(self, result: Array) -> Array:
         """Drop the second axis, that of the targets or classes, if y had one column."""
@@ -125,7 +131,8 @@ class Explained(RowsEstimator):
     def summary(self) -> Summary:
         """Describe the fit: each feature's kind, width and importance, and the error.
 
-        For an honest score, the first call repeats the fit on up to five folds.
+        For an honest score, the first call repeats the fit on up to five folds, and on
+        the earlier rows if they have times.
 
         Returns
         -------
@@ -138,4 +145,4 @@ class Explained(RowsEstimator):
         model, schema = self._local_model, self._schema
         names = names_of(self) or [f"x{j}" for j in range(len(schema))]
         bandwidth = getattr(self, "bandwidth_", None)
-        return summarise(model, names, schema, bandwidth, self._workers)
+        return summarise(model, names, schema, bandwidth, self._refit, self._workers)

@@ -12,6 +12,7 @@ from .._heads.model import HeadsModel
 from .._heads.special_days import on_special_days
 from .._local.reliability import warn_if_summed, warn_if_wild
 from .._tables.reading import full_schema
+from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array
 from .._utils.threads import serial_blas
@@ -55,6 +56,12 @@ class HeadsEstimator(Explained):
             warn_if_wild(model.training, on_special_days(model.basis, points))
         self._model, self.n_iter_ = model, model.fit.n_steps
         self._state = RowsState(model.given, coding, not settings.classes, model.fit)
+
+    @serial_blas()
+    def _refit(self, training: Training) -> HeadsModel:
+        fit = self._model.fit
+        choices = fit.loss, len(fit.heads), fit.n_steps, 0, self._workers.quiet()
+        return learn_heads(training, self._schema, *choices)
 
     def _trend(self, X: Any) -> Array:
         points = self._queries(X)

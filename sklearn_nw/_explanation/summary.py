@@ -13,6 +13,7 @@ from .._training.scores import score_estimates
 from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .._weights.keys import Queries
+from .forward import Refit, forward_score
 from .importances import importances
 from .similar_rows import row_weights
 
@@ -135,7 +136,12 @@ class Summary:
 
 
 def summarise(
-    model: Model, names: list[str], schema: Schema, bandwidth: Any, workers: Workers
+    model: Model,
+    names: list[str],
+    schema: Schema,
+    bandwidth: Any,
+    refit: Refit,
+    workers: Workers,
 ) -> Summary:
     """``bandwidth`` is in the caller's units, or None if the model has none."""
     training, n_rows = model.training, model.training.keys.n_rows
@@ -163,7 +169,6 @@ def summarise(
     strangers, cluster_score = model.strangers(workers), np.nan
     if strangers or training.groups is not None:
         cluster_score = (strangers.scores(settings.classes) if strangers else cv).score
-    forward = model.forward_scores(workers).score if model.given.clock else None
     return Summary(
         features=names,
         kinds=[
@@ -175,7 +180,7 @@ def summarise(
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
         cluster_score=cluster_score,
-        forward_score=forward,
+        forward_score=forward_score(model, refit, workers),
         baseline_score=baseline.baseline_score,
         baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,

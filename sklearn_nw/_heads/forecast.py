@@ -20,7 +20,6 @@ import numpy as np
 from .._selection.losses import LOSSES
 from .._training.clock import Clock
 from .._training.origins import Forecasts
-from .._training.scores import Scores
 from .._utils.arrays import Array, ratio
 from .levels import Horizons
 from .series import Series
@@ -81,9 +80,8 @@ class Forecast:
     levels: tuple[Level, ...]
     logarithm: Logarithm | None
     record: Forecasts
-    scores: Scores
-    """On the last block of the times, from the rows before it."""
     least_kept: float
+    """The heads' share, once a query fully counts as later."""
 
     def kept(self, points: Array) -> Array:
         """Return the heads' share, as a column. It is 1 within the training period."""

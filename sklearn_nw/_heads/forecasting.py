@@ -13,8 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from .._training.origins import BLOCKS, Dated, Forecasts, Pairs
-from .._training.scores import score_estimates
+from .._training.origins import BLOCKS, Dated, Forecasts
 from .._utils.arrays import Array, ratio
 from .additive import Design
 from .calendar import YEAR
@@ -51,9 +50,8 @@ def learn_forecast(
     if training.groups is not None:
         units = np.unique(exclusion.units[dated], return_inverse=True)[1]
         folds = np.where(folds > 0, 1 + units % (BLOCKS - 1), 0)
-    rolling, last = line.rolling(_ORIGINS, _PAIRS), line.last_block()
-    pairs, n = Pairs(*map(np.concatenate, zip(rolling, last))), len(rolling.rows)
-    votes = np.r_[(weights * line.recency)[rolling.rows], np.zeros(len(last.rows))]
+    pairs = line.rolling(_ORIGINS, _PAIRS)
+    votes = (weights * line.recency)[pairs.rows]
     past = Past(points, y, weights, line, folds, pairs, votes, fit.loss)
 
     # The trend learns from the heads' sample, and from rows of every fold.
@@ -72,9 +70,8 @@ def learn_forecast(
     logarithm = logarithm and _weighed(logarithm, past, found)
     estimates = model.in_units_of_y(as_estimates(found, fit.loss, logarithm))
     true = training.values_of(training.row_of_validation_key[dated[pairs.rows]])
-    classes = training.settings.classes
-    record = Forecasts(true[:n], estimates[:n], votes[:n], past.ahead[:n], _FLATTERY)
-    targets = true[n:].argmax(axis=1) if classes else true[n:]
+    record = Forecasts(true, estimates, votes, past.ahead, _FLATTERY)
+    kept = 0.6 if fit.loss == "log" else 0.4 * _trust_in_heads(model, record)
     return Forecast(
         clock,
         fit.loss,
@@ -83,8 +80,7 @@ def learn_forecast(
         levels,
         logarithm,
         record,
-        score_estimates(estimates[n:], targets, weights[last.rows], classes),
-        least_kept=0.6 if classes else 0.4 * _trust_in_heads(model, record),
+        kept,
     )
 
 
@@ -117,7 +113,7 @@ def _weighed(logarithm: Logarithm, past: Past, found: Array) -> Logarithm:
     y = past.y[past.pairs.rows]
     misses = logarithm.unit * (y - found)[:, 1]
     # The factor is for the noise, which the shortest horizons show.
-    near = past.votes * (past.ahead <= np.quantile(past.ahead[past.votes > 0], 0.2))
+    near = past.votes * (past.ahead <= np.quantile(past.ahead, 0.2))
     misses = (misses - np.average(misses, weights=near)).clip(max=100)
     own = replace(logarithm, factor=float(np.average(np.exp(misses), weights=near)))
     plain, logged = (

@@ -295,10 +295,6 @@ class HeadsModel(Model):
         assert self.fit.forecast
         return self.fit.forecast.record
 
-    def forward_scores(self, workers: Workers) -> Scores:
-        assert self.fit.forecast
-        return self.fit.forecast.scores
-
     def judges(self, workers: Workers) -> Array:
         in_a_fold = self.fit.folds[self.training.validation_keys.source] != _ALL
         chosen = np.flatnonzero(in_a_fold | (self.fit.corrections is not None))

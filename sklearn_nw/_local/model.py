@@ -20,7 +20,7 @@ from .._smoothers.polynomial import LocalPolynomial
 from .._smoothers.robust import reweighted
 from .._training.draws import folds_of
 from .._training.model import Model, NoiseSpace, Outlook, cached
-from .._training.origins import Dated, Forecasts
+from .._training.origins import Dated, Forecasts, up_to
 from .._training.remoteness import Remoteness
 from .._training.rows import Training
 from .._training.scores import Scores, score_estimates
@@ -313,12 +313,6 @@ class WindowModel(Model):
         targets = training.values_of(rows)
         return Strangers.of(targets, weights, clusters, alone, apart, by_chance)
 
-    def _up_to(self, origin: float) -> Training:
-        given, clock = self.given, self.given.clock
-        assert clock
-        seen = given.X[:, clock.feature] <= origin
-        return replace(given, given_weights=given.given_weights * seen)
-
     @cached
     @serial_blas()
     def forecasts(self, workers: Workers) -> Forecasts:
@@ -330,22 +324,11 @@ class WindowModel(Model):
         targets = self.given.values_of(rows[chosen])
         estimates, fit = np.empty_like(targets), WindowFit(self.fit.choice)
         for origin in np.unique(origins):
-            model = WindowModel(self._up_to(origin), fit).answering_all
+            model = WindowModel(up_to(given, origin), fit).answering_all
             X = self.given.X[rows[chosen[origins == origin]]]
             estimates[origins == origin] = model.predict(X, workers.quiet())
         votes = (weights * line.recency)[chosen]
         return Forecasts(targets, estimates, votes, line.times[chosen] - origins)
-
-    @cached
-    def forward_scores(self, workers: Workers) -> Scores:
-        given, request, quiet = replace(self.given), self.fit.request, workers.quiet()
-        keys, weights, line = Dated.of(given)
-        chosen, origins = line.last_block()
-        rows, past = given.row_of_validation_key[keys[chosen]], self._up_to(origins[0])
-        choice = choose(past, request, quiet) if request else self.fit.choice
-        model = WindowModel(past, WindowFit(choice)).answering_all
-        estimates, classes = model.predict(given.X[rows], quiet), given.settings.classes
-        return score_estimates(estimates, given.targets[rows], weights[chosen], classes)
 
     def outlook(
         self, queries: Queries, trend: Array | None, workers: Workers

@@ -14,7 +14,7 @@ from .._utils.arrays import Array, ratio, sample
 from .._utils.validation import is_named
 from .settings import Settings
 
-_FEWEST_TIMES = 4
+FEWEST_TIMES = 4
 """Fewer leave no origin with a past to learn from and a future to be judged by."""
 
 _PIECES = 8
@@ -101,8 +101,8 @@ def find_clock(
             return "is a category. Convert it to dates or numbers"
         if j in settings.periods:
             return "has a period, and so no later values. Give that to a copy of it"
-        if (n := len(np.unique(X[dated(j), j]))) < _FEWEST_TIMES:
-            return f"needs {_FEWEST_TIMES} distinct times, and has {n}. Use None"
+        if (n := len(np.unique(X[dated(j), j]))) < FEWEST_TIMES:
+            return f"needs {FEWEST_TIMES} distinct times, and has {n}. Use None"
         return None
 
     def dated(j: int) -> Array:

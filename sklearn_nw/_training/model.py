@@ -84,10 +84,6 @@ class Model(ABC):
         """Predict rows from earlier ones, by rolling origins. It needs a clock."""
 
     @abstractmethod
-    def forward_scores(self, workers: Workers) -> Scores:
-        """Score the last block of the times from the rows before it. So does this."""
-
-    @abstractmethod
     def outlook(
         self, queries: Queries, trend: Array | None, workers: Workers
     ) -> Outlook:

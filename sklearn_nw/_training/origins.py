@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._selection.validation_set import capped
-from .._utils.arrays import Array, sample
+from .._utils.arrays import Array
 from .clock import Clock
 from .rows import Training
 
@@ -17,8 +17,6 @@ BLOCKS = 8
 
 _FIRST_ORIGIN = 0.35
 """As a share of the times. Before it, there is too little past to forecast from."""
-
-_MOST_SCORED = 2000
 
 
 class Pairs(NamedTuple):
@@ -43,12 +41,6 @@ class Timeline:
         """Each row's, counted back from the last. A block has two times or more."""
         return (self.ages * min(BLOCKS, len(self._distinct) // 2)).astype(int)
 
-    def last_block(self) -> Pairs:
-        """Return some of its rows, from the last time before it."""
-        last = self.blocks == 0
-        rows = np.flatnonzero(last)[sample(int(last.sum()), _MOST_SCORED)]
-        return Pairs(rows, np.full(len(rows), self.times[~last].max()))
-
     @property
     def recency(self) -> Array:
         """The say of each row as a judge. The next dates will be most like the last."""
@@ -67,6 +59,13 @@ class Timeline:
         rows = order[counts.cumsum()[ranks] - 1 - rng.integers(counts[ranks])]
         rows, origins = np.unique([rows, origins], axis=1)
         return Pairs(rows, times[origins])
+
+
+def up_to(training: Training, origin: float) -> Training:
+    """Return the rows with weight only for those up to a time, and with no clock."""
+    assert training.clock
+    seen = training.X[:, training.clock.feature] <= origin
+    return replace(training, given_weights=training.given_weights * seen, clock=None)
 
 
 class Dated(NamedTuple):

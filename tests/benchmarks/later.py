@@ -14,7 +14,6 @@ from catboost import CatBoostRegressor
 from joblib import Parallel, delayed
 from prophet import Prophet
 from scipy.stats import gmean
-from sklearn.metrics import r2_score
 
 import sklearn_nw as nw
 from tests.formula import inside
@@ -188,15 +187,6 @@ MODELS = {
 }
 
 
-def claim_less_score(X, y):
-    """Return the heads' ``forward_score``, less that of a literal fit on 7/8."""
-    ranks = X.date.rank(method="dense")
-    last = (ranks > 7 / 8 * ranks.max()).to_numpy()
-    claimed = nw.AttentionRegressor().fit(X, y)._state.fit.forecast.scores.score
-    refit = nw.AttentionRegressor().fit(X[~last], y[~last])
-    return claimed - r2_score(y[last], refit.predict(X[last]))
-
-
 def measured(name):
     warnings.simplefilter("ignore", nw.ReliabilityWarning)
     X, y, label = table_of(name)
@@ -216,7 +206,7 @@ def measured(name):
     peer = errors.pop("CatBoost")
     figures = {title: error / peer for title, error in errors.items()} | covered
     figures["heads' CPU"] = seconds["heads"] / seconds["CatBoost"]
-    return figures | {"claim less R²": claim_less_score(X, y)}
+    return figures
 
 
 def main():
@@ -225,7 +215,6 @@ def main():
         header(f"{title}: error over CatBoost's", *table)
         for name, figures in table.iterrows():
             row(name, *figures)
-        shares = table.columns.str.contains("covers|claim")
-        row("**mean**", *np.where(shares, table.mean(), gmean(table.abs())))
         covers = table.columns.str.contains("covers")
+        row("**mean**", *np.where(covers, table.mean(), gmean(table)))
         row("**worst**", *np.where(covers, table.min(), table.max()))

@@ -40,10 +40,10 @@ def test_a_level_is_the_kernel_mean_of_its_series_up_to_the_origin(seed):
 @given(st.lists(st.integers(0, 10**6), min_size=4, max_size=60, unique=True))
 def test_every_row_is_tried_from_an_origin_before_it(times):
     line = timeline(np.array(times * 2, dtype=float))
-    for rows, origins in (line.rolling(20, 200), line.last_block()):
-        assert len(rows)
-        assert (line.times[rows] > origins).all()
-        assert np.isin(origins, times).all()
+    rows, origins = line.rolling(20, 200)
+    assert len(rows)
+    assert (line.times[rows] > origins).all()
+    assert np.isin(origins, times).all()
 
 
 def test_the_calendar_agrees_with_pandas():

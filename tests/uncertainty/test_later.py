@@ -149,7 +149,7 @@ def test_a_forecast_is_explained_and_drawn_like_any_prediction():
     curve = SmoothDisplay.from_estimator(model, X, GROWTH)
     assert curve.prediction.ravel()[-1] == pytest.approx(predicted[-1])
     row = PredictionDisplay.from_estimator(model, X[-1:])
-    assert row.base_value + row.contributions.sum() == pytest.approx(predicted[-1])
+    assert row.contributions.sum() == pytest.approx(predicted[-1])
     assert HeadsDisplay.from_estimator(model).figure_.axes
 
 
