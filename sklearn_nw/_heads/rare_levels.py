@@ -4,6 +4,8 @@ They are random effects on the trend's score. With G the sum of a level's residu
 that of their variances, and τ² the variance between levels, an effect is
 
     G / (H + noise / τ²)
+
+That is one step of Newton's method, which the loss corrects for its link.
 """
 
 from __future__ import annotations
@@ -56,6 +58,6 @@ def level_effects(
             squares - between * own, by_level(weights * variances).sum(axis=(0, 2))
         )
         between, noise = between[:, None], noise.clip(0)[:, None]
-        effects[j] = ratio(g * between, h * between + noise)
+        effects[j] = refits.loss.effect(ratio(g * between, h * between + noise))
         scores = scores + on_columns(indicators, effects[j])
     return scores, effects

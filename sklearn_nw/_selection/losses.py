@@ -43,6 +43,10 @@ class SquaredError:
         """Return the derivative of ``value``. Under each natural link it is this."""
         return 2 * (self.mean(scores) - y)
 
+    def effect(self, steps: Array) -> Array:
+        """Return what to add to scores, for which Newton's method asks these steps."""
+        return steps
+
 
 class Poisson(SquaredError):
     """``2 (y log(y / μ) - y + μ)``, with μ = exp(score)."""
@@ -59,6 +63,10 @@ class Poisson(SquaredError):
     def value(self, scores: Array, y: Array) -> Array:
         return 2 * (xlogy(y, y) - y * scores - y + self.mean(scores))
 
+    def effect(self, steps: Array) -> Array:
+        """A rate that is k times too low asks for k - 1, and needs log k."""
+        return np.log1p(steps.clip(-0.99))
+
 
 class Multinomial(Poisson):
     """Twice the log loss of ``softmax(scores)``."""
@@ -74,6 +82,10 @@ class Multinomial(Poisson):
 
     def value(self, scores: Array, y: Array) -> Array:
         return 2 * y * log_loss(self.mean(scores))
+
+    def effect(self, steps: Array) -> Array:
+        """Large steps overshoot in the same way, but in both directions."""
+        return np.arcsinh(steps)
 
 
 @dataclass(frozen=True)
