@@ -159,20 +159,20 @@ def _slow_course(
             n_pieces = int(np.clip(years, 1, _PIECES))
     knots = np.quantile(np.unique(times), np.linspace(0, 1, n_pieces + 1))
     ramps = ratio(times[:, None] - knots[:-1], np.diff(knots)).clip(0, 1)
-    # Large columns are all but free of the penalty.
-    free = 30 * np.c_[np.ones(len(times)), ramps - np.average(ramps, 0, weights)]
+    # Large columns are all but free of the penalty. A rate that was 0 still needs it.
+    free = 3 * np.c_[np.ones(len(times)), ramps - np.average(ramps, 0, weights)]
     design = np.c_[free, columns @ Design.of(model.basis).matrix]
     every = np.ones((len(times), 1), dtype=bool)
     refits = Refits(design, rows.values, weights, every, model.loss)
     solved = refits.solve(1.0)
-    course = free[:, 1:] @ refits.on_given_columns(solved)[1 : n_pieces + 1, 0]
+    course = free @ refits.on_given_columns(solved)[: n_pieces + 1, 0]
     if n_pieces > 1:  # or a series' line would follow its own seasons
         own, means = series.numbers(rows.points), model.loss.mean(refits.scores(solved))
         t = (times - clock.last) / clock.span
         t -= ratio(np.bincount(own, weights * t), np.bincount(own, weights))[own]
         for y, mean, column in zip(rows.values.T, means[:, 0].T, course.T):
-            # One Newton step, under a slight penalty.
-            unit = unit_of_level(mean, model.fit.loss)
+            # One Newton step, under a slight penalty, which no low rate can blow up.
+            unit = unit_of_level((y + mean) / 2, model.fit.loss)
             rises = np.bincount(own, weights * t * (y - mean))
             column += t * (rises / (np.bincount(own, weights * t**2 * unit) + 0.3))[own]
     return course

@@ -210,6 +210,13 @@ def test_a_rate_of_counts_goes_on_rising_and_stays_positive_as_it_falls(rng):
     assert 0 < model.predict(X[200:]).min() <= model.predict(X[200:]).max() < 0.5
 
 
+def test_a_rate_that_was_zero_until_lately_is_forecast_at_its_new_size():
+    y = np.random.default_rng(2).poisson(18, 300) * (DAYS[:300] > 280)
+    model = heads(loss="poisson").fit(dated(DAYS[:300]), y)
+    assert_allclose(model.predict(dated([300, 310])), 18, rtol=0.4)
+    assert model.predict_interval(dated([310])).max() < 100
+
+
 def test_a_classes_base_rate_drifts_on(rng):
     days = rng.integers(400, size=2000)
     y = rng.random(2000) < expit(days / 100 - 3)
