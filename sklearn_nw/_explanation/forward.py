@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._tables.schema import Schema
 from .._training.clock import FEWEST_TIMES, Clock
 from .._training.model import Model
 from .._training.origins import Dated, up_to
@@ -19,7 +20,9 @@ Refit = Callable[[Training], Model]
 """Repeats a model's whole fit on other rows."""
 
 
-def forward_score(model: Model, refit: Refit, workers: Workers) -> float | None:
+def forward_score(
+    model: Model, schema: Schema, refit: Refit, workers: Workers
+) -> float | None:
     if not (clock := model.given.clock):
         return None
     if "forward_score" not in model.cache:
@@ -28,7 +31,9 @@ def forward_score(model: Model, refit: Refit, workers: Workers) -> float | None:
         past = up_to(given, line.times[~last].max())
         if len(np.unique(line.times[~last])) >= FEWEST_TIMES:
             seen = given.X[past.given_weights > 0]
-            past = replace(past, clock=Clock.of(clock.feature, seen, given.settings))
+            past = replace(
+                past, clock=Clock.of(clock.feature, seen, given.settings, schema)
+            )
         chosen = np.flatnonzero(last)[sample(int(last.sum()), 5000)]
         rows, classes = rows[chosen], given.settings.classes
         found = refit(past).answering_all.predict(given.X[rows], workers.quiet())

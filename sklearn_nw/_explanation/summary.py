@@ -180,7 +180,7 @@ def summarise(
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
         cluster_score=cluster_score,
-        forward_score=forward_score(model, refit, workers),
+        forward_score=forward_score(model, schema, refit, workers),
         baseline_score=baseline.baseline_score,
         baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,

@@ -14,6 +14,7 @@ For counts and classes each level is a factor, and not a term.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
@@ -57,12 +58,22 @@ class Logarithm:
     factor: float = 1.0
     """It turns exp(the mean of log y) into the mean of y (Duan, 1983)."""
     share: float = 1.0
+    leeway: float = inf
+    """How far the log of an estimate may lie from this scale's forecast."""
 
     def mixed(self, columns: Array) -> Array:
         """Take both columns, and return y as the heads see it."""
+        own = self._own(columns) - self.shift
+        return self.bounded(own + (1 - self.share) * (columns[:, :1] - own), columns)
+
+    def bounded(self, estimates: Array, columns: Array) -> Array:
+        """A miss that is slight beside large series can be many times a small one."""
+        own, room = self._own(columns), np.exp(min(self.leeway, 100))
+        return estimates.clip(own / room - self.shift, own * room - self.shift)
+
+    def _own(self, columns: Array) -> Array:
         logs = (self.centre + self.unit * columns[:, 1:]).clip(max=100)
-        own = self.factor * np.exp(logs) - self.shift
-        return (1 - self.share) * columns[:, :1] + self.share * own
+        return self.factor * np.exp(logs)
 
 
 def as_estimates(columns: Array, loss: str, logarithm: Logarithm | None) -> Array:
@@ -91,12 +102,18 @@ class Forecast:
         """Take the heads' estimates for later queries, and the basis there."""
         trend = LOSSES[self.loss].mean(self.trend.scores(columns, points)[:, 0])
         ahead, kept = self.clock.ahead(points), self.kept(points)
-        then = self._at(ahead, trend, points)
-        # For classes it is a plain mixture, which is never much too sure.
-        now = then if self.loss == "log" else self._at(0 * ahead, trend, points)
+        scales = self._at(ahead, trend, points)
+        then = now = as_estimates(scales, self.loss, self.logarithm)
+        if self.loss != "log":  # for classes, a plain mixture is never much too sure
+            last = self._at(0 * ahead, trend, points)
+            now = as_estimates(last, self.loss, self.logarithm)
         if self.loss == "poisson":  # a falling rate must stay above 0
             kept = kept * ratio(then, now).clip(max=1)
-        return then + kept * (heads - now)
+        found = then + kept * (heads - now)
+        if self.logarithm:
+            excess = found - self.logarithm.bounded(found, scales)
+            found -= self.clock.lateness(points) * excess
+        return found
 
     def _at(self, ahead: Array, means: Array, points: Array) -> Array:
         hats = self.horizons.hats(ahead)
@@ -105,4 +122,4 @@ class Forecast:
             own = level.series.numbers(points)
             by_knot = level.levels[own] + damped * level.slopes[own]
             means = raised(means, np.einsum("qh,qhc->qc", hats, by_knot), self.loss)
-        return as_estimates(means, self.loss, self.logarithm)
+        return means

@@ -65,7 +65,8 @@ def learn_forecast(
     trend = _learn_trend(model, few, series[-1], seed)
     blocks = (points[block] for block in model.basis.blocks(len(points)))
     means = [model.loss.mean(trend.scores(model.basis(p), p)) for p in blocks]
-    levels, found = past.follow(series, np.concatenate(means))
+    by_refit = _with_known_series(np.concatenate(means), series[-1], past)
+    levels, found = past.follow(series, by_refit)
 
     logarithm = logarithm and _weighed(logarithm, past, found)
     estimates = model.in_units_of_y(as_estimates(found, fit.loss, logarithm))
@@ -82,6 +83,19 @@ def learn_forecast(
         record,
         kept,
     )
+
+
+def _with_known_series(means: Array, series: Series, past: Past) -> Array:
+    """Give a series that lies in one fold the trend of all the rows, in every refit.
+
+    To its own refit it is a stranger, whose misses would drown those of the others.
+    Where most series are that short, as among single events, they are the usual case.
+    """
+    numbers = series.numbers(past.points)
+    n_folds = np.bincount(np.unique([numbers, past.folds], axis=1)[0])
+    if (short := n_folds[numbers] == 1).mean() < 0.5:
+        means[short] = means[short, -1:]
+    return means
 
 
 def _trust_in_heads(model: HeadsModel, record: Forecasts) -> float:
@@ -115,7 +129,12 @@ def _weighed(logarithm: Logarithm, past: Past, found: Array) -> Logarithm:
     # The factor is for the noise, which the shortest horizons show.
     near = past.votes * (past.ahead <= np.quantile(past.ahead, 0.2))
     misses = (misses - np.average(misses, weights=near)).clip(max=100)
-    own = replace(logarithm, factor=float(np.average(np.exp(misses), weights=near)))
+    leeway = 0.4 + 3 * np.sqrt(np.average(misses**2, weights=past.votes))
+    own = replace(
+        logarithm,
+        leeway=float(leeway),
+        factor=float(np.average(np.exp(misses), weights=near)),
+    )
     plain, logged = (
         past.votes @ (each[:, 0] - y[:, 0]) ** 2 + 1e-300
         for each in (found, own.mixed(found))
@@ -165,6 +184,11 @@ def _slow_course(
     every = np.ones((len(times), 1), dtype=bool)
     refits = Refits(design, rows.values, weights, every, model.loss)
     solved = refits.solve(1.0)
+    if model.fit.loss == "squared_error":
+        # The penalty is the noise's variance. A larger one would give the pieces what a
+        # slowly moving feature explains.
+        misses = rows.values - refits.scores(solved)[:, 0]
+        solved = refits.solve(max(np.mean(weights @ misses**2) / len(times), 1e-4))
     course = free @ refits.on_given_columns(solved)[: n_pieces + 1, 0]
     if n_pieces > 1:  # or a series' line would follow its own seasons
         own, means = series.numbers(rows.points), model.loss.mean(refits.scores(solved))

@@ -20,13 +20,46 @@ FEWEST_TIMES = 4
 _PIECES = 8
 """Those of each date's curve, when several dates compete."""
 
-_IN_STEP = 0.97
-"""The rank correlation from which a feature is one more way to tell the time."""
+_DATE_IN_STEP, _NUMBER_IN_STEP = 0.97, 0.999
+"""The rank correlation from which a feature is one more way to tell the time. A number
+must be all but a counter, since a price that mostly rose has an effect of its own."""
 
 
 def may_be_strays(n_times: int) -> int:
     """Return how many distinct times at an end are few enough to be mistakes."""
     return min(n_times // 50, 3)
+
+
+def _without_strays(times: Array, counts: Array) -> Array:
+    """Drop a few last times after a long hole, such as those of mistyped years.
+
+    They would make the real future a part of the training period.
+    """
+    n = len(times) - may_be_strays(len(times))
+    period, holes = times[n - 1] - times[0], np.diff(times)
+    for i in range(n, len(times)):
+        unusual = max(10 * holes[: n - 1].max(), period / 50)
+        if holes[i - 1] > (min(unusual, period) if counts[i:].sum() <= 3 else period):
+            return times[:i]
+    return times
+
+
+def _seconds(cells: Array, entry: dict[str, Any]) -> Array:
+    """Return a coded date as the time since 1970."""
+    return cells / entry.get("ticks", 1) + entry["origin"]
+
+
+def _running(feature: int, X: Array, schema: Schema) -> Array:
+    """Find the features that keep in step with the time, or hold its year."""
+    ranks = rankdata(X, axis=0, nan_policy="omit")
+    ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
+    ranks = ratio(ranks, np.linalg.norm(ranks, axis=0))
+    least = [_DATE_IN_STEP if "origin" in e else _NUMBER_IN_STEP for e in schema]
+    running = np.abs(ranks[:, feature] @ ranks) > least
+    if "origin" in schema[feature]:
+        years = 1970 + _seconds(X[:, [feature]], schema[feature]) / 31_556_952
+        running |= np.mean(np.abs(X - years) < 1.01, axis=0) > 0.95
+    return running
 
 
 @dataclass(frozen=True)
@@ -37,8 +70,7 @@ class Clock:
     running: Array
     """Which features run with the time: itself, and such as a date of delivery."""
     last: float
-    strays: Array
-    """A few times far past the last, such as a mistyped year. They count as gaps."""
+    """Any time after it in the training rows is a mistake, and counts as a gap."""
     step: float
     """The usual gap between two times."""
     span: float
@@ -49,22 +81,15 @@ class Clock:
     """The horizon from which a query fully counts as later."""
 
     @classmethod
-    def of(cls, feature: int, X: Array, settings: Settings) -> Clock:
+    def of(cls, feature: int, X: Array, settings: Settings, schema: Schema) -> Clock:
         """Take the rows that have weight and a time."""
-        times = np.unique(X[:, feature])
-        n = len(times) - may_be_strays(len(times))
-        n = times.searchsorted(times[n - 1] + (times[n - 1] - times[0]), "right")
-        times, strays = np.split(times, [n])
+        times = _without_strays(*np.unique(X[:, feature], return_counts=True))
         step = float(np.median(np.diff(times)))
         span = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
-        some = X[sample(len(X), 2000)]
-        ranks = rankdata(some, axis=0, nan_policy="omit")
-        ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
-        ranks = ratio(ranks, np.linalg.norm(ranks, axis=0))
-        running = np.abs(ranks[:, feature] @ ranks) > _IN_STEP
+        running = _running(feature, X[sample(len(X), 2000)], schema)
         running[list(settings.kinds)], running[feature] = False, True
         reach, onset = max(span / 5, step), max(span / 250, step)
-        return cls(feature, running, float(times[-1]), strays, step, span, reach, onset)
+        return cls(feature, running, float(times[-1]), step, span, reach, onset)
 
     def of_features(self, used: Array) -> Clock | None:
         """Return it for X with only the features at these positions."""
@@ -75,8 +100,7 @@ class Clock:
 
     def ahead(self, points: Array) -> Array:
         """Return each query's horizon. One that is not later, or has no time, has 0."""
-        times = points[:, self.feature]
-        return np.fmax(times - self.last, 0.0) * ~np.isin(times, self.strays)
+        return np.fmax(points[:, self.feature] - self.last, 0.0)
 
     def lateness(self, points: Array) -> Array:
         """Return a column that rises from 0 to 1, so that no answer jumps."""
@@ -108,9 +132,6 @@ def find_clock(
     def dated(j: int) -> Array:
         return (weights > 0) & ~np.isnan(X[:, j])
 
-    def end(j: int) -> float:
-        return X[dated(j), j].max() / schema[j].get("ticks", 1) + schema[j]["origin"]
-
     if argument is None:
         return None
     if is_named(argument, "auto"):
@@ -119,11 +140,11 @@ def find_clock(
             return None
         j, rows = dates[0], np.flatnonzero(weights)
         if len(dates) > 1:
-            ends = np.array(list(map(end, dates)))
+            ends = np.array([_seconds(X[dated(j), j], schema[j]).max() for j in dates])
             j = dates[_best_date(X[:, dates][rows], values[rows], ends)]
     elif found := problem(j := position("time_feature", argument, names, X.shape[1])):
         raise ValueError(f"time_feature={argument!r} {found}.")
-    return Clock.of(j, X[dated(j)], settings)
+    return Clock.of(j, X[dated(j)], settings, schema)
 
 
 def _best_date(dates: Array, values: Array, ends: Array) -> int:

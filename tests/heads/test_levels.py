@@ -16,7 +16,7 @@ from sklearn_nw._training.settings import Settings
 
 
 def timeline(times):
-    return Timeline(times, Clock.of(0, times[:, None], Settings()))
+    return Timeline(times, Clock.of(0, times[:, None], Settings(), [{}]))
 
 
 @given(st.integers(0, 1000))

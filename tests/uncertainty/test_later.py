@@ -170,7 +170,7 @@ ALIKE = {
     "gaps": lambda X, rng: X.where(
         (X.index.to_series() % 9 > 0) | (SHORT > 199), axis=0
     ),
-    "a mistyped year": lambda X, rng: dated(np.where(SHORT == 7, 30_000, SHORT)),
+    "a mistyped year": lambda X, rng: dated(np.where(SHORT == 7, 365 + 7, SHORT)),
 }
 
 
@@ -179,6 +179,38 @@ def test_growth_is_found_in_any_kind_of_table(name, rng):
     X, rows = ALIKE[name](dated(SHORT), rng), rng.permutation(np.r_[:90, 120:200])
     model = heads().fit(X.iloc[rows], GROWTH[rows])
     assert_allclose(model.predict(X[200:]), 100 + 0.5 * SHORT[200:], atol=6)
+
+
+def test_a_column_of_the_year_does_not_take_the_growth(rng):
+    dates, mean = pd.date_range("2012", periods=132, freq="MS"), 100.0 + DAYS[:132]
+    X = pd.DataFrame({"date": dates, "year": dates.year})
+    model = heads().fit(X[:108], rng.normal(mean[:108], 2))
+    assert_allclose(model.predict(X[108:]), mean[108:], atol=4)
+    assert np.ptp(model.predict_interval(X[-1:])) < 25
+
+
+def test_a_price_that_only_rose_keeps_its_effect(rng):
+    X = dated(DAYS[FIT], price=10 + DAYS[FIT] // 50)
+    model = heads().fit(X, rng.normal(200 - 5 * X.price))
+    assert model.predict(dated([420], price=12)) == pytest.approx(140, abs=2.5)
+
+
+def test_series_that_have_just_begun_do_not_spoil_the_others(rng):
+    day, shop = np.indices((120, 8)).reshape(2, -1)
+    mean = 30 * shop + 0.1 * (shop % 3) * day
+    X, past = dated(day, shop=pd.Categorical(shop)), day < 100
+    rows, later = past & ((shop > 1) | (day > 92)), ~past & (shop > 1)
+    model = heads().fit(X[rows], rng.normal(mean[rows]))
+    assert np.abs(model.predict(X[later]) - mean[later]).mean() < 1
+    assert np.median(np.ptp(model.predict_interval(X[later]), axis=1)) < 8
+
+
+def test_a_small_series_beside_huge_ones_keeps_its_size(rng):
+    day, size = np.indices((100, 6)).reshape(2, -1)
+    mean = 10.0**size * (1 + day / 200) * (1 + 0.3 * (day % 7 == 0))
+    X, past = dated(day, size=pd.Categorical(size)), day < 90
+    model = heads().fit(X[past], mean[past] * rng.lognormal(0, 0.03, past.sum()))
+    assert_allclose(model.predict(X[~past]), mean[~past], rtol=0.9)
 
 
 def test_rows_without_weight_are_not_part_of_the_past():
