@@ -37,8 +37,8 @@ def _without_strays(times: Array, counts: Array) -> Array:
     """
     n = len(times) - may_be_strays(len(times))
     period, holes = times[n - 1] - times[0], np.diff(times)
+    unusual = max(10 * np.quantile(holes, 0.9), period / 50)
     for i in range(n, len(times)):
-        unusual = max(10 * holes[: n - 1].max(), period / 50)
         if holes[i - 1] > (min(unusual, period) if counts[i:].sum() <= 3 else period):
             return times[:i]
     return times

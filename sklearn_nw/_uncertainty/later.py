@@ -101,11 +101,8 @@ def with_later(
     clock = model.given.clock
     if not clock or not len(rows := np.flatnonzero(clock.ahead(X))):
         return offsets
-    ahead, lateness, result = (
-        clock.ahead(X[rows]),
-        clock.lateness(X[rows]),
-        offsets.copy(),
-    )
+    ahead, lateness = clock.ahead(X[rows]), clock.lateness(X[rows])
+    result = offsets.copy()
     for target, misses in enumerate(_later_misses(model, workers)):
         own = offsets[rows, target]
         theirs = misses.reaches(estimates[rows, target], ahead, levels)

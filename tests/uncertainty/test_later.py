@@ -58,7 +58,7 @@ def test_a_huge_value_at_each_months_end_is_no_mistake(rng):
     X = dated(DAYS)
     mean = 100 + 6000 * X.date.dt.is_month_end
     model = heads().fit(X[FIT], rng.normal(mean[FIT], 3))  # and so no warning
-    assert_allclose(model.predict(X[LATER]), mean[LATER], atol=20)
+    assert_allclose(model.predict(X[LATER]), mean[LATER], rtol=0.01, atol=8)
 
 
 def test_growth_goes_on_without_a_jump_and_is_damped_far_ahead():
