@@ -19,7 +19,7 @@ from .._tables.schema import Schema
 from .._training.clock import may_be_strays
 from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
-from .calendar import YEAR, Calendar, fields_of
+from .calendar import YEAR, Calendar, field_of
 
 _MOST_COLUMNS = 1500
 """For the ramps, and again for the levels: the trend costs their number cubed."""
@@ -59,7 +59,7 @@ class Part:
     def read(self, cells: Array) -> Array:
         if self.calendar:
             days = self.calendar.days(cells)
-            return days if self.period else fields_of(days)[self.field]
+            return days if self.period else field_of(days, self.field)
         if self.ranks is None or self.knots is None:
             return cells
         # A level outside the order counts as the middle one.

@@ -25,18 +25,20 @@ class Calendar(NamedTuple):
         return (seconds + utc_offsets(seconds, self.zone)) / 86_400
 
 
-def fields_of(days: Array) -> dict[str, Array]:
-    """Return a number for each way in which a day comes round again."""
+def field_of(days: Array, name: str) -> Array:
+    """Return the days' numbers in one of the ways in which a day comes round again."""
+    weekday = days // 1 % 7
+    if name == "weekday":  # the usual one, which needs no months
+        return weekday
     dates = (days // 1).astype("M8[D]")
     months = dates.astype("M8[M]")
-    month, weekday = months.astype(int) % 12, days // 1 % 7
+    month = months.astype(int) % 12
     since, until = (dates - months).astype(int), (months + 1 - dates).astype(int) - 1
     return {
-        "weekday": weekday,
         "month": month,
         "day": since,
         "days left": until,
         "anniversary": 31 * month + since,
         "nth weekday": 35 * month + 7 * (since // 7) + weekday,
         "nth last weekday": 35 * month + 7 * (until // 7) + weekday,
-    }
+    }[name]

@@ -50,8 +50,8 @@ class Past:
         found, levels = means[self.pairs.rows, self.folds[self.pairs.rows]], []
         for series in all_series:
             history = History(series.numbers(self.points), self.line)
-            at_end = np.zeros((2, len(series.labels) + 1, len(self.horizons.knots), 1))
-            at_end = at_end.repeat(self.y.shape[1], axis=3)
+            shape = len(series.labels) + 1, len(self.horizons.knots), self.y.shape[1]
+            at_end = np.zeros((2, *shape))
             for c, (y, by_refit) in enumerate(zip(self.y.T, np.moveaxis(means, 2, 0))):
                 cells = [self._cells(history, y, own) for own in by_refit.T]
                 settings, at_pairs = self._tried(history, cells, by_refit)

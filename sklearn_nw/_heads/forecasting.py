@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from .._training.origins import BLOCKS, Dated, Forecasts
+from .._training.origins import BLOCKS, Dated, Forecasts, soonest
 from .._utils.arrays import Array
 from .following import Past
 from .forecast import Forecast, Logarithm, as_estimates
@@ -101,7 +101,8 @@ def _trust_in_heads(model: HeadsModel, record: Forecasts) -> float:
     variance = np.cov(y, aweights=keys.weights, bias=True)
     heads = variance * (1 - fit.scores.score if fit.scores else 0)
     misses = (record.targets - record.estimates)[:, 0] / fit.unit
-    forecast = 2 * np.average(misses**2, weights=record.soonest)
+    near = soonest(record.weights, record.horizons)
+    forecast = 2 * np.average(misses**2, weights=near)
     return float(forecast / heads) if heads > forecast else 1.0
 
 
@@ -120,7 +121,7 @@ def _weighed(logarithm: Logarithm, past: Past, found: Array) -> Logarithm:
     y = past.y[past.pairs.rows]
     misses = logarithm.unit * (y - found)[:, 1]
     # The factor is for the noise, which the shortest horizons show.
-    near = past.votes * (past.ahead <= np.quantile(past.ahead, 0.2))
+    near = soonest(past.votes, past.ahead)
     misses = (misses - np.average(misses, weights=near)).clip(max=100)
     leeway = 0.4 + 3 * np.sqrt(np.average(misses**2, weights=past.votes))
     own = replace(

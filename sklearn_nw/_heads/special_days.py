@@ -16,7 +16,7 @@ from scipy.ndimage import median_filter
 
 from .._utils.arrays import Array, ratio
 from .basis import Basis, Part
-from .calendar import fields_of
+from .calendar import field_of
 from .sample import Sample
 from .trends import Trends
 
@@ -39,7 +39,7 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
         days, place = np.unique(days, return_inverse=True)
         if len(days) < 2 * _NEIGHBOURS:
             continue
-        residuals, fields = additive.residuals + y - rows.values, fields_of(days)
+        residuals = additive.residuals + y - rows.values
         if by_month := np.median(np.diff(days)) > 20:
             own = np.array([p.feature == j and bool(p.period) for p in basis.parts])
             residuals += columns * own[basis.sources] @ additive.coefficients
@@ -48,9 +48,9 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
         means = np.column_stack(sums) / masses[:, None]
         means -= median_filter(means, (_NEIGHBOURS, 1), mode="mirror")
         names = ("month",) if by_month else _OF_DAYS
-        codes = {name: fields[name].astype(np.intp) for name in names}
+        codes = {name: field_of(days, name).astype(np.intp) for name in names}
         for name, levels in _picked(codes, means, masses).items():
-            chosen = np.unique(fields[name] if by_month else levels)
+            chosen = np.unique(codes[name] if by_month else levels)
             part = Part(j, levels=chosen, calendar=calendar, field=name)
             parts.append(replace(part, has_gaps=not dated.all()))
     return parts

@@ -98,7 +98,7 @@ class Forecasts:
     flattery: float = 1.0
     """The factor by which new forecasts miss more, if a model learned from these."""
 
-    @property
-    def soonest(self) -> Array:
-        """The weights of the fifth that looked least far ahead, and else 0."""
-        return self.weights * (self.horizons <= np.quantile(self.horizons, 0.2))
+
+def soonest(weights: Array, horizons: Array) -> Array:
+    """Return the weights of the fifth that looked least far ahead, and else 0."""
+    return weights * (horizons <= np.quantile(horizons, 0.2))

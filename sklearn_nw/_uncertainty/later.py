@@ -15,7 +15,7 @@ from scipy.special import ndtri, stdtrit
 
 from .._training.clock import Clock
 from .._training.model import Model, cached
-from .._training.origins import Forecasts
+from .._training.origins import Forecasts, soonest
 from .._utils.arrays import EPSILON, Array, ratio, weighted_quantiles
 from .._utils.threads import Workers, serial_blas
 from .noise import noise
@@ -79,7 +79,7 @@ def noise_left_later(model: Model, X: Any, workers: Workers) -> Array:
     record, rows = model.forecasts(workers), noise(model, workers).learned
     misses = record.flattery * np.abs(record.targets - record.estimates)
     left = ratio(
-        np.average(misses, axis=0, weights=record.soonest),
+        np.average(misses, axis=0, weights=soonest(record.weights, record.horizons)),
         np.average(rows.sizes, axis=0, weights=rows.weights),
     )
     return 1 - (clock.lateness(X) * (1 - left.clip(max=1)))[:, :, None]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_nw._heads.calendar import fields_of
+from sklearn_nw._heads.calendar import field_of
 from sklearn_nw._heads.levels import History
 from sklearn_nw._heads.series import Series, naming_features
 from sklearn_nw._training.clock import Clock
@@ -48,7 +48,9 @@ def test_every_row_is_tried_from_an_origin_before_it(times):
 
 def test_the_calendar_agrees_with_pandas():
     dates = pd.date_range("1965", "1973")
-    fields = fields_of((dates - pd.Timestamp(0)).days.to_numpy() + 0.3)
+    days = (dates - pd.Timestamp(0)).days.to_numpy() + 0.3
+    names = "day", "month", "days left", "nth weekday", "nth last weekday"
+    fields = {name: field_of(days, name) for name in names}
     assert_array_equal(fields["day"] + 1, dates.day)
     assert_array_equal(fields["month"] + 1, dates.month)
     assert_array_equal(fields["days left"], dates.days_in_month - dates.day)
