@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
 
 from ._estimators.regressor import NadarayaWatsonRegressor
 from ._metrics.resolve import metric_name, needs_rows
-from ._tables.columns import Column, is_series, read_column, unmasked
-from ._tables.targets import refuse_times
+from ._tables.arguments import read_periods
+from ._tables.columns import Column
+from ._tables.schema import describe_column, follow_local_clocks, on_own_clock
+from ._tables.targets import numbers_in, one_column, read_weights
+from ._tables.text import reread
 from ._tables.writing import like_container
 from ._utils.arrays import Array, evenly_spaced, gap_patterns
 from ._utils.validation import (
     LEARNED,
     RULES,
     check_positive,
-    check_sample_weight,
     is_named,
 )
 
@@ -82,19 +83,14 @@ def smooth(
             "robust_steps, and a metric that ignores the data: anything else would "
             "look ahead."
         )
-    points, values = _column(x, "x"), _values(y)
-    targets = points if at is None else _column(at, "at")
-    if points.kind != targets.kind:
-        raise ValueError(
-            f"x is of kind {points.kind!r} and at of kind {targets.kind!r}. "
-            "Convert one."
-        )
-    keys, queries = points.cells[:, None], targets.cells[:, None]
+    (keys, queries), values = _places(x, at, model.period), numbers_in(y, "y")
+    if values.ndim not in (1, 2):
+        raise ValueError(f"y must have one or two axes; got shape {values.shape}.")
     if len(keys) != len(values):
         raise ValueError(
             f"x has {len(keys)} points and y has {len(values)}; they must match."
         )
-    weights = check_sample_weight(sample_weight, len(keys))
+    weights = read_weights(sample_weight, len(keys))
     curves = _smooth_columns(
         model, keys, values.reshape(len(keys), -1), weights, queries
     )
@@ -168,38 +164,32 @@ def _learns(model: NadarayaWatsonRegressor) -> bool:
     )
 
 
-def _column(x: Any, name: str) -> Column:
-    """Return one column of numbers, dates or durations."""
-    if nw.dependencies.is_pandas_index(x):
-        x = x.to_series()
-    if not is_series(x):
-        x = np.atleast_1d(unmasked(x))
-        if x.size != len(x):
-            raise ValueError(
-                f"{name} must be one column; got shape {x.shape}. For several features "
-                "use NadarayaWatsonRegressor."
-            )
-        x = x.ravel()
-    if not len(x):
+def _places(x: Any, at: Any, period: Any) -> tuple[Array, Array]:
+    """Return x and ``at`` as columns of numbers, dates or durations."""
+    points, entry = describe_column(one_column(x, "x"), "x", False, False)
+    targets = (
+        points if at is None else reread(one_column(at, "at"), entry | {"label": "at"})
+    )
+    _check_points(points, "x")
+    _check_points(targets, "at")
+    if points.kind != targets.kind:
+        raise ValueError(
+            f"x is of kind {points.kind!r} and at of kind {targets.kind!r}. "
+            "Convert one."
+        )
+    follow_local_clocks([entry], read_periods(period, [entry], None))
+    keys, queries = (on_own_clock(c.cells, entry)[:, None] for c in (points, targets))
+    return keys, queries
+
+
+def _check_points(column: Column, name: str) -> None:
+    if not len(column.cells):
         raise ValueError(f"{name} is empty. Give at least one point.")
-    column = read_column(x, name)
     if column.missing.any():
-        raise ValueError(f"{name} has gaps. Drop those points; only y may have gaps.")
-    if column.kind in ("text", "empty"):
-        raise ValueError(f"{name} must hold numbers, dates or durations. Convert it.")
-    return column
-
-
-def _values(y: Any) -> Array:
-    refuse_times(y)
-    values = unmasked(y)
-    if values.dtype == object:  # None and NA are gaps
-        gaps = read_column(values.ravel(), "y").missing.reshape(values.shape)
-        values = np.where(gaps, np.nan, values)
-    values = values.astype(float, copy=False)
-    if values.ndim not in (1, 2):
-        raise ValueError(f"y must have one or two axes; got shape {values.shape}.")
-    return values
+        raise ValueError(
+            f"{name} has gaps, as in row {column.missing.argmax()}. Drop those points; "
+            "only y may have gaps."
+        )
 
 
 def _smooth_columns(

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
-from .._tables.targets import class_weighted, require_target
+from .._tables.targets import require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory
 from .classes import ClassShares
@@ -16,7 +15,7 @@ from .heads import HeadsEstimator
 from .persistence import all_or_nothing
 
 
-class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
+class AttentionClassifier(ClassShares, HeadsEstimator):
     """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
 
     The trend, the attention on its residuals and the attention on each class's rows are
@@ -33,7 +32,7 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         50 + 1.5 √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
-        category, string and boolean columns.
+        category and boolean columns, and text that holds no numbers or dates.
     period : dict, default=None
         Maps a feature's index or name to the period at which it repeats.
     time_feature : "auto", int, str or None, default="auto"
@@ -121,12 +120,11 @@ class AttentionClassifier(ClassifierMixin, ClassShares, HeadsEstimator):
         self : AttentionClassifier
         """
         require_target(self, y)
-        self.classes_, codes = self._read_classes(y)
+        codes, weights = self._read_classes(X, y, sample_weight)
         shape = len(codes), len(self.classes_)
         check_fits_in_memory(
             "A matrix of class indicators", shape, 12, "Use NadarayaWatsonClassifier."
         )
-        weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
         self._fit(X, np.eye(shape[1])[codes], weights, groups, loss="log")
         return self
 

@@ -5,18 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 from sklearn.utils import column_or_1d
 
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_choice, check_sample_weight
+from .._utils.validation import check_choice
 from .heads import HeadsEstimator
 from .persistence import all_or_nothing
 from .quantiles import Quantiles
 
 
-class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
+class AttentionRegressor(Quantiles, HeadsEstimator):
     """A smooth trend, plus multi-head attention over its training residuals.
 
     ::
@@ -42,7 +41,7 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         50 + 1.5 √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
-        category, string and boolean columns.
+        category and boolean columns, and text that holds no numbers or dates.
     period : dict, default=None
         Maps a feature's index or name to the period at which it repeats.
     time_feature : "auto", int, str or None, default="auto"
@@ -126,15 +125,16 @@ class AttentionRegressor(RegressorMixin, Quantiles, HeadsEstimator):
         self : AttentionRegressor
         """
         require_target(self, y)
-        values = column_or_1d(read_numbers(y), warn=True)[:, None]
+        y, weights = read_numbers(X, y, sample_weight)
+        values = column_or_1d(y, warn=True)[:, None]
         check_choice("loss", self.loss, ("squared_error", "poisson"))
-        used = values[check_sample_weight(sample_weight, len(values)) > 0]
+        used = values[weights > 0]
         if self.loss == "poisson" and (used.min() < 0 or not used.any()):
             raise ValueError(
                 "loss='poisson' needs a y that is never negative, and not all 0. Use "
                 "loss='squared_error'."
             )
-        self._fit(X, values, sample_weight, groups, self.loss)
+        self._fit(X, values, weights, groups, self.loss)
         return self
 
     def predict(self, X: ArrayLike) -> Array:

@@ -2,19 +2,37 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
-from .._tables.targets import read_classes
+from .._tables.targets import class_weighted, places_among, read_classes
 from .._utils.arrays import Array
 from .explained import Explained
 
 
-class ClassShares(Explained):
+class ClassShares(ClassifierMixin, Explained):
+    class_weight: Any
     classes_: Array
 
-    def _read_classes(self, y: ArrayLike) -> tuple[Array, Array]:
-        return read_classes(y, lambda n: self._limits.check("classes", n, self))
+    def _read_classes(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
+        """Set ``classes_``, and return each row's place in it and its weight."""
+        self.classes_, codes, weights = read_classes(
+            X, y, sample_weight, lambda n: self._limits.check("classes", n, self)
+        )
+        return codes, class_weighted(self.class_weight, self.classes_, codes, weights)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of ``predict``. It reads y as ``fit`` does."""
+        best = self.predict_proba(X).argmax(axis=1)
+        classes, codes, weights = read_classes(X, y, sample_weight)
+        truth = places_among(self.classes_, classes, "y")[codes]
+        return float(accuracy_score(truth, best, sample_weight=weights))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Estimate the probability of each class.

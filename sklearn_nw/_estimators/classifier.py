@@ -6,12 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 
 from .._tables.targets import (
     MOST_INDICATED,
     class_columns,
-    class_weighted,
     require_target,
 )
 from .._utils.arrays import Array
@@ -21,7 +19,7 @@ from .classes import ClassShares
 from .persistence import all_or_nothing
 
 
-class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
+class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
     """Kernel classification: each class's share of the attention weights.
 
     ::
@@ -161,8 +159,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, ClassShares, KernelEstimator):
             raise ValueError(
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
-        self.classes_, codes = self._read_classes(y)
-        weights = class_weighted(self.class_weight, self.classes_, codes, sample_weight)
+        codes, weights = self._read_classes(X, y, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
         values, settings = class_columns(codes), self._settings(classes=True)
         training, coding = self._read_rows(X, values, weights, groups, settings)

@@ -38,14 +38,14 @@ class HeadsEstimator(Explained):
         return tags
 
     def _fit(
-        self, X: Any, values: Array, sample_weight: Any, groups: Any, loss: str
+        self, X: Any, values: Array, weights: Array, groups: Any, loss: str
     ) -> None:
         n_heads, n_steps = check_count("n_heads", self.n_heads), None
         if not is_named(self.max_iter, "auto"):
             n_steps = check_count("max_iter, unless 'auto',", self.max_iter)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         settings = Settings(classes=loss == "log")
-        training, coding = self._read_rows(X, values, sample_weight, groups, settings)
+        training, coding = self._read_rows(X, values, weights, groups, settings)
         choices = loss, n_heads, n_steps, seed, self._workers
         schema = full_schema(self, coding)
         warn_if_summed(training, schema[0]["label"])

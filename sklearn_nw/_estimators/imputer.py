@@ -207,14 +207,16 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
             return np.hstack([filled[:, state.kept], flags])
         sources = series_of(table)
         columns = [
-            filled_column(sources[j], schema[j], filled[:, j]) for j in state.kept
+            filled_column(sources[j], schema[j], filled[:, j], gaps[:, j])
+            for j in state.kept
         ]
         result = assemble(
             table, [*columns, *flags.T], self.get_feature_names_out().tolist()
         )
         if is_frame(result):
             return self._in_output_library(result)
-        return result.astype(float) if is_numeric(table) else result
+        labelled = any(entry.get("of") == "text" for entry in schema)
+        return result.astype(float) if is_numeric(table) and not labelled else result
 
     def set_output(self, *, transform: str | None = None) -> NadarayaWatsonImputer:
         """Choose the kind of table that ``transform`` returns.

@@ -7,17 +7,18 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._local.choosing import Request, choose
 from .._selection.projection import learn_map
-from .._tables.columns import is_frame, refuse_unread_table
-from .._tables.reading import column_names, columns_of, is_numeric, names_of
+from .._tables.columns import is_frame
+from .._tables.reading import as_table, column_names, columns_of, is_numeric, names_of
 from .._tables.schema import labels_of
 from .._tables.targets import (
     class_columns,
     looks_like_classes,
+    numbers_in,
     read_classes,
     read_groups,
     read_numbers,
@@ -30,7 +31,6 @@ from .._utils.validation import (
     check_choice,
     check_count,
     check_magnitude,
-    check_sample_weight,
     refuse_masked,
 )
 from .limits import Limits
@@ -129,13 +129,11 @@ class NadarayaWatsonProjection(
         self : NadarayaWatsonProjection
         """
         require_target(self, y)
-        _require_numbers(X)
-        points = validate_data(self, X, dtype=np.float64, order="C")
+        points = self._points(X, reset=True)
         check_magnitude(points, names_of(self))
         rank = self._rank(points.shape[1])
-        values, classes = self._read_target(y)
+        values, weights, classes = self._read_target(y, sample_weight)
         check_consistent_length(points, values)
-        weights = check_sample_weight(sample_weight, len(points))
         settings, groups = Settings(classes=classes), read_groups(groups, weights)
         training = Training(points, values, weights, settings, groups)
         bandwidth = np.asarray(choose(training, Request(), self._workers).bandwidth)
@@ -160,14 +158,29 @@ class NadarayaWatsonProjection(
             )
         return self.n_components
 
-    def _read_target(self, y: Any) -> tuple[Array, bool]:
+    def _read_target(self, y: Any, sample_weight: Any) -> tuple[Array, Array, bool]:
         check_choice("target", self.target, ("auto", "regression", "classification"))
         if self.target == "classification" or (
             self.target == "auto" and looks_like_classes(y)
         ):
-            return class_columns(read_classes(y)[1]), True
-        numbers = read_numbers(y)
-        return numbers.reshape(len(numbers), -1), False
+            _, codes, weights = read_classes(None, y, sample_weight)
+            return class_columns(codes), weights, True
+        numbers, weights = read_numbers(None, y, sample_weight)
+        return numbers.reshape(len(numbers), -1), weights, False
+
+    def _points(self, X: Any, reset: bool) -> Array:
+        refuse_masked("X", X)
+        X = as_table(X)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        if is_frame(X) and not is_numeric(X):
+            labels = labels_of(column_names(X), X.shape[1])
+            for column, label in zip(columns_of(X, labels), labels):
+                if column.declared:
+                    raise ValueError(
+                        f"The projection maps numbers only. Encode {label}."
+                    )
+        points = numbers_in(X, "X", " The projection maps numbers only: encode labels.")
+        return check_array(points, order="C", input_name="X")
 
     @property
     def _n_features_out(self) -> int:
@@ -186,20 +199,4 @@ class NadarayaWatsonProjection(
         mapped : ndarray of shape (n_samples, n_components)
         """
         check_is_fitted(self)
-        _require_numbers(X)
-        points = validate_data(self, X, dtype=np.float64, reset=False)
-        return (points - self.mean_) @ self.components_.T
-
-
-def _require_numbers(X: Any) -> None:
-    refuse_masked("X", X)
-    refuse_unread_table(X)
-    if getattr(getattr(X, "dtype", None), "kind", "") in ("m", "M"):
-        raise ValueError(
-            "The projection maps numbers only, and X holds times. Convert it."
-        )
-    if is_frame(X) and not is_numeric(X):
-        labels = labels_of(column_names(X), X.shape[1])
-        for column, label in zip(columns_of(X, labels), labels):
-            if column.declared or column.kind not in ("number", "boolean", "empty"):
-                raise ValueError(f"The projection maps numbers only. Encode {label}.")
+        return (self._points(X, reset=False) - self.mean_) @ self.components_.T

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 
+from .._tables.targets import read_numbers
 from .._uncertainty.intervals import quantiles as quantiles_of
 from .._utils.arrays import EPSILON, Array
 from .._utils.validation import check_levels
 from .explained import Explained
 
 
-class Quantiles(Explained):
+class Quantiles(RegressorMixin, Explained):
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the R² of ``predict``. It reads y as ``fit`` does."""
+        return super().score(X, *read_numbers(X, y, sample_weight))
+
     def predict_quantiles(self, X: ArrayLike, quantiles: ArrayLike) -> Array:
         """Estimate quantiles of y, which follow the noise's size and its skew.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._tables.arguments import ticks_in
@@ -25,7 +24,7 @@ from .persistence import all_or_nothing
 from .quantiles import Quantiles
 
 
-class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
+class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
     """Kernel regression: a mean of the targets, weighted by closeness to the query.
 
     ::
@@ -85,7 +84,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         Keyword arguments of the metric. Those that depend on data are set in ``fit``.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the features whose cells differ by 0 or 1.
-        ``"auto"`` takes a frame's category, string and boolean columns.
+        ``"auto"`` takes a frame's category and boolean columns, and its labels.
     period : dict, default=None
         Maps a feature's index or name to the period at which its differences wrap.
     time_feature : "auto", int, str or None, default="auto"
@@ -207,10 +206,10 @@ class NadarayaWatsonRegressor(RegressorMixin, Quantiles, KernelEstimator):
         self : NadarayaWatsonRegressor
         """
         require_target(self, y)
-        y = read_numbers(y)
+        y, weights = read_numbers(X, y, sample_weight)
         values, alpha = y.reshape(len(y), -1), check_alpha(self.alpha)
         settings = self._polynomial_settings()
-        training, coding = self._read_rows(X, values, sample_weight, groups, settings)
+        training, coding = self._read_rows(X, values, weights, groups, settings)
         self._fit(training, coding, alpha, flat=y.ndim == 1)
         choice = self._model.choice
         self.alpha_ = choice.alpha

@@ -26,7 +26,7 @@ from .._training.settings import Settings
 from .._training.strangers import Strangers
 from .._uncertainty.noise import Calibration, Noise, noise
 from .._utils.arrays import Array
-from .._utils.validation import check_fits_in_memory, check_sample_weight
+from .._utils.validation import check_fits_in_memory
 from .persistence import Persistent
 
 _RECORDS = ("strangers", "forecasts")
@@ -61,7 +61,7 @@ class RowsEstimator(Persistent):
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def _read_rows(
-        self, X: Any, values: Array, sample_weight: Any, groups: Any, settings: Settings
+        self, X: Any, values: Array, weights: Array, groups: Any, settings: Settings
     ) -> tuple[Training, Schema | None]:
         """Check and code the rows. The settings gain what depends on X."""
         power = minkowski_power(settings.metric, settings.metric_params)
@@ -82,7 +82,6 @@ class RowsEstimator(Persistent):
                 f"X and y have inconsistent numbers of samples: {X.shape[0]} and "
                 f"{len(values)}."
             )
-        weights = check_sample_weight(sample_weight, len(values))
         seen = X[:, settings.measured(X.shape[1])] if settings.parametric else X
         params = freeze_params(settings.metric, settings.metric_params, seen, weights)
         settings = replace(settings, metric_params=params)

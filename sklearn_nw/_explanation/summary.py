@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._tables.schema import TIMES, Schema, time_unit
+from .._tables.schema import Schema, time_unit
+from .._tables.times import TIMES
 from .._training.model import Model
 from .._training.scores import score_estimates
 from .._utils.arrays import Array

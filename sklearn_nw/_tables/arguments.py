@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping
 from importlib import import_module
 from numbers import Real
@@ -13,8 +12,9 @@ import numpy as np
 
 from .._utils.arrays import Array, Bandwidth
 from .._utils.validation import check_bandwidth, is_named, is_whole
-from .columns import duration_in_seconds
-from .schema import TIMES, Schema
+from .numerals import digit_runs, number_in
+from .schema import Schema
+from .times import TIMES, duration_in_seconds
 
 
 def position(name: str, feature: Any, names: list[Any] | None, n_features: int) -> int:
@@ -105,6 +105,16 @@ def read_parametric(
 
 
 def _parsed_duration(name: str, text: str) -> Any:
+    # pandas skips commas and spaces in a number, loses a fraction in ISO's form, and
+    # takes the months of "3MS" and "P1M" for milliseconds and minutes.
+    fields = "".join(":" if letter.isalpha() else letter for letter in text).split(":")
+    plain = all(number_in(field.strip(" ,") or "0") is not None for field in fields)
+    iso = text.startswith("P") and ("M" in text.partition("T")[0] or "." in text)
+    if not plain or iso or "MS" in text:
+        raise ValueError(
+            f"{name} has {text!r}, which is no duration of a fixed, plain length. "
+            "Write it as '30 days' or '1.5h', or give a timedelta."
+        )
     try:
         return import_module("pandas").Timedelta(text)
     except (ImportError, ValueError) as error:
@@ -117,7 +127,7 @@ def _parsed_duration(name: str, text: str) -> Any:
 def in_seconds(name: str, value: Any, entries: Schema) -> Any:
     """Turn a timedelta that applies to these columns into seconds; pass on the rest."""
     timed = entries and all(entry["kind"] in TIMES for entry in entries)
-    if isinstance(value, str) and timed and re.search(r"\d.*[a-zA-Z:]", value):
+    if isinstance(value, str) and timed and digit_runs(value) and not number_in(value):
         value = _parsed_duration(name, value)
     seconds = duration_in_seconds(value)
     if seconds is None:

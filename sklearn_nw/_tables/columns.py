@@ -1,8 +1,13 @@
-"""Reading one column: of a NumPy array, or of any frame library that narwhals knows."""
+"""Reading one column: of a NumPy array, or of any frame library that narwhals knows.
+
+Every cell that a caller gives comes through here, whether of X, y, the weights or the
+groups. It says what the storage holds; ``text`` says what a text means.
+"""
 
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,18 +16,48 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.arrays import Array
+from .times import TIMES, numpy_time, time_array
 from .zones import zone_name
 
 
 class Column(NamedTuple):
     kind: str
-    """One of "number", "boolean", "text", "date", "zoned date", "duration", "empty"."""
+    """One of "number", "boolean", "text", "date", "zoned date", "duration", "empty".
+    Cells of several kinds count as text."""
     cells: Array
     """Zoned dates are in UTC. Only those that are not missing mean anything."""
     missing: Array
     declared: bool = False
     """Whether its type says that it holds categories."""
     zone: str | None = None
+    offsets: Array | None = None
+    """For zoned dates that name no one zone, the seconds by which each leads UTC."""
+
+    @classmethod
+    def around_gaps(
+        cls, kind: str, cells: Array, missing: Array, **rest: Any
+    ) -> Column:
+        """Make one from the cells that are there."""
+        padded = np.zeros(len(missing), cells.dtype)
+        padded[~missing] = cells
+        if cells.dtype.kind in "mM":
+            padded[missing] = "NaT"
+        return cls(kind, padded, missing, **rest)
+
+    @property
+    def present(self) -> Array:
+        return self.cells[~self.missing]
+
+
+class NestedCellError(ValueError, TypeError):
+    """scikit-learn expects a TypeError for such a cell."""
+
+    @classmethod
+    def about(cls, label: str) -> NestedCellError:
+        return cls(
+            f"{label} holds lists, arrays or records, but a cell of an argument must "
+            "be a string, a date or a number. Give each of their parts a column."
+        )
 
 
 def is_frame(data: Any) -> bool:
@@ -36,9 +71,60 @@ def is_series(data: Any) -> bool:
     return nw.dependencies.is_into_series(data)
 
 
+def as_cells(data: Any) -> Any:
+    """Return a frame, a series, or an unmasked array that keeps each cell's type."""
+    if nw.dependencies.is_pandas_index(data):
+        return data.to_series()
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(data, arrow.Array):
+        return arrow.chunked_array([data])
+    if is_frame(data) or is_series(data):
+        return data
+    if hasattr(type(data), "columns"):  # NumPy would lose their names and types
+        library = type(data).__module__.partition(".")[0]
+        raise TypeError(
+            f"A {library} {type(data).__name__} is not read as it is. Convert it to a "
+            "pandas, polars or pyarrow table: call collect() on a LazyFrame, compute() "
+            "on a Dask frame, or pyarrow.table() on a RecordBatch."
+        )
+    array = np.asarray(data)
+    if array.dtype.kind in "US":
+        array = np.asarray(data, dtype=object)
+    if not (np.ma.isMA(data) and np.ma.is_masked(data)):
+        return array
+    kind = array.dtype.kind
+    gap = np.array("NaT", array.dtype) if kind in "mM" else np.nan
+    return np.where(data.mask, gap, array)
+
+
+def unwrapped(source: Any) -> Any:
+    """Return a pandas series that wraps sparse or Arrow storage as a plain one."""
+    if not nw.dependencies.is_pandas_series(source):
+        return source
+    if hasattr(source.dtype, "pyarrow_dtype"):
+        return source.array.__arrow_array__()
+    return source.sparse.to_dense() if hasattr(source.dtype, "fill_value") else source
+
+
+def plain_arrow(source: Any) -> Any:
+    """Undo a dictionary or a view. pyarrow puts a level in the gaps of the first."""
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(source.type):
+        parts = [
+            plain_arrow(pa.chunked_array([chunk.dictionary])).take(chunk.indices)
+            for chunk in source.chunks or [pa.array([], source.type)]
+        ]
+        return pa.chunked_array(
+            [c for part in parts for c in part.chunks], parts[0].type
+        )
+    if pa.types.is_string_view(source.type):
+        return pa.chunked_array([source.to_pylist()], pa.large_string())
+    return source
+
+
 def read_column(source: Any, label: str) -> Column:
     """Work out what a series or a one-dimensional array holds."""
-    if isinstance(source, np.ndarray):
+    if isinstance(source := unwrapped(source), np.ndarray):
         return _read_cells(source, label)
     if nw.dependencies.is_pandas_series(source):
         # These need no conversion, which would be most of the time of one prediction.
@@ -49,11 +135,20 @@ def read_column(source: Any, label: str) -> Column:
         if name.startswith("period"):
             source = source.dt.to_timestamp()
     series = nw.from_native(source, series_only=True)
+    declared = series.dtype in (nw.Categorical, nw.Enum)
+    if series.implementation.is_pyarrow():
+        series = nw.from_native(plain_arrow(source), series_only=True)
     if (dtype := series.dtype).is_nested():
-        raise _nested_error(label)
-    declared = dtype in (nw.Categorical, nw.Enum)
+        raise NestedCellError.about(label)
     if (declared or dtype.is_integer()) and series.null_count():
-        column = _read_around_gaps(series, label)
+        # A gap would turn whole numbers into floats, which merge beyond 2⁵³.
+        gaps = series.is_null()
+        column = _read_cells(series.filter(~gaps).to_numpy(), label)
+        missing = gaps.to_numpy().astype(bool)
+        missing[~missing] = column.missing
+        column = Column.around_gaps(
+            column.kind, column.present, missing, zone=column.zone
+        )
     else:
         column = _read_cells(series.to_numpy(), label)
     column = column._replace(declared=declared)
@@ -66,32 +161,21 @@ def read_column(source: Any, label: str) -> Column:
 
 def declared_order(source: Any) -> Column | None:
     """Return the levels of an ordered category, from the lowest."""
-    if hasattr(source, "cat") and getattr(source.dtype, "ordered", False):  # pandas
-        return read_column(source.dtype.categories.to_series(), "")
-    series = nw.from_native(source, series_only=True)
-    if series.dtype in (nw.Categorical, nw.Enum) and nw.is_ordered_categorical(series):
-        return read_column(series.cat.get_categories().to_native(), "")
-    return None
-
-
-def _read_around_gaps(series: Any, label: str) -> Column:
-    """Convert only the cells that are there.
-
-    A gap would turn whole numbers into floats, which merge beyond 2⁵³, and pyarrow puts
-    a level in the gaps of a dictionary.
-    """
-    gaps = series.is_null()
-    present = _read_cells(series.filter(~gaps).to_numpy(), label)
-    missing = gaps.to_numpy().astype(bool)
-    cells = np.zeros(len(missing), present.cells.dtype)
-    cells[~missing] = present.cells
-    missing[~missing] = present.missing
-    return Column(present.kind, cells, missing)
+    source = unwrapped(source)
+    if nw.dependencies.is_pyarrow_chunked_array(source):
+        if not getattr(source.type, "ordered", False):
+            return None
+        levels = source.combine_chunks().dictionary
+    elif getattr(source.dtype, "ordered", type(source.dtype).__name__ == "Enum"):
+        levels = source.dtype.categories
+    else:
+        return None
+    return read_column(as_cells(levels), "")
 
 
 def _read_cells(cells: Array, label: str) -> Column:
     if cells.dtype.kind in "OUST":
-        return _read_objects(cells.astype(object), label)
+        return _read_objects(cells.astype(object, copy=False), label)
     if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split {label} into two columns.")
     kinds, missing = {"b": "boolean", "m": "duration", "M": "date"}, cells != cells
@@ -99,45 +183,9 @@ def _read_cells(cells: Array, label: str) -> Column:
     return Column(kind, cells, missing)
 
 
-def _nested_error(label: str) -> ValueError:
-    return ValueError(
-        f"{label} holds lists, arrays or records. Give each of their parts a column."
-    )
-
-
-def refuse_unread_table(data: Any) -> None:
-    """NumPy would read such a table, but lose the names and types of its columns."""
-    if hasattr(type(data), "columns") and not is_frame(data):
-        library = type(data).__module__.partition(".")[0]
-        raise TypeError(
-            f"A {library} {type(data).__name__} is not read as it is. Convert it to a "
-            "pandas, polars or pyarrow table: call collect() on a LazyFrame, compute() "
-            "on a Dask frame, or pyarrow.table() on a RecordBatch."
-        )
-
-
-def unmasked(data: Any) -> Array:
-    """Return an array with gaps in place of a mask."""
-    refuse_unread_table(data)
-    array = np.asarray(data)
-    if not (np.ma.isMA(data) and np.ma.is_masked(data)):
-        return array
-    kind = array.dtype.kind
-    gap = (
-        np.array("NaT", array.dtype)
-        if kind in "mM"
-        else np.array(np.nan if kind in "fiub" else None)
-    )
-    return np.where(data.mask, gap, array.astype(object) if kind in "US" else array)
-
-
 def _kind_of(cell: Any) -> str:
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return "empty"
-    if isinstance(cell, str | bytes):
-        return "text"
-    if isinstance(cell, list | set | np.ndarray):
-        return "nested"
     if isinstance(cell, bool | np.bool_):
         return "boolean"
     if isinstance(cell, dt.date | np.datetime64):
@@ -147,7 +195,7 @@ def _kind_of(cell: Any) -> str:
     elif isinstance(cell, Real | Decimal):
         kind = "number"
     else:
-        return "text"
+        return "text" if isinstance(cell, Hashable) else "nested"
     return kind if cell == cell else "empty"
 
 
@@ -155,58 +203,21 @@ def _read_objects(cells: Array, label: str) -> Column:
     if set(map(type, cells)) == {str}:
         return Column("text", cells, np.zeros(len(cells), dtype=bool))
     kinds = ["text" if type(cell) is str else _kind_of(cell) for cell in cells]
-    missing = np.array([kind == "empty" for kind in kinds], dtype=bool)
+    missing = np.array(kinds, dtype=object) == "empty"
     found = set(kinds) - {"empty"}
     if "nested" in found:
-        raise _nested_error(label)
-    timed = found & {"date", "zoned date", "duration"}
-    if timed and len(found) > 1:
-        raise ValueError(
-            f"{label} mixes cells of kinds {sorted(found)}. Convert it to one."
-        )
-    if timed:
-        times = np.array([_numpy_time(cell) for cell in cells[~missing]])
-        zones = {zone_name(getattr(cell, "tzinfo", None)) for cell in cells[~missing]}
-        cells = np.full(len(cells), "NaT", dtype=times.dtype)
-        cells[~missing] = times
-        return Column(
-            timed.pop(), cells, missing, zone=zones.pop() if len(zones) == 1 else None
-        )
-    kind = next((k for k in ("text", "number", "boolean") if k in found), "empty")
-    return Column(kind, cells, missing)
-
-
-def _numpy_time(cell: Any) -> Any:
-    if hasattr(cell, "to_numpy"):  # pandas keeps nanoseconds
-        return cell.to_numpy()
-    if isinstance(cell, dt.time):
-        cell = dt.datetime.combine(dt.date.min, cell, None) - dt.datetime.min
-    if isinstance(cell, dt.timedelta | np.timedelta64):
-        return np.timedelta64(cell)
-    if getattr(cell, "tzinfo", None):
-        cell = cell.astimezone(dt.timezone.utc).replace(tzinfo=None)
-    return np.datetime64(cell)
-
-
-def seconds_of(cells: Array, origin: int = 0, ticks: int = 1) -> Array:
-    """Return dates after ``origin``, or durations, in ``ticks`` to the second."""
-    whole = cells.astype(f"{cells.dtype.kind}8[s]")
-    rest = (cells - whole) / np.timedelta64(10**9 // ticks, "ns")
-    return (whole.view(np.int64) - origin) * float(ticks) + rest
-
-
-def ticks_of(cells: Array) -> int:
-    """Return the fewest ticks to the second in which all these times are whole."""
-    rest = (cells - cells.astype(f"{cells.dtype.kind}8[s]")).astype("m8[ns]")
-    return next(
-        10**k for k in (0, 3, 6, 9) if not (rest.view(np.int64) % 10 ** (9 - k)).any()
+        raise NestedCellError.about(label)
+    if found <= {"number", "boolean"}:
+        return Column(max(found, default="empty"), cells, missing)
+    if len(found) > 1 or (kind := found.pop()) not in TIMES:
+        return Column("text", cells, missing)
+    present = cells[~missing]
+    times = time_array(list(map(numpy_time, present)), "mM"[kind != "duration"])
+    column = Column.around_gaps(kind, times, missing)
+    if kind != "zoned date":
+        return column
+    zones = {zone_name(cell.tzinfo) for cell in present}
+    offsets = np.array([cell.utcoffset().total_seconds() for cell in present])
+    return column._replace(
+        zone=zones.pop() if len(zones) == 1 else None, offsets=offsets
     )
-
-
-def duration_in_seconds(value: Any) -> float | None:
-    """Return a timedelta of any library in seconds, and None for anything else."""
-    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] in "YM":
-        raise ValueError(f"{value!r} has no fixed length. Give a timedelta in days.")
-    if isinstance(value, dt.timedelta | np.timedelta64):
-        return float(seconds_of(np.array([_numpy_time(value)]))[0])
-    return None

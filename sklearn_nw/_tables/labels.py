@@ -1,105 +1,118 @@
-"""Text that is probably not the category that it would be read as."""
+"""Which cells are the same label."""
 
 from __future__ import annotations
 
-import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from .._utils.arrays import Array
 from .._utils.validation import warn_unreliable
+from .columns import Column
+from .times import TIMES, seconds_of
 
-_DIGITS = r"(\d[\d,.'’\s]*|[.,]\d+)(e[+-]?\d+)?"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DISGUISES = {
-    "dates": re.compile(
-        r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d))([\st].*)?"
-        r"|\d{4}[-/]\d\d|\d\d?:\d\d(:[\d.]+)?\s*([ap]m)?"
-        rf"|([a-z]+,?\s)?(\d\d?[a-z]{{0,2}}[\s-])?{_MONTH}[\s,-]+\d.*"
-    ),
-    "numbers": re.compile(rf"[(+\-−$€£¥\s]*{_DIGITS}[)%$€£¥\s]*"),
-}
-_WITH_UNIT = re.compile(
-    rf"[a-z]{{0,3}}\s[+\-−]?{_DIGITS}|[+\-−<>~\s]*{_DIGITS}\s*[a-zµμ°²³/%\s\"'.]{{1,12}}\d?"
-)
-_PLACEHOLDERS = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
-
-_MOST_GRADES = 20
-"""More values than this are a measurement with a stray word in it, not a scale."""
+_INVISIBLE = "\ufeff\u200b"
+"""The byte order mark and the space of no width, which ``strip`` would keep."""
 
 
-def disguise_of(levels: list[Any]) -> tuple[str, Any] | None:
-    """Say whether text is mostly "numbers" or "dates", with an example."""
-    texts = {str(level).strip().lower(): level for level in levels}
-    telling = [text for text in texts if text not in _PLACEHOLDERS]
-    for name, pattern in _DISGUISES.items():
-        matches = [text for text in telling if pattern.fullmatch(text)]
-        if matches and 2 * len(matches) >= len(telling):
-            return name, texts[matches[0]]
-    return None
+def text_of(cell: Any) -> str:
+    """Return a cell as text in one Unicode form, without spaces around it."""
+    if type(cell) is not str:
+        if isinstance(cell, bytes):
+            cell = cell.decode(errors="backslashreplace")
+        elif isinstance(cell, float | np.floating) and cell.is_integer():
+            cell = int(cell)
+        cell = str(cell)
+    return unicodedata.normalize("NFC", cell).strip().strip(_INVISIBLE).strip()
 
 
-def _check_disguise(levels: list[Any], n_cells: int, label: str, way_out: str) -> None:
-    """Refuse numbers or dates in text, unless a few repeat, as a scale's grades do."""
-    if not (disguise := disguise_of(levels)):
-        return
-    kind, example = disguise
-    message = (
-        f"{label} holds {kind} stored as text, such as {example!r}. "
-        f"Convert it to {kind}{way_out}"
-    )
-    if kind == "dates" or len(levels) > min(_MOST_GRADES, n_cells / 3):
-        raise ValueError(message)
-    texts = {str(level).strip().lower() for level in levels} - _PLACEHOLDERS
-    if not all(map(_DISGUISES["numbers"].fullmatch, texts)):
-        return  # such as "2", "4" and "5more" doors
-    if not all(text.isdigit() and len(text) <= 2 for text in texts):
-        raise ValueError(message)
-    # A fold can lack a scale's one rare word, and must not fail for that.
-    warn_unreliable(message)
+def _factorised(cells: Sequence[Any]) -> tuple[list[Any], Array]:
+    """Return the distinct cells as they first come, and each cell's place."""
+    seen: dict[Any, int] = {}
+    first = np.fromiter(map(seen.setdefault, cells, count()), int, len(cells))
+    return list(seen), np.cumsum(first == np.arange(len(cells)))[first] - 1
 
 
-def check_guessed_labels(levels: list[Any], n_cells: int, label: str) -> None:
-    """Refuse, or warn of, a text column that nobody declared to be a category."""
-    way_out = (
-        "; or, if they are labels, give it a category type or list it in "
-        "categorical_features."
-    )
-    _check_disguise(levels, n_cells, label, way_out)
-    with_unit = [v for v in levels if _WITH_UNIT.fullmatch(str(v).strip().lower())]
-    if 2 * len(with_unit) > max(n_cells, 4):
-        warn_unreliable(
-            f"{label} looks like numbers with a unit, such as {with_unit[0]!r}, and is "
-            f"read as {len(levels)} categories. Convert it to numbers{way_out}"
-        )
-    elif len(levels) > max(0.9 * n_cells, 10):
-        warn_unreliable(
-            f"{label} has {len(levels)} different texts in {n_cells} rows. They count "
-            "as labels, which say nothing of a new row. Drop the column if it is an "
-            "identifier, or encode it first, as TfidfVectorizer does for free text."
-        )
+def _hashable(column: Column) -> list[Any]:
+    cells = column.present
+    return (seconds_of(cells) if column.kind in TIMES else cells).tolist()
 
 
-def _loosely(level: Any) -> Any:
-    """Return what is left of a label without case, spacing or float64's last digits."""
-    if isinstance(level, bytes):
-        level = level.decode(errors="replace")
-    if isinstance(level, str):
-        return " ".join(unicodedata.normalize("NFKC", level).casefold().split())
-    if isinstance(level, float) and level % 1 and abs(level) < 1e38:
-        return float(np.float32(level))
-    return level
+def distinct(column: Column) -> tuple[list[Any], Array]:
+    """Return the labels as they first come, and each row's, or -1 for a gap.
+
+    Cells with the same ``text_of`` are one label, and a blank is a gap.
+    """
+    labels, places = _factorised(_hashable(column))
+    if column.kind == "text":
+        plain = set(map(type, labels)) == {str} and all(map(str.isascii, labels))
+        texts = list(map(str.strip if plain else text_of, labels))
+        if texts != labels or not all(texts):
+            _, merged = _factorised(["", *texts])
+            firsts = np.unique(merged, return_index=True)[1][1:] - 1
+            labels = [texts[i] if type(labels[i]) is str else labels[i] for i in firsts]
+            places = merged[1:][places] - 1
+    codes = np.full(len(column.cells), -1)
+    codes[~column.missing] = places
+    return labels, codes
 
 
-def warn_of_near_matches(levels: list[Any], known: list[Any], label: str) -> None:
-    """Warn if one of the levels differs from a known one only in its spelling."""
-    by_form = {_loosely(level): level for level in known}
-    for level in levels:
-        twin = by_form.get(_loosely(level), level)
-        if twin != level:
+def _loosely(label: Any) -> Any:
+    """Return what is left of a label without its case, type or float precision."""
+    if isinstance(label, int):
+        return label
+    text = " ".join(unicodedata.normalize("NFKC", text_of(label)).casefold().split())
+    if text[:1] in "+-.0123456789" and "_" not in text:
+        with suppress(ValueError):
+            return int(text)
+        with suppress(ValueError):
+            if abs(number := float(text)) < 1e38:
+                return float(np.float32(number)) if number % 1 else number
+    return {"true": 1, "false": 0}.get(text, text)
+
+
+def warn_of_twins(labels: list[Any], label: str) -> None:
+    """Warn if two of the labels differ only in their spelling."""
+    by_form: dict[Any, Any] = {}
+    for level in labels:
+        if (twin := by_form.setdefault(_loosely(level), level)) is not level:
             warn_unreliable(
                 f"{label} has the labels {twin!r} and {level!r}, which count as "
-                "different. If they mean the same, give them one spelling and type."
+                "different. If they mean the same, give them one spelling."
             )
             return
+
+
+def codes_among(levels: list[Any], column: Column, label: str) -> Array:
+    """Return each cell's place among known labels: -1 if it is new, NaN for a gap.
+
+    A new label that is exactly one known one, but for its spelling, is that one.
+    """
+    cells, places = _factorised(_hashable(column))
+    exact = {level: code for code, level in enumerate(levels)}
+    found = np.array([exact.get(cell, -1) for cell in cells], dtype=float)
+    if column.kind not in TIMES and (found < 0).any():
+        by_text, by_form = {"": np.nan}, defaultdict(list)
+        for code, level in enumerate(levels):
+            by_text.setdefault(text_of(level), code)
+            by_form[_loosely(level)].append(code)
+        if column.kind != "text" and all(type(form) is str for form in by_form):
+            raise ValueError(
+                f"{label} had labels such as {levels[0]!r} in fit, and holds "
+                f"{column.kind}s now. Give the labels, and not codes for them."
+            )
+        for i in np.flatnonzero(found < 0):
+            alike = by_form.get(_loosely(cells[i]), ())
+            found[i] = by_text.get(
+                text_of(cells[i]), alike[0] if len(alike) == 1 else -1
+            )
+            if found[i] < 0 and alike:
+                warn_of_twins([levels[code] for code in alike], label)
+    codes = np.full(len(column.cells), np.nan)
+    codes[~column.missing] = found[places]
+    return codes

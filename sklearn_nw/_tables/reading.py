@@ -12,9 +12,18 @@ from sklearn.utils.validation import validate_data
 
 from .._utils.arrays import Array
 from .._utils.validation import check_magnitude, is_named
-from .arguments import listed_categories
-from .columns import Column, declared_order, is_frame, read_column, unmasked
-from .schema import Schema, add_order, describe_column, encode_column, labels_of
+from .arguments import listed_categories, read_periods
+from .columns import Column, as_cells, declared_order, is_frame, read_column
+from .schema import (
+    Schema,
+    add_order,
+    describe_column,
+    encode_column,
+    follow_local_clocks,
+    labels_of,
+)
+
+_LIST_IT = " If the column holds labels, list it in categorical_features."
 
 
 def names_of(estimator: Any) -> list[str] | None:
@@ -30,9 +39,7 @@ def as_table(X: Any) -> Any:
     """Return a frame, a sparse matrix or a 2-D array that keeps each cell's type."""
     if sparse.issparse(X) or (is_frame(X) and all(X.shape)):
         return X
-    array = unmasked(X)
-    if array.dtype.kind in "US":
-        array = np.asarray(X, dtype=object)
+    array = np.asarray(as_cells(X))
     if array.ndim != 2 or not array.size:
         # scikit-learn words these errors well.
         check_array(array, dtype=None, ensure_all_finite=False, input_name="X")
@@ -46,7 +53,14 @@ def is_numeric(X: Any) -> bool:
         return all(
             t.is_integer() or t.is_float() for t in nw.from_native(X).schema.dtypes()
         )
-    return X.dtype.kind in "biufc"
+    return X.dtype.kind in "biuf"
+
+
+def floats_of(X: Any) -> Array:
+    """Return a numeric frame or array as floats, with NaN in its gaps."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        return X.to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(nw.from_native(X).to_numpy() if is_frame(X) else X, np.float64)
 
 
 def series_of(X: Any) -> list[Any]:
@@ -76,24 +90,24 @@ def read_training(
     if is_numeric(X) and not listed:
         return _numbers(estimator, X, copy=True), None
     labels = labels_of(names, n_features)
-    columns, schema = columns_of(X, labels), []
     guess = listed is None and is_frame(X)
     shared = getattr(estimator, "bandwidth", None)
     in_ticks = per_feature and (n_features == 1 or not is_named(shared, "loo_shared"))
-    for j, (column, label) in enumerate(zip(columns, labels)):
-        natural = column.kind == "text" or (per_feature and column.kind == "boolean")
-        category = (column.declared or natural) if guess else j in (listed or ())
-        schema.append(
-            describe_column(
-                column, label, category, guess and not column.declared, in_ticks
-            )
-        )
-    for entry, series in zip(
-        schema, series_of(X) if with_order and is_frame(X) else ()
-    ):
-        if entry["kind"] == "category" and (order := declared_order(series)):
+    columns, schema = [], []
+    for j, (series, label) in enumerate(zip(series_of(X), labels)):
+        column = read_column(series, label)
+        category: bool | None = j in (listed or ())
+        if guess:
+            declared = column.declared or (per_feature and column.kind == "boolean")
+            category = declared or None
+        column, entry = describe_column(column, label, category, in_ticks, _LIST_IT)
+        ordered = with_order and is_frame(X) and entry["kind"] == "category"
+        if ordered and (order := declared_order(series)):
             add_order(entry, order)
-    return _encoded(estimator, X, columns, schema), schema
+        columns.append(column)
+        schema.append(entry)
+    follow_local_clocks(schema, read_periods(estimator.period, schema, names))
+    return _encoded(estimator, columns, schema), schema
 
 
 def read_queries(estimator: Any, X: Any, schema: Schema | None) -> Any:
@@ -103,9 +117,7 @@ def read_queries(estimator: Any, X: Any, schema: Schema | None) -> Any:
     if schema is None and is_numeric(X):
         return _numbers(estimator, X, copy=False)
     schema = full_schema(estimator, schema)
-    return _encoded(
-        estimator, X, columns_of(X, [entry["label"] for entry in schema]), schema
-    )
+    return _encoded(estimator, columns_of(X, [e["label"] for e in schema]), schema)
 
 
 def full_schema(estimator: Any, schema: Schema | None) -> Schema:
@@ -117,7 +129,7 @@ def full_schema(estimator: Any, schema: Schema | None) -> Schema:
 
 def _numbers(estimator: Any, X: Any, copy: bool) -> Any:
     X = check_array(
-        X,
+        floats_of(X) if is_frame(X) else X,
         accept_sparse="csr",
         dtype=np.float64,
         order="C",
@@ -129,9 +141,7 @@ def _numbers(estimator: Any, X: Any, copy: bool) -> Any:
     return X
 
 
-def _encoded(estimator: Any, X: Any, columns: list[Column], schema: Schema) -> Array:
-    parse_text = not is_frame(X)
-    numbers = [encode_column(*pair, parse_text) for pair in zip(columns, schema)]
-    points = np.column_stack(numbers)
+def _encoded(estimator: Any, columns: list[Column], schema: Schema) -> Array:
+    points = np.column_stack(list(map(encode_column, columns, schema)))
     check_magnitude(points, names_of(estimator))
     return points

@@ -1,4 +1,4 @@
-"""Reading what comes with each row: y as value columns, and its group."""
+"""Reading what comes with each row: its y, its weight and its group."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
@@ -14,11 +13,14 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._utils.arrays import Array
-from .._utils.validation import check_sample_weight, is_named, refuse_masked
-from .columns import is_frame, is_series, read_column, unmasked
-from .labels import warn_of_near_matches
-from .reading import is_numeric, series_of
-from .schema import TIMES
+from .._utils.validation import is_named, name_column, refuse_masked
+from .columns import Column, as_cells, is_frame, is_series, read_column
+from .labels import distinct, text_of, warn_of_twins
+from .numerals import number_in
+from .reading import as_table, column_names, floats_of, is_numeric, series_of
+from .schema import encode_column
+from .text import interpret
+from .times import TIMES
 
 MOST_INDICATED = 64
 """The most classes that each get a column in the sums."""
@@ -32,48 +34,157 @@ def require_target(estimator: Any, y: Any) -> None:
         )
 
 
-def refuse_times(y: Any) -> None:
-    """Dates would turn into counts of whatever unit they happen to be stored in."""
-    if sparse.issparse(y) or (is_frame(y) and is_numeric(y)):
-        return
-    columns = (
-        series_of(y) if is_frame(y) else [y if is_series(y) else np.asarray(y).ravel()]
+def one_column(data: Any, name: str) -> Column:
+    """Read a list, a series, or a table of one column."""
+    if not is_series(data := as_cells(data)):
+        if data.shape[1:] not in ((), (1,)):
+            raise ValueError(f"{name} has shape {data.shape}. Give one column.")
+        data = series_of(data)[0] if is_frame(data) else data.ravel()
+    return read_column(data, name)
+
+
+def numbers_in(data: Any, name: str, way_out: str = "") -> Array:
+    """Return floats of the same shape, with NaN for gaps. It may be no copy."""
+    if sparse.issparse(data):
+        raise TypeError(f"{name} is sparse. Use {name}.toarray().")
+    if is_series(data := as_cells(data)):
+        return _as_numbers(data, name, way_out)
+    if is_numeric(data) or not all(data.shape):
+        return floats_of(data)
+    if len(data.shape) != 2:
+        return _as_numbers(data.ravel(), name, way_out).reshape(data.shape)
+    names = column_names(data)
+    return np.column_stack(
+        [
+            _as_numbers(series, f"{name_column(j, names)} of {name}", way_out)
+            for j, series in enumerate(series_of(data))
+        ]
     )
-    for column in columns:
-        plain = isinstance(column, np.ndarray) and column.dtype.kind not in "mMO"
-        if not plain and read_column(column, "y").kind in TIMES:
-            raise ValueError(
-                "y holds dates or durations. Convert it to numbers, such as seconds."
-            )
 
 
-def read_numbers(y: Any) -> Array:
-    """Return a finite float copy of y, with one or two axes."""
-    refuse_times(y)
+def _as_numbers(source: Any, label: str, way_out: str) -> Array:
+    column, _ = interpret(read_column(source, label), label, way_out=way_out)
+    if column.kind in TIMES:  # they would count in whatever unit they are stored in
+        raise ValueError(
+            f"{label} holds dates or durations. Convert it to numbers, such as seconds."
+        )
+    return encode_column(column, {"label": label, "kind": "number"})
+
+
+def read_weights(
+    sample_weight: Any, n_rows: int, skipped: Any = False, allow_all_zero: bool = False
+) -> Array:
+    """Return the weights as a new array, with 0 for the ``skipped`` rows."""
+    refuse_masked("sample_weight", sample_weight)
+    weights = numbers_in(1 if sample_weight is None else sample_weight, "sample_weight")
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; give one weight for each of "
+            f"the {n_rows} rows."
+        )
+    weights = np.where(skipped, 0.0, np.broadcast_to(weights, n_rows))
+    if not np.isfinite(weights).all():
+        raise ValueError(
+            "sample_weight contains NaN, another gap or infinity, in row "
+            f"{np.isfinite(weights).argmin()}; use 0 to drop a row."
+        )
+    if (weights < 0).any():
+        raise ValueError("sample_weight has negative entries; use 0 to drop a row.")
+    if not (allow_all_zero or weights.any()):
+        raise ValueError("sample_weight is zero for all rows; make one positive.")
+    return weights
+
+
+def _check_gaps(X: Any, gaps: Array, what: str) -> None:
+    """Refuse a gap in y, unless its whole row is empty, as in a spreadsheet."""
+    if not gaps.any():
+        return
+    wrong = gaps.copy()
+    X = None if X is None or sparse.issparse(X) or gaps.all() else as_table(X)
+    if X is not None and X.shape[0] == len(gaps):
+        codes = (distinct(read_column(cells, "X"))[1] for cells in series_of(X))
+        wrong &= np.any([code >= 0 for code in codes], axis=0)
+    if wrong.any():
+        raise ValueError(
+            f"y contains {what}, in row {wrong.argmax()}. Drop the rows that have no y."
+        )
+
+
+def read_numbers(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
+    """Return a finite float copy of y, with one or two axes, and the rows' weights."""
     refuse_masked("y", y)
-    y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
-    assert_all_finite(y, input_name="y")
-    return y
+    options = {"ensure_2d": False, "ensure_all_finite": "allow-nan", "input_name": "y"}
+    y = check_array(numbers_in(y, "y"), copy=True, **options)
+    gaps = np.isnan(y).reshape(len(y), -1).any(axis=1)
+    _check_gaps(X, gaps, "NaN or another gap")
+    y[gaps] = y[gaps.argmin()]
+    return y, read_weights(sample_weight, len(y), gaps)
 
 
 def read_classes(
-    y: Any, check_count: Callable[[int], None] = lambda _: None
-) -> tuple[Array, Array]:
-    """Return the sorted classes, and the number of each row's."""
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    check_count: Callable[[int], None] = lambda _: None,
+) -> tuple[Array, Array, Array]:
+    """Return the sorted classes, the number of each row's, and the rows' weights."""
     refuse_masked("y", y)
-    gaps = is_series(y) and nw.from_native(y, series_only=True).null_count()
-    y = column_or_1d(y, warn=True) if not gaps else y
-    if gaps or (y.dtype == object and read_column(y, "y").missing.any()):
-        raise ValueError(
-            "y contains None, NA or NaN. Drop the rows that have no label."
-        )
-    assert_all_finite(y, input_name="y")
-    if y.dtype.kind != "f":  # sorting many labels takes seconds, so count some first
-        check_count(len(set(y[:1_000_000].tolist())))
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
+    if not is_series(cells := as_cells(y)):
+        column_or_1d(np.empty(cells.shape, bool), warn=True)
+    column = one_column(cells, "y")
+    labels, codes = distinct(column)
+    gaps, floats = codes < 0, column.cells.dtype.kind == "f"
+    _check_gaps(X, gaps, "NaN" if floats else "None, NA or a blank")
+    if not floats:  # those are likely a quantity, which the check below says
+        check_count(len(labels))
+    rows = _usual_rows(column, labels, codes)
+    classes = _as_given(y, column, rows)
+    if column.kind == "number":
+        assert_all_finite(classes, input_name="y")
+        check_classification_targets(classes[codes])
+    elif column.kind == "text":
+        warn_of_twins(labels, "y")
     check_count(len(classes))
-    return classes, codes
+    order = np.argsort(classes)
+    weights = read_weights(sample_weight, len(codes), gaps)
+    return classes[order], np.argsort(order)[codes], weights
+
+
+def _usual_rows(column: Column, labels: list[Any], codes: Array) -> Array:
+    """Return a row for each label: one that spells it without padding, if any does.
+
+    A class keeps a spelling of the caller's, since scorers compare it with their y.
+    """
+    rows = np.zeros(len(labels) + 1, int)  # the last takes the gaps
+    rows[codes[::-1]] = np.arange(len(codes))[::-1]
+    if column.kind == "text":
+        cells = np.where(codes < 0, "", column.cells)
+        tidy = cells == np.fromiter([*labels, None], object)[codes]
+        rows[codes[tidy]] = np.flatnonzero(tidy)
+    return rows[:-1]
+
+
+def _as_given(y: Any, column: Column, rows: Array) -> Array:
+    """Return these rows of y, in its own type where that can be sorted."""
+    cells = column.cells[rows]
+    if column.kind in TIMES:
+        return np.asarray(y).ravel()[rows]
+    if column.kind != "text":
+        return np.array(cells.tolist()) if cells.dtype == object else cells
+    if len(set(map(type, cells))) > 1:
+        cells = np.array(list(map(text_of, cells)), dtype=object)
+    in_objects = is_series(y) or is_frame(y) or np.asarray(y[:1]).dtype.kind == "O"
+    return cells if in_objects else np.array(cells.tolist())
+
+
+def places_among(classes: Array, labels: Any, name: str) -> Array:
+    """Return each label's position in ``classes``, or -1."""
+    known = read_column(classes, "y")
+    levels = distinct(known)[0] if known.kind in TIMES else classes.tolist()
+    entry = {"label": name, "kind": "category", "of": known.kind, "levels": levels}
+    return np.nan_to_num(encode_column(one_column(labels, name), entry), nan=-1).astype(
+        int
+    )
 
 
 def class_columns(codes: Array) -> Array:
@@ -85,71 +196,74 @@ def class_columns(codes: Array) -> Array:
 
 
 def looks_like_classes(y: Any) -> bool:
-    """Whether y is text, booleans, or integers with few values."""
-    y = np.asarray(y)
-    if y.ndim != 1:
+    """Whether y is words, booleans, or integers with few values."""
+    if not is_series(y := as_cells(y)) and len(y.shape) != 1:
         return False
-    if y.dtype == object:
-        return any(isinstance(label, str | bool) for label in y)
-    return y.dtype.kind in "bUS" or (y.dtype.kind in "iu" and len(np.unique(y)) <= 20)
+    column = read_column(y, "y")
+    if column.kind == "text" and not column.declared:
+        texts = list(map(text_of, distinct(column)[0]))
+        return len(texts) <= 20 or 2 * sum(number_in(t) is None for t in texts) > len(
+            texts
+        )
+    whole = column.cells.dtype.kind in "iu" and len(np.unique(column.present)) <= 20
+    return whole or column.kind in ("text", "boolean")
 
 
 def read_groups(groups: Any, weights: Array) -> Array | None:
     """Return each row's group as a number from 0."""
     if groups is None:
         return None
-    if is_frame(groups) and groups.shape[1] == 1:
-        groups = series_of(groups)[0]
-    if not is_series(groups):
-        groups = unmasked(
-            np.array(groups, dtype=object) if isinstance(groups, list) else groups
-        )
-        groups = groups[:, 0] if groups.shape[1:] == (1,) else groups
-    shape = (len(groups),) if is_series(groups) else groups.shape
-    if shape != weights.shape:
+    column = one_column(groups, "groups")
+    if column.cells.shape != weights.shape:
         raise ValueError(
-            f"groups has shape {shape}; give one label for each of "
+            f"groups has shape {column.cells.shape}; give one label for each of "
             f"the {len(weights)} rows."
         )
-    column = read_column(groups, "groups")
-    if column.missing.any():
-        raise ValueError("groups has gaps. Give each such row a label of its own.")
-    numbers: dict[Any, int] = {}
-    codes = np.array(
-        [numbers.setdefault(g, len(numbers)) for g in column.cells.tolist()]
-    )
-    warn_of_near_matches(list(numbers), list(numbers), "groups")
+    labels, codes = distinct(column)
+    if (gaps := (codes < 0) & (weights > 0)).any():
+        raise ValueError(
+            f"groups has gaps, as in row {gaps.argmax()}. Give each such row a label "
+            "of its own."
+        )
+    if column.kind == "text":
+        warn_of_twins(labels, "groups")
     if np.ptp(codes[weights > 0]) == 0:
         raise ValueError(
             "groups has a single label, so no row could be predicted from another "
             "group. Give two or more, or leave groups out."
         )
-    return codes
+    return codes.clip(0)
 
 
 def class_weighted(
-    class_weight: Any, classes: Array, codes: Array, sample_weight: Any
+    class_weight: Any, classes: Array, codes: Array, weights: Array
 ) -> Array:
     """Return the sample weights times their classes' weights."""
     if class_weight is None:
-        return sample_weight
-    weights = check_sample_weight(sample_weight, len(codes))
-    balanced = is_named(class_weight, "balanced")
-    valid = isinstance(class_weight, Mapping) and all(
+        return weights
+    factors = np.ones(len(classes))
+    if is_named(class_weight, "balanced"):
+        rows = weights > 0  # a class without weight has no share to balance
+        present = np.unique(codes[rows])
+        factors[present] = compute_class_weight(
+            "balanced", classes=present, y=codes[rows], sample_weight=weights[rows]
+        )
+        return weights * factors[codes]
+    if not isinstance(class_weight, Mapping) or not all(
         isinstance(w, Real) and 0 <= float(w) < np.inf for w in class_weight.values()
-    )
-    if not (balanced or valid):
+    ):
         raise ValueError(
             "class_weight must be None, 'balanced', or a dict from labels to weights "
             f"of 0 or more; got {class_weight!r}."
         )
-    # A class without weight has no share to balance.
-    rows = weights > 0 if balanced else slice(None)
-    present, place = np.unique(codes[rows], return_inverse=True)
-    weights[rows] *= compute_class_weight(
-        class_weight if balanced else dict(class_weight),
-        classes=classes[present],
-        y=classes[codes[rows]],
-        sample_weight=weights[rows],
-    )[place]
-    return weights
+    places = places_among(classes, np.fromiter(class_weight, object), "class_weight")
+    # A fold may lack a class, so a spare key is a mistake only if a class has none.
+    lacking = np.delete(classes, places[places >= 0])
+    if len(lacking) and (places < 0).any():
+        raise ValueError(
+            f"class_weight has {list(class_weight)[places.argmin()]!r}, which y lacks, "
+            f"and the classes {lacking.tolist()} are not in class_weight. Use the "
+            "labels of y."
+        )
+    factors[places[places >= 0]] = np.array([*class_weight.values()])[places >= 0]
+    return read_weights(weights * factors[codes], len(codes))

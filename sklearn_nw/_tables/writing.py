@@ -3,64 +3,109 @@
 from __future__ import annotations
 
 import datetime as dt
+from itertools import chain
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.arrays import Array
-from .columns import Column, is_frame, is_series, read_column
+from .columns import (
+    Column,
+    is_frame,
+    is_series,
+    plain_arrow,
+    read_column,
+    unwrapped,
+)
+from .labels import text_of
 from .reading import column_names
-from .schema import TIMES
+from .schema import seconds_since_origin
+from .text import reread
+from .times import TIMES
 
 
-def filled_column(source: Any, entry: dict[str, Any], numbers: Array) -> Any:
-    """Return a column with its gaps taken from ``numbers``, which are encoded."""
-    column, kind = read_column(source, entry["label"]), entry["kind"]
-    if not column.missing.any():
+def filled_column(
+    source: Any, entry: dict[str, Any], numbers: Array, gaps: Array
+) -> Any:
+    """Return a column with its ``gaps`` taken from ``numbers``, which are encoded.
+
+    Text that holds numbers or dates comes back as those. All else keeps its type.
+    """
+    stored = read_column(source, entry["label"])
+    column, kind = reread(stored, entry), entry["kind"]
+    if kind == "empty":  # fit saw no value, so there is none to give but 0
+        gaps = column.missing
+        if column.kind not in ("number", "empty"):
+            return source
+        numbers = np.where(gaps, 0, column.cells).astype(float)
+    if column is stored and not gaps.any():
         return source
-    fills, holds = numbers[column.missing].tolist(), entry.get("of", kind)
-    if kind == "category":
-        fills = [entry["levels"][int(code)] for code in fills]
-    elif kind not in TIMES:
+    if kind in ("number", "empty"):
         return numbers
-    cells = column.cells.astype(object)
-    if holds in TIMES:
-        cells = _with_times(
-            column,
-            entry.get("origin", 0),
-            np.array(fills) / entry.get("ticks", 1),
-            holds,
-        )
+    holds, fills = entry.get("of", kind), numbers[gaps]
+    if kind == "category":
+        fills = np.fromiter((entry["levels"][int(code)] for code in fills), object)
     else:
-        cells[column.missing] = fills
+        fills = seconds_since_origin(fills, entry)
+    untyped = column is not stored or (column.kind == "empty" and not column.declared)
+    if holds in TIMES:
+        cells = _with_times(column, entry.get("origin", 0), fills.astype(float), holds)
+    else:
+        cells = column.cells.astype(object)
+        cells[gaps] = fills
+        if column.kind not in (holds, "empty"):  # such as a code that is a number now
+            convert = text_of if "text" in (holds, column.kind) else float
+            cells, untyped = np.array(list(map(convert, cells)), dtype=object), True
     if isinstance(source, np.ndarray):
         return cells
     series = nw.from_native(source, series_only=True)
+    if untyped:
+        if holds not in TIMES:
+            return nw.new_series(
+                "", list(cells), backend=series.implementation
+            ).to_native()
+        zone = getattr(series.dtype, "time_zone", None) or entry.get("zone")
+        return new_times(cells, holds, zone, series.implementation)
+    return _in_own_type(source, cells, gaps, holds)
+
+
+def new_times(cells: Array, kind: str, zone: str | None, library: Any) -> Any:
+    """Return a series of times, in their zone. polars has none for a mere offset."""
+    series = nw.new_series("", cells, backend=library)
+    if kind == "zoned date":
+        series = series.dt.replace_time_zone("UTC")
+        if zone and (library.is_pandas_like() or not zone.startswith("UTC")):
+            series = series.dt.convert_time_zone(zone)
+    return series.to_native()
+
+
+def _in_own_type(source: Any, cells: Array, gaps: Array, holds: str) -> Any:
+    """Copy the cells in the gaps into a series."""
+    plain = unwrapped(source)
+    arrow = nw.dependencies.is_pyarrow_chunked_array(plain)
+    series = nw.from_native(plain_arrow(plain) if arrow else plain, series_only=True)
+    library, fills = series.implementation, list(cells[gaps])
     if holds in TIMES:
         example = next(iter(series.drop_nulls().head(1).to_list()), None)
-        if holds == "zoned date" and not series.implementation.is_pandas_like():
-            example = None  # the cast below converts from UTC
         zoned = holds == "zoned date"
-        fills = [_time_like(example, time, zoned) for time in cells[column.missing]]
-    if column.kind == "empty" and not column.declared:  # it has no type to keep
-        new = nw.new_series("", fills, backend=series.implementation)
-        zone = getattr(series.dtype, "time_zone", None) or entry.get("zone")
-        return (
-            new.dt.convert_time_zone(zone) if zone and holds == "zoned date" else new
-        ).to_native()
-    if series.implementation.is_pandas_like():
-        return _filled_pandas(source, column.missing, fills)
-    if series.implementation.is_pyarrow():
-        return _filled_arrow(source, column.missing, fills)
+        if zoned and not library.is_pandas_like():
+            example = None  # the cast below converts from UTC
+        fills = [_time_like(example, time, zoned) for time in fills]
+    if arrow:
+        filled = _filled_arrow(plain, gaps, fills)
+        return filled if plain is source else type(source.array)(filled)
+    if library.is_pandas_like():
+        return _filled_pandas(plain, gaps, fills)
     if holds in TIMES:
-        new = nw.new_series("", fills, backend=series.implementation).cast(series.dtype)
-        return series.scatter(np.flatnonzero(column.missing).tolist(), new).to_native()
-    new = nw.new_series("", cells.tolist(), backend=series.implementation)
+        new = nw.new_series("", fills, backend=library).cast(series.dtype)
+        return series.scatter(np.flatnonzero(gaps).tolist(), new).to_native()
     dtype = series.dtype
+    if holds == "text" and dtype != nw.Binary:
+        cells[gaps] = fills = list(map(text_of, fills))
     if isinstance(dtype, nw.Enum):
         dtype = nw.Enum(dict.fromkeys([*dtype.categories, *fills]))
-    return new.cast(dtype).to_native()
+    return nw.new_series("", list(cells), backend=library).cast(dtype).to_native()
 
 
 def _with_times(column: Column, origin: int, seconds: Array, holds: str) -> Array:
@@ -102,13 +147,24 @@ def _filled_pandas(source: Any, missing: Array, fills: list[Any]) -> Any:
 def _filled_arrow(source: Any, missing: Array, fills: list[Any]) -> Any:
     """So has pyarrow, such as dates in milliseconds and dictionaries of numbers."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
-    coded = pa.types.is_dictionary(source.type)
-    plain = source.cast(source.type.value_type) if coded else source
+    plain, kind = plain_arrow(source), source.type
     joined = pa.chunked_array([*plain.chunks, pa.array(fills, plain.type)])
     places = np.where(missing, len(missing) + missing.cumsum() - 1, range(len(missing)))
-    result = joined.take(places)
-    return result.dictionary_encode().cast(source.type) if coded else result
+    result = joined.take(places).combine_chunks()
+    if not pa.types.is_dictionary(kind):
+        return pa.chunked_array(
+            [result if kind == plain.type else result.to_pylist()], kind
+        )
+    # The levels keep their order, which may be their rank.
+    declared = (chunk.dictionary.to_pylist() for chunk in source.chunks)
+    levels = list(dict.fromkeys(chain(*declared, fills)))
+    indices = pc.index_in(result, pa.array(levels, plain.type)).cast(kind.index_type)
+    values = pa.array(levels, kind.value_type)
+    return pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(indices, values, ordered=kind.ordered)]
+    )
 
 
 def assemble(like: Any, columns: list[Any], names: list[Any]) -> Any:

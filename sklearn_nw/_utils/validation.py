@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array
 
 from .arrays import Array, Bandwidth
 
@@ -80,34 +79,6 @@ def check_bandwidth(
             "Give one number, or one per feature."
         )
     return widths
-
-
-def check_sample_weight(
-    sample_weight: Any, n_rows: int, allow_all_zero: bool = False
-) -> Array:
-    """Return the weights as a new float array."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    refuse_masked("sample_weight", sample_weight)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        sample_weight,
-        ensure_2d=False,
-        dtype=float,
-        copy=True,
-        input_name="sample_weight",
-    )
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}; give one weight for each of "
-            f"the {n_rows} rows."
-        )
-    if (weights < 0).any():
-        raise ValueError("sample_weight has negative entries; use 0 to drop a row.")
-    if not (allow_all_zero or weights.any()):
-        raise ValueError("sample_weight is zero for all rows; make one positive.")
-    return weights
 
 
 def name_column(j: int, names: list[Any] | None) -> str:

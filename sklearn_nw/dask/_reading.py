@@ -10,9 +10,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._tables.columns import is_frame, is_series, read_column, unmasked
+from .._tables.columns import as_cells, is_frame, is_series
 from .._tables.reading import column_names, series_of
-from .._tables.schema import TIMES
+from .._tables.targets import numbers_in
 
 _LOCAL_ROWS = 20_000
 """Rows in a partition of local data, so that a task's work outweighs scheduling."""
@@ -28,7 +28,7 @@ def header_of(data: Any) -> Any:
         return data._meta
     if isinstance(data, da.Array):
         return np.empty((0, *data.shape[1:]), data.dtype)
-    return data if is_frame(data) or is_series(data) else unmasked(data)
+    return as_cells(data)
 
 
 def boolean_columns(name: str, data: Any) -> list[int]:
@@ -43,10 +43,7 @@ def boolean_columns(name: str, data: Any) -> list[int]:
             numeric = dtype.is_numeric() or dtype == nw.Boolean
         else:
             dtype = column.dtype
-            numeric = dtype.kind in "biuf" or (
-                dtype.kind == "O"
-                and read_column(column.ravel(), name).kind not in TIMES
-            )
+            numeric = dtype.kind in "biufO"
         if not numeric:
             names = column_names(header)
             where = f"Column {names[j]!r} of " if names else ""
@@ -64,7 +61,7 @@ def as_array(name: str, data: Any, sized: bool = True) -> da.Array:
         # Optimising can fuse partitions, so it must come before they are counted.
         data = data.astype(float).optimize().to_dask_array()
     if not isinstance(data, da.Array):
-        array = np.array(unmasked(data), dtype=float, ndmin=1)
+        array = np.array(numbers_in(data, name), ndmin=1)
         return da.from_array(array, chunks=(_LOCAL_ROWS, *array.shape[1:]))
     unsized = sized and np.isnan(data.shape).any()
     return data.copy().compute_chunk_sizes() if unsized else data

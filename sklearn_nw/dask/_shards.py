@@ -12,13 +12,12 @@ from .._metrics.resolve import check_points
 from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET
 from .._smoothers.mean import leave_unanswered
-from .._tables.columns import unmasked
-from .._tables.targets import read_numbers
+from .._tables.targets import numbers_in, read_numbers, read_weights
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
-from .._utils.validation import check_magnitude, check_sample_weight, name_column
+from .._utils.validation import check_magnitude, name_column
 from .._weights.exclusion import LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows
 from ._partial_sums import PartialSums, shard_sums
@@ -74,7 +73,7 @@ def split_by_hash(shard: Shard, count: int) -> list[Shard]:
 
 
 def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
-    X = np.ascontiguousarray(unmasked(X), dtype=float)
+    X = np.ascontiguousarray(numbers_in(X, "X"))
     check_magnitude(X, names)
     if np.isnan(X).any():
         column = name_column(np.isnan(X).any(axis=0).argmax(), names)
@@ -91,9 +90,11 @@ def read_shard(
     X: Any, y: Any, weights: Any, settings: Settings, names: list[str] | None
 ) -> Shard:
     # Other partitions may hold the rows that have weight.
-    weights = check_sample_weight(weights, len(X), allow_all_zero=True)
+    weights = read_weights(weights, len(X), allow_all_zero=True)
     shard = Shard(
-        read_points(X, settings, names), read_numbers(y).reshape(len(X), -1), weights
+        read_points(X, settings, names),
+        read_numbers(None, y, None)[0].reshape(len(X), -1),
+        weights,
     )
     return shard if weights.all() else shard.take(weights > 0)
 

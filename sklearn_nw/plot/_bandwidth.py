@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._explanation.summary import width_with_unit
-from .._tables.schema import TIMES, time_unit
+from .._tables.schema import time_unit
+from .._tables.times import TIMES
 from .._utils.arrays import Array
 from ._figure import new_axes
 from ._fitted import feature_names, unwrap

@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._tables.columns import Column, is_frame
-from .._tables.reading import column_names, series_of
-from .._tables.writing import assemble
+from .._tables.columns import Column, is_frame, plain_arrow
+from .._tables.labels import distinct, text_of
+from .._tables.reading import column_names, columns_of, series_of
+from .._tables.schema import Schema
+from .._tables.text import MOST_GRADES, interpret, reread
+from .._tables.writing import assemble, new_times
 from .._utils.arrays import Array
 
 _MOST_CURVES = 10
 """The commonest levels that get a curve: matplotlib has ten colours."""
+
+
+def columns_as_read(X: Any, names: list[str], schema: Schema | None) -> list[Column]:
+    """Read text as the model does. Behind other steps, guess what they make of it."""
+    columns = columns_of(X, names)
+    for j, (column, name) in enumerate(zip(columns, names)):
+        if schema and j < len(schema):
+            entry = schema[j]
+            category = column.declared or entry["kind"] == "category"
+            column = reread(column, entry)
+            zone = column.zone or entry.get("zone")
+            columns[j] = column._replace(declared=category, zone=zone)
+        elif column.kind == "text" and not column.declared:
+            with suppress(ValueError):
+                if len(distinct(column)[0]) > MOST_GRADES:
+                    columns[j] = interpret(column, name)[0]
+    return columns
 
 
 def along(column: Column, size: int) -> Array:
@@ -31,9 +52,12 @@ def commonest(counts: Array) -> Array:
 
 def levels_of(column: Column) -> tuple[Array, Array]:
     """Return a row of each common level, and each row's place among those, or -1."""
-    seen = np.flatnonzero(~column.missing)
+    labels, codes = distinct(column)
+    seen = np.flatnonzero(codes >= 0)
     _, first, level, counts = np.unique(
-        column.cells[seen].astype(str),
+        np.argsort(np.argsort(np.array(list(map(text_of, labels)), object)))[
+            codes[seen]
+        ],
         return_index=True,
         return_inverse=True,
         return_counts=True,
@@ -52,21 +76,18 @@ def grid_like(
     Along a ``category``, the grid holds numbers of rows, whose cells keep their type.
     """
     axes: list[Any] = [axis.ravel() for axis in np.meshgrid(*grid, indexing="ij")]
-    if category is not None:
-        source, rows = series_of(X)[category], axes[category]
-        axes[category] = (
-            nw.from_native(source, series_only=True)[rows].to_native()
-            if is_frame(X)
-            else source[rows]
-        )
-    names = column_names(X) or []
-    table = assemble(X, axes, names)
-    zoned = [
-        name
-        for j, name in enumerate(names)
-        if columns[j].kind == "zoned date" and j != category
-    ]
-    if zoned:
-        in_utc = nw.col(zoned).dt.replace_time_zone("UTC")
-        return nw.from_native(table).with_columns(in_utc).to_native()
-    return table
+    for j, column in enumerate(columns):
+        if j == category:
+            axes[j] = _taken(series_of(X)[j], axes[j])
+        elif column.kind == "zoned date" and is_frame(X):
+            library = nw.from_native(X).implementation
+            axes[j] = new_times(axes[j], column.kind, column.zone, library)
+    return assemble(X, axes, column_names(X) or [])
+
+
+def _taken(source: Any, rows: Array) -> Any:
+    if isinstance(source, np.ndarray):
+        return source[rows]
+    if nw.dependencies.is_pyarrow_chunked_array(source):  # it takes no rows of a view
+        source = plain_arrow(source)
+    return nw.from_native(source, series_only=True)[rows].to_native()

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._explanation.summary import width_with_unit
-from .._tables.columns import seconds_of
 from .._tables.schema import decoded
+from .._tables.times import seconds_of
 from .._tables.zones import utc_offsets
 from .._utils.arrays import Array
 

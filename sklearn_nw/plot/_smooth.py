@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._tables.columns import seconds_of
-from .._tables.reading import as_table, column_names, columns_of
-from .._tables.schema import categories_in
+from .._tables.reading import as_table, column_names
+from .._tables.targets import numbers_in, places_among
+from .._tables.times import seconds_of
 from .._utils.arrays import Array
 from .._utils.validation import check_choice, check_count, warn_unreliable
 from ._figure import clip_to, concise_dates, new_axes
 from ._fitted import transformed, unwrap
-from ._grid import along, commonest, grid_like, levels_of
+from ._grid import along, columns_as_read, commonest, grid_like, levels_of
 from ._labels import cell_texts, fitted, shortened
 
 _FULL_SUPPORT = 0.03
@@ -141,12 +141,11 @@ class SmoothDisplay:
             str(name)
             for name in column_names(X) or [f"x{j}" for j in range(X.shape[1])]
         ]
-        columns = columns_of(X, names)
-        listed = [] if steps else categories_in(model._schema)
+        columns = columns_as_read(X, names, None if steps else model._schema)
         swept = [
             j
             for j, c in enumerate(columns)
-            if not (c.declared or c.kind in ("text", "boolean", "empty") or j in listed)
+            if not (c.declared or c.kind in ("text", "boolean", "empty"))
         ]
         if len(columns) > 2 or not swept:
             raise ValueError(
@@ -252,7 +251,8 @@ class SmoothDisplay:
         of_classes = self.curve_of_point is not None and (self.y == 1).all()
         named = commonest(np.bincount(owner[owner >= 0], minlength=len(labels)))
         for i, curve in enumerate(self.prediction.reshape(len(x), -1).T):
-            style: dict[str, Any] = {"lw": 2, "label": fitted(labels[i], 40)}
+            label = " " * labels[i].startswith("_") + fitted(labels[i], 40)
+            style: dict[str, Any] = {"lw": 2, "label": label}
             self.lines_ += ax.plot(x, curve, **(style if i in named else _OTHER))
         self.line_, colours = self.lines_[0], [line.get_color() for line in self.lines_]
         style = {"c": [[*colours, _OTHER["color"]][curve] for curve in owner]}
@@ -275,7 +275,9 @@ class SmoothDisplay:
         if not np.isin(owner, named).all():
             ax.plot(x[:0], [], "-" if of_classes else ".", label="the others", **_OTHER)
         outside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
-        ax.legend(**(outside if self._crowded else {}))
+        # The space before a label kept matplotlib from hiding one that starts with "_".
+        for text in ax.legend(**(outside if self._crowded else {})).get_texts():
+            text.set_text(text.get_text().lstrip())
 
     def _draw_bands(self, ax: Any, colours: list[Any]) -> list[Any]:
         if self.interval is None:
@@ -341,8 +343,10 @@ def _band(model: Any, queries: Any, coverage: float, kind: str) -> Any:
 def _targets(model: Any, y: Any) -> tuple[Array, list[str]]:
     """Return y as columns with their names; for a classifier, as indicators."""
     if hasattr(model, "classes_"):
-        indicators = np.asarray(y).reshape(-1, 1) == model.classes_
+        indicators = places_among(model.classes_, y, "y")[:, None] == range(
+            len(model.classes_)
+        )
         return indicators.astype(float), [f"P({label})" for label in model.classes_]
-    values = np.asarray(y, dtype=float).reshape(len(y), -1)
+    values = numbers_in(y, "y").reshape(len(y), -1)
     names = column_names(y) or [getattr(y, "name", None) or "y"] * values.shape[1]
     return values, [str(name) for name in names]

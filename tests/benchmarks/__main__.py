@@ -11,6 +11,7 @@ SECTIONS = [
     "later",
     "accuracy",
     "tables",
+    "reading",
     "explaining",
     "intervals",
     "bands",

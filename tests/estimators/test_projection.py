@@ -50,5 +50,5 @@ def test_bad_settings_are_named(settings, data):
 
 
 def test_a_text_column_is_named():
-    with pytest.raises(ValueError, match="Encode column 'town'"):
+    with pytest.raises(ValueError, match=r"column 'town'.*encode"):
         Projection().fit(pd.DataFrame({"x": [1, 2], "town": ["a", "b"]}), [0.5, 1])

@@ -107,36 +107,6 @@ def test_a_labelled_series_goes_by_name_where_x_has_names():
 
 
 @pytest.mark.parametrize(
-    ("known", "asked"),
-    [
-        ("Ayr", "ayr"),
-        ("Ayr", "Ayr "),
-        ("Åre", "A\u030are"),
-        (0.1, float(np.float32(0.1))),
-    ],
-)
-def test_labels_that_nearly_match_are_pointed_out(known, asked):
-    model = Regressor(bandwidth=1, categorical_features=["town"])
-    model.fit(pd.DataFrame({"town": [known] * 2}), [1, 2])
-    with pytest.warns(ReliabilityWarning, match="'town'") as caught:
-        model.predict(pd.DataFrame({"town": [asked]}))
-    assert repr(known) in str(caught[0].message) and repr(asked) in str(
-        caught[0].message
-    )
-    with pytest.warns(ReliabilityWarning, match="'town'"):
-        model.fit(pd.DataFrame({"town": [known, asked]}), [1, 2])
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("form", ["{:.2f} kg", "{:.1f}km/h", "{:.1f} °C", "USD {:.2f}"])
-def test_numbers_with_a_unit_are_pointed_out_unless_they_repeat(form):
-    frame = pd.DataFrame({"mass": [form.format(v) for v in np.arange(20) * 1.3]})
-    with pytest.warns(ReliabilityWarning, match="'mass'.*unit"):
-        Regressor().fit(frame, range(20))
-    Regressor().fit(pd.concat([frame[:4]] * 5), range(20))
-
-
-@pytest.mark.parametrize(
     "frame",
     [
         pd.DataFrame({"tags": [[1], [2, 3]]}),
@@ -244,27 +214,6 @@ def test_a_table_whose_names_would_be_lost_is_refused(wrap, way_out, model):
     answer = getattr(model.fit(X, y), "predict", None) or model.transform
     with pytest.raises(TypeError, match=way_out):
         answer(wrap(X[["b", "a"]]))
-
-
-@pytest.mark.filterwarnings("error::sklearn_nw.ReliabilityWarning")
-@pytest.mark.parametrize(
-    "grades", [["3", "4", "6", "rotary"], ["2", "3", "4", "5more"]]
-)
-def test_a_few_repeated_numbers_beside_a_word_are_labels(grades):
-    X, y = pd.DataFrame({"grade": grades * 10}), [7.0, 1, 4, 2] * 10
-    assert_allclose(Regressor().fit(X, y).predict(X), y, atol=0.01)
-    without_the_word = X["grade"] != grades[-1]
-    with pytest.warns(ReliabilityWarning, match="'grade'.*numbers stored as text"):
-        Regressor().fit(X[without_the_word], np.array(y)[without_the_word])
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [[*map(str, range(39)), "unknown"], ["1.5", "2.5"] * 20, ["1999", "?"] * 20],
-)
-def test_measurements_in_text_are_still_refused(cells):
-    with pytest.raises(ValueError, match="numbers stored as text"):
-        Regressor().fit(pd.DataFrame({"size": cells}), np.arange(40))
 
 
 def test_a_text_for_each_row_is_pointed_out_and_ignored(rng):

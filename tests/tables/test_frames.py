@@ -192,37 +192,15 @@ def test_time_units_and_zones_do_not_matter(hour, rng):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (["1,5", "2,25", "3"], "numbers stored as text"),
-        (["3.2 ", "n/a", "?"], "numbers stored as text"),
-        (["$1,200.50", "−4 %", "1 000"], "numbers stored as text"),
-        ([1.5, "2", 3], "numbers stored as text"),
-        (["2024-01-31", "2024-02-01T10:00Z", None], "dates stored as text"),
-        (["31/01/2024", "1.2.24", "Mar 3, 2024"], "dates stored as text"),
-    ],
-)
-def test_disguised_text_is_refused_unless_declared(cells, message):
-    frame, y = pd.DataFrame({"price": cells}), [1, 2, 3]
-    with pytest.raises(ValueError, match=f"'price'.*{message}.*categorical_features"):
-        Regressor().fit(frame, y)
-    for model, X in [
-        (Regressor(bandwidth=0.1, categorical_features=["price"]), frame),
-        (Regressor(bandwidth=0.1), frame.astype("category")),
-    ]:
-        assert_allclose(model.fit(X, y).predict(X[:2]), [1, 2], atol=1e-5)
-
-
-@pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("size", "1.5"),
+        ("size", "big"),
         ("size", pd.Timestamp("2024-01-01")),
         ("size", np.inf),
         ("town", 3),
-        ("open", "True"),
+        ("open", "yes"),
         ("day", 5.0),
-        ("day", "2024-01-01"),
+        ("day", "01/02/2024"),
         ("day", pd.Timestamp("2024-01-01", tz="UTC")),
     ],
 )
