@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._local.choosing import Request, choose
@@ -31,6 +31,7 @@ from .._utils.validation import (
     check_choice,
     check_count,
     check_magnitude,
+    name_column,
     refuse_masked,
 )
 from .limits import Limits
@@ -130,7 +131,6 @@ class NadarayaWatsonProjection(
         """
         require_target(self, y)
         points = self._points(X, reset=True)
-        check_magnitude(points, names_of(self))
         rank = self._rank(points.shape[1])
         values, weights, classes = self._read_target(y, sample_weight)
         check_consistent_length(points, values)
@@ -180,7 +180,15 @@ class NadarayaWatsonProjection(
                         f"The projection maps numbers only. Encode {label}."
                     )
         points = numbers_in(X, "X", " The projection maps numbers only: encode labels.")
-        return check_array(points, order="C", input_name="X")
+        if np.isnan(points).any():
+            row, j = np.argwhere(np.isnan(points))[0]
+            raise ValueError(
+                f"X contains NaN or another gap, in row {row} of "
+                f"{name_column(j, column_names(X))}, and the projection takes none. "
+                "Drop the row, or impute it first."
+            )
+        check_magnitude(points, names_of(self))
+        return np.ascontiguousarray(points)
 
     @property
     def _n_features_out(self) -> int:

@@ -79,7 +79,8 @@ def as_cells(data: Any) -> Any:
         return arrow.chunked_array([data])
     if is_frame(data) or is_series(data):
         return data
-    if hasattr(type(data), "columns"):  # NumPy would lose their names and types
+    if hasattr(type(data), "columns") and getattr(data, "ndim", 2) != 1:
+        # NumPy would read such a table, but lose the names and types of its columns.
         library = type(data).__module__.partition(".")[0]
         raise TypeError(
             f"A {library} {type(data).__name__} is not read as it is. Convert it to a "

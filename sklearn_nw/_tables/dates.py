@@ -50,9 +50,8 @@ def _parsed(text: str, **options: Any) -> dt.datetime | None:
     return None
 
 
-def _names_a_month(text: str) -> bool:
-    words = ("".join(run) for letters, run in groupby(text, str.isalpha) if letters)
-    return any(map(_NAMES.month, words))
+def _words(text: str) -> list[str]:
+    return ["".join(run) for letters, run in groupby(text, str.isalpha) if letters]
 
 
 def _split(text: str) -> tuple[str, str]:
@@ -65,8 +64,12 @@ def _split(text: str) -> tuple[str, str]:
             text = parser.isoparse(text).isoformat()
     head, colon, tail = text.partition(":")
     if not colon:
-        for quarter, month in _QUARTERS.items() if "Q" in text else ():
-            text = " ".join(text.replace(quarter, month).replace("-", " ").split())
+        if text[4:5] == "M" and text[:4].isdigit() and text[5:].isdigit():
+            return text.replace("M", "-"), ""
+        for quarter, month in _QUARTERS.items() if "Q" in text.upper() else ():
+            text = " ".join(
+                text.upper().replace(quarter, month).replace("-", " ").split()
+            )
         return text, ""
     day = head.rstrip(DIGITS)
     if len(head) - len(day) > 2:  # 17OCT2020:13:45
@@ -78,18 +81,20 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _day(text: str, order: str) -> dt.date | None:
-    """Read a day, or a month with its year. The order matters only for mere numbers."""
+    """Read a day, or a month with its year. A full year shows its own place."""
     runs = digit_runs(text)
     if not 1 <= len(runs) <= 3 or len(text) > LONGEST:
         return None
     if len(runs) == 1 and len(runs[0]) == 8:
         runs = [runs[0][:4], runs[0][4:6], runs[0][6:]]
-    named = _names_a_month(text)
+    named = any(map(_NAMES.month, _words(text)))
+    whole = len(runs) + named == 3
     if len(runs[0]) == 4:
         order = "YMD"
-    elif named or len(runs) < 3:
+    elif not whole or (
+        named and (order == "MDY" or len(runs[-1]) == 4 or text[0].isalpha())
+    ):
         order = "DMY"
-    whole = len(runs) + named == 3
     day = _parsed(text, dayfirst=whole and order == "DMY", yearfirst=order == "YMD")
     fields = [f for f in order if {"M": not named, "D": whole}.get(f, True)]
     if day is None or day.time() != dt.time() or len(fields) != len(runs):
@@ -113,7 +118,8 @@ def _clock(text: str) -> tuple[dt.timedelta, float] | None:
     for utc in ("UTC", "GMT"):  # dateutil takes UTC+1 to be an hour behind
         text = text.replace(f"{utc}+", "+").replace(f"{utc}-", "-")
     time = _parsed(text) if text else _NO_DAY
-    if time is None or time.date() != _NO_DAY.date():
+    lap = text.count(":") == 1 and text.partition(".")[2][:1].isdigit()  # as 1:23.4 is
+    if time is None or time.date() != _NO_DAY.date() or lap:
         return None
     with suppress(ValueError):  # of an offset beyond a day
         offset = time.utcoffset()
@@ -122,27 +128,39 @@ def _clock(text: str) -> tuple[dt.timedelta, float] | None:
     return None
 
 
+def _elapsed(day: str) -> int | None:
+    """Read what comes before the clock in a duration such as "4 days 19:24:00"."""
+    count, _, unit = day.rstrip(" ,+").partition(" ")
+    if (
+        unit in ("day", "days")
+        and count.removeprefix("-").isdecimal()
+        and len(count) < 8
+    ):
+        return int(count)
+    return None if day else 0
+
+
 def looks_like_time(text: str) -> bool:
     """Whether a text is meant as a date or a time of day, even if it cannot be read."""
-    day, clock = _split(text)
-    runs = digit_runs(day) if len(day + clock) <= LONGEST else []
-    fields = digit_runs(clock[:LONGEST])[1 : 1 + clock.count(":")]
-    if clock[:1].isdigit() and set(map(len, fields)) == {2}:
-        rest = "".join(c for c in clock.upper() if c not in DIGITS + ":. ")
-        return bool(runs) or (not day and rest in ("", "AM", "PM"))
-    terms = len(day) == 6 and day[:4].isdigit() and day[5] in "1234"  # as in 2020-1
-    if not runs or clock or terms:
+    text = " ".join(text.split())
+    if len(text) > LONGEST or not (runs := digit_runs(text)):
         return False
-    if _names_a_month(day) and _parsed(day):
+    day, clock = _split(text)
+    years = [run for run in runs if len(run) in (4, 8) and run[:2] in ("19", "20")]
+    if {len(run) for run in digit_runs(clock)[1 : 1 + clock.count(":")]} == {2}:
+        bare = _words(clock.upper().replace(".", "")) in ([], ["AM"], ["PM"], ["Z"])
+        return bool(digit_runs(day) or years) or (bare and not day and "-" not in clock)
+    if clock or (len(text) == 6 and text[4] in "-/" and text[5] in "1234"):  # a term
+        return False
+    months = [word for word in _words(text) if _NAMES.month(word[:3])]
+    if months and (years or len(runs) > 4 or _parsed(text)):
         return True
-    # Such as "17. Oktober 2020" and "2020年10月17日".
-    years = [run for run in runs if len(run) == 4 and run[:2] in ("19", "20")]
-    days = [run for run in runs if len(run) <= 2]
-    worded = len(days) == 1 and any(map(str.isalpha, day)) and runs[-1] in years
-    shaped = len(years) == 1 and len(runs) == 1 + len(days) and day[0].isdigit()
-    if shaped and (len(days) == 2 or worded):
+    # Such as "17. Oktober 2020", "2020年10月17日" and "20201017_134500".
+    sizes = [0 if run in years else len(run) for run in runs]
+    short = len(years) == 1 and text[0].isdigit() and max(sizes) <= 2
+    if short and (len(runs) > 2 or (runs[-1] in years and _words(text))):
         return True
-    return len(runs) > 1 and any(_day(day, order) for order in ORDERS)
+    return (sizes == [0, 6] and len(runs[0]) == 8) or any(_day(day, o) for o in ORDERS)
 
 
 def _iso(texts: list[str]) -> tuple[Array, Array] | None:
@@ -162,6 +180,12 @@ def _iso(texts: list[str]) -> tuple[Array, Array] | None:
     return None
 
 
+def _likeness_to_days(dates: list[Any]) -> int:
+    """Score the dates' years: days of the month are many, or its first or last."""
+    years = {date.year % 100 for date in dates}
+    return 100 if years <= {1, 28, 29, 30, 31} else len(years)
+
+
 def _days(
     texts: dict[str, str], orders: Sequence[str], settle: bool
 ) -> tuple[dict[str, Any], list[str]]:
@@ -170,10 +194,10 @@ def _days(
     cells = list(texts.values())
     fewest = min(days[order].count(None) for order in orders)
     kept = [o for o in orders if not settle or days[o].count(None) == fewest]
-    if settle and not fewest and kept[-1] == "YMD":
-        # 17/10/20 could be in 2017, but then the days of a month would be years.
-        n_years = [len({day.year for day in days[order] if day}) for order in kept]
-        kept = kept[:-1] if n_years[-1] > n_years[0] else kept
+    if settle and not fewest and kept[-1] == "YMD" and days["YMD"] != days[kept[0]]:
+        # 17/10/20 could be in 2017, but then the days of the month would be years.
+        first, last = (_likeness_to_days(days[order]) for order in ("YMD", kept[0]))
+        kept = kept[:-1] if first >= last else kept
     for cell, day, *readings in zip(cells, texts, *(days[order] for order in kept)):
         if not any(readings) and not any(_day(day, order) for order in ORDERS):
             raise UnreadableError(
@@ -205,22 +229,25 @@ def _spelled(
     """Return the local times and offsets of dates in any spelling, and the orders."""
     days, clocks = zip(*map(_split, texts))
     read: dict[str, Any] = {clock: _clock(clock) for clock in set(clocks)}
-    durations = 2 * days.count("") > len(days)
+    elapsed = {day: _elapsed(day) for day in set(days)}
+    durations = 2 * sum(elapsed[day] is None for day in days) < len(days)
     for text, day, clock in zip(texts, days, clocks):
-        if durations and (day or not read[clock]):
+        if durations and (
+            elapsed[day] is None or not read[clock] or abs(read[clock][1]) > 0
+        ):
             raise UnreadableError(
                 text, "is not a time of day. Correct it, or convert it to durations"
             )
         if not read[clock]:
             raise UnreadableError(
                 text,
-                "has a time or zone that cannot be read: a zone is UTC, or an offset "
-                f"such as +01:00. Correct it. {_CONVERT}",
+                "has a time that cannot be read, or a zone that is neither UTC nor an "
+                f"offset such as +01:00. Correct it. {_CONVERT}",
             )
     offsets = np.array([read[clock][1] for clock in clocks])
     times = _each({clock: read[clock][0] for clock in read}, clocks, "m8[us]")
     if durations:
-        return times, offsets * np.nan, list(orders)
+        return _each(elapsed, days, "m8[D]") + times, offsets * np.nan, list(orders)
     dates, kept = _days(dict(zip(days, texts)), orders, settle)
     return _each(dates, days, "M8[us]") + times, offsets, kept
 

@@ -61,7 +61,7 @@ def read_numbers(texts: list[str]) -> list[float]:
         return numbers  # type: ignore[return-value]
     text = texts[numbers.index(None)]
     if unit := unit_of(text):
-        problem = f"is a number with a unit. Take {unit!r} off, and convert it"
+        problem = f"has the unit or mark {unit!r}. Convert the column to plain numbers"
     elif unit is not None:
         problem = (
             "is not a plain number, and its separators can mean several things. Load "

@@ -109,6 +109,16 @@ def encode_column(column: Column, entry: dict[str, Any]) -> Array:
     if "empty" in (kind, column.kind):
         return numbers
     expected = entry.get("of", kind)
+    if (expected, column.kind) == (
+        "text",
+        "date",
+    ):  # a batch can lack the labels' words
+        days = np.datetime_as_string(column.cells, "auto").astype(object)
+        codes = codes_among(
+            entry["levels"], Column("text", days, column.missing), label
+        )
+        if not (codes < 0).any():
+            return codes
     if expected != column.kind and (expected in TIMES or column.kind in TIMES):
         raise ValueError(
             f"{label} was of kind {expected!r} in fit, and is of kind {column.kind!r} "

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -144,6 +146,7 @@ def read_classes(
         check_classification_targets(classes[codes])
     elif column.kind == "text":
         warn_of_twins(labels, "y")
+        _warn_of_merged(column, rows[codes], gaps)
     check_count(len(classes))
     order = np.argsort(classes)
     weights = read_weights(sample_weight, len(codes), gaps)
@@ -162,6 +165,18 @@ def _usual_rows(column: Column, labels: list[Any], codes: Array) -> Array:
         tidy = cells == np.fromiter([*labels, None], object)[codes]
         rows[codes[tidy]] = np.flatnonzero(tidy)
     return rows[:-1]
+
+
+def _warn_of_merged(column: Column, usual: Array, gaps: Array) -> None:
+    cells = column.cells[~gaps], column.cells[usual[~gaps]]
+    if (other := cells[0] != cells[1]).any():
+        warnings.warn(
+            f"y has {cells[0][other][0]!r} and {cells[1][other][0]!r}, which are one "
+            "class here, and two to scikit-learn's scorers and calibrators. Give them "
+            "one spelling before you use those.",
+            DataConversionWarning,
+            stacklevel=2,
+        )
 
 
 def _as_given(y: Any, column: Column, rows: Array) -> Array:
@@ -201,10 +216,9 @@ def looks_like_classes(y: Any) -> bool:
         return False
     column = read_column(y, "y")
     if column.kind == "text" and not column.declared:
-        texts = list(map(text_of, distinct(column)[0]))
-        return len(texts) <= 20 or 2 * sum(number_in(t) is None for t in texts) > len(
-            texts
-        )
+        numbers = [number_in(text_of(label)) for label in distinct(column)[0]]
+        few = len(numbers) <= 20 and all(n is None or n % 1 == 0 for n in numbers)
+        return few or 2 * numbers.count(None) > len(numbers)
     whole = column.cells.dtype.kind in "iu" and len(np.unique(column.present)) <= 20
     return whole or column.kind in ("text", "boolean")
 
@@ -219,6 +233,8 @@ def read_groups(groups: Any, weights: Array) -> Array | None:
             f"groups has shape {column.cells.shape}; give one label for each of "
             f"the {len(weights)} rows."
         )
+    if column.kind in TIMES:  # as seconds, two nanoseconds would be one
+        column = column._replace(kind="number", cells=column.cells.view(np.int64))
     labels, codes = distinct(column)
     if (gaps := (codes < 0) & (weights > 0)).any():
         raise ValueError(

@@ -30,8 +30,8 @@ from .numerals import (
 from .times import TIMES, seconds_of
 from .zones import zone_with
 
-_GAPS = {"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "?", "."}
-"""Among numbers and dates. "-" is not one, since accounts write it for 0."""
+_GAPS = {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "."}
+"""Among numbers and dates. So is "None", but not "none" or "-", which can mean 0."""
 
 MOST_GRADES = 20
 """More values than this are a measurement, and not a scale such as 2, 4 and 5more."""
@@ -51,7 +51,7 @@ class Texts:
         self.types = set(map(type, labels))
         self.texts = labels if self.types == {str} else list(map(text_of, labels))
         if min(map(len, self.texts), default=0) <= max(map(len, _GAPS)):
-            self.drop([text.lower() in _GAPS for text in self.texts])
+            self.drop([t.lower() in _GAPS or t == "None" for t in self.texts])
 
     def drop(self, gaps: Sequence[bool]) -> None:
         if any(gaps):
@@ -130,21 +130,26 @@ def _interpreted(cells: Texts, guess: bool) -> tuple[Column, dict[str, Any]]:
     if _are_labels(cells):
         return cells.column, {}
     column = cells.numbers()
-    if not all(map(str.isdigit, cells.texts)):
+    # Nobody pads an amount with zeros, or gives it more whole digits than a float has.
+    whole = all(map(str.isdigit, cells.texts))
+    codes = [
+        t
+        for t in cells.some(1000)
+        if (t[0] == "0" and t[1:2].isdigit()) or (whole and len(t) > 15)
+    ]
+    if not (whole or codes):
         return column, {}
-    # Whole numbers, and so perhaps codes. Nobody pads an amount with zeros.
-    padded = [text for text in cells.texts if text[0] == "0" and len(text) > 1]
     if len(cells.texts) <= MOST_GRADES:
-        return (cells.column, {}) if padded else (column, {"grades": True})
+        return (cells.column, {}) if codes else (column, {"grades": True})
     # A blank, or a real number among them, shows that they became text by accident.
     by_accident = column.missing.sum() > cells.column.missing.sum() or cells.types != {
         str
     }
-    if padded or not by_accident:
+    if codes or not by_accident:
         raise UnreadableError(
-            (padded or cells.texts)[0],
-            "is one of many whole numbers stored as text. They may be amounts or "
-            "codes. If they are amounts, convert the column to numbers",
+            (codes or cells.texts)[0],
+            "is one of many whole or padded numbers stored as text. They may be "
+            "amounts, dates or codes. Convert the column to numbers or dates",
         )
     return column, {}
 
@@ -155,11 +160,17 @@ def _are_labels(cells: Texts) -> bool:
     repeated = n_texts <= min(MOST_GRADES, n_rows / 2)
     words = [t for t in some if number_in(t) is None and unit_of(t) != ""]
     if 2 * len(words) <= len(some):
-        # A spreadsheet's errors, such as #DIV/0!, are no grades.
-        return repeated and any(text[0] != "#" for text in words)
+        stray = any(_is_stray(text, cells.label) for text in words)
+        return bool(repeated and words and not stray)
     measured = len(some) - len(words) + len(with_unit(words))
     doses = n_texts <= 4 and all(len(digit_runs(text)) < 2 for text in some)
     return repeated or doses or 2 * measured <= len(some)
+
+
+def _is_stray(text: str, label: str) -> bool:
+    """Whether a spreadsheet left it there: an error, a dash, a total or a header."""
+    dash = not text.strip("-–—")
+    return text[0] == "#" or dash or "total" in text.lower() or repr(text) in label
 
 
 def reread(column: Column, entry: dict[str, Any]) -> Column:

@@ -64,8 +64,10 @@ def zone_with(offsets: Array, seconds: Array) -> str | None:
     probes, rest = (
         r[evenly_spaced(len(r), n)] for r, n in ((probes, 40), (order, 999))
     )
-    # Many zones share their rules. Europe's come first, or Paris would be Ceuta.
-    for name in sorted(available_timezones(), key=lambda n: ("Europe" not in n, n)):
+    # Many zones share their rules. In plain order, Paris would be Africa/Ceuta.
+    for name in sorted(
+        available_timezones(), key=lambda n: (not n.startswith(("Eur", "Aus")), n)
+    ):
         if "/" in name and all(
             (utc_offsets(seconds[rows], name) == offsets[rows]).all()
             for rows in (probes[:1], probes, rest)

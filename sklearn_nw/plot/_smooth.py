@@ -166,7 +166,13 @@ class SmoothDisplay:
                 for level in cell_texts(columns[category].cells[rows])
             ]
             axes.insert(category, rows)
-        queries = transformed(steps, grid_like(X, axes, columns, category))
+        try:
+            queries = transformed(steps, grid_like(X, axes, columns, category))
+        except (AttributeError, TypeError) as error:
+            raise ValueError(
+                "SmoothDisplay sweeps a feature as numbers or dates, and the pipeline "
+                "refused those. Convert text before the pipeline."
+            ) from error
 
         def on_grid(result: Array, *last: int) -> Array:
             """Give each feature an axis, the category last, then the targets."""

@@ -143,7 +143,9 @@ def test_rows_from_several_zones_are_in_utc():
 def test_quarters_times_of_day_and_extremes():
     quarters = pd.to_datetime(["2020-04-01", "2021-10-01"])
     for cells in (
-        ["2020Q2", "2021Q4"],
+        ["2020q2", "2021Q4"],
+        ["2020M04", "2021M10"],
+        ["2020-04-01T00", "2021-10-01 00"],
         ["Q2 2020", "2021-Q4"],
         ["2020 W14-3", "2021-W39-5"],
     ):
@@ -151,6 +153,9 @@ def test_quarters_times_of_day_and_extremes():
     hours = pd.to_timedelta(["00:30:00", "13:45:00"])
     for cells in (["0:30", "13:45"], ["12:30 AM", "1:45:00 pm"]):
         assert_array_equal(as_read(cells), hours)
+    spans = pd.to_timedelta(["4 days 19:24:00", "-1h", None])
+    for cells in (spans.astype(str), [spans[0].to_pytimedelta(), spans[1], " "]):
+        assert_array_equal(as_read(cells)[:2], spans[:2])
     fine = ["2020-01-01 00:00:00.000000001", "2020-01-01 00:00:00.000000003"]
     assert_array_equal(as_read(fine), pd.to_datetime(fine))
     assert as_read([*fine, "9999-12-31"]).dt.year.tolist() == [2020, 2020, 9999]
@@ -188,7 +193,13 @@ GOOD = DAYS.dt.strftime("%d/%m/%Y").tolist()
         (["2020-01-02 10:00 EST"], "EST.*offset"),
         ([*GOOD, "17/10/2020 10:00+01:00"], "row 60.*zone"),
         (["25:30:00", "01:10:00"], "'25:30:00'.*durations"),
-        (["0 days 01:02:03", "2 days 11:00:00"], "0 days"),
+        (["1:23.4", "1:25.0"], "'1:23.4'.*durations"),
+        (MONTHS.dt.strftime("%y-%m-%d"), "'15-01-01'.*year first"),
+        (DAYS.dt.strftime("%y-%b-%d"), "'19-Nov-02'.*year first"),
+        (["Januar 2000", "Februar 2000"], "English"),
+        (["25-Jan-19 03.07.09.000000 PM"], "with its format"),
+        (["15:07 25/01/2019"], "row 0"),
+        (["2019-01-25_15-07-09", "20190125_150709"], "with its format"),
         ([dt.datetime(2020, 2, 1), "17/01/2020"], "swapped day and month"),
     ],
 )

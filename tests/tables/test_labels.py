@@ -2,12 +2,14 @@
 
 import datetime as dt
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor, ReliabilityWarning
@@ -40,6 +42,7 @@ def table(cells):
         (["1", "2", "B"], [1.0, 2.0]),
         ([2, "B"], ["2", "b"]),
         (["007", "B"], [7]),
+        (["2020-01-02", "never"], [dt.date(2020, 1, 2)]),
         ([2**60, 2**60 + 1], [str(2**60), str(2**60 + 1)]),
         ([True, False], ["TRUE", "false"]),
         (["True", "False"], [True, False]),
@@ -86,9 +89,11 @@ def test_the_imputer_fills_blanks_and_batches_of_another_type(library):
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 def test_twins_in_y_are_one_class(classifier):
     y = ["yes ", "no"] * 9 + ["yes", " no"]
-    model = classifier().fit(POINTS, y)
+    with pytest.warns(DataConversionWarning, match="scorers"):
+        model = classifier().fit(POINTS, y)
     assert model.classes_.tolist() == ["no", "yes"]
     assert model.score(POINTS, y) == 1
     with pytest.warns(ReliabilityWarning, match="y has the labels 'yes' and 'Yes'"):
@@ -139,7 +144,14 @@ def test_groups_are_labels_too(data):
     clean = [str(i % 6) for i in range(60)]
     dirty = [int(g) if i < 20 else g + " " * (i % 5) for i, g in enumerate(clean)]
     expected = Regressor().fit(X, y, groups=clean).loo_predict()
-    for groups in (dirty, pd.Index(dirty), pa.array(clean).dictionary_encode()):
+    instants = np.datetime64("2024", "ns") + np.arange(60) % 6
+    for groups in (
+        dirty,
+        instants,
+        dd.from_pandas(pd.Series(clean), 2),
+        pd.Index(dirty),
+        pa.array(clean).dictionary_encode(),
+    ):
         assert_array_equal(Regressor().fit(X, y, groups=groups).loo_predict(), expected)
     with pytest.raises(ValueError, match="groups has gaps, as in row 0"):
         Regressor().fit(X, y, groups=[" ", *clean[1:]])

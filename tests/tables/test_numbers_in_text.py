@@ -58,7 +58,10 @@ def test_a_blank_among_numbers_is_a_gap(gap, sizes):
         ([*SIZES[:59], "Total"], "'Total' in row 59"),
         (["size", *GOOD[1:]], "'size' in row 0"),
         ([*GOOD[:59], "-"], "'-' in row 59"),
-        (["1", "2", "3"] * 19 + ["#REF!"] * 3, "'#REF!' in row 57"),
+        *(
+            (["1", "2", "3"] * 19 + [stray] * 3, f"{stray!r} in row 57")
+            for stray in ("#REF!", "--", "Total", "size")
+        ),
         ([cell.replace(".", ",") for cell in GOOD], "'1,25' in row 0.*decimal=','"),
         (["1,5", "2,5"] * 30, "'1,5' in row 0.*decimal=','"),
         ([f"{size:,.2f}" for size in SIZES], "'1,031.08' in row 32.*thousands=','"),
@@ -121,6 +124,9 @@ def test_many_whole_numbers_may_be_codes(n_values):
         ["001", "002", "010"],
         ["0", "1", "2", "3+"],
         ["24-", "25+"],
+        ["1", "2", "none"],
+        ["008.5", "250.0"],
+        [str(2**60 + i) for i in range(3)],
         [f"1988F{i}" for i in range(25)],
         [f"Store {i}" for i in range(30)],
         [f"E{i}.9" for i in range(30)],
@@ -131,6 +137,15 @@ def test_many_whole_numbers_may_be_codes(n_values):
 def test_grades_doses_and_names_with_a_number_are_labels(labels):
     cells = np.resize(labels, 60)
     assert_allclose(fitted(cells), fitted(pd.Categorical(cells)))
+
+
+def test_a_few_decimals_in_text_are_no_classes_for_the_projection():
+    y, X = Y.round() / 2, table(SIZES)
+    assert_allclose(
+        Projection().fit_transform(X, y.astype(str)), Projection().fit_transform(X, y)
+    )
+    with pytest.raises(ValueError, match="gap, in row 59 of column 'size'"):
+        Projection().fit(table([*GOOD[:59], "?"]), y)
 
 
 def test_a_fold_that_lacked_a_scales_word_takes_it_as_a_gap():
