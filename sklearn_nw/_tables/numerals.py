@@ -24,7 +24,7 @@ def digit_runs(text: str) -> list[str]:
 def number_in(text: str) -> float | None:
     """Return the plain number that a text is. ``float`` alone would take "1_2" too."""
     try:
-        return None if "_" in text else float(text.replace("−", "-"))
+        return None if "_" in text else float(text.replace("−", "-").replace("．", "."))
     except ValueError:
         return None
 

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array, sample
-from .._utils.validation import warn_unreliable
 from .columns import Column
 from .dates import ORDERS, looks_like_time, read_dates
 from .labels import distinct, text_of
@@ -125,33 +124,32 @@ def _interpreted(cells: Texts, guess: bool) -> tuple[Column, dict[str, Any]]:
                 "the column as text."
             )
         return column, {"orders": orders}
-    if not guess:
-        return cells.numbers(), {}
-    if _are_labels(cells):
+    if guess and _are_labels(cells):
         return cells.column, {}
-    column = cells.numbers()
+    numbers = cells.numbers()
+    return cells.column if guess and _are_codes(cells) else numbers, {}
+
+
+def _are_codes(cells: Texts) -> bool:
+    """Whether plain numbers were made text on purpose. Of many, that is not clear."""
     # Nobody pads an amount with zeros, or gives it more whole digits than a float has.
-    whole = all(map(str.isdigit, cells.texts))
+    some = cells.some(1000)
     codes = [
         t
-        for t in cells.some(1000)
-        if (t[0] == "0" and t[1:2].isdigit()) or (whole and len(t) > 15)
+        for t in some
+        if (t[0] == "0" and t[1:2].isdigit()) or (t.isdigit() and len(t) > 15)
     ]
-    if not (whole or codes):
-        return column, {}
-    if len(cells.texts) <= MOST_GRADES:
-        return (cells.column, {}) if codes else (column, {"grades": True})
     # A blank, or a real number among them, shows that they became text by accident.
-    by_accident = column.missing.sum() > cells.column.missing.sum() or cells.types != {
-        str
-    }
-    if codes or not by_accident:
+    by_accident = (cells.codes[~cells.column.missing] < 0).any() or cells.types != {str}
+    if not codes and (by_accident or not all(map(str.isdigit, cells.texts))):
+        return False
+    if len(cells.texts) > MOST_GRADES:
         raise UnreadableError(
             (codes or cells.texts)[0],
             "is one of many whole or padded numbers stored as text. They may be "
             "amounts, dates or codes. Convert the column to numbers or dates",
         )
-    return column, {}
+    return True
 
 
 def _are_labels(cells: Texts) -> bool:
@@ -179,14 +177,6 @@ def reread(column: Column, entry: dict[str, Any]) -> Column:
     if column.kind != "text" or not (kind in TIMES or entry["kind"] == "number"):
         return column
     cells = Texts(column, entry["label"])
-    if entry.get("grades"):
-        # A fold can lack a scale's one rare word, and must not fail for that.
-        words = [number_in(text) is None for text in cells.texts]
-        if any(words):
-            problem = "counts as a gap, since fit saw only numbers"
-            text = cells.texts[words.index(True)]
-            warn_unreliable(cells.about(text, problem) + _AS_LABELS)
-        cells.drop(words)
     with cells.naming_the_cell(""):
         if kind in TIMES and cells.texts:
             return cells.times(entry.get("orders", ORDERS), settle=False)[0]

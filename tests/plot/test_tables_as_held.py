@@ -17,7 +17,7 @@ def legend(display):
 
 @pytest.mark.parametrize("steps", [[], [Imputer()]])
 def test_a_table_in_text_draws_as_the_clean_one(steps):
-    days = pd.Series(pd.date_range("2024", periods=40))
+    days = pd.Series(pd.date_range("2024", periods=40, unit="us"))
     clean, y = (
         pd.DataFrame({"day": days, "town": ["Ayr", "Ely"] * 20}),
         np.arange(40) / 4,

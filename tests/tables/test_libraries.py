@@ -135,7 +135,7 @@ def test_the_imputer_keeps_arrows_types(kind, in_pandas):
     if in_pandas:
         X = X.to_pandas(types_mapper=pd.ArrowDtype)
     filled = pa.table(Imputer(bandwidth=0.1).fit_transform(X))["g"]
-    assert (filled.type, filled.to_pylist()) == (kind, ["b", "a", "a"])
+    assert (filled.type, filled.to_pylist()) == (pa.table(X)["g"].type, ["b", "a", "a"])
 
 
 @pytest.mark.parametrize("zone", ["+0530", "+05:30"])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_nw import AttentionRegressor, ReliabilityWarning, smooth
+from sklearn_nw import AttentionRegressor, smooth
 from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
@@ -105,7 +105,7 @@ def test_a_cell_that_is_no_number_is_quoted_with_its_row(cells, message):
 def test_many_whole_numbers_may_be_codes(n_values):
     codes = np.arange(60) % n_values + 10_000
     if n_values == 20:
-        assert_allclose(fitted(codes.astype(str)), fitted(codes))
+        assert_allclose(fitted(codes.astype(str)), fitted(pd.Categorical(codes)))
         return
     with pytest.raises(ValueError, match=r"'10000'.*codes.*categorical_features"):
         fitted(codes.astype(str))
@@ -148,8 +148,6 @@ def test_a_few_decimals_in_text_are_no_classes_for_the_projection():
         Projection().fit(table([*GOOD[:59], "?"]), y)
 
 
-def test_a_fold_that_lacked_a_scales_word_takes_it_as_a_gap():
-    model = Regressor().fit(table(["3", "4", "6"] * 20), Y)
-    with pytest.warns(ReliabilityWarning, match="'rotary' in row 1.*gap"):
-        answers = model.predict(table(["4", "rotary"]))
-    assert_allclose(answers, model.predict(table([4, np.nan])))
+def test_a_fold_that_lacked_a_scales_word_takes_it_as_a_new_level():
+    model = Regressor(bandwidth=0.1).fit(table(["3", "4", "6"] * 20), [1, 2, 9] * 20)
+    assert_allclose(model.predict(table(["4", "rotary"])), [2, 4])

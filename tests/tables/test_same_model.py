@@ -88,10 +88,18 @@ def in_pandas(table):
     return table.to_pandas(date_as_object=False)
 
 
+def in_polars(table):
+    """Its categories are text."""
+    numbers = {name: table[name].to_pylist() for name in ("y", "weight", "group")}
+    return pl.from_arrow(table.drop_columns(list(numbers))).hstack(
+        pl.DataFrame(numbers)
+    )
+
+
 LIBRARIES = [
     lambda table: table,
     lambda table: pa.concat_tables([table[:7], table[7:]]),
-    pl.from_arrow,
+    in_polars,
     in_pandas,
     lambda table: in_pandas(table).convert_dtypes(),
     lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
