@@ -10,7 +10,7 @@ import sklearn_nw
 PACKAGE = Path(sklearn_nw.__file__).parent
 LAYERS = [
     {"_utils", "kernels"},
-    {"_tables"},
+    {"_tables", "_softmax"},
     {"_metrics"},
     {"_weights"},
     {"_engines"},

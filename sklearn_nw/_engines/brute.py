@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple, TypeVar
 
-from .._utils.arrays import Index, even_slices
-from .._utils.sums import Sums, Tile
+from .._utils.arrays import Array, Index, even_slices
+from .._utils.sums import Sums, Tile, merged
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .columns import WeightedColumns
@@ -49,8 +49,6 @@ class Brute(Engine):
 
     name = "brute"
     weight_bytes = 8
-    tile_scale = 1
-    """A factor on the size of the tiles that are summed."""
 
     def refusal(self) -> str | None:
         return None
@@ -72,7 +70,7 @@ class Brute(Engine):
 
     @property
     def group_size(self) -> int:
-        return self.tile_scale * max(TILE_ROWS, TILE_CELLS // len(self.keys))
+        return max(TILE_ROWS, TILE_CELLS // len(self.keys))
 
     def group(self, queries: Queries) -> list[Index]:
         """Split the queries into the groups that share tiles."""
@@ -107,16 +105,28 @@ class Brute(Engine):
         def sum_task(groups: list[Index]) -> None:
             for rows, keys in self._blocks(queries, groups, cells):
                 part = queries.take(rows)
-                weigh, origin = self.weigher(part), weighted.origin(part)
-                across = max(len(part), weighted.n_columns // 8)
-                size = max(self.tile_scale * TILE_CELLS // across, 64)
-                pieces = [keys] if self.window.ranked else cut(keys, size)
-                sums = (weighted.sum(weigh(some), origin, some) for some in pieces)
-                answer.put(rows, reduce(Sums.merge, sums), None, origin)
+                origin = weighted.origin(part)
+                sums = self.partial_sums(part, weighted, origin, keys, workers)
+                answer.put(rows, merged(sums), None, origin)
 
         workers = workers.for_cost(Brute.cost(self, queries, 2))
+        workers = workers.for_pairs(len(queries) * n_keys)
         workers.map(sum_task, self.tasks(queries))
         return answer
+
+    def partial_sums(
+        self,
+        queries: Queries,
+        weighted: WeightedColumns,
+        origin: Array | None,
+        keys: Index,
+        workers: Workers,
+    ) -> Iterator[Sums]:
+        """Sum one block, in pieces of its keys."""
+        weigh = self.weigher(queries)
+        size = max(TILE_CELLS // max(len(queries), weighted.n_columns // 8), 64)
+        for some in [keys] if self.window.ranked else cut(keys, size):
+            yield weigh(some).sum(*weighted.summands(origin, some))
 
     def visit_rows(
         self,

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from .._utils.arrays import Array, Index, evenly_spaced, rows_of
-from .._utils.sums import Sums, Tile
 from .._weights.keys import Queries
 
 
@@ -52,15 +51,9 @@ class WeightedColumns:
         """Return the chosen keys' columns, which the next call may overwrite."""
         return rows_of(self.columns, chosen)
 
-    def sum(self, tile: Tile, origin: Array | None, chosen: Index) -> Sums:
-        """Sum the chosen keys' columns under a tile, which this may overwrite."""
-        columns = self.columns_about(origin, chosen)
-        columns = columns.astype(tile.weights.dtype, copy=False)
-        if self.n_columns == 2:  # this skips BLAS's copy of the tile
-            totals = (tile.weights @ columns.T[:, :, None])[:, :, 0].T
-        else:
-            totals = tile.weights @ columns
-        if not self.squares:
-            return Sums(tile.log_scale, totals)
-        squares = np.square(tile.weights, out=tile.weights)
-        return Sums(tile.log_scale, totals, squares @ self.squared_weights[chosen])
+    def summands(
+        self, origin: Array | None, chosen: Index
+    ) -> tuple[Array, Array | None]:
+        """Return those columns, and what is summed under the squared weights."""
+        squared = self.squared_weights[chosen] if self.squares else None
+        return self.columns_about(origin, chosen), squared

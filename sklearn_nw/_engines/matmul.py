@@ -1,4 +1,4 @@
-"""Gaussian weights from one matrix product per tile.
+"""Gaussian weights from a product of a query's row and a key's.
 
 ``-|q - x|² / 2 = q·x - |q|² / 2 - |x|² / 2``, with the two norms folded in as extra
 columns. The expansion cancels far from the centre, so such queries use ``cdist``.
@@ -7,21 +7,24 @@ Categories join the product as indicators.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from .._metrics.expansion import Expansion
-from .._utils.arrays import EPSILON, Array, Index, Scratch, evenly_spaced
-from .._utils.sums import Tile, exponentiate, lowest_logit
+from .._softmax.contract import speed_up, weighted_sums
+from .._softmax.scores import Scores
+from .._softmax.tiled import tile_of
+from .._utils.arrays import EPSILON, Array, Index, evenly_spaced
+from .._utils.sums import Sums, Tile, lowest_logit
+from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Queries
-from .brute import COLUMN_COST, Brute, cut
+from .brute import COLUMN_COST, Brute, cut, size_of
+from .columns import WeightedColumns
 from .contract import ROUGH_TOLERANCE
-
-# A fresh tile for each block would be mapped and zeroed by the system each time.
-_SCRATCH = Scratch()
 
 
 def _is_shallow(distance: float, dtype: np.dtype | type = float) -> bool:
@@ -31,8 +34,6 @@ def _is_shallow(distance: float, dtype: np.dtype | type = float) -> bool:
 
 class Matmul(Brute):
     name = "matmul"
-    # Its tiles take so little time that threads would mostly wait for Python's lock.
-    tile_scale = 2
 
     def refusal(self) -> str | None:
         if self.window.metric != self.window.metric.euclidean():
@@ -51,6 +52,7 @@ class Matmul(Brute):
         rescale = 0.0 if _is_shallow(2 * norms.max() + expansion.diameter) else 1.5
         product = 0.04 * n_factors + len(expansion.pairwise)
         fast = 2.0 + rescale + product + COLUMN_COST * n_columns
+        fast /= 1.0 if expansion.pairwise else speed_up(len(queries) * n_keys)
         per_pair = share * fast + (1 - share) * self.pair_cost(n_columns)
         set_up = 1e5 + 10.0 * n_factors * (len(queries) + n_keys)
         return set_up + len(queries) * n_keys * per_pair
@@ -93,6 +95,11 @@ class Matmul(Brute):
         rounding = (self.keys.points.shape[1] + 4) * EPSILON / 4
         return (np.sqrt(self.tolerance / rounding) - inner - 10) / 3
 
+    @property
+    def group_size(self) -> int:
+        """Pairs take so little time that preparing few queries would be most of it."""
+        return max(256, 2**21 // len(self.keys))
+
     def group(self, queries: Queries) -> list[Index]:
         norms = self._norms(queries.points)
         trusted = norms <= self._trusted_norm(self._table[1])
@@ -101,13 +108,44 @@ class Matmul(Brute):
         size = self.group_size
         return cut(np.flatnonzero(trusted), size) + cut(np.flatnonzero(~trusted), size)
 
+    def partial_sums(
+        self,
+        queries: Queries,
+        weighted: WeightedColumns,
+        origin: Array | None,
+        keys: Index,
+        workers: Workers,
+    ) -> Iterator[Sums]:
+        score = self.scorer(queries)
+        most_hidden = queries.exclusion.most_keys if queries.exclusion else 0
+        across = max(weighted.n_columns, len(queries) * (most_hidden > 1000))
+        for some in cut(keys, max(2**18 // across, 64)):
+            columns, squared = weighted.summands(origin, some)
+            yield weighted_sums(score(some), columns, workers, squared)
+
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
+        score, rows = self.scorer(queries), slice(0, len(queries))
+        return lambda keys: tile_of(score(keys), rows, slice(0, size_of(keys)))
+
+    def _from_distances(self, queries: Queries, chosen: Any) -> Scores:
+        def adjust(logits: Array, rows: slice, keys: slice) -> float:
+            some = slice(chosen.start + keys.start, chosen.start + keys.stop)
+            u = self.window.distances(queries.take(rows), self.keys, some)
+            with np.errstate(over="ignore"):
+                np.multiply(np.square(u, out=u), -0.5, out=logits)
+            return 0.0
+
+        left, right = np.empty((len(queries), 0)), np.empty((size_of(chosen), 0))
+        return Scores(left, right, queries.left_out(chosen), adjust=adjust)
+
+    def scorer(self, queries: Queries) -> Callable[[Index], Scores]:
+        """Prepare a function that gives these queries' scores on a slice of keys."""
         (_, inner, outer), expansion = self._table, self._expansion
         z, observed = expansion.query_lines(queries.points)
         squares = np.einsum("ij,ij->i", z, z)
         largest = np.sqrt(squares.max())
         if largest > self._trusted_norm(inner):
-            return super().weigher(queries)
+            return partial(self._from_distances, queries)
         if observed.all():
             observed, table = np.ones(len(z)), self._table_within(largest)
         else:
@@ -119,29 +157,22 @@ class Matmul(Brute):
         )
         left = left.astype(table.dtype, copy=False)
         shallow = _is_shallow(largest + outer, table.dtype)
+        factors = -0.5 * expansion.precisions
 
-        def weigh(chosen: Index) -> Tile:
-            right = table[chosen].T
-            logits = np.matmul(
-                left, right, out=_SCRATCH.matrix(len(left), right.shape[1], left.dtype)
+        def score(chosen: Index) -> Scores:
+            def add_pairwise(logits: Array, rows: slice, keys: slice) -> Any:
+                down, across = queries.points[rows].T, self.keys.points[chosen][keys].T
+                return sum(
+                    feature.add_squares(logits, down[j], across[j], factors[j])
+                    for j, feature in expansion.pairwise.items()
+                )
+
+            adjust = add_pairwise if expansion.pairwise else None
+            return Scores(
+                left, table[chosen], queries.left_out(chosen), 0, adjust, shallow
             )
-            lacking: Array | float = 0.0
-            for j, feature in expansion.pairwise.items():
-                cells = queries.points[:, j], self.keys.points[chosen, j]
-                factor = -0.5 * expansion.precisions[j]
-                lacking = lacking + feature.add_squares(logits, *cells, factor)
-            left_out = queries.left_out(chosen)
-            if shallow:  # nothing can underflow, so no row needs rescaling
-                tile = Tile(0.0, np.exp(logits, out=logits))
-            else:
-                if left_out:
-                    left_out.hide(logits, -np.inf)
-                tile = exponentiate(logits)
-            if left_out:
-                left_out.thin(tile.weights)
-            return tile._replace(log_scale=tile.log_scale + lacking)
 
-        return weigh
+        return score
 
 
 class RoughMatmul(Matmul):
@@ -156,7 +187,7 @@ class RoughMatmul(Matmul):
         # A far key's squared norm, which comes first, must outweigh its products.
         table = self._table[0]
         limits = np.where(np.arange(table.shape[1]), 1e12, 1e30)
-        return table.clip(-limits, limits).astype(np.float32, order="F")
+        return table.clip(-limits, limits).astype(np.float32)
 
     def _table_within(self, norm: float) -> Array:
         inner, weights = self._table[1], self.keys.weights

@@ -142,7 +142,8 @@ class Series(Engine):
         if exclusion is None:
             return
         for some in even_slices(len(queries), 2**18 // max(exclusion.most_keys, 1)):
-            rows, keys, fraction, _ = exclusion.take(some).cells(slice(0, len(x)))
+            cells = exclusion.take(some).cells(slice(0, len(x)))
+            rows, keys, fraction = cells.rows, cells.columns, cells.fraction
             kernel, z, size = 1.0, np.zeros(1), some.stop - some.start
             if not exclusion.is_local:  # a row's own weight is 1, whatever its gaps
                 with np.errstate(over="ignore"):

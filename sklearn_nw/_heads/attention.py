@@ -8,11 +8,15 @@ where no key is near, the answer falls back to the trend.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
-from .._utils.arrays import Array, Index, even_slices
+from .._softmax.contract import differentiated, weighted_sums
+from .._softmax.scores import Hidden, Scores
+from .._softmax.tiled import tile_of
+from .._utils.arrays import Array, even_slices
+from .._utils.sums import Sums
 from .._utils.threads import Workers
 from .._weights.exclusion import Exclusion
 
@@ -20,7 +24,11 @@ SMOOTHING = 0.7
 """δ. It rounds off the kink at distance 0, so a matrix product gives d accurately."""
 
 LEAST_LOG_SINK = -30.0
-"""Beside a sink of at least this, float32's cap on the distance changes nothing."""
+"""Beside a sink of at least this, the weights that underflow in float32 are nothing."""
+
+
+_FARTHEST = 400.0
+"""The distance of a query that has no key left."""
 
 
 def with_norms(keys: Array) -> Array:
@@ -43,30 +51,19 @@ def squared_distances(queries: Array, table: Array, plus: float = 0.0) -> Array:
     return for_products(queries, plus) @ table.T
 
 
-def _roots(squares: Array, least: float) -> Array:
-    """Take roots in place, capped before exp(-root) is denormal, which is slow."""
-    farthest = 50.0 if squares.dtype == np.float32 else least + 400.0
-    return np.sqrt(squares.clip(least**2, farthest**2, out=squares), out=squares)
+def decay(scores: Scores) -> Array:
+    """Return ``exp(score)`` for all pairs."""
+    tile = tile_of(scores, slice(0, len(scores.left)), slice(0, len(scores.right)))
+    return tile.weights * np.exp(tile.log_scale)[:, None]
 
 
-def decay(squares: Array, least: float) -> Array:
-    """Turn squares of at least ``least²`` into ``exp(-root)``, in place."""
-    return np.exp(np.negative(_roots(squares, least), out=squares), out=squares)
+def unscaled(sums: Sums) -> Array:
+    return sums.totals * np.exp(sums.log_scale)[:, None]
 
 
 def summed_columns(weights: Array, values: Array) -> Array:
     """Return ``w (1, values)``, whose sums are a mean's denominator and numerators."""
     return np.column_stack([np.ones(len(values)), values]) * weights[:, None]
-
-
-class Forward(NamedTuple):
-    """Some queries' attention, as ``(kernel + sink / Σ w) * w / mass``."""
-
-    distances: Array
-    kernel: Array
-    mass: Array
-    means: Array
-    """Of the values, under that attention."""
 
 
 class Attention:
@@ -82,35 +79,39 @@ class Attention:
         self._sink, totals = float(np.exp(log_sink)), columns.sum(axis=0, dtype=float)
         self._overall = (totals / totals[0]).astype(columns.dtype)
 
-    def forward(self, queries: Array, left_out: Exclusion, chosen: Index) -> Forward:
-        """Attend, to learn. ``chosen`` numbers the keys among ``left_out``'s."""
-        squares = squared_distances(queries, self._table, self._smoothing**2)
-        distances = _roots(squares, self._smoothing)
-        kernel = np.negative(distances)
-        np.exp(kernel, out=kernel)
-        left_out.cells(chosen).thin(kernel)
-        totals = kernel @ self._columns + self._sink * self._overall
-        return Forward(distances, kernel, totals[:, :1], totals[:, 1:] / totals[:, :1])
+    def _scores(self, queries: Array, hidden: Hidden | None = None) -> Scores:
+        left = for_products(queries, self._smoothing**2).astype(self._table.dtype)
+        return Scores(left, self._table, hidden, self._smoothing)
 
-    def backward(
-        self, queries: Array, forward: Forward, by_means: Array
-    ) -> tuple[Array, Array, float]:
-        """Turn derivatives by the means into those by queries, keys and the log sink.
+    def forward(
+        self, queries: Array, hidden: Hidden, workers: Workers
+    ) -> tuple[Array, Callable[[Array], tuple[Array, Array, float]]]:
+        """Attend, to learn. Return the values' means f, and the way back.
 
-        With the values v, their mean f, and g = dE/df:
+        That turns g = dE/df into the derivatives by queries, keys and the log sink:
 
-            dE/dd_qi = -a_qi g_q · (v_i - f_q),     dd_qi/de(q) = (e(q) - e(x_i)) / d_qi
+            dE/d(w_i k_qi) = g_q · (v_i - f_q) / mass_q
+            d(d_qi²)/de(q) = 2 (e(q) - e(x_i))
         """
-        keys, g = self._table[:, :-2], by_means.astype(queries.dtype) / forward.mass
-        left = np.column_stack([(g * forward.means).sum(axis=1), -g])
-        slopes = left @ self._columns.T
-        slopes *= forward.kernel
-        slopes /= forward.distances
-        return (
-            slopes.sum(axis=1)[:, None] * queries - slopes @ keys,
-            slopes.sum(axis=0)[:, None] * keys - slopes.T @ queries,
-            -self._sink * float((left @ self._overall).sum()),
-        )
+        scores = self._scores(queries, hidden)
+        sums, slopes_of = differentiated(scores, self._columns, workers)
+        totals = unscaled(sums) + self._sink * self._overall
+        means = totals[:, 1:] / totals[:, :1]
+
+        def backward(g: Array) -> tuple[Array, Array, float]:
+            by_totals = np.column_stack([-(g * means).sum(axis=1), g]) / totals[:, :1]
+            slopes = slopes_of(by_totals * np.exp(sums.log_scale)[:, None])
+            # Both tables have a column of ones, which gives the slopes' own sums.
+            to_keys = slopes @ self._table[:, :-1]
+            to_queries = slopes.T @ scores.left
+            keys = self._table[:, :-2]
+            return (
+                2 * (to_keys[:, -1:] * queries - to_keys[:, :-1]),
+                2 * to_queries[:, -1:] * keys + to_queries[:, :-2],
+                self._sink * float((by_totals @ self._overall).sum()),
+            )
+
+        return means, backward
 
     def means(
         self, queries: Array, left_out: Exclusion | None, workers: Workers
@@ -120,60 +121,54 @@ class Attention:
     def means_and_nearest(
         self, queries: Array, left_out: Exclusion | None, workers: Workers
     ) -> tuple[Array, Array]:
-        """Return the values' means, and the distance to the nearest key.
-
-        It serves any number of queries in bounded memory.
-        """
-
-        def block(rows: slice) -> tuple[Array, Array]:
-            totals, top = self._totals(queries[rows], left_out and left_out.take(rows))
-            totals += self._sink * self._overall
-            return totals[:, 1:] / totals[:, :1], top
-
-        blocks = even_slices(len(queries), self._block_size(left_out))
-        means, top = map(np.concatenate, zip(*workers.map(block, blocks)))
-        return means, self._unsmoothed(np.log(top.clip(1e-300)))
+        """Return the values' means, and the distance to the nearest key."""
+        totals, nearest = self._in_blocks(queries, left_out, workers, weigh=True)
+        totals += self._sink * self._overall
+        return totals[:, 1:] / totals[:, :1], nearest
 
     def nearest(
         self, queries: Array, left_out: Exclusion | None, workers: Workers
     ) -> Array:
         """Return that distance alone, which needs no kernel."""
+        return self._in_blocks(queries, left_out, workers, weigh=False)[1]
 
-        def block(rows: slice) -> Array:
-            squares = squared_distances(queries[rows], self._table, self._smoothing**2)
-            if left_out:
-                cells = left_out.take(rows).cells(slice(0, len(self._table)))
-                cells.hide(squares, np.inf)
-            return _roots(squares.min(axis=1), self._smoothing)
+    def _in_blocks(
+        self, queries: Array, left_out: Exclusion | None, workers: Workers, weigh: bool
+    ) -> tuple[Array, Array]:
+        workers = workers.for_pairs(len(queries) * len(self._table))
+        summed = slice(None if weigh else 0)
 
-        blocks = even_slices(len(queries), 2**18 // len(self._table))
-        return self._unsmoothed(np.concatenate(workers.map(block, blocks)))
+        def block(rows: slice) -> tuple[Array, Array]:
+            some = left_out and left_out.take(rows)
+            return self._totals(queries[rows], some, summed, workers)
 
-    def _unsmoothed(self, distances: Array) -> Array:
-        return np.sqrt((distances**2 - self._smoothing**2).clip(0))
+        blocks = even_slices(len(queries), self.block_size(left_out))
+        totals, top = map(np.concatenate, zip(*workers.map(block, blocks)))
+        distances = np.minimum(-top, _FARTHEST)
+        return totals, np.sqrt((distances**2 - self._smoothing**2).clip(0))
 
     def weights(self, queries: Array) -> Array:
         w = self._columns[:, 0]
         weights = (self._kernel(queries) + self._sink / w.sum()) * w
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def _block_size(self, left_out: Exclusion | None) -> int:
-        return max(2**17 // len(self._table), 64)
+    def block_size(self, left_out: Exclusion | None) -> int:
+        """Return how many queries to take at once, in bounded memory."""
+        most = 2**21 // (left_out.most_keys if left_out else 1)
+        return min(max(2**19 // len(self._table), 256), most)
 
-    def _kernel(self, queries: Array, keys: slice = slice(None)) -> Array:
-        squares = squared_distances(queries, self._table[keys], self._smoothing**2)
-        return decay(squares, self._smoothing)
+    def _kernel(self, queries: Array) -> Array:
+        return decay(self._scores(queries))
 
     def _totals(
-        self, queries: Array, left_out: Exclusion | None
+        self,
+        queries: Array,
+        left_out: Exclusion | None,
+        summed: slice,
+        workers: Workers,
     ) -> tuple[Array, Array]:
-        """Return the columns' sums under the kernel, and the kernel's largest value."""
-        totals = np.zeros((len(queries), self._columns.shape[1]), self._columns.dtype)
-        top = np.zeros(len(queries))
-        for keys in even_slices(len(self._table), 2**17 // len(queries)):  # in cache
-            kernel = self._kernel(queries, keys)
-            if left_out:
-                left_out.cells(keys).thin(kernel)
-            totals += kernel @ self._columns[keys]
-            np.maximum(top, kernel.max(axis=1), out=top)
-        return totals, top
+        """Return some columns' sums under the kernel, and the highest score."""
+        hidden = left_out.cells(slice(0, len(self._table))) if left_out else None
+        scores = self._scores(queries, hidden)
+        sums = weighted_sums(scores, self._columns[:, summed], workers)
+        return unscaled(sums), np.asarray(sums.log_scale)

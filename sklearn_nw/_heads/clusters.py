@@ -18,10 +18,12 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from .._softmax.contract import weighted_sums
+from .._softmax.scores import Hidden, Scores
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
-from .._weights.exclusion import Cells, Exclusion
-from .attention import Attention, decay, for_products, squared_distances
+from .._weights.exclusion import Exclusion
+from .attention import Attention, decay, for_products, unscaled
 
 _LEAST_SIZE, _MOST_CLUSTERS = 400, 500
 """Each cluster is one product, and a smaller one would not repay Python's overhead."""
@@ -68,12 +70,7 @@ class RoutedAttention(Attention):
         self._centres = sparse.csr_array(in_table) @ self._table / self._sums[:, :1]
         self._radii = self._centres[:, -1] - (self._centres[:, :-2] ** 2).sum(axis=1)
 
-    def nearest(
-        self, queries: Array, left_out: Exclusion | None, workers: Workers
-    ) -> Array:
-        return self.means_and_nearest(queries, left_out, workers)[1]
-
-    def _block_size(self, left_out: Exclusion | None) -> int:
+    def block_size(self, left_out: Exclusion | None) -> int:
         """Let about a hundred queries open each cluster, if memory allows."""
         n_clusters = len(self._sums)
         width = max(n_clusters, left_out.most_keys if left_out else 0)
@@ -81,47 +78,60 @@ class RoutedAttention(Attention):
 
     def _route(self, queries: Array, emptied: Any = False) -> tuple[Array, Array]:
         """Return the kernel on the closed clusters, and the numbers of those opened."""
-        squares = squared_distances(queries, self._centres, self._smoothing**2)
-        to_centres = squares - self._radii
-        kernel = decay(squares, self._smoothing)
+        left = for_products(queries, self._smoothing**2)
+        to_centres = left @ self._centres.T - self._radii
+        kernel = decay(Scores(left, self._centres, None, self._smoothing))
         to_centres[emptied], kernel[emptied] = np.inf, 0.0
         opened = np.argpartition(to_centres, self._n_open - 1)[:, : self._n_open]
         np.put_along_axis(kernel, opened, 0.0, axis=1)
         return kernel, opened
 
-    def _tiles(
+    def _open(
         self, queries: Array, opened: Array
-    ) -> Iterator[tuple[int, Array, Array, Array]]:
-        """Yield each open cluster, the queries that opened it, its keys and kernel."""
+    ) -> Iterator[tuple[int, Array, Array, Scores]]:
+        """Yield each open cluster, the queries that opened it, its keys and scores."""
         left = for_products(queries, self._smoothing**2)
         for cluster, places in _by_number(opened.ravel()).items():
             rows = places // self._n_open
             own = slice(*self._starts[cluster : cluster + 2])
-            squares = left[rows] @ self._table[own].astype(float).T
-            yield cluster, rows, self._members[own], decay(squares, self._smoothing)
+            table = self._table[own].astype(float)
+            yield (
+                cluster,
+                rows,
+                self._members[own],
+                Scores(left[rows], table, None, self._smoothing),
+            )
 
     def _totals(
-        self, queries: Array, left_out: Exclusion | None
+        self,
+        queries: Array,
+        left_out: Exclusion | None,
+        summed: slice,
+        workers: Workers,
     ) -> tuple[Array, Array]:
-        top = np.zeros(len(queries))
+        top = np.full(len(queries), -np.inf)
         if left_out:
             totals, opened, hidden = self._closed_totals_without(queries, left_out)
         else:
             closed, opened = self._route(queries)
             totals, hidden = closed @ self._sums, {}
-        for cluster, rows, keys, kernel in self._tiles(queries, opened):
+        totals = totals[:, summed]
+        for cluster, rows, keys, scores in self._open(queries, opened):
             if cells := hidden.get(cluster):
                 at = rows.searchsorted(cells.rows), keys.searchsorted(cells.columns)
-                kernel[at] *= cells.fraction
-            totals[rows] += kernel @ self._columns.take(keys, axis=0)
-            top[rows] = np.maximum(top[rows], kernel.max(axis=1))
+                scores = scores._replace(hidden=Hidden(*at, cells.fraction))
+            columns = self._columns.take(keys, axis=0)[:, summed]
+            sums = weighted_sums(scores, columns, workers)
+            totals[rows] += unscaled(sums)
+            top[rows] = np.maximum(top[rows], sums.log_scale)
         return totals, top
 
     def _closed_totals_without(
         self, queries: Array, left_out: Exclusion
-    ) -> tuple[Array, Array, dict[int, Cells]]:
+    ) -> tuple[Array, Array, dict[int, Hidden]]:
         """Also return the open clusters, and the cells to leave out in each of them."""
-        rows, keys, fraction, _ = left_out.cells(slice(0, len(self._labels)))
+        cells = left_out.cells(slice(0, len(self._labels)))
+        rows, keys, fraction = cells.rows, cells.columns, cells.fraction
         at, shape = (rows, self._labels[keys]), (len(queries), len(self._sums))
         gone = (1 - fraction)[:, None] * self._columns[keys]
         # A cluster with nothing left must give 0, and not a difference of two sums.
@@ -134,17 +144,17 @@ class RoutedAttention(Attention):
         np.put_along_axis(is_open, opened, True, axis=1)
         rows, keys, fraction = (each[is_open[at]] for each in (rows, keys, fraction))
         hidden = {
-            cluster: Cells(rows[some], keys[some], fraction[some], 1)
+            cluster: Hidden(rows[some], keys[some], fraction[some])
             for cluster, some in _by_number(self._labels[keys]).items()
         }
         return closed @ self._sums - taken_back @ gone, opened, hidden
 
-    def _kernel(self, queries: Array, keys: slice = slice(None)) -> Array:
+    def _kernel(self, queries: Array) -> Array:
         closed, opened = self._route(queries)
         whole = closed[:, self._labels]
-        for _, rows, members, kernel in self._tiles(queries, opened):
-            whole[np.ix_(rows, members)] = kernel
-        return whole[:, keys]
+        for _, rows, members, scores in self._open(queries, opened):
+            whole[np.ix_(rows, members)] = decay(scores)
+        return whole
 
 
 def _by_number(numbers: Array) -> dict[int, Array]:

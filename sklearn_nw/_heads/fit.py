@@ -28,6 +28,9 @@ class Head:
     smooth: SmoothTrend
     route: Route | None = None
 
+    def arranged(self, table: Array) -> Array:
+        return self.route.arranged(table) if self.route else table
+
     def attention(self, table: Array, columns: Array) -> Attention:
         """Take the embedded keys, in the route's order, and their summed columns."""
         parts = table, columns, self.log_sink, self.smoothing
@@ -72,6 +75,8 @@ class HeadsFit:
     forecast: Forecast | None = None
     reach: float = inf
     """This many ranges beyond the data, the base rates are half of the answer."""
+    key_trends: Array | None = None
+    """The two trends at each key, which a loaded model would take long to find."""
     corrections: Array | None = None
     """Only migrated heads that had no folds have these: what each key's trend changes
     by, if it is fitted without that key."""

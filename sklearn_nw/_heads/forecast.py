@@ -22,6 +22,7 @@ from .._selection.losses import LOSSES
 from .._training.clock import Clock
 from .._training.origins import Forecasts
 from .._utils.arrays import Array, ratio
+from .._utils.threads import Workers
 from .levels import Horizons
 from .series import Series
 from .smooth_trend import SmoothTrend
@@ -98,9 +99,13 @@ class Forecast:
         """Return the heads' share, as a column. It is 1 within the training period."""
         return 1 - (1 - self.least_kept) * self.clock.lateness(points)
 
-    def carried_on(self, heads: Array, columns: Array, points: Array) -> Array:
+    def carried_on(
+        self, heads: Array, columns: Array, points: Array, workers: Workers
+    ) -> Array:
         """Take the heads' estimates for later queries, and the basis there."""
-        trend = LOSSES[self.loss].mean(self.trend.scores(columns, points)[:, 0])
+        trend = LOSSES[self.loss].mean(
+            self.trend.scores(columns, points, workers)[:, 0]
+        )
         ahead, kept = self.clock.ahead(points), self.kept(points)
         scales = self._at(ahead, trend, points)
         then = now = as_estimates(scales, self.loss, self.logarithm)

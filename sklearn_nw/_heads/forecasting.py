@@ -15,6 +15,7 @@ from scipy.special import expit
 
 from .._training.origins import BLOCKS, Dated, Forecasts, soonest
 from .._utils.arrays import Array
+from .._utils.threads import Workers
 from .following import Past
 from .forecast import Forecast, Logarithm, as_estimates
 from .forecast_trend import learn_trend
@@ -29,7 +30,7 @@ _FLATTERY = 1.15
 
 
 def learn_forecast(
-    model: HeadsModel, rows: Sample, values: Array, seed: int
+    model: HeadsModel, rows: Sample, values: Array, seed: int, workers: Workers
 ) -> Forecast:
     """``values`` are those of all the validation keys, as the heads see them."""
     fit, training, clock = model.fit, model.training, model.training.clock
@@ -57,7 +58,7 @@ def learn_forecast(
     series = [Series.of([], points)] + [Series.of(named, points)] * bool(named)
     trend = learn_trend(model, few, series[-1], seed)
     blocks = (points[block] for block in model.basis.blocks(len(points)))
-    means = [model.loss.mean(trend.scores(model.basis(p), p)) for p in blocks]
+    means = [model.loss.mean(trend.scores(model.basis(p), p, workers)) for p in blocks]
     by_refit = _with_known_series(np.concatenate(means), series[-1], past)
     levels, found = past.follow(series, by_refit)
 

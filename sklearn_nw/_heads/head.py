@@ -6,7 +6,7 @@ then chooses the step to stop at, the width and the sink.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,7 @@ class HeadTrainingSet:
     """The residuals from a trend that has not seen the row."""
     held: Array
     """Which rows are in the head's fold."""
+    workers: Workers = field(default_factory=Workers)
 
     @cached_property
     def _loss(self) -> PseudoHuber:
@@ -67,13 +68,14 @@ class HeadTrainingSet:
         queries = query_columns @ matrix
         table = with_norms(key_columns @ matrix)
         attention = Attention(table, self._summed[keys], log_sink)
-        forward = attention.forward(queries, self.rows.exclusion.take(rows), keys)
-        by_means = self._loss.slope(forward.means, self.targets[rows])
-        by_queries, by_keys, by_sink = attention.backward(
-            queries, forward, by_means * weights[rows, None] / weights[rows].sum()
+        hidden = self.rows.exclusion.take(rows).cells(keys)
+        means, backward = attention.forward(queries, hidden, self.workers)
+        by_means = self._loss.slope(means, self.targets[rows])
+        by_queries, by_keys, by_sink = backward(
+            by_means * weights[rows, None] / weights[rows].sum()
         )
         by_matrix = query_columns.T @ by_queries + key_columns.T @ by_keys
-        return self.error(forward.means, rows), by_matrix, by_sink
+        return self.error(means, rows), by_matrix, by_sink
 
     def held_out_error(self, head: tuple[Array, float]) -> float:
         """Return the fold's error, with every other row as a key."""
@@ -81,7 +83,7 @@ class HeadTrainingSet:
         rows, embedded = rows[sample(len(rows), _JUDGES)], self.columns @ head[0]
         attention = Attention(with_norms(embedded), self._summed, head[1])
         left_out = self.rows.exclusion.take(rows)
-        return self.error(attention.means(embedded[rows], left_out, Workers()), rows)
+        return self.error(attention.means(embedded[rows], left_out, self.workers), rows)
 
 
 def learn_attention(

@@ -19,8 +19,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from .._softmax.contract import weighted_sums
+from .._softmax.scores import Scores
 from .._utils.arrays import Array
-from .attention import squared_distances, with_norms
+from .._utils.threads import Workers
+from .attention import for_products, squared_distances, unscaled, with_norms
 from .descent import adam
 from .embedding import Embedding
 from .sample import Sample
@@ -62,6 +65,15 @@ class Kernel:
         logs = 1 - roots
         logs *= self._smoothness
         return np.exp(logs, out=logs), roots
+
+    def times(self, queries: Array, values: Array, workers: Workers) -> Array:
+        """Return ``k @ values``, with ``k = exp(a - √(a² root²))`` as a softmax sum."""
+        a = self._smoothness
+        left = a**2 * for_products(queries.astype(float) * self._factor, 1.0)
+        flat = values.reshape(len(values), -1)
+        sums = weighted_sums(Scores(left, self._table, None, a), flat, workers)
+        totals = unscaled(sums._replace(log_scale=sums.log_scale + a))
+        return totals.reshape(-1, *values.shape[1:])
 
 
 @dataclass(frozen=True)

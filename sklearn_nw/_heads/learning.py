@@ -33,7 +33,7 @@ from .blend import Blend, ClassBlend, MeanBlend
 from .fit import Head, HeadsFit
 from .forecasting import learn_forecast
 from .head import HeadTrainingSet, learn_attention
-from .model import HeadsModel, arrange_by_route
+from .model import HeadsModel
 from .routes import needs_routes, with_routes
 from .sample import REFITS, Sample, draw_sample
 from .special_days import on_special_days, special_days
@@ -67,6 +67,7 @@ def learn_heads(
         rows = replace(rows, values=values[rows.keys])
     n_rows, columns = len(rows.points), basis(rows.points, np.float32)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
+    workers = workers.for_pairs(n_heads * n_rows**2 * 4)  # a head meets a pair so often
     routed = needs_routes(len(used.keys))
     fit = HeadsFit(
         ignored=np.zeros(used.n_features, dtype=bool),
@@ -86,20 +87,20 @@ def learn_heads(
         n_steps=n_steps,
         reach=2.0 if loss == "log" else np.inf,
     )
-    at_keys = HeadsModel(used, fit).at_keys
+    model = HeadsModel(used, fit)
+    model = model.refitted(key_trends=model.key_trends(workers))
     if routed:
-        fit = replace(fit, heads=with_routes(HeadsModel(used, fit, at_keys), workers))
-        arrange_by_route(at_keys, fit.heads)
+        model = model.routed(with_routes(model, workers))
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
-        fit = _with_blend(HeadsModel(used, fit, at_keys), rows, workers)
+        model = _with_blend(model, rows, workers)
         if used.groups is None:
-            model = HeadsModel(used, fit, at_keys)
             strangers = learn_strangers(model, rows, columns, seed, workers)
-            fit = replace(fit, strangers=strangers)
+            model = model.refitted(strangers=strangers)
     if used.clock:
-        forecast = learn_forecast(HeadsModel(used, fit, at_keys), rows, values, seed)
-        fit = replace(fit, forecast=forecast)
-    return HeadsModel(training, replace(fit, ignored=ignored), at_keys)
+        model = model.refitted(
+            forecast=learn_forecast(model, rows, values, seed, workers)
+        )
+    return model.refitted(training, ignored=ignored)
 
 
 def _useless_features(training: Training, schema: Schema) -> Array:
@@ -140,7 +141,9 @@ def _learn_each_head(
         rng, held = np.random.default_rng([seed, number]), rows.held_by(number)
         trends, kept = Trends(rows, basis, columns, held), rows.kept_by_refits(number)
         residuals = trends.additive.residuals, trends.additive.left_out_residuals
-        problem = HeadTrainingSet(rows, columns, *residuals, held)
+        problem = HeadTrainingSet(
+            rows, columns, *residuals, held, workers.quiet().single()
+        )
         matrix, log_sink = learn_attention(problem, trends.embedding(rng), n_steps, rng)
         path = trends.smooth_path(kept, LOSSES[loss], n_steps, rng)
         workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
@@ -159,7 +162,7 @@ def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
     return MeanBlend(least=least, least_share=0.2 * (loss == "poisson"))
 
 
-def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsFit:
+def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsModel:
     """Weigh the parts by rows that they did not learn from, and score the result."""
     # Each draw is judged by its own fold. If one fold judged all the draws of a key,
     # the fold would give y away.
@@ -194,4 +197,4 @@ def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsFit:
     targets = y.argmax(axis=1) if classes else true_y
     scores = score_estimates(estimates, targets, weights, classes)
     workers.say(f"out-of-fold score: {scores.score:.5f}")
-    return replace(fit, blend=blend_of(weights), scores=scores)
+    return model.refitted(blend=blend_of(weights), scores=scores)

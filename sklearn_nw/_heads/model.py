@@ -8,7 +8,8 @@ them all on the forecast.
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,10 +37,6 @@ from .remote import Remote
 from .stand_ins import StandIns
 from .trends import additive_out_of_fold
 
-Evaluated = list[tuple[Array, Array]]
-"""For some heads: the rows' embeddings ``with_norms``, and their trends' scores, of
-shape (rows, 2, refits, values)."""
-
 Parts = tuple[Array, Array, Array]
 """The trends, and the means of the keys' values under the attention and over all."""
 
@@ -59,20 +56,10 @@ class KeyValues(NamedTuple):
     """Each head's, by its number."""
 
 
-def arrange_by_route(at_keys: Evaluated, heads: tuple[Head, ...]) -> None:
-    """Replace the tables one at a time, so that memory never holds them all twice."""
-    for k, head in enumerate(heads):
-        if head.route:
-            at_keys[k] = head.route.arranged(at_keys[k][0]), at_keys[k][1]
-
-
 class HeadsModel(Model):
     noise_window = Window(Minkowski(), GAUSSIAN, 1.0)
 
-    def __init__(
-        self, training: Training, fit: HeadsFit, at_keys: Evaluated | None = None
-    ) -> None:
-        """Give ``at_keys`` if it is known already."""
+    def __init__(self, training: Training, fit: HeadsFit) -> None:
         super().__init__(training, fit.ignored)
         self.fit, self.basis, self.loss = fit, Basis(fit.parts), LOSSES[fit.loss]
         keys = self.training.keys
@@ -80,49 +67,100 @@ class HeadsModel(Model):
         self._remote = Remote(self.training, fit, self.basis, self._stand_ins)
         self._n_refits = fit.heads[0].additive.shape[1]
         self._weights = keys.weights * fit.total_weight / keys.weights.sum()
-        if at_keys:
-            self.at_keys = at_keys
+        self._key_scores: Array | None = None
+
+    def refitted(self, training: Training | None = None, **changes: Any) -> HeadsModel:
+        """Change parts of the fit that the heads' values at the keys do not need."""
+        model = HeadsModel(training or self.training, replace(self.fit, **changes))
+        model.tables, model._key_scores = self.tables, self._key_scores
+        return model
+
+    def routed(self, heads: tuple[Head, ...]) -> HeadsModel:
+        """It takes over the tables one at a time, so memory never holds them twice."""
+        for k, head in enumerate(heads):
+            self.tables[k] = head.arranged(self.tables[k])
+        return self.refitted(heads=heads)
 
     def _heads_of(self, fold: int) -> range:
         head = fold // self._n_refits
         return range(len(self.fit.heads)) if fold == _ALL else range(head, head + 1)
 
-    def _evaluated(self, points: Array, fold: int, dtype: str = "float64") -> Evaluated:
-        n, heads = len(points), [self.fit.heads[k] for k in self._heads_of(fold)]
-        # Routing reads runs of rows. For a full sum, columns make the faster product.
-        order: Any = "F" if dtype == "float64" else "C"
-        tables = [np.empty((n, h.matrix.shape[1] + 2), dtype, order) for h in heads]
-        trends = [np.empty((n, 2, *head.additive.shape[1:])) for head in heads]
-        for rows in self.basis.blocks(n):
-            columns = self._stand_ins.columns(points[rows])
-            for head, table, scores in zip(heads, tables, trends):
-                table[rows] = with_norms(columns @ head.matrix)
-                scores[rows, 0] = on_columns(columns, head.additive)
-                scores[rows, 1] = head.smooth.scores(columns, points[rows])
-        return list(zip(tables, trends))
-
-    def _trends(self, evaluated: Evaluated, fold: int) -> Array:
-        """Return the (rows, 2, values) trends, the additive one without its level."""
-        shares = np.eye(self._n_refits)[fold % self._n_refits]
+    def _shares(self, fold: int) -> Array:
+        """Return each refit's share in a fold's trends, as a row."""
         if fold == _ALL:
-            shares[:] = 1 / self._n_refits
-        scores = np.array([np.einsum("r,itrv->itv", shares, s) for _, s in evaluated])
-        scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
-        return scores.mean(axis=0)
+            return np.full((1, self._n_refits), 1 / self._n_refits)
+        return np.eye(self._n_refits)[[fold % self._n_refits]]
+
+    def _scores(
+        self,
+        columns: Array,
+        points: Array,
+        numbers: range,
+        shares: Array,
+        workers: Workers,
+    ) -> Array:
+        """Return some heads' trends as (heads, rows, 2, mixtures of refits, values)."""
+        heads, n_values = self.fit.heads, self.training.keys.values.shape[1]
+        scores = np.empty((len(numbers), len(points), 2, len(shares), n_values))
+        for k, own in zip(numbers, scores):
+            own[:, 0] = on_columns(columns, shares @ heads[k].additive)
+            own[:, 1] = heads[k].smooth.scores(columns, points, workers, shares)
+        return scores
+
+    def _all_scores(self, points: Array, shares: Array, workers: Workers) -> Array:
+        numbers, n_values = self._heads_of(_ALL), self.training.keys.values.shape[1]
+        scores = np.empty((len(numbers), len(points), 2, len(shares), n_values))
+        workers = self._for_job(len(points), workers).quiet()
+
+        def fill(rows: slice) -> None:
+            basis = self._stand_ins.columns(points[rows]), points[rows]
+            scores[:, rows] = self._scores(*basis, numbers, shares, workers)
+
+        workers.map(fill, self.basis.blocks(len(points)))
+        return scores
+
+    def _for_job(self, n_queries: int, workers: Workers) -> Workers:
+        heads, n_keys = self.fit.heads, len(self.training.keys)
+        pairs = n_queries * len(heads) * (n_keys + len(heads[0].smooth.centres))
+        return workers.for_pairs(pairs).for_cost(10 * pairs)
+
+    def _trends(self, scores: Array) -> Array:
+        """Return the (rows, 2, values) trends, the additive one without its level."""
+        additive, smooth = scores[:, :, 0, 0], self.loss.mean(scores[:, :, 1, 0])
+        return np.stack([additive.mean(axis=0), smooth.mean(axis=0)], axis=1)
 
     @cached_property
-    def at_keys(self) -> Evaluated:
+    def tables(self) -> list[Array]:
+        """Each head's embedded keys ``with_norms``, in the order of its route."""
+        points, heads = self.training.keys.points, self.fit.heads
+        shapes = ((len(points), head.matrix.shape[1] + 2) for head in heads)
+        tables = [np.empty(shape, self.fit.precision) for shape in shapes]
         with serial_blas():
-            found = self._evaluated(self.training.keys.points, _ALL, self.fit.precision)
-        arrange_by_route(found, self.fit.heads)
-        return found
+            for rows in self.basis.blocks(len(points)):
+                columns = self._stand_ins.columns(points[rows])
+                for head, table in zip(heads, tables):
+                    table[rows] = with_norms(columns @ head.matrix)
+        for k, head in enumerate(heads):
+            tables[k] = head.arranged(tables[k])
+        return tables
 
-    def key_values(self, fold: int = _ALL, sizes: bool = False) -> KeyValues:
+    def key_trends(self, workers: Workers, fold: int = _ALL) -> Array:
+        if fold == _ALL and self.fit.key_trends is not None:
+            return self.fit.key_trends.copy()
+        if self._key_scores is None:
+            points, every = self.training.keys.points, np.eye(self._n_refits)
+            self._key_scores = self._all_scores(points, every, workers)
+        numbers = self._heads_of(fold)
+        scores = self._key_scores[numbers.start : numbers.stop]
+        return self._trends(np.einsum("mr,hitrv->hitmv", self._shares(fold), scores))
+
+    def key_values(
+        self, workers: Workers, fold: int = _ALL, sizes: bool = False
+    ) -> KeyValues:
         """With ``sizes``, keys also hold |residuals|."""
         if (fold, sizes) in self.cache:
             return self.cache[fold, sizes]
-        numbers, blend = self._heads_of(fold), self.fit.blend
-        trends = self._trends([self.at_keys[k] for k in numbers], fold)
+        trends, blend = self.key_trends(workers, fold), self.fit.blend
         y = (self.training.keys.values - self.fit.centre) / self.fit.unit
         residuals = y - trends[:, 0]
         first = residuals[0]  # taken off, so that a constant y stays exact
@@ -141,8 +179,9 @@ class HeadsModel(Model):
 
     def _attention(self, k: int, held: KeyValues) -> Attention:
         if k not in held.attention:
-            table = self.at_keys[k][0]
-            held.attention[k] = self.fit.heads[k].attention(table, held.columns)
+            held.attention[k] = self.fit.heads[k].attention(
+                self.tables[k], held.columns
+            )
         return held.attention[k]
 
     def _folds_of(self, queries: Queries) -> Array:
@@ -162,21 +201,35 @@ class HeadsModel(Model):
         near, overall = np.zeros(
             (2, len(queries), self.fit.blend.n_parts + sizes, n_values)
         )
-        for fold in np.unique(folds).tolist():
-            rows = np.flatnonzero(folds == fold)
+        workers = self._for_job(len(queries), workers)
+        alone = workers.quiet().single()
+
+        def fill(fold: int, held: KeyValues, rows: Array) -> None:
             some, numbers = queries.take(rows), self._heads_of(fold)
-            held = self.key_values(fold, sizes)
-            evaluated = self._evaluated(some.points, fold)
-            trends[rows] = self._trends(evaluated, fold)
+            columns = self._stand_ins.columns(some.points)
+            scores = self._scores(
+                columns, some.points, numbers, self._shares(fold), alone
+            )
+            trends[rows] = self._trends(scores)
             trends[rows, 0] += held.level
             overall[rows] = held.overall
-            for k, (table, _) in zip(numbers, evaluated):
-                attention = self._attention(k, held)
-                means, distances = attention.means_and_nearest(
-                    table[:, :-2], some.exclusion, workers
+            for k in numbers:
+                means, distances = held.attention[k].means_and_nearest(
+                    columns @ self.fit.heads[k].matrix, some.exclusion, alone
                 )
                 nearest[rows] += distances / len(numbers)
                 near[rows] += means.reshape(len(rows), -1, n_values) / len(numbers)
+
+        for fold in np.unique(folds).tolist():
+            rows, held = (
+                np.flatnonzero(folds == fold),
+                self.key_values(workers, fold, sizes),
+            )
+            attentions = [self._attention(k, held) for k in self._heads_of(fold)]
+            size = max(each.block_size(None) for each in attentions)
+            size = min(size, max(2**22 // len(self.basis.sources), 64))
+            blocks = [rows[some] for some in even_slices(len(rows), size)]
+            workers.map(partial(fill, fold, held), blocks)
         if queries.exclusion and self.fit.corrections is not None:
             own = queries.exclusion.own_keys
             trends[:, 0] += self.fit.corrections[own] * (own >= 0)[:, None]
@@ -184,7 +237,8 @@ class HeadsModel(Model):
 
     def remoteness(self, queries: Queries, workers: Workers) -> Array:
         """Return it under all the heads, without the rows that the queries exclude."""
-        held, nearest = self.key_values(), np.zeros(len(queries))
+        held, nearest = self.key_values(workers), np.zeros(len(queries))
+        workers = self._for_job(len(queries), workers)
         for rows in even_slices(len(queries), 4096):
             some = queries.take(rows)
             columns = self._stand_ins.columns(self.training.held_back(some.points))
@@ -210,20 +264,23 @@ class HeadsModel(Model):
         if queries.exclusion:
             return self.in_units_of_y(self.fit.blend.estimate(*parts)), None
         heads, remoteness = self._of_heads(queries.points, parts, nearest, workers)
-        return self.in_units_of_y(self._carried_on(heads, queries.points)), remoteness
+        return self.in_units_of_y(
+            self._carried_on(heads, queries.points, workers)
+        ), remoteness
 
     def _of_heads(
         self, points: Array, parts: Parts, nearest: Array, workers: Workers
     ) -> tuple[Array, Array]:
         """Return new queries' estimates before any forecast, and their remoteness."""
+        workers = self._for_job(len(points), workers)
         estimates, remote = self.fit.blend.estimate(*parts), self._remote
         remoteness = remote.remoteness(points, nearest)
         # No row has a later query's season in its year. That makes it no stranger.
         if len(later := np.flatnonzero(self._kept(points) < 1)):
             remoteness[later] = self.remoteness(Queries(points[later]), workers)
-        estimates = remote.leaning(estimates, points, remote.lean(remoteness))
+        estimates = remote.leaning(estimates, points, remote.lean(remoteness), workers)
         if self.fit.reach < np.inf:
-            rates = self.key_values().overall[-1]
+            rates = self.key_values(workers).overall[-1]
             estimates = remote.towards_base_rates(estimates, points, rates)
         return estimates, remoteness
 
@@ -231,14 +288,16 @@ class HeadsModel(Model):
         forecast = self.fit.forecast
         return forecast.kept(points) if forecast else np.ones((len(points), 1))
 
-    def _carried_on(self, estimates: Array, points: Array) -> Array:
+    def _carried_on(self, estimates: Array, points: Array, workers: Workers) -> Array:
         """Move the estimates of later queries to their times."""
         later, result = np.flatnonzero(self._kept(points) < 1), estimates.copy()
         for some in self.basis.blocks(len(later)):
             assert self.fit.forecast
             rows = later[some]
             basis = self._stand_ins.columns(points[rows]), points[rows]
-            result[rows] = self.fit.forecast.carried_on(estimates[rows], *basis)
+            result[rows] = self.fit.forecast.carried_on(
+                estimates[rows], *basis, workers
+            )
         return result
 
     def in_units_of_y(self, estimates: Array) -> Array:
@@ -246,14 +305,16 @@ class HeadsModel(Model):
 
     def trend(self, queries: Queries, workers: Workers) -> Array:
         """Return what the estimate has beside the attention on the keys' residuals."""
-        trends = self._trends(self._evaluated(queries.points, _ALL), _ALL)
-        held, blend = self.key_values(), self.fit.blend
+        trends = self._trends(
+            self._all_scores(queries.points, self._shares(_ALL), workers)
+        )
+        held, blend = self.key_values(workers), self.fit.blend
         trends[:, 0] += held.level
         trend = blend.trend(trends, held.overall)
         # A stranger attends evenly, and so gets the mean residual from there.
         lean = self._lean(queries, workers)
         attended = blend.mean_residual(held.overall)
-        trend = self._remote.leaning(trend, queries.points, lean, attended)
+        trend = self._remote.leaning(trend, queries.points, lean, workers, attended)
         # So does a later query, in part. All else in its estimate is trend.
         kept = self._kept(queries.points)
         if len(rows := np.flatnonzero(kept < 1)):
@@ -261,12 +322,12 @@ class HeadsModel(Model):
             found = self.parts(later, self._folds_of(later), workers)
             heads = self._of_heads(later.points, *found, workers)[0]
             attended = kept * (heads - trend[rows]) + (1 - kept) * attended
-            trend[rows] = self._carried_on(heads, later.points) - attended
+            trend[rows] = self._carried_on(heads, later.points, workers) - attended
         return trend * self.fit.unit + self.fit.centre
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         columns, heads = self._stand_ins.columns(queries.points), self.fit.heads
-        held = self.key_values()
+        held = self.key_values(workers)
         local = self.fit.blend.local * (1 - self._lean(queries, workers))
         local *= self._kept(queries.points)
         total = sum(

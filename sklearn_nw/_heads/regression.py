@@ -124,7 +124,7 @@ class Refits:
         def objective(move: Array) -> tuple[float, Array]:
             coefficients = start + divided(move, True)
             scores = self.scores(coefficients)
-            value = np.vdot(self.weights, self.loss.value(scores, self.y).sum(axis=-1))
+            value = np.einsum("ir,irv->", self.weights, self.loss.value(scores, self.y))
             value += penalty * np.vdot(coefficients, coefficients)
             slopes = self._summed(self.loss.slope(scores, self.y)) / 2
             return value / 2, divided(slopes + penalty * coefficients, False).ravel()

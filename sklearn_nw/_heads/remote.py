@@ -13,6 +13,7 @@ import numpy as np
 from .._selection.losses import LOSSES
 from .._training.rows import Training
 from .._utils.arrays import Array, ratio, sample
+from .._utils.threads import Workers
 from .basis import Basis
 from .fit import HeadsFit
 from .stand_ins import StandIns
@@ -69,14 +70,16 @@ class Remote:
             return np.zeros((len(remoteness), 1))
         return strangers.most_share * strangers.ramp.share(remoteness)
 
-    def leaning(self, own: Array, points: Array, lean: Array, less: Any = 0.0) -> Array:
+    def leaning(
+        self, own: Array, points: Array, lean: Array, workers: Workers, less: Any = 0.0
+    ) -> Array:
         """Move estimates towards the trend for strangers, ``less`` a constant."""
         remote, result = np.flatnonzero(lean), own.copy()
         for some in self._basis.blocks(len(remote)):
             assert self._fit.strangers
             rows = remote[some]
             columns = self._stand_ins.columns(points[rows])
-            scores = self._fit.strangers.trend.scores(columns, points[rows])
+            scores = self._fit.strangers.trend.scores(columns, points[rows], workers)
             trend = LOSSES[self._fit.loss].mean(scores[:, 0])
             result[rows] += lean[rows] * (trend - less - own[rows])
         return result

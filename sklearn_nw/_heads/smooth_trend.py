@@ -17,6 +17,7 @@ from scipy.linalg import blas, lapack
 
 from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array, even_slices
+from .._utils.threads import Workers
 from .interactions import Interactions, Kernel
 from .rare_levels import RareLevels, level_effects
 from .regression import Refits, on_columns
@@ -54,14 +55,22 @@ class SmoothTrend:
     def _kernel(self) -> Kernel:
         return Kernel(self.centres, self.smoothness)
 
-    def scores(self, columns: Array, points: Array) -> Array:
-        embedded = columns @ self.matrix
-        scores = on_columns(columns, self.by_column) + self.offset
-        for rows in even_slices(len(columns), 2**16 // len(self.centres)):
-            scores[rows] += on_columns(self._kernel(embedded[rows])[0], self.by_centre)
+    def scores(
+        self,
+        columns: Array,
+        points: Array,
+        workers: Workers,
+        shares: Array | None = None,
+    ) -> Array:
+        """Return those of each refit, or of each row of ``shares`` in them."""
+        shares = np.eye(len(self.offset)) if shares is None else shares
+        scores = on_columns(columns, shares @ self.by_column) + shares @ self.offset
+        scores += self._kernel.times(
+            columns @ self.matrix, shares @ self.by_centre, workers
+        )
         for j, effects in self.by_level.items():
             codes = np.nan_to_num(points[:, j], nan=-1).astype(np.intp)
-            scores += effects[np.minimum(codes, len(effects) - 1)]
+            scores += shares @ effects[np.minimum(codes, len(effects) - 1)]
         return scores
 
     def last_refit(self) -> SmoothTrend:

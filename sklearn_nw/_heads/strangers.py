@@ -55,7 +55,9 @@ def learn_strangers(
     trends = Trends(replace(apart, most_alike=alike), model.basis, columns)
     trend = trends.across_folds(model.loss, fit.n_steps, rng)
 
-    by_refit = model.loss.mean(trend.scores(columns[judges], rows.points[judges]))
+    by_refit = model.loss.mean(
+        trend.scores(columns[judges], rows.points[judges], workers)
+    )
     without_cluster = by_refit[np.arange(len(judges)), folds[judges]]
     alone = fit.blend.estimate(*model.parts(queries, rows.folds[judges], workers)[0])
     record = Strangers.of(

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
-from .._engines.brute import Block
+from .._engines.brute import cut
 from .._engines.columns import WeightedColumns
 from .._engines.matmul import Matmul
-from .._utils.arrays import Array, Scratch, ratio
-from .._utils.sums import Tile
+from .._softmax.contract import differentiated, most_queries
+from .._softmax.scores import Scores
+from .._utils.arrays import Array, Index, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -21,7 +24,7 @@ from .validation_set import ValidationSet
 def error_and_gradient(
     validation: ValidationSet,
     bandwidth: Array,
-    chain_rule: Callable[[Block, Array], Array],
+    chain_rule: Callable[[Index, Any], Array],
     workers: Workers,
     engine: type[Matmul] = Matmul,
 ) -> tuple[float, Array]:
@@ -31,30 +34,31 @@ def error_and_gradient(
 
         dE/d log K_qi = a_qi Σ_c g_qc (y_ic - f_qc)         shape (queries, keys)
 
-    Each row of that sums to zero. ``chain_rule`` turns a block of it into derivatives
-    by the parameters.
+    Each row of that sums to zero. ``chain_rule`` turns some queries' ``Slopes`` into
+    derivatives by the parameters.
     """
-    keys, scratch = validation.keys, Scratch()
+    keys, queries = validation.keys, validation.queries
     columns = WeightedColumns(keys.weights, keys.values).columns
-
-    def visit(block: Block, tile: Tile) -> tuple[float, Array]:
-        dtype = tile.weights.dtype
-        summed = columns.astype(dtype, copy=False)
-        totals = (tile.weights @ summed).astype(float)
-        fitted = ratio(totals[:, 1:], totals[:, :1])
-        residual_gradient = validation.residual_gradient(fitted, block.rows)
-        left = np.column_stack(
-            [-(residual_gradient * fitted).sum(axis=1), residual_gradient]
-        )
-        slopes = scratch.matrix(len(left), len(keys), dtype)
-        np.matmul(ratio(left, totals[:, :1]).astype(dtype), summed.T, out=slopes)
-        slopes *= tile.weights
-        return validation.error(fitted, block.rows), chain_rule(block, slopes)
-
     tiles = engine(keys, Window(validation.metric, GAUSSIAN, bandwidth))
-    errors, gradients = zip(
-        *tiles.visit_rows(validation.queries, visit, workers.quiet())
-    )
+    workers = workers.quiet().for_pairs(len(queries) * len(keys))
+
+    def of_block(rows: Index, scores: Scores) -> tuple[float, Array]:
+        sums, backward = differentiated(scores, columns, workers)
+        totals = sums.totals.astype(float)
+        fitted = ratio(totals[:, 1:], totals[:, :1])
+        g = validation.residual_gradient(fitted, rows)
+        by_totals = np.column_stack([-(g * fitted).sum(axis=1), g])
+        slopes = backward(ratio(by_totals, totals[:, :1]))
+        return validation.error(fitted, rows), chain_rule(rows, slopes)
+
+    def of_group(rows: Index) -> list[tuple[float, Array]]:
+        scores = tiles.scorer(queries.take(rows))(slice(0, len(keys)))
+        size = most_queries(scores, workers)
+        blocks = zip(cut(rows, size), even_slices(len(scores.left), size))
+        return [of_block(some, scores.of_queries(own)) for some, own in blocks]
+
+    threads = workers.for_cost(tiles.pair_cost(2) * len(queries) * len(keys))
+    errors, gradients = zip(*chain(*threads.map(of_group, tiles.group(queries))))
     return sum(errors), np.sum(gradients, axis=0)
 
 

@@ -90,7 +90,7 @@ class LinearError:
             slopes -= through_ridge * about.squares[:, None]
             slopes *= a
             error = validation.error(fitted, block.rows)
-            return error, self.chain_rule(block, slopes), about.squares @ by_ridge
+            return error, self.chain_rule(block.rows, slopes), about.squares @ by_ridge
 
         window = Window(validation.metric, GAUSSIAN, self.start * np.exp(logs))
         parts = Matmul(validation.keys, window).visit_rows(

@@ -75,7 +75,9 @@ class Multinomial(Poisson):
     """Its curvature is bounded, so a descent gets close in few steps."""
 
     def mean(self, scores: Array) -> Array:
-        return softmax(scores, axis=-1)
+        # NumPy reduces along a short last axis several times more slowly.
+        by_class = np.moveaxis(scores, -1, 0).copy()
+        return np.moveaxis(softmax(by_class, axis=0), 0, -1)
 
     def variance(self, means: Array) -> Array:
         return means * (1 - means)

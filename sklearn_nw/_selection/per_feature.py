@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._engines.brute import Block
 from .._engines.matmul import Matmul
 from .._metrics.expansion import Expansion
-from .._utils.arrays import Array
+from .._utils.arrays import Array, Index
 from .._utils.threads import Workers
 from .descent import descend, error_and_gradient
 from .validation_set import ValidationSet
@@ -41,31 +40,27 @@ class BandwidthChainRule:
     def __init__(self, validation: ValidationSet, widths: Array) -> None:
         self.keys, self.queries = validation.keys.points, validation.queries.points
         self.expansion = expansion = Expansion(validation.metric, self.keys, widths)
-        z, self.squares = expansion.key_lines(self.keys)
+        z, squares = expansion.key_lines(self.keys)
         query_z, self.observed = expansion.query_lines(self.queries)
-        self.right = np.hstack([z, expansion.indicators(self.keys, as_keys=True)])
+        indicators = expansion.indicators(self.keys, as_keys=True)
+        self.right = np.hstack([squares, z, indicators])
         self.rounded = self.right.clip(-1e12, 1e12).astype(np.float32)
         levels = expansion.indicators(self.queries, as_keys=False)
         levels *= expansion.precisions[expansion.sources]
         self.left = np.hstack([2 * query_z, levels])
         self.sources = np.append(np.flatnonzero(expansion.on_line), expansion.sources)
 
-    def __call__(self, block: Block, slopes: Array) -> Array:
+    def __call__(self, rows: Index, slopes: Any) -> Array:
         # The queries' own squares drop out, since each row of slopes sums to zero.
-        expansion, observed = self.expansion, self.observed[block.rows]
-        right = self.rounded if slopes.dtype == np.float32 else self.right
-        crossed = (self.left[block.rows] * (slopes @ right)).sum(axis=0)
+        expansion, observed = self.expansion, self.observed[rows]
+        sums = slopes @ (self.rounded if slopes.dtype == np.float32 else self.right)
+        squares, crossed = np.hsplit(sums, [observed.shape[1]])
         total = np.zeros(len(expansion.widths))
-        np.subtract.at(total, self.sources, crossed)
-        if observed.all():
-            total[expansion.on_line] += slopes.sum(axis=0) @ self.squares
-        else:
-            total[expansion.on_line] += (observed * (slopes @ self.squares)).sum(axis=0)
+        total[expansion.on_line] = (observed * squares).sum(axis=0, dtype=float)
+        np.subtract.at(total, self.sources, (self.left[rows] * crossed).sum(axis=0))
         for j, feature in expansion.pairwise.items():
-            squares = feature.sum_squares(
-                slopes, self.queries[block.rows, j], self.keys[:, j]
-            )
-            total[j] = squares * expansion.precisions[j]
+            pairs = feature.sum_squares(slopes, self.queries[rows, j], self.keys[:, j])
+            total[j] = pairs * expansion.precisions[j]
         return total
 
 

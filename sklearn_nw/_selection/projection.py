@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._engines.brute import Block
-from .._utils.arrays import Array
+from .._softmax.scores import Slopes
+from .._utils.arrays import Array, Index
 from .._utils.threads import Workers, serial_blas
 from .descent import descend, error_and_gradient
 from .validation_set import SUBSET, ValidationSet
@@ -61,12 +61,13 @@ def _descend(
         matrix = flat.reshape(start.shape)
         mapped = validation.with_points(points @ matrix.T)
 
-        def chain_rule(block: Block, slopes: Array) -> Array:
+        def chain_rule(rows: Index, slopes: Slopes) -> Array:
             # log K = -|A (q - x)|² / 2, so d log K / dA = -A (q - x) (q - x)ᵀ.
             # The term in q qᵀ drops out, since each row of slopes sums to zero.
-            keys, queries = mapped.keys.points, mapped.queries.points[block.rows]
-            toward_keys = slopes.T @ queries - slopes.sum(axis=0)[:, None] * keys
-            return toward_keys.T @ points + (slopes @ keys).T @ held_out[block.rows]
+            keys, queries = mapped.keys.points, mapped.queries.points[rows]
+            sums = slopes.T @ np.column_stack([queries, np.ones(len(queries))])
+            toward_keys = sums[:, :-1] - sums[:, -1:] * keys
+            return toward_keys.T @ points + (slopes @ keys).T @ held_out[rows]
 
         error, gradient = error_and_gradient(
             mapped, np.ones(len(matrix)), chain_rule, workers

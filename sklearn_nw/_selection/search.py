@@ -62,6 +62,9 @@ def search_widths(
 
     # 1. Guess that the widths are the features' spreads, and keep a subset of the keys.
     error = _at_first_guess(error, spread, given or {}, shared)
+    error = replace(
+        error, workers=error.workers.for_pairs(len(error.validation.keys) ** 2)
+    )
     pilot = replace(error, validation=error.validation.subset(n_keys))
     choice, settled = Hyperparameters(pilot.window.bandwidth), False
 

@@ -24,6 +24,19 @@ class Tile(NamedTuple):
     radius: Array | None = None
     """Each window's radius in bandwidths, where it follows the density."""
 
+    def sum(self, columns: Array, squared: Array | None = None) -> Sums:
+        """Sum the columns, and any ``squared`` under the squared weights, in place."""
+        columns = columns.astype(self.weights.dtype, copy=False)
+        if columns.shape[1] == 2:  # this skips BLAS's copy of the tile
+            pair = np.ascontiguousarray(columns.T)[:, :, None]
+            totals = (self.weights @ pair)[:, :, 0].T
+        else:
+            totals = self.weights @ columns
+        if squared is None:
+            return Sums(self.log_scale, totals)
+        squares = np.square(self.weights, out=self.weights)
+        return Sums(self.log_scale, totals, squares @ squared)
+
 
 class Sums(NamedTuple):
     """Sums over keys for each query: ``exp(log_scale) * totals``.

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeVar
 
@@ -19,6 +19,10 @@ Result = TypeVar("Result")
 
 _WORTH_THREADS = 2e7
 """Nanoseconds. In shorter work, threads mostly wait for the interpreter's lock."""
+
+_WORTH_COMPILING = 2**22
+"""Pairs of a query and a key. NumPy takes some 10 ms for these, and loading Numba takes
+fifty times that."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)
@@ -52,6 +56,8 @@ class Workers:
 
     n_jobs: int | None = None
     verbose: int = 0
+    large: bool = False
+    """Whether the job, however it is cut up, is worth the compiled sums."""
 
     @property
     def n_threads(self) -> int:
@@ -61,10 +67,16 @@ class Workers:
 
     def for_cost(self, nanoseconds: float) -> Workers:
         """Stay on one thread for work that is too short to repay starting more."""
-        return self if nanoseconds > _WORTH_THREADS else Workers(None, self.verbose)
+        return self if nanoseconds > _WORTH_THREADS else self.single()
+
+    def for_pairs(self, n_pairs: float) -> Workers:
+        return replace(self, large=True) if n_pairs >= _WORTH_COMPILING else self
+
+    def single(self) -> Workers:
+        return replace(self, n_jobs=None)
 
     def quiet(self) -> Workers:
-        return Workers(self.n_jobs)
+        return replace(self, verbose=0)
 
     def say(self, message: str) -> None:
         if self.verbose:

@@ -8,34 +8,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from .._softmax.scores import Hidden
 from .._utils.arrays import Array, Index, runs
 
 
-class Cells(NamedTuple):
+@dataclass(frozen=True)
+class Cells(Hidden):
     """The pairs of a query and a key from which rows are left out."""
 
-    rows: Array
-    columns: Array
-    fraction: Array
-    """The share of the key's weight that stays."""
     n_rows: Array | int
     """How many of the key's rows leave."""
-
-    def hide(self, tile: Array, fill: float) -> None:
-        """Overwrite the cells of which nothing stays.
-
-        This comes before weighing: a weight taken off afterwards would cancel.
-        """
-        gone = self.fraction == 0
-        tile[self.rows[gone], self.columns[gone]] = fill
-
-    def thin(self, weights: Array) -> None:
-        """Scale the kernel weights to what stays, in place."""
-        weights[self.rows, self.columns] *= self.fraction
 
     def remaining(self, counts: Array) -> Array:
         """Return the rows that each cell of a (queries, keys) tile still counts for."""

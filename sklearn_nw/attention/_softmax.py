@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from .._softmax.contract import weighted_sums
+from .._softmax.scores import Scores
 from .._utils.arrays import Array, even_slices
 from .._utils.sums import Sums, exponentiate, merged
 from .._utils.threads import Workers
@@ -86,6 +88,7 @@ def exact_attention(
     n_queries, n_keys = heads.query.shape[-2], heads.key.shape[-2]
     # The top k are found in whole rows.
     width = max(n_keys, 1) if top_k else _COLUMNS
+    workers = Workers().for_pairs(np.prod(heads.query.shape[:-1]) * n_keys)
 
     def work(batch: Batch, rows: slice) -> Array:
         query = heads.query[(*batch, rows)] * scale
@@ -102,7 +105,16 @@ def exact_attention(
             return attend(logits, heads.value[(*batch, columns)], top_k)
 
         seen = min(n_keys, rows.stop) if causal else n_keys
-        return merged(map(tile, even_slices(seen, width))).means()
+        # The keys that all these queries see in full need no tile of their own.
+        plain = mask is None and top_k is None and query.ndim == 2
+        whole = plain * (min(rows.start, seen) if causal else seen)
+        rest = even_slices(seen - whole, width)
+        parts = [tile(slice(whole + s.start, whole + s.stop)) for s in rest]
+        if whole:
+            scores = Scores(query, heads.key[(*batch, slice(whole))])
+            columns = np.insert(heads.value[(*batch, slice(whole))], 0, 1, axis=1)
+            parts.append(weighted_sums(scores, columns, workers))
+        return merged(parts).means()
 
     blocks = even_slices(n_queries, _ROWS * _COLUMNS // max(width, _COLUMNS))
     return heads.compute(list(product(heads.batches(n_queries * n_keys), blocks)), work)

@@ -1,0 +1,1 @@
+"""The softmax-weighted sum: one contract, in NumPy and compiled."""

@@ -1,0 +1,87 @@
+"""The sum in NumPy: a few passes over each tile of scores, while it is in the cache."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._utils.arrays import Array, Scratch, even_slices
+from .._utils.sums import Sums, Tile, exponentiate, lowest_logit, merged
+from .scores import Backward, Scores
+
+TILE_BYTES = 2**20
+"""So that the passes over a tile stay in the core's cache."""
+_ROWS = 256
+"""The queries in a tile, over which each key's columns are amortised."""
+
+# A fresh tile each time would be mapped and zeroed by the system.
+_SCORES, _SLOPES = Scratch(), Scratch()
+
+
+def _decay(squares: Array, least: float, weigh: bool, roots: Array | None) -> Tile:
+    """Turn squares into ``exp(nearest - root)``, in place."""
+    # The cap keeps the nearest of no keys finite, and the margin of 2 keeps its square.
+    most = np.finfo(squares.dtype).max / 2
+    nearest = np.sqrt(squares.min(axis=1, keepdims=True).clip(least**2, most))
+    if weigh:
+        farthest = nearest.max() - lowest_logit(squares.dtype)
+        squares.clip(least**2, farthest**2, out=squares)
+        roots = np.sqrt(squares, out=squares if roots is None else roots)
+        np.exp(np.subtract(nearest, roots, out=squares), out=squares)
+    return Tile(-nearest[:, 0], squares)
+
+
+def tile_of(
+    scores: Scores,
+    rows: slice,
+    keys: slice,
+    weigh: bool = True,
+    roots: Array | None = None,
+) -> Tile:
+    """Return some weights, which the next call overwrites, and fill any ``roots``."""
+    left, right, least = scores.left[rows], scores.right[keys], scores.least_root
+    logits = np.matmul(
+        left, right.T, out=_SCORES.matrix(len(left), len(right), left.dtype)
+    )
+    lacking = scores.adjust(logits, rows, keys) if scores.adjust else 0.0
+    hidden = scores.hidden and scores.hidden.within(rows, keys)
+    if hidden and not scores.shallow:  # what is gone must not set the scale
+        hidden.hide(logits, np.inf if least else -np.inf)
+    if scores.shallow:
+        tile = Tile(0.0, np.exp(logits, out=logits))
+    else:
+        tile = _decay(logits, least, weigh, roots) if least else exponentiate(logits)
+    if hidden and weigh:
+        hidden.thin(tile.weights)
+    return Tile(tile.log_scale + lacking, tile.weights)
+
+
+def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
+    n_queries, n_keys = len(scores.left), len(scores.right)
+    cells = TILE_BYTES // scores.left.itemsize
+
+    def tile_sums(rows: slice, keys: slice) -> Sums:
+        tile = tile_of(scores, rows, keys, weigh=columns.size > 0)
+        return tile.sum(columns[keys], None if squared is None else squared[keys])
+
+    log_scale, squares = np.empty((2, n_queries))
+    totals = np.empty((n_queries, columns.shape[1]), columns.dtype)
+    for rows in even_slices(n_queries, max(_ROWS, cells // n_keys)):
+        pieces = even_slices(n_keys, cells // (rows.stop - rows.start))
+        found = merged(tile_sums(rows, keys) for keys in pieces)
+        log_scale[rows], totals[rows], squares[rows] = found
+    return Sums(log_scale, totals, None if squared is None else squares)
+
+
+def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
+    """It holds one tile of all the pairs, until this thread's next call."""
+    shape = len(scores.left), len(scores.right), scores.left.dtype
+    roots = np.empty(shape[:2], shape[2]) if scores.least_root else None
+    tile = tile_of(scores, slice(0, shape[0]), slice(0, shape[1]), roots=roots)
+
+    def backward(by_totals: Array) -> Array:
+        by_totals = (by_totals if roots is None else -by_totals / 2).astype(shape[2])
+        slopes = np.matmul(by_totals, columns.T, out=_SLOPES.matrix(*shape))
+        slopes *= tile.weights
+        return slopes if roots is None else np.divide(slopes, roots, out=slopes)
+
+    return Sums(tile.log_scale, tile.weights @ columns), backward
