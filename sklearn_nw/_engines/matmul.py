@@ -16,7 +16,7 @@ import numpy as np
 from .._metrics.expansion import Expansion
 from .._softmax.contract import speed_up, weighted_sums
 from .._softmax.scores import Scores
-from .._softmax.tiled import tile_of
+from .._softmax.tiled import products, tile_of
 from .._utils.arrays import EPSILON, Array, Index, evenly_spaced
 from .._utils.sums import Sums, Tile, lowest_logit
 from .._utils.threads import Workers
@@ -126,6 +126,18 @@ class Matmul(Brute):
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
         score, rows = self.scorer(queries), slice(0, len(queries))
         return lambda keys: tile_of(score(keys), rows, slice(0, size_of(keys)))
+
+    def squares(self, queries: Queries) -> Array:
+        """Return u² to all the keys. The queries must have no level that those lack."""
+        rows, keys = slice(0, len(queries)), slice(0, len(self.keys))
+        scores = self.scorer(queries)(keys)
+        squares, lacking = products(scores, rows, keys)
+        if np.ndim(lacking):
+            squares += lacking[:, None]
+        squares *= -2
+        if scores.hidden:
+            scores.hidden.hide(squares, np.inf)
+        return squares
 
     def _from_distances(self, queries: Queries, chosen: Any) -> Scores:
         def adjust(logits: Array, rows: slice, keys: slice) -> float:

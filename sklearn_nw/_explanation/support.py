@@ -6,8 +6,11 @@ the others', while it only shifts the ranks of the distances by one.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
+from .._engines.matmul import Matmul
 from .._training.model import Model, cached
 from .._training.remoteness import neighbours, radii
 from .._uncertainty.gaps import Pattern, patterns_of, trial_of
@@ -44,18 +47,28 @@ class Reference:
         return radii(self._neighbours, queries, workers)
 
     def _gapped_distances(self, rows: Queries, workers: Workers) -> Array:
-        """No tree serves gaps, so skip the engines and their weights."""
-        smoother, keys = self._neighbours, self._neighbours.keys
-        window = (smoother if smoother.masks_gaps else smoother.for_gaps).window
+        """No tree serves gaps, so go through all the keys."""
+        keys, engine = self._neighbours.keys, self._for_gaps
         found, every = np.empty(len(rows)), slice(0, len(keys))
-        for some in even_slices(len(rows), 2**18 // len(keys)):
+        for some in even_slices(len(rows), 2**17 // len(keys)):
             part = rows.take(some)
-            u, left_out = window.distances(part, keys, every), part.left_out(every)
-            counts = np.broadcast_to(keys.counts, u.shape)
-            found[some] = kth_smallest(
-                u, left_out.remaining(counts) if left_out else counts, _RANK
-            )
+            counts = np.broadcast_to(keys.counts, (len(part), len(keys)))
+            if left_out := part.left_out(every):
+                counts = left_out.remaining(counts)
+            if engine.refusal():
+                found[some] = kth_smallest(
+                    engine.window.distances(part, keys, every), counts, _RANK
+                )
+            else:  # rounding must not part a row from its copies
+                squares = kth_smallest(engine.squares(part), counts, _RANK)
+                found[some] = np.sqrt(squares * (squares > 1e-11))
         return found
+
+    @cached_property
+    def _for_gaps(self) -> Matmul:
+        smoother = self._neighbours
+        window = (smoother if smoother.masks_gaps else smoother.for_gaps).window
+        return Matmul(smoother.keys, window.gaussian())
 
     def ranks(self, queries: Queries, workers: Workers) -> Array:
         distances, result = self._distances(queries, workers), np.empty(len(queries))

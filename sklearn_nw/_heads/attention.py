@@ -80,7 +80,9 @@ class Attention:
         self._overall = (totals / totals[0]).astype(columns.dtype)
 
     def _scores(self, queries: Array, hidden: Hidden | None = None) -> Scores:
-        left = for_products(queries, self._smoothing**2).astype(self._table.dtype)
+        left = for_products(queries, self._smoothing**2).astype(
+            self._table.dtype, copy=False
+        )
         return Scores(left, self._table, hidden, self._smoothing)
 
     def forward(
@@ -155,7 +157,7 @@ class Attention:
     def block_size(self, left_out: Exclusion | None) -> int:
         """Return how many queries to take at once, in bounded memory."""
         most = 2**21 // (left_out.most_keys if left_out else 1)
-        return min(max(2**19 // len(self._table), 256), most)
+        return min(max(2**21 // len(self._table), 256), most)
 
     def _kernel(self, queries: Array) -> Array:
         return decay(self._scores(queries))

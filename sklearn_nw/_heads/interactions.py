@@ -70,6 +70,7 @@ class Kernel:
         """Return ``k @ values``, with ``k = exp(a - √(a² root²))`` as a softmax sum."""
         a = self._smoothness
         left = a**2 * for_products(queries.astype(float) * self._factor, 1.0)
+        left = left.astype(self._table.dtype, copy=False)
         flat = values.reshape(len(values), -1)
         sums = weighted_sums(Scores(left, self._table, None, a), flat, workers)
         totals = unscaled(sums._replace(log_scale=sums.log_scale + a))

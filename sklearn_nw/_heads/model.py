@@ -81,6 +81,16 @@ class HeadsModel(Model):
             self.tables[k] = head.arranged(self.tables[k])
         return self.refitted(heads=heads)
 
+    @cached_property
+    def rough(self) -> HeadsModel:
+        fits = np.abs(self.key_values(Workers()).columns).max() < 1e20
+        if self.fit.precision == "float32" or not fits:
+            return self
+        heads = tuple(replace(h, smooth=h.smooth.rough()) for h in self.fit.heads)
+        rough: Any = {"precision": "float32", "key_trends": self.key_trends(Workers())}
+        fit = replace(self.fit, ignored=np.zeros(1, bool), heads=heads)
+        return HeadsModel(self.training, replace(fit, **rough))
+
     def _heads_of(self, fold: int) -> range:
         head = fold // self._n_refits
         return range(len(self.fit.heads)) if fold == _ALL else range(head, head + 1)
@@ -228,7 +238,8 @@ class HeadsModel(Model):
             attentions = [self._attention(k, held) for k in self._heads_of(fold)]
             size = max(each.block_size(None) for each in attentions)
             size = min(size, max(2**22 // len(self.basis.sources), 64))
-            blocks = [rows[some] for some in even_slices(len(rows), size)]
+            count = -(-len(rows) // size)  # an even one lets two threads end together
+            blocks = np.array_split(rows, count + count % 2 * (len(rows) > 256))
             workers.map(partial(fill, fold, held), blocks)
         if queries.exclusion and self.fit.corrections is not None:
             own = queries.exclusion.own_keys

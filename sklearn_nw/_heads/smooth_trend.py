@@ -73,6 +73,13 @@ class SmoothTrend:
             scores += shares @ effects[np.minimum(codes, len(effects) - 1)]
         return scores
 
+    def rough(self) -> SmoothTrend:
+        """Weigh the centres in float32, unless their values are large and cancel."""
+        cancels = np.abs(self.by_centre).max() > 100
+        return (
+            self if cancels else replace(self, centres=self.centres.astype(np.float32))
+        )
+
     def last_refit(self) -> SmoothTrend:
         return replace(
             self,

@@ -44,9 +44,9 @@ class StandIns:
             return columns
         whole = [not part.has_gaps for part in self._basis.parts]
         gaps = np.isnan(points[:, self._basis.features]) & whole
-        for pattern, rows in gap_patterns(gaps):
-            if not pattern.any():
-                continue
+        gapped = np.flatnonzero(gaps.any(axis=1))
+        for pattern, some in gap_patterns(gaps[gapped]):
+            rows = gapped[some]
             missing = pattern[self._basis.sources]
             across = self._precision[missing]
             # The missing columns are 0, so the product runs over the others.

@@ -81,7 +81,7 @@ def _sides(scores: Scores) -> tuple[Side, Side]:
     lowest = np.full(len(left), np.finfo(left.dtype).min)
     return (
         Side(left, rows, left[:, :0], lowest),
-        Side(right, columns, right[:, :0], np.broadcast_to(lowest[:1] * 0, len(right))),
+        Side(right, columns, right[:, :0], np.zeros(len(right), left.dtype)),
     )
 
 

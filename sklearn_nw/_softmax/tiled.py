@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .._utils.arrays import Array, Scratch, even_slices
@@ -30,6 +32,15 @@ def _decay(squares: Array, least: float, weigh: bool, roots: Array | None) -> Ti
     return Tile(-nearest[:, 0], squares)
 
 
+def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
+    """Return some, which the next call overwrites, and what each query's lack."""
+    left, right = scores.left[rows], scores.right[keys]
+    tile = np.matmul(
+        left, right.T, out=_SCORES.matrix(len(left), len(right), left.dtype)
+    )
+    return tile, scores.adjust(tile, rows, keys) if scores.adjust else 0.0
+
+
 def tile_of(
     scores: Scores,
     rows: slice,
@@ -38,11 +49,7 @@ def tile_of(
     roots: Array | None = None,
 ) -> Tile:
     """Return some weights, which the next call overwrites, and fill any ``roots``."""
-    left, right, least = scores.left[rows], scores.right[keys], scores.least_root
-    logits = np.matmul(
-        left, right.T, out=_SCORES.matrix(len(left), len(right), left.dtype)
-    )
-    lacking = scores.adjust(logits, rows, keys) if scores.adjust else 0.0
+    (logits, lacking), least = products(scores, rows, keys), scores.least_root
     hidden = scores.hidden and scores.hidden.within(rows, keys)
     if hidden and not scores.shallow:  # what is gone must not set the scale
         hidden.hide(logits, np.inf if least else -np.inf)

@@ -105,6 +105,11 @@ class Model(ABC):
         """This model, or one like it that leaves no empty window unanswered."""
         return self
 
+    @property
+    def rough(self) -> Model:
+        """This model, or a faster one whose estimates agree to some five digits."""
+        return self
+
     @cached_property
     def least(self) -> Array:
         """If no training value of a target is negative, no end of its intervals is."""

@@ -92,7 +92,10 @@ class Workers:
                 self.say(f"{doing}: {done / total:.0%}")
 
     def map(
-        self, work: Callable[[Task], Result], tasks: Sequence[Task]
+        self,
+        work: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        doing: str = "weighing keys",
     ) -> list[Result]:
         """Do each task and return the results in order. One task starts no thread."""
         if len(tasks) == 1 and not self.verbose:
@@ -104,4 +107,4 @@ class Workers:
             run: Callable[..., Iterable[Result]] = map
             if threads > 1:
                 run = stack.enter_context(ThreadPoolExecutor(threads)).map
-            return list(self.counting(run(work, tasks), len(tasks), "weighing keys"))
+            return list(self.counting(run(work, tasks), len(tasks), doing))

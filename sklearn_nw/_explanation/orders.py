@@ -1,0 +1,142 @@
+"""Shapley values from some of the orders in which a row can turn into the query.
+
+An order and its reverse split the additive part, and every interaction of two features,
+exactly. So only the rest is sampled. The steps along any order add up to the whole.
+
+Class shares are far from additive, but their logarithms nearly are. So the same orders
+also give each feature's effect a_j on those, and with it a guide that costs no key:
+
+    g(S) = softmax(log f(row) + Σ_{j ∈ S} a_j)
+
+Many orders give the guide's values, and the few correct them by f - g (a control
+variate).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from .._utils.arrays import Array, even_slices, ratio
+
+_PAIRS = 64
+"""Of an order and its reverse, in one round."""
+
+_ERROR = 0.02
+"""Sampling stops once the values' standard error is this share of their size."""
+
+_WORK = 10_000
+"""It also stops after this many rounds over the squared number of features. A round's
+cost grows as that square, and one round is always made."""
+
+_GUIDE_PAIRS, _MOST_GUIDED = 12, 64
+"""The guide's pairs for each of the model's, and the most classes that it pays for."""
+
+_LEAST_SHARE = 1e-3
+"""Added before the logarithm, so that the noise in tiny shares does not lead."""
+
+
+@dataclass(frozen=True)
+class Journey:
+    """From some rows to a query. Estimates have their value columns first."""
+
+    estimate: Callable[[Array], Array]
+    rows: Array
+    shares: Array
+    starts: Array
+    """The rows' own estimates."""
+    query: Array
+    end: Array
+
+    @property
+    def differs(self) -> Array:
+        rows, query = self.rows, self.query
+        return (rows != query) & ~(np.isnan(rows) & np.isnan(query))
+
+    def along(self, orders: Array, owners: Array) -> Array:
+        """Return the estimates before and after each step of (2, pairs, m) orders."""
+        turns, n_starts = orders.argsort(axis=-1), self.starts.shape[1]
+        changes = np.take_along_axis(self.differs[owners][None], orders, -1)
+        arrived = changes.cumsum(axis=-1) == changes.sum(axis=-1, keepdims=True)
+        way, pair, step = np.nonzero(changes & ~arrived)
+        found = [self.starts]
+        for some in even_slices(len(step), 2**20 // (len(self.end) + len(self.query))):
+            taken = turns[way[some], pair[some]] <= step[some, None]
+            points = np.where(taken, self.query, self.rows[owners[pair[some]]])
+            found.append(self.estimate(points))
+        # A step that changes nothing repeats the estimate before it.
+        places = np.zeros((*orders.shape[:2], orders.shape[2] + 1), np.intp)
+        places[..., 0] = owners
+        places[way, pair, step + 1] = n_starts + np.arange(len(step))
+        places[..., 1:][arrived] = n_starts + len(step)
+        estimates = np.column_stack([*found, self.end])
+        return estimates.take(np.maximum.accumulate(places, axis=-1), axis=1)
+
+
+def _with_reverses(rng: np.random.Generator, *shape: int) -> Array:
+    orders = rng.random(shape).argsort(axis=-1)
+    return np.concatenate([orders, orders[..., ::-1]])
+
+
+def _flat(orders: Array) -> Array:
+    """Return each step's feature as a position among the (pairs × features)."""
+    return orders + orders.shape[2] * np.arange(orders.shape[1])[:, None]
+
+
+def _by_feature(path: Array, orders: Array) -> Array:
+    """Turn estimates along orders into each feature's step."""
+    steps = np.empty((len(path), len(orders), orders[0].size))
+    ways = np.arange(len(orders))[:, None, None]
+    steps[:, ways, _flat(orders)] = np.diff(path, axis=-1)
+    return steps.reshape(-1, *orders.shape)
+
+
+def _guide_steps(starts: Array, effects: Array, orders: Array) -> Array:
+    """Take (classes, pairs) logarithms, and their (classes, pairs, m) effects."""
+    moves = effects.reshape(len(effects), -1).take(_flat(orders), axis=1)
+    logs = np.zeros((*moves.shape[:-1], moves.shape[-1] + 1))
+    np.cumsum(moves, axis=-1, out=logs[..., 1:])
+    logs += starts[:, None, :, None]
+    return _by_feature(softmax(logs, axis=0), orders)
+
+
+def sampled_values(journey: Journey, unit: Array, classes: bool) -> Array:
+    """Return (value columns, features), from as few rounds as give a small error."""
+    (n_rows, m), n_values = journey.rows.shape, len(journey.end)
+    repeats = max(_PAIRS // n_rows, 1)
+    owners = np.arange(n_rows * repeats) % n_rows
+    shares, rng = journey.shares[owners] / repeats, np.random.default_rng(0)
+    guided = classes and n_values <= _MOST_GUIDED
+    effects = np.zeros((n_values * guided, len(owners), m))
+    total, squares, apart = np.zeros((n_values, m)), 0.0, 0.0
+
+    def size(values: Array) -> float:
+        return float(np.sum(ratio(values.T, unit) ** 2))
+
+    for n in range(1, max(_WORK // m**2, 1) + 1):
+        values, every = np.zeros_like(total), _with_reverses(rng, 1, len(owners), m)
+        for some in even_slices(len(owners), 2**17 // (m * n_values)):
+            orders = every[:, some]
+            path = journey.along(orders, owners[some])
+            steps = _by_feature(path, orders)
+            if guided:
+                logs = np.log(path.clip(0) + _LEAST_SHARE)
+                effects[:, some] += _by_feature(logs, orders).mean(axis=1)
+                guide = logs[:, 0, :, 0], effects[:, some] / n
+                many = _with_reverses(rng, _GUIDE_PAIRS, *orders.shape[1:])
+                steps -= _guide_steps(*guide, orders)
+                steps += _guide_steps(*guide, many).mean(axis=1, keepdims=True)
+            steps *= shares[some, None]
+            values += steps.mean(axis=1).sum(axis=1)
+            apart += size((steps[:, 0] - steps[:, 1]) / 4)
+        total += values
+        squares += size(values)
+        # An order and its reverse err in opposite ways, so their mean is seldom off by
+        # a quarter of their difference. From three rounds on, its error shows directly.
+        variance = apart / n if n < 3 else (squares - size(total) / n) / (n - 1)
+        if variance / n <= _ERROR**2 * size(total / n):
+            break
+    return total / n
