@@ -55,7 +55,7 @@ class Tree(Brute):
     def _depth(self) -> float:
         """The fall in log weight beyond which all keys together are negligible."""
         weights = self.keys.weights
-        lightest = weights[weights > 0].min()
+        lightest = weights.min() or weights[weights > 0].min()
         return float(np.log(weights.sum()) - np.log(lightest) - np.log(_DROPPED))
 
     @cached_property

@@ -30,7 +30,9 @@ _MOST_EXACT = 8
 
 def contributions(model: Model, X: Array, workers: Workers) -> Array:
     """Return (queries, value columns, features + 1), with the base value last."""
-    queries, quiet = model.queries(X), workers.quiet()
+    queries = model.queries(X)
+    # Each query takes a thousand hybrids or more.
+    quiet = workers.quiet().for_pairs(len(X) * 1000 * len(model.training.keys))
     estimates = model.estimate(queries, quiet)
     # A hybrid is no row of the caller's, so its window may be empty without an error.
     model = model.answering_all

@@ -67,7 +67,7 @@ def learn_heads(
         rows = replace(rows, values=values[rows.keys])
     n_rows, columns = len(rows.points), basis(rows.points, np.float32)
     n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
-    workers = workers.for_pairs(n_heads * n_rows**2 * 4)  # a head meets a pair so often
+    workers = workers.for_pairs(n_heads * n_rows**2)
     routed = needs_routes(len(used.keys))
     fit = HeadsFit(
         ignored=np.zeros(used.n_features, dtype=bool),

@@ -6,6 +6,7 @@ can be repeated to the last digit.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -20,7 +21,9 @@ from .scores import Backward, Scores
 
 @cache
 def _installed() -> bool:
-    return bool(find_spec("numba"))
+    with suppress(ImportError):
+        return bool(find_spec("numba"))
+    return False
 
 
 @cache

@@ -22,7 +22,9 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from .._utils.sums import lowest_logit
 
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_FEATURES = config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
 
 VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 """Four such vectors fill half of the registers: 32 of 64 bytes, or 16 of 32 with AVX2,

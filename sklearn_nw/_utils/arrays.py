@@ -90,7 +90,8 @@ def gap_patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
 
 def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     """Return the least value of each column that reaches each level of the weight."""
-    return np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
+    uneven = weights if np.ptp(weights) else None  # even ones need no sort
+    return np.quantile(values, levels, axis=0, weights=uneven, method="inverted_cdf")
 
 
 def weighted_median(values: Array, weights: Array) -> Array:

@@ -20,9 +20,9 @@ Result = TypeVar("Result")
 _WORTH_THREADS = 2e7
 """Nanoseconds. In shorter work, threads mostly wait for the interpreter's lock."""
 
-_WORTH_COMPILING = 2**22
-"""Pairs of a query and a key. NumPy takes some 10 ms for these, and loading Numba takes
-fifty times that."""
+_WORTH_COMPILING = 1e7
+"""Pairs of a query and a key. NumPy takes some 40 ms for these, and loading Numba takes
+over ten times that, once."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)

@@ -18,6 +18,7 @@ SECTIONS = [
     "places",
     "dependent",
     "dense",
+    "compiled",
     "scale",
     "cliffs",
     "costs",
