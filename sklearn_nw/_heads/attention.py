@@ -137,7 +137,7 @@ class Attention:
     def _in_blocks(
         self, queries: Array, left_out: Exclusion | None, workers: Workers, weigh: bool
     ) -> tuple[Array, Array]:
-        workers = workers.for_pairs(len(queries) * len(self._table))
+        workers = workers.for_pairs(len(queries) * len(self._columns))
         summed = slice(None if weigh else 0)
 
         def block(rows: slice) -> tuple[Array, Array]:

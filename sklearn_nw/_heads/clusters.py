@@ -9,7 +9,7 @@ cluster counts as if it lay at the mean squared distance of them all:
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,24 +50,48 @@ class Route(NamedTuple):
     """Each key's cluster."""
     n_open: int
     """How many clusters a query opens."""
+    centres: Array | None = None
+    """Each cluster's mean row of the table, so that a closed one needs no key."""
 
-    def arranged(self, table: Array) -> Array:
-        """Sort a table by cluster, so that a query reads each open one in a piece."""
-        return table[np.argsort(self.labels, kind="stable")]
+
+class Clusters:
+    """One head's keys. A cluster is embedded when a query first opens it."""
+
+    def __init__(self, labels: Array, embed: Callable[[Array], Array]) -> None:
+        """``embed`` gives some keys' table ``with_norms``."""
+        order = np.argsort(labels, kind="stable")
+        self.members = np.split(order, np.bincount(labels).cumsum()[:-1])
+        self._embed, self._tables = embed, dict[int, Array]()
+
+    def table(self, cluster: int) -> Array:
+        if cluster not in self._tables:
+            self._tables[cluster] = self._embed(self.members[cluster])
+        return self._tables[cluster]
+
+    def fill(self, table: Array) -> None:
+        """Take them all from the table of every key."""
+        self._tables = {i: table[keys] for i, keys in enumerate(self.members)}
+
+    def centres(self, weights: Array) -> Array:
+        """A squared distance is linear in the table, so the mean row gives the mean."""
+        return np.array(
+            [
+                weights[keys] @ self.table(i) / weights[keys].sum()
+                for i, keys in enumerate(self.members)
+            ]
+        )
 
 
 class RoutedAttention(Attention):
-    def __init__(self, *attention: Any, route: Route) -> None:
-        """The table, but not the columns, must have been ``arranged`` by the route."""
-        super().__init__(*attention)
-        self._labels, self._n_open = route
-        labels, n_keys = route.labels, len(route.labels)
-        members = sparse.csr_array((np.ones(n_keys), (labels, np.arange(n_keys))))
-        self._members, self._starts = members.indices, members.indptr.tolist()
-        self._sums = members @ self._columns
-        # A squared distance is linear in the table, so the mean row gives the mean one.
-        in_table = self._columns[self._members, 0], np.arange(n_keys), members.indptr
-        self._centres = sparse.csr_array(in_table) @ self._table / self._sums[:, :1]
+    def __init__(
+        self, clusters: Clusters, columns: Array, *sink: float, route: Route
+    ) -> None:
+        self._labels, self._n_open, centres = route
+        self._centres = clusters.centres(columns[:, 0]) if centres is None else centres
+        super().__init__(self._centres, columns, *sink)
+        self._clusters, n_keys = clusters, len(columns)
+        owners = np.ones(n_keys), self._labels.astype(np.int32), np.arange(n_keys + 1)
+        self._sums = sparse.csc_array(owners) @ columns
         self._radii = self._centres[:, -1] - (self._centres[:, :-2] ** 2).sum(axis=1)
 
     def block_size(self, left_out: Exclusion | None) -> int:
@@ -93,14 +117,9 @@ class RoutedAttention(Attention):
         left = for_products(queries, self._smoothing**2)
         for cluster, places in _by_number(opened.ravel()).items():
             rows = places // self._n_open
-            own = slice(*self._starts[cluster : cluster + 2])
-            table = self._table[own].astype(float)
-            yield (
-                cluster,
-                rows,
-                self._members[own],
-                Scores(left[rows], table, None, self._smoothing),
-            )
+            table = self._clusters.table(cluster).astype(float)
+            scores = Scores(left[rows], table, None, self._smoothing)
+            yield cluster, rows, self._clusters.members[cluster], scores
 
     def _totals(
         self,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from .._training.scores import Scores
 from .._training.strangers import Ramp, Strangers
@@ -28,12 +29,9 @@ class Head:
     smooth: SmoothTrend
     route: Route | None = None
 
-    def arranged(self, table: Array) -> Array:
-        return self.route.arranged(table) if self.route else table
-
-    def attention(self, table: Array, columns: Array) -> Attention:
-        """Take the embedded keys, in the route's order, and their summed columns."""
-        parts = table, columns, self.log_sink, self.smoothing
+    def attention(self, keys: Any, columns: Array) -> Attention:
+        """Take the keys' table, or under a route their ``Clusters``."""
+        parts = keys, columns, self.log_sink, self.smoothing
         if self.route:
             return RoutedAttention(*parts, route=self.route)
         return Attention(*parts)

@@ -8,6 +8,7 @@ them all on the forecast.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ from .._weights.window import Window
 from .attention import Attention, summed_columns, with_norms
 from .basis import Basis
 from .blend import MeanBlend
+from .clusters import Clusters
 from .fit import Head, HeadsFit
 from .regression import on_columns
 from .remote import Remote
@@ -56,6 +58,18 @@ class KeyValues(NamedTuple):
     """Each head's, by its number."""
 
 
+def _tables(
+    stand_ins: StandIns, heads: Sequence[Head], dtype: str, points: Array
+) -> list[Array]:
+    tables = [np.empty((len(points), h.matrix.shape[1] + 2), dtype) for h in heads]
+    with serial_blas():
+        for rows in stand_ins.basis.blocks(len(points)):
+            columns = stand_ins.columns(points[rows])
+            for head, table in zip(heads, tables):
+                table[rows] = with_norms(columns @ head.matrix)
+    return tables
+
+
 class HeadsModel(Model):
     noise_window = Window(Minkowski(), GAUSSIAN, 1.0)
 
@@ -72,13 +86,15 @@ class HeadsModel(Model):
     def refitted(self, training: Training | None = None, **changes: Any) -> HeadsModel:
         """Change parts of the fit that the heads' values at the keys do not need."""
         model = HeadsModel(training or self.training, replace(self.fit, **changes))
-        model.tables, model._key_scores = self.tables, self._key_scores
+        model.embedded, model._key_scores = self.embedded, self._key_scores
         return model
 
     def routed(self, heads: tuple[Head, ...]) -> HeadsModel:
         """It takes over the tables one at a time, so memory never holds them twice."""
         for k, head in enumerate(heads):
-            self.tables[k] = head.arranged(self.tables[k])
+            clusters = self._clusters_of(head)
+            clusters.fill(self.embedded[k])
+            self.embedded[k] = clusters
         return self.refitted(heads=heads)
 
     @cached_property
@@ -140,19 +156,18 @@ class HeadsModel(Model):
         return np.stack([additive.mean(axis=0), smooth.mean(axis=0)], axis=1)
 
     @cached_property
-    def tables(self) -> list[Array]:
-        """Each head's embedded keys ``with_norms``, in the order of its route."""
-        points, heads = self.training.keys.points, self.fit.heads
-        shapes = ((len(points), head.matrix.shape[1] + 2) for head in heads)
-        tables = [np.empty(shape, self.fit.precision) for shape in shapes]
-        with serial_blas():
-            for rows in self.basis.blocks(len(points)):
-                columns = self._stand_ins.columns(points[rows])
-                for head, table in zip(heads, tables):
-                    table[rows] = with_norms(columns @ head.matrix)
-        for k, head in enumerate(heads):
-            tables[k] = head.arranged(tables[k])
-        return tables
+    def embedded(self) -> list[Any]:
+        """Each head's table ``with_norms``, or under a route its clusters."""
+        heads, precision = self.fit.heads, self.fit.precision
+        if heads[0].route:
+            return list(map(self._clusters_of, heads))
+        return _tables(self._stand_ins, heads, precision, self.training.keys.points)
+
+    def _clusters_of(self, head: Head) -> Clusters:
+        assert head.route
+        tables = partial(_tables, self._stand_ins, [head], self.fit.precision)
+        points = self.training.keys.points
+        return Clusters(head.route.labels, lambda keys: tables(points[keys])[0])
 
     def key_trends(self, workers: Workers, fold: int = _ALL) -> Array:
         if fold == _ALL and self.fit.key_trends is not None:
@@ -190,7 +205,7 @@ class HeadsModel(Model):
     def _attention(self, k: int, held: KeyValues) -> Attention:
         if k not in held.attention:
             held.attention[k] = self.fit.heads[k].attention(
-                self.tables[k], held.columns
+                self.embedded[k], held.columns
             )
         return held.attention[k]
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
-from .clusters import Route, k_means_labels
+from .clusters import Clusters, Route, k_means_labels
 from .fit import Head
 from .model import HeadsModel
 
@@ -35,25 +36,26 @@ def with_routes(model: HeadsModel, workers: Workers) -> tuple[Head, ...]:
     keys, left_out = source[chosen], model.training.left_out(chosen).exclusion
     values = columns[keys, 1:] / columns[keys, :1]
     # This changes the process's filters of warnings, which threads must not do.
-    clusters = [k_means_labels(table) for table in model.tables]
+    clusters = [k_means_labels(table) for table in model.embedded]
 
     alone = workers.quiet().single()
 
-    def means(head: Head, table: Array, queries: Array) -> Array:
+    def means(head: Head, table: Any, queries: Array) -> Array:
         return head.attention(table, columns).means(queries, left_out, alone)
 
     def routed(k: int) -> Head:
-        head, table, labels = model.fit.heads[k], model.tables[k], clusters[k]
+        head, table, labels = model.fit.heads[k], model.embedded[k], clusters[k]
         queries, n_clusters = table[keys, :-2].astype(float), int(labels.max()) + 1
         full = means(head, table, queries)
         allowed = _ERROR * np.sum((values - full) ** 2)
-        route = Route(labels, ceil(_OPEN_KEYS * n_clusters / len(labels)))
-        table = route.arranged(table)
+        own = Clusters(labels, table.__getitem__)
+        n_open = ceil(_OPEN_KEYS * n_clusters / len(labels))
+        route = Route(labels, n_open, own.centres(columns[:, 0]))
         while route.n_open < n_clusters:
-            trial = means(replace(head, route=route), table, queries)
+            trial = means(replace(head, route=route), own, queries)
             if np.sum((trial - full) ** 2) <= allowed:
                 break
-            route = Route(labels, min(2 * route.n_open, n_clusters))
+            route = route._replace(n_open=min(2 * route.n_open, n_clusters))
         workers.say(
             f"head {k + 1}: a query opens {route.n_open} of {n_clusters} clusters"
         )

@@ -27,27 +27,27 @@ class StandInRule(NamedTuple):
 
 class StandIns:
     def __init__(self, basis: Basis, keys: Array, rule: StandInRule) -> None:
-        self._basis, self._keys, self._rule = basis, keys, rule
+        self.basis, self._keys, self._rule = basis, keys, rule
 
     @cached_property
     def _precision(self) -> Array:
         n_rows, ridge, least_ridge = self._rule
-        columns = self._basis(self._keys[sample(len(self._keys), n_rows)])
+        columns = self.basis(self._keys[sample(len(self._keys), n_rows)])
         covariance = columns.T @ columns / len(columns)
         ridges = ridge * len(covariance) / len(columns) * covariance.diagonal()
         return np.linalg.inv(covariance + np.diag(ridges + least_ridge))
 
     def columns(self, points: Array) -> Array:
         """Return the basis at these points."""
-        columns = self._basis(points)
+        columns = self.basis(points)
         if not np.isnan(points).any():
             return columns
-        whole = [not part.has_gaps for part in self._basis.parts]
-        gaps = np.isnan(points[:, self._basis.features]) & whole
+        whole = [not part.has_gaps for part in self.basis.parts]
+        gaps = np.isnan(points[:, self.basis.features]) & whole
         gapped = np.flatnonzero(gaps.any(axis=1))
         for pattern, some in gap_patterns(gaps[gapped]):
             rows = gapped[some]
-            missing = pattern[self._basis.sources]
+            missing = pattern[self.basis.sources]
             across = self._precision[missing]
             # The missing columns are 0, so the product runs over the others.
             filled = np.linalg.solve(across[:, missing], -across @ columns[rows].T)

@@ -16,7 +16,7 @@ from sklearn.datasets import make_friedman1
 from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw._heads import clusters, routes
 from sklearn_nw._heads.attention import Attention, summed_columns, with_norms
-from sklearn_nw._heads.clusters import Route, RoutedAttention, k_means_labels
+from sklearn_nw._heads.clusters import Clusters, Route, RoutedAttention, k_means_labels
 from sklearn_nw._heads.model import HeadsModel
 from sklearn_nw._utils.threads import Workers
 from sklearn_nw._weights.exclusion import LeaveGroupOut, LeaveSelfOut
@@ -72,7 +72,9 @@ def test_routed_attention_follows_its_rule(seed, n_open, leaves, log_sink):
         left_out, stays = LeaveGroupOut.of_keys(groups), groups[:, None] != groups
     parts = with_norms(keys), summed_columns(weights, values), log_sink
     route = Route(labels, n_open)
-    routed = RoutedAttention(route.arranged(parts[0]), *parts[1:], route=route)
+    routed = RoutedAttention(
+        Clusters(labels, parts[0].__getitem__), *parts[1:], route=route
+    )
     a = written_out(keys, keys, weights, labels, n_open, stays, log_sink)
     found = routed.means(keys, left_out, Workers())
     assert_allclose(found, a @ values, atol=1e-9)
