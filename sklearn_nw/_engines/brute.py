@@ -68,13 +68,12 @@ class Brute(Engine):
     def cost(self, queries: Queries, n_columns: int) -> float:
         return len(queries) * len(self.keys) * self.pair_cost(n_columns)
 
-    @property
-    def group_size(self) -> int:
+    def group_size(self, queries: Queries) -> int:
         return max(TILE_ROWS, TILE_CELLS // len(self.keys))
 
     def group(self, queries: Queries) -> list[Index]:
         """Split the queries into the groups that share tiles."""
-        return list(even_slices(len(queries), self.group_size))
+        return list(even_slices(len(queries), self.group_size(queries)))
 
     def tasks(self, queries: Queries) -> list[list[Index]]:
         """Gather the groups into the tasks that threads take."""

@@ -95,17 +95,17 @@ class Matmul(Brute):
         rounding = (self.keys.points.shape[1] + 4) * EPSILON / 4
         return (np.sqrt(self.tolerance / rounding) - inner - 10) / 3
 
-    @property
-    def group_size(self) -> int:
+    def group_size(self, queries: Queries) -> int:
         """Pairs take so little time that preparing few queries would be most of it."""
-        return max(256, 2**21 // len(self.keys))
+        hidden = queries.exclusion.most_keys if queries.exclusion else 1
+        return min(max(256, 2**21 // len(self.keys)), max(2**17 // max(hidden, 1), 64))
 
     def group(self, queries: Queries) -> list[Index]:
         norms = self._norms(queries.points)
         trusted = norms <= self._trusted_norm(self._table[1])
         if trusted.all():
             return super().group(queries)
-        size = self.group_size
+        size = self.group_size(queries)
         return cut(np.flatnonzero(trusted), size) + cut(np.flatnonzero(~trusted), size)
 
     def partial_sums(
@@ -212,5 +212,5 @@ class RoughMatmul(Matmul):
         far |= np.isnan(queries.points[:, self._expansion.on_line]).any(axis=1)
         rest = np.flatnonzero(far)
         exact = super().group(queries.take(rest)) if len(rest) else []
-        size = self.group_size
+        size = self.group_size(queries)
         return cut(np.flatnonzero(~far), size) + [rest[rows] for rows in exact]

@@ -22,8 +22,8 @@ from scipy.special import softmax
 
 from .._utils.arrays import Array, even_slices, ratio
 
-_PAIRS = 64
-"""Of an order and its reverse, in one round."""
+_PAIRS, _TWINS = 64, 8
+"""Those of an order and its reverse in a round, and how many are drawn twice."""
 
 _ERROR = 0.02
 """Sampling stops once the values' standard error is this share of their size."""
@@ -107,17 +107,23 @@ def sampled_values(journey: Journey, unit: Array, classes: bool) -> Array:
     """Return (value columns, features), from as few rounds as give a small error."""
     (n_rows, m), n_values = journey.rows.shape, len(journey.end)
     repeats = max(_PAIRS // n_rows, 1)
-    owners = np.arange(n_rows * repeats) % n_rows
-    shares, rng = journey.shares[owners] / repeats, np.random.default_rng(0)
+    owners, rng = np.arange(n_rows * repeats) % n_rows, np.random.default_rng(0)
+    twins = np.linspace(0, len(owners) - 1, _TWINS).astype(int)
+    # Against the pairs, this gives each twin's difference from its first draw.
+    contrasts = np.vstack([-np.eye(len(owners))[:, twins], np.eye(_TWINS)])
+    contrasts *= journey.shares[owners[twins]] / repeats
+    owners = np.append(owners, owners[twins])
+    shares = journey.shares[owners] / np.bincount(owners)[owners]
     guided = classes and n_values <= _MOST_GUIDED
     effects = np.zeros((n_values * guided, len(owners), m))
-    total, squares, apart = np.zeros((n_values, m)), 0.0, 0.0
+    total, (squares, apart, twice) = np.zeros((n_values, m)), np.zeros(3)
 
     def size(values: Array) -> float:
         return float(np.sum(ratio(values.T, unit) ** 2))
 
     for n in range(1, max(_WORK // m**2, 1) + 1):
         values, every = np.zeros_like(total), _with_reverses(rng, 1, len(owners), m)
+        differences = np.zeros((n_values, m, _TWINS))
         for some in even_slices(len(owners), 2**17 // (m * n_values)):
             orders = every[:, some]
             path = journey.along(orders, owners[some])
@@ -129,14 +135,18 @@ def sampled_values(journey: Journey, unit: Array, classes: bool) -> Array:
                 many = _with_reverses(rng, _GUIDE_PAIRS, *orders.shape[1:])
                 steps -= _guide_steps(*guide, orders)
                 steps += _guide_steps(*guide, many).mean(axis=1, keepdims=True)
+            differences += steps.mean(axis=1).swapaxes(1, 2) @ contrasts[some]
             steps *= shares[some, None]
             values += steps.mean(axis=1).sum(axis=1)
             apart += size((steps[:, 0] - steps[:, 1]) / 4)
         total += values
         squares += size(values)
-        # An order and its reverse err in opposite ways, so their mean is seldom off by
-        # a quarter of their difference. From three rounds on, its error shows directly.
-        variance = apart / n if n < 3 else (squares - size(total) / n) / (n - 1)
+        twice += size(differences) / 2 * n_rows * repeats / _TWINS
+        # From three rounds on, the error shows directly. Before, the twins show it
+        # roughly, and so does a quarter of the difference between the two ways.
+        variance = (
+            max(apart, twice) / n if n < 3 else (squares - size(total) / n) / (n - 1)
+        )
         if variance / n <= _ERROR**2 * size(total / n):
             break
     return total / n

@@ -145,7 +145,8 @@ class Attention:
             return self._totals(queries[rows], some, summed, workers)
 
         blocks = even_slices(len(queries), self.block_size(left_out))
-        totals, top = map(np.concatenate, zip(*workers.map(block, blocks)))
+        found = workers.map(block, blocks)
+        totals, top = map(np.concatenate, zip(*found)) if found[1:] else found[0]
         distances = np.minimum(-top, _FARTHEST)
         return totals, np.sqrt((distances**2 - self._smoothing**2).clip(0))
 
@@ -156,7 +157,7 @@ class Attention:
 
     def block_size(self, left_out: Exclusion | None) -> int:
         """Return how many queries to take at once, in bounded memory."""
-        most = 2**21 // (left_out.most_keys if left_out else 1)
+        most = max(2**17 // max(left_out.most_keys if left_out else 1, 1), 16)
         return min(max(2**21 // len(self._table), 256), most)
 
     def _kernel(self, queries: Array) -> Array:

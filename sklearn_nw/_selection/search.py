@@ -62,8 +62,8 @@ def search_widths(
 
     # 1. Guess that the widths are the features' spreads, and keep a subset of the keys.
     error = _at_first_guess(error, spread, given or {}, shared)
-    n_pairs = 4 * len(error.validation.keys) ** 2  # it weighs them again and again
-    error = replace(error, workers=error.workers.for_pairs(n_pairs))
+    workers = error.workers.for_pairs(len(error.validation.keys) ** 2)
+    error = replace(error, workers=workers)
     pilot = replace(error, validation=error.validation.subset(n_keys))
     choice, settled = Hyperparameters(pilot.window.bandwidth), False
 

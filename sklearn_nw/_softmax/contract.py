@@ -36,8 +36,11 @@ def _compiled() -> Any:
 
 
 def _server(scores: Scores, workers: Workers) -> Any:
-    large = workers.for_pairs(len(scores.left) * len(scores.right)).large
-    return (large and not scores.adjust and _compiled()) or tiled
+    n_pairs = len(scores.left) * len(scores.right)
+    # The loop has no use for a few queries' lanes, and meets hidden pairs one by one.
+    hidden = len(scores.hidden.rows) if scores.hidden else 0
+    suits = len(scores.left) >= 8 and hidden < n_pairs / 30 and not scores.adjust
+    return (suits and workers.for_pairs(n_pairs).large and _compiled()) or tiled
 
 
 def speed_up(n_pairs: int) -> float:

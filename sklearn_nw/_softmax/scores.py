@@ -37,12 +37,6 @@ class Hidden:
         """Scale the kernel weights to what stays, in place."""
         weights[self.rows, self.columns] *= self.fraction
 
-    def within(self, rows: slice, keys: slice) -> Hidden:
-        down, across = self.rows - rows.start, self.columns - keys.start
-        inside = (down >= 0) & (self.rows < rows.stop)
-        inside &= (across >= 0) & (self.columns < keys.stop)
-        return Hidden(down[inside], across[inside], self.fraction[inside])
-
 
 class Scores(NamedTuple):
     left: Array
@@ -58,13 +52,22 @@ class Scores(NamedTuple):
     """A promise that no weight can underflow. Only then may ``log_scale`` be other than
     the query's highest score."""
 
+    def hidden_in(self, rows: slice, keys: slice) -> Hidden | None:
+        hidden, shape = self.hidden, (rows.stop - rows.start, keys.stop - keys.start)
+        if hidden is None or shape == (len(self.left), len(self.right)):
+            return hidden
+        inside = (hidden.rows >= rows.start) & (hidden.rows < rows.stop)
+        inside &= (hidden.columns >= keys.start) & (hidden.columns < keys.stop)
+        at = hidden.rows[inside] - rows.start, hidden.columns[inside] - keys.start
+        return Hidden(*at, hidden.fraction[inside])
+
     def of_queries(self, rows: slice) -> Scores:
         def moved(logits: Array, some: slice, keys: slice) -> Any:
             assert self.adjust
             some = slice(rows.start + some.start, rows.start + some.stop)
             return self.adjust(logits, some, keys)
 
-        hidden = self.hidden and self.hidden.within(rows, slice(0, len(self.right)))
+        hidden = self.hidden_in(rows, slice(0, len(self.right)))
         adjust = self.adjust and moved
         return self._replace(left=self.left[rows], hidden=hidden, adjust=adjust)
 

@@ -23,13 +23,13 @@ def _decay(squares: Array, least: float, weigh: bool, roots: Array | None) -> Ti
     """Turn squares into ``exp(nearest - root)``, in place."""
     # The cap keeps the nearest of no keys finite, and the margin of 2 keeps its square.
     most = np.finfo(squares.dtype).max / 2
-    nearest = np.sqrt(squares.min(axis=1, keepdims=True).clip(least**2, most))
+    nearest = np.sqrt(np.minimum(np.maximum(squares.min(axis=1), least**2), most))
     if weigh:
         farthest = nearest.max() - lowest_logit(squares.dtype)
         squares.clip(least**2, farthest**2, out=squares)
         roots = np.sqrt(squares, out=squares if roots is None else roots)
-        np.exp(np.subtract(nearest, roots, out=squares), out=squares)
-    return Tile(-nearest[:, 0], squares)
+        np.exp(np.subtract(nearest[:, None], roots, out=squares), out=squares)
+    return Tile(-nearest, squares)
 
 
 def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
@@ -50,7 +50,7 @@ def tile_of(
 ) -> Tile:
     """Return some weights, which the next call overwrites, and fill any ``roots``."""
     (logits, lacking), least = products(scores, rows, keys), scores.least_root
-    hidden = scores.hidden and scores.hidden.within(rows, keys)
+    hidden = scores.hidden_in(rows, keys)
     if hidden and not scores.shallow:  # what is gone must not set the scale
         hidden.hide(logits, np.inf if least else -np.inf)
     if scores.shallow:
@@ -70,6 +70,8 @@ def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
         tile = tile_of(scores, rows, keys, weigh=columns.size > 0)
         return tile.sum(columns[keys], None if squared is None else squared[keys])
 
+    if n_queries * n_keys <= 2 * cells:
+        return tile_sums(slice(0, n_queries), slice(0, n_keys))
     log_scale, squares = np.empty((2, n_queries))
     totals = np.empty((n_queries, columns.shape[1]), columns.dtype)
     for rows in even_slices(n_queries, max(_ROWS, cells // n_keys)):

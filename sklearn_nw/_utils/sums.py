@@ -8,7 +8,7 @@ This is the online softmax (Milakov and Gimelshein, 2018). With m = max(mâ‚, mâ
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +83,7 @@ def merged(parts: Iterable[Sums]) -> Sums:
     return reduce(Sums.merge, parts)
 
 
+@cache
 def lowest_logit(dtype: np.dtype | type) -> float:
     """Return the log weight below which a weight counts as zero.
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
@@ -70,13 +70,14 @@ class Workers:
         return self if nanoseconds > _WORTH_THREADS else self.single()
 
     def for_pairs(self, n_pairs: float) -> Workers:
-        return replace(self, large=True) if n_pairs >= _WORTH_COMPILING else self
+        large = n_pairs >= _WORTH_COMPILING
+        return Workers(self.n_jobs, self.verbose, True) if large else self
 
     def single(self) -> Workers:
-        return replace(self, n_jobs=None)
+        return Workers(None, self.verbose, self.large)
 
     def quiet(self) -> Workers:
-        return replace(self, verbose=0)
+        return Workers(self.n_jobs, 0, self.large)
 
     def say(self, message: str) -> None:
         if self.verbose:

@@ -105,15 +105,20 @@ def exact_attention(
             return attend(logits, heads.value[(*batch, columns)], top_k)
 
         seen = min(n_keys, rows.stop) if causal else n_keys
-        # The keys that all these queries see in full need no tile of their own.
+
+        def unmasked(keys: slice) -> Sums:
+            columns = np.insert(heads.value[(*batch, keys)], 0, 1, axis=1)
+            return weighted_sums(
+                Scores(query, heads.key[(*batch, keys)]), columns, workers
+            )
+
+        # Small problems share a tile, and masks and ranks need one too.
         plain = mask is None and top_k is None and query.ndim == 2
-        whole = plain * (min(rows.start, seen) if causal else seen)
-        rest = even_slices(seen - whole, width)
-        parts = [tile(slice(whole + s.start, whole + s.stop)) for s in rest]
-        if whole:
-            scores = Scores(query, heads.key[(*batch, slice(whole))])
-            columns = np.insert(heads.value[(*batch, slice(whole))], 0, 1, axis=1)
-            parts.append(weighted_sums(scores, columns, workers))
+        whole = min(rows.start, seen) if causal else seen
+        whole *= plain and min(len(query), whole) >= 64
+        parts = list(map(unmasked, even_slices(whole, 8 * _COLUMNS)))
+        for some in even_slices(seen - whole, width):
+            parts.append(tile(slice(whole + some.start, whole + some.stop)))
         return merged(parts).means()
 
     blocks = even_slices(n_queries, _ROWS * _COLUMNS // max(width, _COLUMNS))

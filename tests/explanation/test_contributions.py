@@ -193,3 +193,20 @@ def test_the_base_value_holds_a_rare_class_and_a_long_tail(seed):
     for model in rare, skewed:
         base = model.predict_contributions(X[:1])[0, ..., -1]
         assert_allclose(base, answer(model, X).mean(axis=0), rtol=0.1)
+
+
+@pytest.mark.parametrize("far", [0.5, 1e3])
+def test_sampling_goes_on_where_an_order_and_its_reverse_err_alike(
+    far, rng, monkeypatch
+):
+    """Far out, shares are 0 or 1, and the middle one of three features decides."""
+    X = rng.normal(size=(300, 10))
+    y = np.sin(2 * X[:, 0]) * X[:, 2] + X[:, 1] > 0
+    model, query = (
+        Classifier(bandwidth=1).fit(X, y),
+        [[far] * 4 + [0] * 6],
+    )
+    found = model.predict_contributions(query)[0, 1, :-1]
+    monkeypatch.setattr("sklearn_nw._explanation.contributions._MOST_EXACT", 10)
+    right = model.predict_contributions(query)[0, 1, :-1]
+    assert np.linalg.norm(found - right) < 0.05 * np.linalg.norm(right)

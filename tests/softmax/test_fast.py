@@ -52,7 +52,7 @@ def table(rng):
 
 @pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("bandwidth", [0.05, 0.6, 30])
-@pytest.mark.parametrize("groups", [None, np.arange(300) % 7])
+@pytest.mark.parametrize("groups", [None, np.arange(300) % 50])
 def test_both_agree_with_cdist(both, table, degree, bandwidth, groups):
     X, y = table
 
