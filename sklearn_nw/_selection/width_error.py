@@ -128,13 +128,14 @@ class WidthError:
         u = window.distances(queries, rows.keys, slice(0, len(rows.keys)))
         if not window.metric.is_distance:
             u = np.sqrt(u - u.min(axis=1, keepdims=True, initial=1e300))
-        u[(u <= 0) | np.isinf(u)] = np.nan
-        u = u[~np.isnan(u).all(axis=1)]
+        u[~(u > 0)] = np.inf
+        u.sort(axis=1)
+        u = u[u[:, 0] < np.inf]
         if not len(u):
             return None
         # From below most nearest keys, to where even the far ones weigh almost alike.
-        near = np.quantile(np.nanmin(u, axis=1), 0.2)
-        far = np.median(np.nanquantile(u, 0.95, axis=1, method="lower"))
+        near, last = np.quantile(u[:, 0], 0.2), np.isfinite(u).sum(axis=1) - 1
+        far = np.median(u[np.arange(len(u)), (0.95 * last).astype(int)])
         # The odd constants keep the grid off the distances themselves, where a compact
         # kernel would tip on a rounding error.
         kernel = window.kernel

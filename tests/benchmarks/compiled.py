@@ -42,8 +42,12 @@ def credit():
 
 def credit_error():
     """Against the exact values, from every subset of the 13 features."""
-    from sklearn_nw._explanation import contributions
-
+    # The module is in another folder in the release.
+    (contributions,) = (
+        m
+        for name, m in list(sys.modules.items())
+        if name.startswith("sklearn_nw") and name.endswith(".contributions")
+    )
     X, y = wide_table("credit_data")
     model = nw.AttentionClassifier(random_state=0, n_jobs=-1).fit(X[:2984], y[:2984])
     found = model.predict_contributions(X[-8:])[:, 1, :-1]
@@ -102,7 +106,8 @@ def compare(release, plain, fast):
     versions = release, plain, fast
     turns = [[version(default_fit) for version in versions] for _ in range(3)]
     show("Default fit, 4,000 rows by 12 (s)", np.min(turns, axis=0))
-    predicting, explaining = zip(*(version(credit) for version in versions))
+    turns = [[version(credit) for version in versions] for _ in range(2)]
+    predicting, explaining = np.min(turns, axis=0).T
     show("Heads, 1,470 credit rows after 2,984 (s)", predicting)
     show("Contributions of 100 of them (s)", explaining)
     show("Their error", [version(credit_error) for version in versions])
