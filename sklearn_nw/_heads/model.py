@@ -253,8 +253,11 @@ class HeadsModel(Model):
             attentions = [self._attention(k, held) for k in self._heads_of(fold)]
             size = max(each.block_size(None) for each in attentions)
             size = min(size, max(2**22 // len(self.basis.sources), 64))
-            count = -(-len(rows) // size)  # an even one lets two threads end together
-            blocks = np.array_split(rows, count + count % 2 * (len(rows) > 256))
+            count = -(-len(rows) // size)
+            # An even count lets two threads end together. Routed queries share their
+            # clusters, so they gain more from large blocks.
+            count += count % 2 * (len(rows) > 256 and not self.fit.heads[0].route)
+            blocks = np.array_split(rows, count)
             workers.map(partial(fill, fold, held), blocks)
         if queries.exclusion and self.fit.corrections is not None:
             own = queries.exclusion.own_keys
