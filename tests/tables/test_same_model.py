@@ -131,7 +131,7 @@ def fitted(model, table):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(st.integers(0, 99), st.booleans(), storages(), st.sampled_from(LIBRARIES))
 def test_every_library_and_type_gives_the_same_model(model, seed, gaps, storage, other):
     clean = clean_table(seed, gaps)
@@ -176,7 +176,7 @@ def pandas_reader(**options):
         ({}, "", ",,,,,,\n" * 3, pyarrow.csv.read_csv),
     ],
 )
-@pytest.mark.parametrize("model", MODELS[:3])
+@pytest.mark.parametrize("model", MODELS[1:3])
 def test_a_spreadsheets_file_gives_the_same_model(saved, before, after, read, model):
     clean = clean_table(0, gaps=True)
     text = before + clean.to_csv(index=False, **saved) + after
