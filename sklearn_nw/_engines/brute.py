@@ -48,7 +48,6 @@ class Brute(Engine):
     """Weighs every key for every query. Other tiled engines override a step."""
 
     name = "brute"
-    weight_bytes = 8
 
     def refusal(self) -> str | None:
         return None
@@ -139,7 +138,7 @@ class Brute(Engine):
         ``depth`` is how many numbers the visitor holds for each query and key.
         """
 
-        cells = 2 * TILE_CELLS * 8 // (self.weight_bytes * depth)
+        cells = 2 * TILE_CELLS // depth
 
         def visit_task(groups: list[Index]) -> list[Result]:
             return [

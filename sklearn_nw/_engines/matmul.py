@@ -190,7 +190,7 @@ class Matmul(Brute):
 class RoughMatmul(Matmul):
     """For a search: float32, wherever that is accurate enough."""
 
-    tolerance, weight_bytes = ROUGH_TOLERANCE, 4
+    tolerance = ROUGH_TOLERANCE
     _NEAR = 100.0
     """In bandwidths from the centre. There a log weight is off by about 1e-3."""
 

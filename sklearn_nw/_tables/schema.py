@@ -22,7 +22,7 @@ from .columns import Column
 from .labels import codes_among, distinct, text_of, warn_of_twins
 from .text import interpret, reread
 from .times import TIMES, seconds_of, ticks_of
-from .zones import utc_offsets
+from .zones import local_times, utc_offsets
 
 Schema = list[dict[str, Any]]
 
@@ -93,9 +93,7 @@ def follow_local_clocks(schema: Schema, periods: dict[int, float]) -> None:
 
 
 def on_own_clock(cells: Array, entry: dict[str, Any]) -> Array:
-    if not entry.get("local"):
-        return cells
-    return cells + utc_offsets(seconds_of(cells), entry["zone"]).astype("m8[s]")
+    return local_times(cells, entry["zone"]) if entry.get("local") else cells
 
 
 def _plain(level: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from dateutil.parser import isoparser
 
 from .._utils.arrays import Array, evenly_spaced
+from .times import seconds_of
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
@@ -49,6 +50,11 @@ def utc_offsets(seconds: Array, name: str | None) -> Array:
     changing = offsets != look_up(midnight + 86_400)
     offsets[changing] = look_up(seconds[changing] // 1)
     return offsets
+
+
+def local_times(times: Array, name: str | None) -> Array:
+    """Return dates in UTC as a zone's clocks showed them."""
+    return times + utc_offsets(seconds_of(times), name).astype("m8[s]")
 
 
 def zone_with(offsets: Array, seconds: Array) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from .._explanation.summary import width_with_unit
 from .._tables.schema import decoded
 from .._tables.times import seconds_of
-from .._tables.zones import utc_offsets
+from .._tables.zones import local_times
 from .._utils.arrays import Array
 
 
@@ -45,7 +45,7 @@ def cell_texts(cells: Array, spread: float = np.inf, zone: Any = None) -> list[s
     texts, known = np.full(len(cells), "missing", object), cells == cells
     cells = cells[known]
     if cells.dtype.kind == "M":
-        cells = cells + utc_offsets(seconds_of(cells), zone).astype("m8[s]")
+        cells = local_times(cells, zone)
         texts[known] = [
             t.replace("T", " ") for t in np.datetime_as_string(cells, "auto")
         ]
