@@ -39,6 +39,11 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         The index or name of the feature that says when a row happened: a date, or a
         number such as a year. ``"auto"`` takes the date column that predicts best, if
         any. Queries that are later than all the rows get a forecast.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        For each feature, or in a dict by name or index: 1 if a higher value may never
+        lower the second class's probability, -1 if it may never raise it, and else 0.
+        This holds for every query. Such a feature has a curve of its own, and no
+        interactions. It needs two classes.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows, as in scikit-learn.
     random_state : int, RandomState or None, default=0
@@ -79,6 +84,7 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
         time_feature: Any = "auto",
+        monotonic_cst: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -89,6 +95,7 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         self.categorical_features = categorical_features
         self.period = period
         self.time_feature = time_feature
+        self.monotonic_cst = monotonic_cst
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs

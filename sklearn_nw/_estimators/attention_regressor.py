@@ -48,6 +48,10 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         The index or name of the feature that says when a row happened: a date, or a
         number such as a year. ``"auto"`` takes the date column that predicts best, if
         any. Queries that are later than all the rows get a forecast.
+    monotonic_cst : array-like of shape (n_features,), dict or None, default=None
+        For each feature, or in a dict by name or index: 1 if a higher value may never
+        lower the prediction, -1 if it may never raise it, and else 0. This holds for
+        every query. Such a feature has a curve of its own, and no interactions.
     random_state : int, RandomState or None, default=0
         Seeds the starts, the batches and the folds. The model does not depend on
         ``n_jobs``.
@@ -85,6 +89,7 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         categorical_features: Any = "auto",
         period: dict[Any, Any] | None = None,
         time_feature: Any = "auto",
+        monotonic_cst: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -95,6 +100,7 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         self.categorical_features = categorical_features
         self.period = period
         self.time_feature = time_feature
+        self.monotonic_cst = monotonic_cst
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -46,6 +46,11 @@ class HeadsEstimator(Explained):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         settings = Settings(classes=loss == "log")
         training, coding = self._read_rows(X, values, weights, groups, settings)
+        if training.settings.directions and values.shape[1] > 2:
+            raise ValueError(
+                f"monotonic_cst needs two classes, and y has {values.shape[1]}. Merge "
+                "them into two, or use None."
+            )
         choices = loss, n_heads, n_steps, seed, self._workers
         schema = full_schema(self, coding)
         warn_if_summed(training, schema[0]["label"])

@@ -14,7 +14,7 @@ from .._heads.fit import HeadsFit
 from .._local.model import WindowFit
 from .._metrics.resolve import check_points, freeze_params, minkowski_power
 from .._metrics.similarity import is_similarity
-from .._tables.arguments import read_parametric, read_periods
+from .._tables.arguments import read_directions, read_parametric, read_periods
 from .._tables.reading import full_schema, names_of, read_queries, read_training
 from .._tables.schema import Schema, categories_in
 from .._tables.targets import read_groups
@@ -54,6 +54,7 @@ class RowsEstimator(Persistent):
     period: Any
     time_feature: Any
     parametric: Any = None
+    monotonic_cst: Any = None
     _reads_order = False
     """Whether it uses the order of an ordered category."""
     _sparse_way_out = "Reduce it first, as TruncatedSVD does."
@@ -75,6 +76,7 @@ class RowsEstimator(Persistent):
             categorical=categories_in(entries),
             periods=periods,
             parametric=read_parametric(self.parametric, entries, names, periods),
+            directions=read_directions(self.monotonic_cst, entries, names, periods),
         )
         X = self._in_layout(X, settings, stays_sparse)
         if X.shape[0] != len(values):

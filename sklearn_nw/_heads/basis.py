@@ -48,6 +48,8 @@ class Part:
     has_gaps: bool = False
     means: Array | float = 0.0
     """Those of its columns in the training rows."""
+    direction: int = 0
+    """1 if its ramps may only raise the estimate, and -1 if they may only lower it."""
 
     @property
     def size(self) -> int:
@@ -106,8 +108,10 @@ class Basis:
             elif j in settings.periods:
                 own = [Part(period=settings.periods[j], harmonics=3)]
             else:
-                own = [Part(knots=_knots(cells, n_ramps))]
-                own += _calendar_parts(cells, entry) if "origin" in entry else []
+                direction = settings.directions.get(j, 0)
+                own = [Part(knots=_knots(cells, n_ramps), direction=direction)]
+                if "origin" in entry and not direction:
+                    own += _calendar_parts(cells, entry)
             own = [replace(p, feature=j, has_gaps=0 < len(cells) < n_rows) for p in own]
             main.append(own[0])
             further += own[1:]
@@ -139,6 +143,12 @@ class Basis:
     def sources(self) -> Array:
         """The part behind each column."""
         return np.repeat(np.arange(len(self.parts)), self.sizes)
+
+    @cached_property
+    def directions(self) -> Array:
+        """Each column's. That of a gap has none."""
+        each = ([p.direction] * p.size + [0] * p.has_gaps for p in self.parts)
+        return np.concatenate(list(each))
 
     @cached_property
     def _recipe(self) -> Array:

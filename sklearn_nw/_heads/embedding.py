@@ -4,7 +4,7 @@
 
 In the pattern, a number's ramps all rise along one axis, which makes a monotone warp.
 Each level, wave and gap has a direction of its own. The mixing axes are free, so they
-can follow what lies across features.
+can follow what lies across features. A feature with a direction is left out of both.
 """
 
 from __future__ import annotations
@@ -47,10 +47,12 @@ class Embedding:
             turns = (rng.normal(size=(b.shape[1], _MOST_AXES)) for b in blocks)
             blocks = [np.vstack(list(map(np.dot, blocks, turns))) / _MOST_AXES**0.5]
         self.pattern = block_diag(*blocks).astype(np.float32)
+        self.pattern[basis.directions != 0] = 0
         self._mixing_units = np.linalg.norm(self.pattern, axis=1, keepdims=True)
         n_columns = len(self.sources)
         sizes = [1, 1, n_features, n_columns, n_columns * _MIXED_AXES]
         self._cuts = np.cumsum(sizes[:-1])
+        relevance = relevance * [not part.direction for part in basis.parts]
         # A feature that the trend has no use for can still matter through others.
         by_feature = np.log(ratio(relevance, relevance.max()) + 0.1) / 2 + rng.normal(
             0, _JITTER, n_features

@@ -23,6 +23,7 @@ from .._training.clock import Clock
 from .._training.origins import Forecasts
 from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers
+from .basis import Basis
 from .levels import Horizons
 from .series import Series
 from .smooth_trend import SmoothTrend
@@ -100,28 +101,38 @@ class Forecast:
         return 1 - (1 - self.least_kept) * self.clock.lateness(points)
 
     def carried_on(
-        self, heads: Array, columns: Array, points: Array, workers: Workers
+        self,
+        heads: Array,
+        columns: Array,
+        points: Array,
+        workers: Workers,
+        basis: Basis,
     ) -> Array:
         """Take the heads' estimates for later queries, and the basis there."""
-        trend = LOSSES[self.loss].mean(
-            self.trend.scores(columns, points, workers)[:, 0]
-        )
+        scores = self.trend.scores(columns, points, workers)[:, 0]
         ahead, kept = self.clock.ahead(points), self.kept(points)
-        scales = self._at(ahead, trend, points)
-        then = now = as_estimates(scales, self.loss, self.logarithm)
-        if self.loss != "log":  # for classes, a plain mixture is never much too sure
-            last = self._at(0 * ahead, trend, points)
-            now = as_estimates(last, self.loss, self.logarithm)
+        scales = self._at(ahead, scores, points)
+        then = as_estimates(scales, self.loss, self.logarithm)
+        if self.loss == "log":  # a plain mixture is never much too sure
+            return then + kept * (heads - then)
+        if self.logarithm:
+            # A level that falls takes most from a high estimate, which could turn a
+            # feature's direction round. So its change is measured without those.
+            scores -= columns * abs(basis.directions) @ self.trend.by_column[:, 0]
+        now, later = (
+            as_estimates(self._at(at, scores, points), self.loss, self.logarithm)
+            for at in (0 * ahead, ahead)
+        )
         if self.loss == "poisson":  # a falling rate must stay above 0
-            kept = kept * ratio(then, now).clip(max=1)
-        found = then + kept * (heads - now)
+            kept = kept * ratio(later, now).clip(max=1)
+        found = then + kept * (heads - then + later - now)
         if self.logarithm:
             excess = found - self.logarithm.bounded(found, scales)
             found -= self.clock.lateness(points) * excess
         return found
 
-    def _at(self, ahead: Array, means: Array, points: Array) -> Array:
-        hats = self.horizons.hats(ahead)
+    def _at(self, ahead: Array, scores: Array, points: Array) -> Array:
+        means, hats = LOSSES[self.loss].mean(scores), self.horizons.hats(ahead)
         damped = self.horizons.damped(ahead)[:, None, None]
         for level in self.levels:
             own = level.series.numbers(points)

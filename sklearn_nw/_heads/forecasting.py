@@ -53,8 +53,9 @@ def learn_forecast(
     some = np.r_[some, np.setdiff1d(np.unique(folds, return_index=True)[1], some)]
     say = weights[some] / np.bincount(some)[some] * np.exp(-2 * line.ages[some])
     say *= len(some) / say.sum()
-    few = Sample(points[some], y[some], say, units[some], folds[some], some, 20)
-    named = naming_features(few.points, clock.feature, training.settings.categorical)
+    dealt = units[some], folds[some], some
+    few = Sample(points[some], y[some], say, *dealt, 20, with_y=rows.with_y)
+    named = naming_features(few.points, clock.feature, training.settings)
     series = [Series.of([], points)] + [Series.of(named, points)] * bool(named)
     trend = learn_trend(model, few, series[-1], seed)
     blocks = (points[block] for block in model.basis.blocks(len(points)))

@@ -325,7 +325,7 @@ class HeadsModel(Model):
             rows = later[some]
             basis = self._stand_ins.columns(points[rows]), points[rows]
             result[rows] = self.fit.forecast.carried_on(
-                estimates[rows], *basis, workers
+                estimates[rows], *basis, workers, self.basis
             )
         return result
 

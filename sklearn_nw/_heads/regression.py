@@ -1,6 +1,7 @@
 """Penalised regression under any loss, for several sets of rows at once.
 
-Each refit j minimises ``Σ_i w_ij loss(offset + x_i · b, y_i) + penalty |b|²``.
+Each refit j minimises ``Σ_i w_ij loss(offset + x_i · b, y_i) + penalty |b|²``, over all
+b or over those in a cone.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from scipy.optimize import minimize
 
 from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array
+from .monotone import Cone
 
 
 def gram_of(columns: Array, weights: Array) -> Array:
@@ -52,14 +54,18 @@ class Refits:
         kept: Array,
         loss: Loss,
         known: Array | float = 0.0,
+        cone: Cone | None = None,
     ) -> None:
         """``kept`` says which rows each refit sees. ``known`` adds to their scores."""
-        # The coefficients lie in the span of the rows, and the penalty is blind to a
-        # rotation. So far more columns than rows can be turned into as many.
-        self._axes = None
-        if columns.shape[1] > 2 * len(columns):
-            self._axes, triangle = np.linalg.qr(columns.T)
-            columns = triangle.T
+        # The coefficients lie in the span of the rows and the cone's normals, and the
+        # penalty is blind to a rotation. So far more columns can turn into as many.
+        self._axes, self._cone = None, cone
+        normals = cone.normals if cone else columns[:0]
+        if columns.shape[1] > 2 * (len(columns) + len(normals)):
+            span = np.vstack([columns, normals], dtype=columns.dtype)
+            self._axes, triangle = np.linalg.qr(span.T)
+            columns = triangle.T[: len(columns)]
+            self._cone = cone and cone._replace(normals=normals @ self._axes)
         self.columns, self.y, self.loss = columns, y[:, None], loss
         self.weights, self._kept = weights[:, None] * kept, kept
         self._row_weights = weights
@@ -99,19 +105,55 @@ class Refits:
         return sums.reshape(-1, self.weights.shape[1], self.y.shape[2]).astype(float)
 
     def solve(self, penalty: float, start: Array | None = None) -> Array:
-        if type(self.loss) is not SquaredError:
-            return self._descend(penalty, start)
-        moments = self._summed(self.y - self._start)
-        solved = [
-            lapack.dpotrs(ridge_factor(gram, penalty), moments[:, j], lower=True)[0]
-            for j, gram in enumerate(self._own_grams)
-        ]
-        return np.stack(solved, axis=1)
-
-    def _descend(self, penalty: float, start: Array | None) -> Array:
-        """Run L-BFGS on half the sum, in coordinates where its Hessian is near I."""
+        if type(self.loss) is SquaredError:
+            moments = self._summed(self.y - self._start)
+            solved = [
+                self._lowest(ridge_factor(gram, penalty), moments[:, [j]])
+                for j, gram in enumerate(self._own_grams)
+            ]
+            return np.concatenate(solved, axis=1)
         shape = self.columns.shape[1], self.weights.shape[1], self.y.shape[2]
         start = np.zeros(shape) if start is None else start
+        return (self._newton if self._cone else self._descend)(penalty, start)
+
+    def _lowest(self, factor: Array, moments: Array) -> Array:
+        """Minimise ``bᵀ L Lᵀ b / 2 - b · moments``, where L is the ``factor``."""
+        flat = lapack.dpotrs(factor, moments.reshape(len(factor), -1), lower=True)[0]
+        free = flat.reshape(moments.shape)
+        return self._cone.nearest(free, factor) if self._cone else free
+
+    def _objective(self, coefficients: Array, penalty: float) -> tuple[float, Array]:
+        """Return half the sum over the refits, and its slopes."""
+        scores = self.scores(coefficients)
+        value = np.einsum("ir,irv->", self.weights, self.loss.value(scores, self.y))
+        value += penalty * np.vdot(coefficients, coefficients)
+        slopes = self._summed(self.loss.slope(scores, self.y)) / 2
+        return value / 2, slopes + penalty * coefficients
+
+    def _newton(self, penalty: float, now: Array) -> Array:
+        """Step to the lowest point in the cone of one parabola after another."""
+        value, slopes = self._objective(now, penalty)
+        max_steps, tolerance = self.loss.stopping
+        for _ in range(max_steps):
+            # The refits share one. Two classes' scores move apart, so they count twice.
+            variances = self.loss.variance(self.loss.mean(self.scores(now)))
+            curvature = self._row_weights * variances.sum(axis=2).mean(axis=1)
+            factor = ridge_factor(gram_of(self.columns, curvature), penalty)
+            moments = on_columns(factor, on_columns(factor.T, now)) - slopes
+            step, before = self._lowest(factor, moments) - now, value
+            for length in 0.5 ** np.arange(20):
+                value, slopes = self._objective(now + length * step, penalty)
+                if value <= before:
+                    break
+            now = now + length * step
+            # Newton's error falls as its square, so the next gain would be negligible.
+            if before - value <= tolerance**0.5 * value:
+                break
+        return now
+
+    def _descend(self, penalty: float, start: Array) -> Array:
+        """Run L-BFGS, in coordinates where the Hessian is near I."""
+        shape = start.shape
         curvature = self.loss.variance(self.loss.mean(self.scores(start))).mean()
         factor = ridge_factor(curvature * self._gram, penalty)
 
@@ -122,12 +164,8 @@ class Refits:
             ).reshape(shape)
 
         def objective(move: Array) -> tuple[float, Array]:
-            coefficients = start + divided(move, True)
-            scores = self.scores(coefficients)
-            value = np.einsum("ir,irv->", self.weights, self.loss.value(scores, self.y))
-            value += penalty * np.vdot(coefficients, coefficients)
-            slopes = self._summed(self.loss.slope(scores, self.y)) / 2
-            return value / 2, divided(slopes + penalty * coefficients, False).ravel()
+            value, slopes = self._objective(start + divided(move, True), penalty)
+            return value, divided(slopes, False).ravel()
 
         max_steps, tolerance = self.loss.stopping
         options = {"maxiter": max_steps, "maxcor": 5, "ftol": tolerance}

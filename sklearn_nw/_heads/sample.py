@@ -36,6 +36,9 @@ class Sample:
     """The most rows of a unit that count as repeating each other."""
     offset: Array | float = 0.0
     """A part of each row's scores that is known already."""
+    with_y: Array | float = 0.0
+    """Whether each value column rises (1) or falls (-1) as the outcome rises. At 0, the
+    features' directions do not apply."""
 
     @cached_property
     def exclusion(self) -> Exclusion:
@@ -77,4 +80,7 @@ def draw_sample(
     few = sample(len(source), MOST_ROWS)
     points, weights = training.keys.points[source[few]], draws.weights[few]
     rows = points, values[draws.keys[few]], weights / weights.mean()
-    return Sample(*rows, draws.units[few], folds[few], draws.keys[few]), key_folds
+    # Of two classes, the second is the outcome.
+    with_y = np.array([-1.0, 1.0]) if values.shape[1] == 2 else 1.0
+    dealt = draws.units[few], folds[few], draws.keys[few]
+    return Sample(*rows, *dealt, with_y=with_y), key_folds

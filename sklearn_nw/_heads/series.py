@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._training.settings import Settings
 from .._utils.arrays import Array
 
 _LEAST_LENGTH = 3
@@ -42,7 +43,7 @@ def _whole(labels: Array) -> Array:
     return np.ascontiguousarray(labels).view(f"V{8 * labels.shape[1]}")[:, 0]
 
 
-def naming_features(points: Array, time: int, categorical: list[int]) -> list[int]:
+def naming_features(points: Array, time: int, settings: Settings) -> list[int]:
     """Return the features that name a row's series.
 
     In a panel they are the few that tell the rows of one time apart, be they categories
@@ -54,10 +55,9 @@ def naming_features(points: Array, time: int, categorical: list[int]) -> list[in
         return np.unique(numbers * len(points) + labels, return_inverse=True)[1]
 
     series, chosen = np.zeros(len(points), dtype=np.intp), list[int]()
-    others, n_cells = (
-        set(range(points.shape[1])) - {time},
-        split(series, time).max() + 1,
-    )
+    # A series has a level of its own, which would not keep to a feature's direction.
+    others = set(range(points.shape[1])) - {time, *settings.directions}
+    n_cells = split(series, time).max() + 1
     while n_cells < 0.95 * len(points):
         trials = {j: split(series, j) for j in sorted(others)}
         others = {j for j in others if _LEAST_LENGTH * trials[j].max() < len(points)}
@@ -65,10 +65,10 @@ def naming_features(points: Array, time: int, categorical: list[int]) -> list[in
         # Of those that tell about as many apart, the one with the fewest labels.
         most = max(cells.values(), default=0)
         if most < 1.2 * n_cells:
-            return categorical
+            return settings.categorical
         j = min(
             (j for j in cells if cells[j] > 0.95 * most), key=lambda j: trials[j].max()
         )
         series, n_cells = trials[j], cells[j]
         chosen.append(j)
-    return chosen or categorical
+    return chosen or settings.categorical

@@ -19,6 +19,7 @@ from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array, even_slices
 from .._utils.threads import Workers
 from .interactions import Interactions, Kernel
+from .monotone import Signs
 from .rare_levels import RareLevels, level_effects
 from .regression import Refits, on_columns
 from .sample import Sample
@@ -97,6 +98,7 @@ def penalty_path(
     to_terms: Any,
     interactions: Interactions,
     rare: RareLevels,
+    signs: Signs,
     loss: Loss,
     rng: np.random.Generator,
     detail: Detail,
@@ -109,8 +111,8 @@ def penalty_path(
     embedded = (columns @ matrix).astype(float)
     n_centres = int(min(14 * np.sqrt(len(columns)), _MOST_CENTRES))
     n_centres = int(n_centres * detail.share_of_centres)
-    # Identical rows are adjacent, and one centre serves them all.
-    distinct = np.flatnonzero(np.r_[True, (columns[1:] != columns[:-1]).any(axis=1)])
+    # One centre serves all the rows at one place, which the sum of its axes tells.
+    distinct = np.sort(np.unique(embedded.sum(axis=1), return_index=True)[1])
     centres = embedded[rng.permutation(distinct)[:n_centres]]
     # With L Lᵀ the centres' own kernel, the columns k L⁻ᵀ have independent priors.
     kernel = Kernel(centres, smoothness)
@@ -124,7 +126,8 @@ def penalty_path(
         k = kernel(embedded[some])[0].astype(np.float32)
         design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
 
-    refits = Refits(design, rows.values, rows.evidence, kept, loss, rows.offset)
+    cone = signs.cone(to_terms, others=(m, 1))
+    refits = Refits(design, rows.values, rows.evidence, kept, loss, rows.offset, cone)
     if type(loss) is SquaredError:
         # What the centres miss of the kernel's variance, which is 1, acts as noise.
         missed = max(1 - np.einsum("ij,ij->i", design[:, :m], design[:, :m]).mean(), 0)
@@ -147,7 +150,7 @@ def penalty_path(
             smoothness,
             centres,
             on_columns(whitening.T, beta[:m]),
-            on_columns(to_terms, beta[m:-1]),
+            signs.kept_by(on_columns(to_terms, beta[m:-1])),
             refits.offset + beta[-1],
             by_level,
         )

@@ -1,7 +1,8 @@
 """Gaps in a feature that had none in ``fit``, for which the other features stand in.
 
 The feature's columns get their regression on the others. With Λ the inverse covariance
-of all the columns, the missing ones m are ``-Λ_mm⁻¹ Λ_mo x_o``.
+of all the columns, the missing ones m are ``-Λ_mm⁻¹ Λ_mo x_o``. A feature with a
+direction stands in for no other, or it could move the estimate the wrong way.
 """
 
 from __future__ import annotations
@@ -48,8 +49,9 @@ class StandIns:
         for pattern, some in gap_patterns(gaps[gapped]):
             rows = gapped[some]
             missing = pattern[self.basis.sources]
-            across = self._precision[missing]
-            # The missing columns are 0, so the product runs over the others.
-            filled = np.linalg.solve(across[:, missing], -across @ columns[rows].T)
-            columns[np.ix_(rows, missing)] = filled.T
+            unused = missing | (self.basis.directions != 0)
+            across = self._precision[unused]
+            known = across @ (columns[rows] * ~unused).T
+            filled = np.linalg.solve(across[:, unused], -known)
+            columns[np.ix_(rows, missing)] = filled[missing[unused]].T
         return columns

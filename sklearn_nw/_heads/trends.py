@@ -10,6 +10,7 @@ from .additive import Design, fit_additive
 from .basis import Basis
 from .embedding import Embedding
 from .interactions import Likelihood, learn_interactions
+from .monotone import Signs
 from .rare_levels import find_rare_levels
 from .regression import Refits, on_columns
 from .sample import Sample
@@ -33,6 +34,7 @@ class Trends:
         weights = rows.evidence * ~held
         self.additive = fit_additive(columns, Design.of(basis), self._y, weights)
         self._terms = columns @ self.additive.to_terms
+        self._signs = Signs(basis.directions, rows.with_y * np.ones(y.shape[1]))
         coefficients = self.additive.coefficients
         self._relevance = basis.sizes_of_effects(columns[~held], coefficients)
 
@@ -43,9 +45,11 @@ class Trends:
     def additive_refits(self, kept: Array) -> Array:
         """Return the coefficients on the basis."""
         loss = LOSSES["squared_error"]
-        refits = Refits(self._terms, self._y, self._rows.evidence, kept, loss)
+        to_terms, signs = self.additive.to_terms, self._signs
+        rows = self._terms, self._y, self._rows.evidence, kept
+        refits = Refits(*rows, loss, cone=signs.cone(to_terms))
         by_term = refits.on_given_columns(refits.solve(1.0))
-        return on_columns(self.additive.to_terms, by_term)
+        return signs.kept_by(on_columns(to_terms, by_term))
 
     def smooth_path(
         self,
@@ -66,7 +70,7 @@ class Trends:
             rng,
         )
         rare = find_rare_levels(self._basis, rows.points)
-        parts = columns, self.additive.to_terms / size, interactions, rare
+        parts = columns, self.additive.to_terms / size, interactions, rare, self._signs
         return penalty_path(rows, kept, *parts, loss, rng, detail)
 
     def across_folds(

@@ -104,6 +104,39 @@ def read_parametric(
     return listed
 
 
+def read_directions(
+    argument: Any, schema: Schema, names: list[Any] | None, cycles: Collection[int]
+) -> dict[int, int]:
+    """Return the entries of ``monotonic_cst`` that are not 0, by position."""
+    if argument is None:
+        return {}
+    given = by_position("monotonic_cst", argument, names, len(schema))
+    if given is None:
+        if np.asarray(argument, dtype=object).shape != (len(schema),):
+            raise ValueError(
+                f"monotonic_cst needs an entry for each of the {len(schema)} features, "
+                f"or a dict such as {{'income': -1}}; got {argument!r}."
+            )
+        given = dict(enumerate(argument))
+    for j, direction in given.items():
+        label = schema[j]["label"]
+        if not (isinstance(direction, Real) and direction in (-1, 0, 1)):
+            raise ValueError(
+                f"monotonic_cst must be -1, 0 or 1, and has {direction!r} for {label}."
+            )
+        if direction and schema[j]["kind"] == "category":
+            raise ValueError(
+                f"monotonic_cst needs numbers, and {label} is a category. Convert it "
+                "to numbers in its order, or give it no constraint."
+            )
+        if direction and j in cycles:
+            raise ValueError(
+                f"monotonic_cst needs a line, and {label} has a period. Take it out of "
+                "one of the two."
+            )
+    return {j: int(direction) for j, direction in given.items() if direction}
+
+
 def _parsed_duration(name: str, text: str) -> Any:
     # pandas skips commas and spaces in a number, loses a fraction in ISO's form, and
     # takes the months of "3MS" and "P1M" for milliseconds and minutes.

@@ -125,6 +125,8 @@ def find_clock(
             return "is a category. Convert it to dates or numbers"
         if j in settings.periods:
             return "has a period, and so no later values. Give that to a copy of it"
+        if j in settings.directions:
+            return "has a monotonic_cst, which no forecast keeps. Use one of the two"
         if (n := len(np.unique(X[dated(j), j]))) < FEWEST_TIMES:
             return f"needs {FEWEST_TIMES} distinct times, and has {n}. Use None"
         return None

@@ -36,6 +36,8 @@ class Settings:
     categorical: list[int] = field(default_factory=list)
     periods: dict[int, float] = field(default_factory=dict)
     parametric: list[int] = field(default_factory=list)
+    directions: dict[int, int] = field(default_factory=dict)
+    """The features that may only raise the estimate (1), or only lower it (-1)."""
     limits: Limits = LIMITS
 
     @property
@@ -46,11 +48,12 @@ class Settings:
     def of_features(self, used: Array) -> Settings:
         """Return the settings for X with only the features at these positions."""
         place = {j: i for i, j in enumerate(used.tolist())}
-        categorical = [place[j] for j in self.categorical if j in place]
-        periods = {place[j]: p for j, p in self.periods.items() if j in place}
-        parametric = [place[j] for j in self.parametric if j in place]
         return replace(
-            self, categorical=categorical, periods=periods, parametric=parametric
+            self,
+            categorical=[place[j] for j in self.categorical if j in place],
+            periods={place[j]: p for j, p in self.periods.items() if j in place},
+            parametric=[place[j] for j in self.parametric if j in place],
+            directions={place[j]: d for j, d in self.directions.items() if j in place},
         )
 
     def measured(self, n_features: int) -> Array:

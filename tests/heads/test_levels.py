@@ -66,7 +66,7 @@ def test_the_calendar_agrees_with_pandas():
 def test_a_panels_series_are_named_by_what_tells_its_rows_apart(rng):
     time, shop, item = np.indices((20, 6, 4)).reshape(3, -1).astype(float)
     points = np.c_[time, rng.normal(size=480), rng.integers(2, size=480), shop, item]
-    assert sorted(naming_features(points, 0, categorical=[2])) == [3, 4]
+    assert sorted(naming_features(points, 0, Settings(categorical=[2]))) == [3, 4]
     series = Series.of([3, 4], points)
     assert len(set(series.numbers(points))) == 24
     assert series.numbers(points[:1] + 99) == -1
