@@ -132,6 +132,11 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         """
         require_target(self, y)
         y, weights = read_numbers(X, y, sample_weight)
+        if y[0].size > 1:
+            raise ValueError(
+                f"y has {y[0].size} targets, and AttentionRegressor learns one. Wrap "
+                "it in MultiOutputRegressor, or use NadarayaWatsonRegressor."
+            )
         values = column_or_1d(y, warn=True)[:, None]
         check_choice("loss", self.loss, ("squared_error", "poisson"))
         used = values[weights > 0]
@@ -172,7 +177,12 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         """
         return self._trend(X)[:, 0]
 
-    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        coverage: float = 0.9,
+        sample_weight: ArrayLike | None = None,
+    ) -> Array:
         """Bound a new y, by the quantiles that leave equal shares below and above.
 
         Parameters
@@ -181,12 +191,15 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
             The queries.
         coverage : float, default=0.9
             The share of cases that the interval should hold.
+        sample_weight : array-like of shape (n_queries,), default=None
+            The queries' own weights, such as exposures, on the scale of those in
+            ``fit``. None is that of a typical training row near each.
 
         Returns
         -------
         interval : ndarray of shape (n_queries, 2)
         """
-        return self._prediction_interval(X, coverage)
+        return self._prediction_interval(X, coverage, sample_weight)
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group.

@@ -256,7 +256,11 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         return mean, self._like_y(std)
 
     def predict_interval(
-        self, X: ArrayLike, coverage: float = 0.9, kind: str = "prediction"
+        self,
+        X: ArrayLike,
+        coverage: float = 0.9,
+        kind: str = "prediction",
+        sample_weight: ArrayLike | None = None,
     ) -> Array:
         """Bound a new y, or the mean of y, at each query.
 
@@ -271,6 +275,10 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
             below and above. A confidence interval bounds the mean, point by point, and
             allows for smoothing bias. A simultaneous band holds the mean at all the
             given queries at once, so it depends on which are given.
+        sample_weight : array-like of shape (n_queries,), default=None
+            The queries' own weights, such as exposures, on the scale of those in
+            ``fit``. None is that of a typical training row near each. The mean does not
+            depend on them, so only a prediction interval does.
 
         Returns
         -------
@@ -279,7 +287,7 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         """
         check_choice("kind", kind, ("prediction", "confidence", "simultaneous"))
         if kind == "prediction":
-            return self._prediction_interval(X, coverage)
+            return self._prediction_interval(X, coverage, sample_weight)
         level = float(check_levels("coverage", coverage, most_axes=0))
         bands = self._bands(self._queries(X))
         return self._like_y(bands.confidence_interval(level, kind == "simultaneous"))

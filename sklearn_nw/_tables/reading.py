@@ -24,6 +24,10 @@ from .schema import (
 )
 
 _LIST_IT = " If the column holds labels, list it in categorical_features."
+_KEEP_THE_FRAME = (
+    " Or give a data frame, whose text is read as labels: a ColumnTransformer returns "
+    "one after set_output(transform='pandas')."
+)
 
 
 def names_of(estimator: Any) -> list[str] | None:
@@ -93,6 +97,7 @@ def read_training(
     guess = listed is None and is_frame(X)
     shared = getattr(estimator, "bandwidth", None)
     in_ticks = per_feature and (n_features == 1 or not is_named(shared, "loo_shared"))
+    way_out = _LIST_IT + _KEEP_THE_FRAME * (not is_frame(X))
     columns, schema = [], []
     for j, (series, label) in enumerate(zip(series_of(X), labels)):
         column = read_column(series, label)
@@ -100,7 +105,7 @@ def read_training(
         if guess:
             declared = column.declared or (per_feature and column.kind == "boolean")
             category = declared or None
-        column, entry = describe_column(column, label, category, in_ticks, _LIST_IT)
+        column, entry = describe_column(column, label, category, in_ticks, way_out)
         ordered = with_order and is_frame(X) and entry["kind"] == "category"
         if ordered and (order := declared_order(series)):
             add_order(entry, order)

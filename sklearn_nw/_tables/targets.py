@@ -73,18 +73,23 @@ def _as_numbers(source: Any, label: str, way_out: str) -> Array:
     return encode_column(column, {"label": label, "kind": "number"})
 
 
-def read_weights(
-    sample_weight: Any, n_rows: int, skipped: Any = False, allow_all_zero: bool = False
-) -> Array:
-    """Return the weights as a new array, with 0 for the ``skipped`` rows."""
+def _weights_in(sample_weight: Any, n_rows: int) -> Array:
     refuse_masked("sample_weight", sample_weight)
-    weights = numbers_in(1 if sample_weight is None else sample_weight, "sample_weight")
+    weights = numbers_in(sample_weight, "sample_weight")
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(
             f"sample_weight has shape {weights.shape}; give one weight for each of "
             f"the {n_rows} rows."
         )
-    weights = np.where(skipped, 0.0, np.broadcast_to(weights, n_rows))
+    return np.broadcast_to(weights, n_rows)
+
+
+def read_weights(
+    sample_weight: Any, n_rows: int, skipped: Any = False, allow_all_zero: bool = False
+) -> Array:
+    """Return the weights as a new array, with 0 for the ``skipped`` rows."""
+    given = _weights_in(1 if sample_weight is None else sample_weight, n_rows)
+    weights = np.where(skipped, 0.0, given)
     if not np.isfinite(weights).all():
         raise ValueError(
             "sample_weight contains NaN, another gap or infinity, in row "
@@ -94,6 +99,18 @@ def read_weights(
         raise ValueError("sample_weight has negative entries; use 0 to drop a row.")
     if not (allow_all_zero or weights.any()):
         raise ValueError("sample_weight is zero for all rows; make one positive.")
+    return weights
+
+
+def read_query_weights(sample_weight: Any, n_queries: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = _weights_in(sample_weight, n_queries)
+    if (wrong := ~(np.isfinite(weights) & (weights > 0))).any():
+        raise ValueError(
+            f"sample_weight has {weights[wrong][0]} in row {wrong.argmax()}, and a "
+            "query's noise needs a finite weight above 0. Leave such queries out."
+        )
     return weights
 
 

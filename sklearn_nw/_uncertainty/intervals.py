@@ -2,18 +2,13 @@
 
     quantile = estimate + size of the noise near the query × quantile of the scores
 
-This is locally weighted conformal prediction (Lei et al., 2018). The scores' shape
-changes with the estimate: a low expected count can hardly be missed from below. So
-their quantiles are taken in overlapping bands of the estimate, and interpolated.
-
-That serves a query like the training rows. One with gaps, far from those rows, or later
-than them, is judged by rows that were held out in the same way.
+This is locally weighted conformal prediction (Lei et al., 2018). It serves a query like
+the training rows. One with gaps, far from those rows, or later than them, is judged by
+rows that were held out in the same way. Last, the noise follows the query's weight.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,22 +18,23 @@ from .._utils.arrays import Array, weighted_quantiles
 from .._utils.threads import Workers
 from .._utils.validation import warn_unreliable
 from .._weights.keys import Queries
+from .common_values import down_to_the_least, onto_common_values
 from .drift import drift
+from .exposure import with_own_noise
 from .gaps import gap_effects
 from .later import noise_left_later, with_later
 from .noise import noise
 from .remote import USUAL_LEVELS, towards_strangers
+from .tails import Tails
 
 _MATTERS = 1.1
 """Gaps that raise the error by less than this factor keep the local size and shape."""
 
-_COMMON, _NEAR = 0.05, 0.05
-"""A value that this share of the rows have takes the quantiles that come within this
-share of the noise's size."""
 
-
-def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
-    """Return them in the shape (queries, targets, levels)."""
+def quantiles(
+    model: Model, X: Any, levels: Array, weights: Array | None, workers: Workers
+) -> Array:
+    """Return them as (queries, targets, levels). ``weights`` are the queries'."""
     # A quantile moves in steps, so (1 - 0.9) / 2 must not fall just short of 0.05.
     n_levels, levels = len(levels), np.r_[levels.round(14), USUAL_LEVELS]
     queries, local = model.queries(X), noise(model, workers)
@@ -46,44 +42,28 @@ def quantiles(model: Model, X: Any, levels: Array, workers: Workers) -> Array:
         queries, local.learned.trend, workers
     )
     widened = _conformal_levels(levels, local.learned.n_scores)
-    tails = _score_quantiles(model, workers)(tuple(widened))
-    offsets = np.empty((*estimates.shape, len(levels)))
-    for target, bands in enumerate(local.learned.bands):
-        for k, by_band in enumerate(tails[target].T):
-            offsets[:, target, k] = np.interp(estimates[:, target], bands, by_band)
     sizes = (gain * local.size(Queries(places), workers))[:, :, None]
-    offsets *= sizes * noise_left_later(model, X, workers)
+    left = sizes * noise_left_later(model, X, workers)
+    pooled = left * _scores_at(_tails(model, workers), estimates, [], widened)
+    offsets = pooled.copy()
     # What a missing feature would have explained is noise to a query that lacks it.
     for gap in gap_effects(model, queries, workers):
         if gap.growth.max() > _MATTERS:
             offsets[gap.rows] = weighted_quantiles(gap.misses, gap.shares, levels).T
     offsets = towards_strangers(model, estimates, remoteness, levels, offsets, workers)
     offsets += drift(model, queries, levels, workers)
-    offsets = with_later(model, X, estimates, levels, offsets, workers)[:, :, :n_levels]
+    offsets = with_later(model, X, estimates, levels, offsets, workers)
+    if (logs := _relative_logs(model, places, weights, workers)) is not None:
+        assert local.learned.exposure
+        own = _scores_at(_tails_by_weight(model, workers), estimates, [logs], widened)
+        own *= left * local.learned.exposure.factors(logs)[:, None, None]
+        offsets = with_own_noise(own, pooled, offsets, levels)
     # An estimate far below the floor must not leave the interval without width.
     lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
     centres = np.maximum(estimates, lowest)[:, :, None]
-    ends = np.maximum(centres + offsets, model.least[:, None])
-    # Where most claims are 0, a lower end of 0.001 would miss them all.
-    for target, common in enumerate(_common_values(model, workers)):
-        if len(common):
-            own = ends[:, target]
-            nearest = common[((common[1:] + common[:-1]) / 2).searchsorted(own)]
-            np.copyto(own, nearest, where=abs(own - nearest) < _NEAR * sizes[:, target])
-    return ends
-
-
-@cached
-def _common_values(model: Model, workers: Workers) -> list[Array]:
-    """Return each target's values that many rows share, in order."""
-    keys, common = model.training.validation_keys, []
-    rows = model.training.row_of_validation_key
-    for column in model.training.values_of(rows).T:
-        values, which = np.unique(column, return_inverse=True)
-        shared = np.bincount(which, keys.exclusion.draws) > 1.5
-        shares = np.bincount(which, keys.keys.weights) / keys.keys.weights.sum()
-        common.append(values[shared & (shares >= _COMMON)])
-    return common
+    ends = np.maximum(centres + offsets[:, :, :n_levels], model.least[:, None])
+    ends = onto_common_values(model, ends, sizes, workers)
+    return down_to_the_least(model, ends, estimates, logs, levels[:n_levels], workers)
 
 
 def _conformal_levels(levels: Array, n_scores: float) -> Array:
@@ -98,22 +78,44 @@ def _conformal_levels(levels: Array, n_scores: float) -> Array:
     return widened.clip(0, 1)
 
 
+def _relative_logs(
+    model: Model, places: Any, weights: Array | None, workers: Workers
+) -> Array | None:
+    """Return the queries' v, as ``Exposure`` has it; None where it changes nothing."""
+    local = noise(model, workers)
+    if not (exposure := local.learned.exposure):
+        usual = model.training.given_weights.max()
+        if weights is not None and np.abs(np.log(weights / usual)).max() > 0.1:
+            warn_unreliable(
+                "sample_weight changes nothing here: the rows in fit all had one "
+                "weight, and cannot show how the noise falls with it. Give it to "
+                "fit too."
+            )
+        return None
+    if not exposure.matters or (weights is None and exposure.picks_outcomes):
+        return None
+    if weights is None:
+        return np.full(places.shape[0], np.median(exposure.logs))
+    return np.log(weights) - local.mean_of(exposure.key_logs, Queries(places), workers)
+
+
+def _scores_at(
+    tails: list[Tails], estimates: Array, further: list[Array], levels: Array
+) -> Array:
+    each = [own.at([along, *further], levels) for own, along in zip(tails, estimates.T)]
+    return np.stack(each, axis=1)
+
+
 @cached
-def _score_quantiles(model: Model, workers: Workers) -> Callable[[tuple], list[Array]]:
-    """Return the map from levels to each target's (bands, levels) quantiles."""
+def _tails(model: Model, workers: Workers) -> list[Tails]:
     rows = noise(model, workers).learned
+    columns = zip(rows.scores.T, rows.estimates.T, rows.bands)
+    return [Tails(scores, rows.weights, [at], [bands]) for scores, at, bands in columns]
 
-    def of_target(
-        scores: Array, estimates: Array, bands: Array, levels: Array
-    ) -> Array:
-        hats = (np.interp(estimates, bands, hat) for hat in np.eye(len(bands)))
-        return np.array(
-            [weighted_quantiles(scores, h * rows.weights, levels) for h in hats]
-        )
 
-    @lru_cache(maxsize=32)
-    def at(levels: tuple) -> list[Array]:
-        columns = zip(rows.scores.T, rows.estimates.T, rows.bands)
-        return [of_target(*column, np.array(levels)) for column in columns]
-
-    return at
+@cached
+def _tails_by_weight(model: Model, workers: Workers) -> list[Tails]:
+    rows = noise(model, workers).learned
+    assert rows.exposure
+    columns = zip(rows.scores.T, rows.estimates.T, rows.bands)
+    return [rows.exposure.tails(j, *each) for j, each in enumerate(columns)]

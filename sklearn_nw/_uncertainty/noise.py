@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import contingency
 
 from .._engines.columns import WeightedColumns
 from .._selection.search import search_widths
@@ -18,16 +17,15 @@ from .._training.model import Model, cached
 from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Keys, Queries
+from .exposure import Exposure, learn_exposure, rows_of
 from .held_out import HeldOut, hold_out
+from .tails import find_bands
 
 _PRIOR = 3.0
 """How many rows' worth of trust goes to the global size."""
 
 _PILOT = 1500
 """The rows that choose the widths for the size, which needs less detail than a mean."""
-
-_BAND_ROWS, _MOST_BANDS = 80, 5
-"""Each band of estimates has its own tails, and needs a few rows in each."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,15 @@ class Calibration:
     n_shuffled: int = 150
     """The rows that show how fast the estimate changes along a feature. It is stored,
     as all that tunes a quantile is."""
+    targets: Array | None = None
+    exposure: Exposure | None = None
+    """None if the rows' weights are even."""
 
 
 class Noise:
     def __init__(self, model: Model, learned: Calibration) -> None:
         self.learned, sizes, weights = learned, learned.sizes, learned.weights
+        self._model = model
         keys = Keys(learned.points, sizes, weights, np.ones(len(sizes), dtype=np.intp))
         window = replace(model.noise_window, bandwidth=learned.bandwidth)
         exact = model.training.settings.algorithm == "brute"
@@ -88,6 +90,11 @@ class Noise:
         """Return the mean absolute miss near each query."""
         return self._unit * self._local(queries, workers)[0]
 
+    def mean_of(self, values: Array, queries: Queries, workers: Workers) -> Array:
+        """Average other values of the held-out rows, just as their sizes are."""
+        shifted = replace(self.learned, sizes=np.c_[values - values.min()])
+        return Noise(self._model, shifted).size(queries, workers)[:, 0] + values.min()
+
     def deviation(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
         """Return the root mean square miss near each query, and the rows behind it."""
         sizes, squares, trust = self._local(queries, workers)
@@ -96,10 +103,22 @@ class Noise:
 
 
 @cached
+@serial_blas()
 def noise(model: Model, workers: Workers) -> Noise:
-    with serial_blas():
-        rows = hold_out(model, model.judges(workers), workers)
-    return learn_noise(model, rows, workers)
+    chosen = model.judges(workers)
+    rows = hold_out(model, chosen, workers)
+    found = learn_noise(model, rows, workers)
+    keys, logs = rows_of(model.training, chosen)
+    if np.ptp(logs) < 0.1:
+        return found
+    learned, key_logs = found.learned, np.bincount(keys, logs) / np.bincount(keys)
+    left_out = Queries(
+        model.noise_window.metric.as_queries(learned.points), rows.exclusion
+    )
+    logs -= found.mean_of(key_logs, left_out, workers)[keys]
+    scored = learned.scores, learned.n_scores, learned.bands
+    exposure = learn_exposure(key_logs, keys, logs, *scored)
+    return Noise(model, replace(learned, exposure=exposure))
 
 
 @serial_blas()
@@ -129,6 +148,7 @@ def learn_noise(model: Model, rows: HeldOut, workers: Workers) -> Noise:
         n_scores=keys.n_rows,
         shape=np.ones(1),
         bands=[],
+        targets=rows.keys.values,
     )
     # The bandwidths were tuned on these rows, so new rows miss by more: by the root of
     # Akaike's final prediction error, (n + p) / (n - p).
@@ -139,20 +159,14 @@ def learn_noise(model: Model, rows: HeldOut, workers: Workers) -> Noise:
     scores, n_scores = ratio(misses, local), float(keys.n_rows)
     if model.training.groups is not None:  # a subject's scores repeat each other
         n_scores = effective_draws(scores, units)
-    n = int(np.clip(n_scores // _BAND_ROWS, 1, _MOST_BANDS))
-    bands = [_bands(*each, n) for each in zip(rows.estimates.T, misses.T, scores.T)]
+    columns = zip(rows.estimates.T, misses.T, scores.T)
+    bands = [_bands(*each, n_scores) for each in columns]
     scored = replace(unscored, scores=scores, n_scores=n_scores)
     return Noise(model, replace(scored, shape=shape, bands=bands))
 
 
-def _bands(estimates: Array, misses: Array, scores: Array, n: int) -> Array:
-    """Return the middles of n bands of the estimates, or one if their tails agree."""
-    marks = np.quantile(estimates, np.arange(1, 2 * n) / (2 * n), method="inverted_cdf")
-    middles, edges = marks[::2], marks[1::2]
-    parts = np.quantile(scores, [0.1, 0.5, 0.9]).searchsorted(scores)
-    counts = contingency.crosstab(edges.searchsorted(estimates), parts).count
-    if contingency.chi2_contingency(counts).pvalue > 0.001:
-        return middles[:1]
+def _bands(estimates: Array, misses: Array, scores: Array, n_scores: float) -> Array:
+    middles = find_bands(estimates, scores, n_scores)
     # A mean that leaves a row out falls as that row rises. Bands that were much
     # narrower than the noise would read the miss off it.
     finest = np.abs(misses).mean() / 4

@@ -19,6 +19,7 @@ from .._utils.arrays import Array, ratio, sample
 from .._utils.threads import Workers
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
+from .exposure import LUCK, POWERS
 from .held_out import hold_out
 from .noise import learn_noise, noise
 
@@ -79,7 +80,7 @@ class RowNoise:
 
     def _learn_power(self, model: WindowModel, logs: Array, workers: Workers) -> None:
         """Set the variances to w^-γ. Unless γ is 0, learn the noise that is left."""
-        powers, chosen = np.arange(-4, 9) / 4, sample(len(logs), 2000)
+        powers, chosen = POWERS, sample(len(logs), 2000)
         variances = np.exp(-np.outer(logs, powers))
         on_keys = np.column_stack([self.on_model_keys(v) for v in variances.T])
 
@@ -104,7 +105,7 @@ class RowNoise:
         # This is -2 log likelihood. A power other than 0 must win by more than luck.
         levels = np.log((1 / expected).T @ squares).mean(axis=1)
         deviance = np.log(expected).sum(axis=0) + len(squares) * levels
-        best = (deviance + 6 * (powers != 0)).argmin()
+        best = (deviance + LUCK * (powers != 0)).argmin()
         if not powers[best]:
             return
         self.variances = variances[:, best]

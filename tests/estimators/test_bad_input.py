@@ -1,7 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from sklearn_nw import AttentionRegressor
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.datasets import make_sine_trend
@@ -108,3 +114,22 @@ def test_other_refusals():
 def test_bad_polynomials_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         Regressor(**settings).fit(1 - np.eye(13), np.arange(13))
+
+
+def test_several_targets_for_the_heads_name_the_wrapper_that_takes_them(data):
+    X, y, _, queries = data
+    model, y = AttentionRegressor(1, max_iter=2), np.c_[y, -y]
+    with pytest.raises(ValueError, match=r"y has 2 targets.*MultiOutputRegressor"):
+        model.fit(X, y)
+    assert MultiOutputRegressor(model).fit(X, y).predict(queries).shape == (15, 2)
+
+
+def test_an_object_array_from_a_column_transformer_names_set_output(data):
+    X = pd.DataFrame({"size": data[1], "kind": ["a", "b"] * 30})
+    scaled = make_column_transformer(
+        (StandardScaler(), ["size"]), remainder="passthrough"
+    )
+    model = make_pipeline(scaled, Regressor())
+    with pytest.raises(ValueError, match=r"set_output\(transform='pandas'\)"):
+        model.fit(X, data[1])
+    assert model.set_output(transform="pandas").fit(X, data[1]).score(X, data[1]) > 0.9
