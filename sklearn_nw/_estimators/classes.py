@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from .._tables.targets import class_weighted, places_among, read_classes
+from .._tables.classes import class_weighted, places_among, read_classes
 from .._utils.arrays import Array
 from .explained import Explained
 

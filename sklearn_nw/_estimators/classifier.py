@@ -7,11 +7,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .._tables.targets import (
-    MOST_INDICATED,
-    class_columns,
-    require_target,
-)
+from .._tables.classes import MOST_INDICATED, class_columns
+from .._tables.targets import require_target
 from .._utils.arrays import Array
 from .._utils.validation import check_levels
 from .base import KernelEstimator

@@ -12,18 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._local.choosing import Request, choose
 from .._selection.projection import learn_map
+from .._tables.classes import class_columns, looks_like_classes, read_classes
 from .._tables.columns import is_frame
 from .._tables.reading import as_table, column_names, columns_of, is_numeric, names_of
 from .._tables.schema import labels_of
-from .._tables.targets import (
-    class_columns,
-    looks_like_classes,
-    numbers_in,
-    read_classes,
-    read_groups,
-    read_numbers,
-    require_target,
-)
+from .._tables.targets import numbers_in, read_groups, read_numbers, require_target
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array

@@ -88,7 +88,7 @@ def learn_heads(
         reach=2.0 if loss == "log" else np.inf,
     )
     model = HeadsModel(used, fit)
-    model = model.refitted(key_trends=model.key_trends(workers))
+    model = model.refitted(key_trends=model.ensemble.key_trends(workers))
     if routed:
         model = model.routed(with_routes(model, workers))
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
@@ -174,14 +174,14 @@ def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsModel
     (keys, folds), y = pairs[chosen].T, rows.values[first[chosen]]
     weights = np.bincount(place.ravel(), rows.weights)[chosen]
     training, fit = model.training, model.fit
-    parts = model.parts(training.left_out(keys), folds, workers)[0]
+    parts = model.ensemble.parts(training.left_out(keys), workers, folds)[0]
     true_y = (training.validation_keys.keys.values[keys] - fit.centre) / fit.unit
 
     # The keys hold raw residuals, and no other row need be near a wild one. So a query
     # on each of those counts too.
     wild = np.flatnonzero((true_y != y).any(axis=1))
     at_wild = Queries(training.validation_keys.keys.points[keys[wild]])
-    more = model.parts(at_wild, folds[wild], workers)[0]
+    more = model.ensemble.parts(at_wild, workers, folds[wild])[0]
     judged = np.r_[np.arange(len(y)), wild]
     all_parts = tuple(map(np.concatenate, zip(parts, more)))
 

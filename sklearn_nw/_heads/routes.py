@@ -28,15 +28,13 @@ def needs_routes(n_keys: int) -> bool:
 
 def with_routes(model: HeadsModel, workers: Workers) -> tuple[Head, ...]:
     """Return the heads of a model that sums in full, each with its route."""
-    source, columns = (
-        model.training.validation_keys.source,
-        model.key_values(workers).columns,
-    )
+    source, tables = model.training.validation_keys.source, model.ensemble.embedded
+    columns = model.ensemble.key_values(workers).columns
     chosen = sample(len(source), _ROWS)
     keys, left_out = source[chosen], model.training.left_out(chosen).exclusion
     values = columns[keys, 1:] / columns[keys, :1]
     # This changes the process's filters of warnings, which threads must not do.
-    clusters = [k_means_labels(table) for table in model.embedded]
+    clusters = [k_means_labels(table) for table in tables]
 
     alone = workers.quiet().single()
 
@@ -44,7 +42,7 @@ def with_routes(model: HeadsModel, workers: Workers) -> tuple[Head, ...]:
         return head.attention(table, columns).means(queries, left_out, alone)
 
     def routed(k: int) -> Head:
-        head, table, labels = model.fit.heads[k], model.embedded[k], clusters[k]
+        head, table, labels = model.fit.heads[k], tables[k], clusters[k]
         queries, n_clusters = table[keys, :-2].astype(float), int(labels.max()) + 1
         full = means(head, table, queries)
         allowed = _ERROR * np.sum((values - full) ** 2)

@@ -59,7 +59,8 @@ def learn_strangers(
         trend.scores(columns[judges], rows.points[judges], workers)
     )
     without_cluster = by_refit[np.arange(len(judges)), folds[judges]]
-    alone = fit.blend.estimate(*model.parts(queries, rows.folds[judges], workers)[0])
+    parts = model.ensemble.parts(queries, workers, rows.folds[judges])[0]
+    alone = fit.blend.estimate(*parts)
     record = Strangers.of(
         training.values_of(training.row_of_validation_key[rows.keys[judges]]),
         weights,

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._tables.classes import places_among
 from .._tables.reading import as_table, column_names
-from .._tables.targets import numbers_in, places_among
+from .._tables.targets import numbers_in
 from .._tables.times import seconds_of
 from .._utils.arrays import Array
 from .._utils.validation import check_choice, check_count, warn_unreliable

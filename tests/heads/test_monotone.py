@@ -1,6 +1,7 @@
 """A constrained feature moves every prediction one way, whatever the others are."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn_nw._heads import clusters, routes
 from sklearn_nw._heads.monotone import Cone
 from sklearn_nw._heads.regression import Refits
 from sklearn_nw._selection.losses import LOSSES
+from sklearn_nw._utils.threads import Workers
 
 DIRECTIONS = {"income": -1, "amount": 1}
 QUICK = {"n_heads": 2, "max_iter": 10}
@@ -189,3 +191,26 @@ def test_more_than_two_classes_are_refused(rng):
         ValueError, match="monotonic_cst needs two classes, and y has 3"
     ):
         AttentionClassifier(monotonic_cst=[1]).fit(rng.random((30, 1)), [0, 1, 2] * 10)
+
+
+def test_a_constrained_number_names_no_series(rng):
+    """Or each price's own level would carry on its dip."""
+    days = pd.date_range("2020", periods=80)
+    X = pd.DataFrame({"date": days.repeat(5), "price": np.tile(np.arange(5), 80)})
+    y = X.price - 4 * (X.price == 2) + rng.normal(0, 0.1, 400)
+    model = AttentionRegressor(monotonic_cst={"price": 1}, **QUICK).fit(X, y)
+    later = X[-1:].assign(date=days[-1] + pd.Timedelta(days=9))
+    assert steps_along(model, later, "price", np.arange(5)).min() > -1e-12
+
+
+def test_a_level_that_decays_fast_turns_no_direction_round(rng):
+    X = pd.DataFrame({"year": np.arange(400) / 10, "dose": rng.random(400)})
+    y = np.exp(X.dose - X.year / 5)
+    model = AttentionRegressor(time_feature="year", monotonic_cst=[0, 1], **QUICK)
+    heads = model.fit(X, y)._model
+    forecast = replace(heads.fit.forecast, least_kept=0.9)
+    # The worst case is heads that are flat, and an estimate that nothing bounds.
+    forecast = replace(forecast, logarithm=replace(forecast.logarithm, leeway=np.inf))
+    later, flat = np.c_[np.full(11, 50), np.arange(11) / 10], np.ones((11, 1))
+    found = forecast.carried_on(flat, heads.basis(later), later, Workers(), heads.basis)
+    assert np.diff(found[:, 0]).min() >= 0
