@@ -7,7 +7,8 @@ weights near a row add to it. So let v be the row's log weight, less their local
 
 The power is 0 for a survey's weights and 1 for exposures. The floor is the model's own
 error, which no exposure averages away. A small count is skewed too, so the scores that
-are left get bands along v.
+are left get bands along v. A row that is k times as heavy as those of the last band is
+like the mean of k of them, and so its miss tends to a normal one.
 """
 
 from __future__ import annotations
@@ -16,9 +17,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._training.rows import Training
-from .._utils.arrays import Array, ratio, sample
+from .._utils.arrays import EPSILON, Array, ratio, sample
 from .tails import Tails, find_bands
 
 POWERS, LUCK = np.arange(-4, 9) / 4, 6.0
@@ -27,6 +29,22 @@ POWERS, LUCK = np.arange(-4, 9) / 4, 6.0
 _FLOORS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 _MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Law:
+    """One target's."""
+
+    power: float
+    floor: float
+    least: float
+    """That of ``-power × v``: no noise is less than some held-out rows showed."""
+    bands: Array
+    """The v at the middle of each."""
+
+    def factors(self, logs: Array) -> Array:
+        """Return those on the size of the noise."""
+        return np.sqrt(np.exp((-self.power * logs).clip(self.least, 200)) + self.floor)
 
 
 @dataclass(frozen=True)
@@ -39,31 +57,41 @@ class Exposure:
     """Each row's key."""
     logs: Array
     """Each row's v."""
-    power: float
-    floor: float
-    bands: list[Array]
-    """For each target, the v at the middle of each band."""
+    laws: tuple[Law, ...]
     picks_outcomes: bool
     """Whether the weights go with y, as after thinning out the zeros. Then no one
     weight is typical."""
 
     @property
     def matters(self) -> bool:
-        return bool(self.power) or any(len(bands) > 1 for bands in self.bands)
+        return any(law.power or len(law.bands) > 1 for law in self.laws)
 
-    def factors(self, logs: Array) -> Array:
-        """Return those on the size. None is less than some held-out rows showed."""
-        terms = -self.power * logs.clip(-100, 100)
-        least = np.quantile(-self.power * self.logs, 0.01)
-        return np.sqrt(np.exp(terms.clip(least)) + self.floor)
+    def is_untried(self, logs: Array) -> Array:
+        """Find the v that lie far beyond the rows', where no law goes on."""
+        lighter = (logs < self.logs.min() - 1) & any(w.power <= 0 for w in self.laws)
+        return lighter | (logs > self.logs.max() + 1)
 
-    def tails(
-        self, target: int, scores: Array, estimates: Array, bands: Array
-    ) -> Tails:
+
+class TailsByWeight:
+    """One target's quantiles of a score, at any estimate and v."""
+
+    def __init__(
+        self, rows: Exposure, law: Law, scores: Array, estimates: Array, bands: Array
+    ) -> None:
         """Take the keys' scores and estimates, and the bands along the latter."""
-        left = scores[self.keys] / self.factors(self.logs)
-        places = [estimates[self.keys], self.logs]
-        return Tails(left, np.ones(len(left)), places, [bands, self.bands[target]])
+        left, self._law = scores[rows.keys] / law.factors(rows.logs), law
+        places = [estimates[rows.keys], rows.logs]
+        self._tails = Tails(left, np.ones(len(left)), places, [bands, law.bands])
+        self._deviation, self._last = left.std(), rows.logs.max()
+        if law.power > 0:
+            self._last = law.bands[-1] if len(law.bands) > 1 else -law.least / law.power
+
+    def at(self, places: list[Array], levels: Array) -> Array:
+        logs = places[1][:, None]
+        normal = self._deviation * ndtri(levels.clip(EPSILON, 1 - EPSILON))
+        kept = np.exp((self._last - logs).clip(max=0))
+        scores = kept * self._tails.at(places, levels) + (1 - kept) * normal
+        return self._law.factors(logs) * scores
 
 
 def rows_of(training: Training, chosen: Array) -> tuple[Array, Array]:
@@ -90,34 +118,38 @@ def learn_exposure(
     """Take the rows' keys and v, and the keys' scores, which are worth ``n_scores``."""
     few = sample(len(keys), _MOST_ROWS)
     keys, logs, scores = keys[few], logs[few].clip(-100, 100), scores[keys[few]]
-    sizes, centred = np.abs(scores).mean(axis=1) + 1e-9, scores - scores.mean(axis=0)
     # Exposure changes the spread of the misses, and not their mean.
-    along = logs - logs.mean()
-    linked = ratio(
-        along @ centred, np.linalg.norm(along) * np.linalg.norm(centred, axis=0)
-    )
-    picks = bool(np.abs(linked).max() ** 2 > 0.04 + LUCK / n_scores)
-    flat = Exposure(key_logs, keys, logs, 0.0, 0.0, [], picks)
+    along, centred = logs - logs.mean(), scores - scores.mean(axis=0)
+    lengths = np.linalg.norm(along) * np.linalg.norm(centred, axis=0)
+    picks = np.max(ratio(along @ centred, lengths) ** 2) > 0.04 + LUCK / n_scores
+    laws = []
+    for own, others in zip(scores.T, estimate_bands):
+        law = _likeliest(logs, np.abs(own) + 1e-9, n_scores)
+        bands = find_bands(logs, own / law.factors(logs), n_scores / len(others))
+        laws.append(replace(law, bands=bands))
+    return Exposure(key_logs, keys, logs, tuple(laws), bool(picks))
 
-    def deviance(trial: Exposure) -> float:
-        """Return that of exponential sizes, for each row."""
-        factors = trial.factors(logs)
-        return 2 * (np.log(np.mean(sizes / factors)) + np.log(factors).mean())
 
-    trials = (replace(flat, power=p, floor=f) for p, f in product(POWERS, _FLOORS))
-    best = min(trials, key=deviance)
-    left = sizes / best.factors(logs)
-    # Luck gains more under heavy tails, by the sizes' relative variance.
-    if (
-        n_scores * (deviance(flat) - deviance(best))
-        < LUCK * left.var() / left.mean() ** 2
-    ):
-        best = flat
-    bands = [
-        find_bands(logs, own / best.factors(logs), n_scores / len(others))
-        for own, others in zip(scores.T, estimate_bands)
-    ]
-    return replace(best, bands=bands)
+def _likeliest(logs: Array, sizes: Array, n_scores: float) -> Law:
+    """Return the flat law, unless another is clearly likelier.
+
+    The misses are taken as normal, since only the squares of a rare claim's fall with
+    its exposure. If outliers drown those, they are taken as Laplace's.
+    """
+    laws = [Law(0.0, 0.0, 0.0, logs[:1])]
+    for power, floor in product(POWERS[POWERS != 0].tolist(), _FLOORS):
+        least = float(np.quantile(-power * logs, 0.01))
+        laws.append(Law(power, floor, least, logs[:1]))
+    factors = np.array([law.factors(logs) for law in laws])
+    for exponent in (2, 1):
+        left = (sizes / factors) ** exponent
+        deviances = np.log(left.mean(axis=1)) + exponent * np.log(factors).mean(axis=1)
+        best = deviances.argmin()
+        # Luck gains more under heavy tails, by the relative variance of what is left.
+        luck = LUCK * np.var(left[best] / left[best].mean())
+        if 2 * n_scores * (deviances[0] - deviances[best]) > luck:
+            return laws[best]
+    return laws[0]
 
 
 def with_own_noise(own: Array, pooled: Array, total: Array, levels: Array) -> Array:

@@ -9,6 +9,7 @@ rows that were held out in the same way. Last, the noise follows the query's wei
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._utils.validation import warn_unreliable
 from .._weights.keys import Queries
 from .common_values import down_to_the_least, onto_common_values
 from .drift import drift
-from .exposure import with_own_noise
+from .exposure import TailsByWeight, with_own_noise
 from .gaps import gap_effects
 from .later import noise_left_later, with_later
 from .noise import noise
@@ -54,10 +55,8 @@ def quantiles(
     offsets += drift(model, queries, levels, workers)
     offsets = with_later(model, X, estimates, levels, offsets, workers)
     if (logs := _relative_logs(model, places, weights, workers)) is not None:
-        assert local.learned.exposure
         own = _scores_at(_tails_by_weight(model, workers), estimates, [logs], widened)
-        own *= left * local.learned.exposure.factors(logs)[:, None, None]
-        offsets = with_own_noise(own, pooled, offsets, levels)
+        offsets = with_own_noise(left * own, pooled, offsets, levels)
     # An estimate far below the floor must not leave the interval without width.
     lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
     centres = np.maximum(estimates, lowest)[:, :, None]
@@ -83,24 +82,35 @@ def _relative_logs(
 ) -> Array | None:
     """Return the queries' v, as ``Exposure`` has it; None where it changes nothing."""
     local = noise(model, workers)
-    if not (exposure := local.learned.exposure):
-        usual = model.training.given_weights.max()
-        if weights is not None and np.abs(np.log(weights / usual)).max() > 0.1:
+    exposure = local.learned.exposure
+    if weights is None:
+        if exposure and exposure.matters and not exposure.picks_outcomes:
+            return np.full(places.shape[0], np.median(exposure.logs))
+        return None
+    if not exposure:
+        if np.abs(np.log(weights / model.training.given_weights.max())).max() > 0.1:
             warn_unreliable(
-                "sample_weight changes nothing here: the rows in fit all had one "
-                "weight, and cannot show how the noise falls with it. Give it to "
-                "fit too."
+                "sample_weight changes nothing here: the rows in fit had one weight, "
+                "or were a tally, and so cannot show how the noise falls with it. Give "
+                "each row's exposure to fit too."
             )
         return None
-    if not exposure.matters or (weights is None and exposure.picks_outcomes):
-        return None
-    if weights is None:
-        return np.full(places.shape[0], np.median(exposure.logs))
-    return np.log(weights) - local.mean_of(exposure.key_logs, Queries(places), workers)
+    logs = np.log(weights) - local.mean_of(exposure.key_logs, Queries(places), workers)
+    if (untried := exposure.is_untried(logs)).any():
+        warn_unreliable(
+            "sample_weight is far beyond the weights of like rows in fit for "
+            f"{untried.sum()} queries, such as {weights[untried][0]:g} in row "
+            f"{untried.argmax()}. Their noise is taken as that of the nearest weights "
+            "there. Check that both are on one scale, or fit on such rows too."
+        )
+    return logs
 
 
 def _scores_at(
-    tails: list[Tails], estimates: Array, further: list[Array], levels: Array
+    tails: Sequence[Tails | TailsByWeight],
+    estimates: Array,
+    further: list[Array],
+    levels: Array,
 ) -> Array:
     each = [own.at([along, *further], levels) for own, along in zip(tails, estimates.T)]
     return np.stack(each, axis=1)
@@ -114,8 +124,8 @@ def _tails(model: Model, workers: Workers) -> list[Tails]:
 
 
 @cached
-def _tails_by_weight(model: Model, workers: Workers) -> list[Tails]:
+def _tails_by_weight(model: Model, workers: Workers) -> list[TailsByWeight]:
     rows = noise(model, workers).learned
     assert rows.exposure
-    columns = zip(rows.scores.T, rows.estimates.T, rows.bands)
-    return [rows.exposure.tails(j, *each) for j, each in enumerate(columns)]
+    columns = zip(rows.exposure.laws, rows.scores.T, rows.estimates.T, rows.bands)
+    return [TailsByWeight(rows.exposure, *each) for each in columns]

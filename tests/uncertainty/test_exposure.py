@@ -66,6 +66,33 @@ def test_a_tariff_whose_policies_mostly_have_no_claim_covers_those(seed):
     assert min(coverage_by_thirds(interval, y[1::2], years[1::2])) > 0.9
 
 
+@both
+def test_rare_claims_follow_the_exposure_and_a_fleet_is_near_normal(make, rng):
+    X, years = rng.random((4000, 1)), rng.uniform(0.05, 1, 4000)
+    years[::25] = 100
+    model = make().fit(X, rng.poisson(0.1 * years) / years, years)
+    short, whole = model.predict_quantiles([[0.5]] * 2, 0.99, [0.25, 1])
+    assert 2.5 < short < 5.5  # one claim in a quarter of a year
+    assert 0.7 < whole < 2
+    fleet = model.predict_quantiles([[0.5]], [0.05, 0.5, 0.95], 100)[0]
+    assert_allclose(fleet, [0.05, 0.1, 0.15], atol=0.03)
+
+
+def test_each_target_has_its_own_power(rng):
+    X, y, weights = rates(rng, 300)
+    y = np.c_[y, X[:, 0] + rng.normal(size=300)]
+    model = NadarayaWatsonRegressor().fit(X, y, weights)
+    light, heavy = np.diff(model.predict_interval([[0]] * 2, sample_weight=[0.25, 4]))
+    assert_allclose(light / heavy, [[4], [1]], rtol=0.3)
+
+
+def test_a_weight_that_the_rows_cannot_speak_for_is_warned_of(rng):
+    X, y, _ = rates(rng, 200, power=0)
+    model = NadarayaWatsonRegressor().fit(X, y, rng.uniform(0.8, 1, 200))
+    with pytest.warns(UserWarning, match="1 queries, such as 0.1 in row 1"):
+        model.predict_interval(X[:2], sample_weight=[0.7, 0.1])
+
+
 def test_a_rate_that_is_often_0_over_a_day_is_not_over_a_year(rng):
     X, days = rng.random((2000, 1)), 400 ** rng.random(2000)
     model = NadarayaWatsonRegressor().fit(X, rng.poisson(0.2 * days) / days, days)
@@ -84,8 +111,10 @@ def test_after_thinning_out_the_zeros_the_usual_interval_is_the_populations(rng)
 
 def test_no_weight_takes_away_the_doubt_beyond_the_data(rng):
     model = NadarayaWatsonRegressor().fit(*rates(rng, 800))
-    heavy, heavier, far = widths(model, [[0], [0], [20]], [1e3, 1e9, 1e9])
-    assert heavy == heavier > 0.3
+    with pytest.warns(UserWarning, match="far beyond the weights.*3 queries"):
+        heavy, heavier, far = widths(model, [[0], [0], [20]], [1e3, 1e9, 1e9])
+    assert heavy == pytest.approx(heavier, rel=0.01)
+    assert heavy > 0.3
     assert far > 10 * heavy
 
 
