@@ -27,8 +27,8 @@ class EngineResult(NamedTuple):
 
     sums: Sums
     error: Array
-    """Each query's error relative to its sum of weights. Above ``TOLERANCE``, the
-    query is handed to another engine."""
+    """Each query's error relative to its sum of weights. Above the engine's
+    tolerance, and without ``radii``, the query is handed to another engine."""
     origins: Array
     """The point about which each query's polynomial terms were taken."""
     radii: Array | None = None

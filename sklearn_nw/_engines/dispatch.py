@@ -64,7 +64,7 @@ class Dispatcher:
     def cost(self, queries: Queries, n_columns: int) -> float:
         return self.choose(queries, n_columns).cost(queries, n_columns)
 
-    def tiled(self, queries: Queries, n_columns: int = 1) -> Brute:
+    def tiled(self, queries: Queries, n_columns: int) -> Brute:
         """Return the best engine that can show the weights themselves."""
         engines = [engine for engine in self._engines if isinstance(engine, Brute)]
         return self._best(engines, queries, n_columns)

@@ -97,8 +97,8 @@ class Matmul(Brute):
 
     def group_size(self, queries: Queries) -> int:
         """Pairs take so little time that preparing few queries would be most of it."""
-        hidden = queries.exclusion.most_keys if queries.exclusion else 1
-        return min(max(256, 2**21 // len(self.keys)), max(2**17 // max(hidden, 1), 64))
+        hidden = max(queries.most_hidden, 1)
+        return min(max(256, 2**21 // len(self.keys)), max(2**17 // hidden, 64))
 
     def group(self, queries: Queries) -> list[Index]:
         norms = self._norms(queries.points)
@@ -117,8 +117,7 @@ class Matmul(Brute):
         workers: Workers,
     ) -> Iterator[Sums]:
         score = self.scorer(queries)
-        most_hidden = queries.exclusion.most_keys if queries.exclusion else 0
-        across = max(weighted.n_columns, len(queries) * (most_hidden > 1000))
+        across = max(weighted.n_columns, len(queries) * (queries.most_hidden > 1000))
         for some in cut(keys, max(2**18 // across, 64)):
             columns, squared = weighted.summands(origin, some)
             yield weighted_sums(score(some), columns, workers, squared)

@@ -40,7 +40,7 @@ class TableSeries(Series):
         euclidean = window.metric == window.metric.euclidean()
         if not euclidean or len(numbers) != 1 or len(levels) > 1:
             return "one Euclidean number or cycle, with at most one category beside it"
-        if window.ranked or window.causal:
+        if window.n_neighbors or window.causal:
             return "a window without n_neighbors or causal"
         if window.kernel is GAUSSIAN:
             return None

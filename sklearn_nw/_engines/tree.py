@@ -55,7 +55,7 @@ class Tree(Brute):
     def _depth(self) -> float:
         """The fall in log weight beyond which all keys together are negligible."""
         weights = self.keys.weights
-        lightest = weights.min() or weights[weights > 0].min()
+        lightest = weights[weights > 0].min()
         return float(np.log(weights.sum()) - np.log(lightest) - np.log(_DROPPED))
 
     @cached_property
@@ -96,8 +96,8 @@ class Tree(Brute):
         reach = np.ones(len(points))
         with np.errstate(over="ignore"):
             if self._rank:
-                hidden = queries.exclusion.most_keys if queries.exclusion else 0
-                reach = self._reach(self._index.reach_of(points, self._rank + hidden))
+                rank = self._rank + queries.most_hidden
+                reach = self._reach(self._index.reach_of(points, rank))
             return self._index.within(points, reach, starts)
 
     def cost(self, queries: Queries, n_columns: int) -> float:

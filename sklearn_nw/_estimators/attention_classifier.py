@@ -42,8 +42,9 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         For each feature, or in a dict by name or index: 1 if a higher value may never
         lower the second class's probability, -1 if it may never raise it, and else 0.
-        This holds for every query. Such a feature has a curve of its own, and no
-        interactions. It needs two classes.
+        This holds for every query. Such a feature has a curve of its own, no
+        interactions, and no say in which rows are similar. Such a date has no calendar
+        and no forecast. It needs two classes.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows, as in scikit-learn.
     random_state : int, RandomState or None, default=0

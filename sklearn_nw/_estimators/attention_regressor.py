@@ -51,7 +51,8 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         For each feature, or in a dict by name or index: 1 if a higher value may never
         lower the prediction, -1 if it may never raise it, and else 0. This holds for
-        every query. Such a feature has a curve of its own, and no interactions.
+        every query. Such a feature has a curve of its own, no interactions, and no say
+        in which rows are similar. Such a date has no calendar and no forecast.
     random_state : int, RandomState or None, default=0
         Seeds the starts, the batches and the folds. The model does not depend on
         ``n_jobs``.

@@ -61,7 +61,6 @@ class KernelEstimator(Explained):
     span: int | float | str | None
     metric: Any
     metric_params: Any
-    categorical_features: Any
     on_empty: str
     algorithm: str
     _model: WindowModel

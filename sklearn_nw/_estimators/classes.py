@@ -47,7 +47,9 @@ class ClassShares(ClassifierMixin, Explained):
         probabilities : ndarray of shape (n_queries, n_classes)
             In the order of ``classes_``.
         """
-        queries = self._queries(X)
+        return self._shares(self._queries(X))
+
+    def _shares(self, queries: Any) -> Array:
         return _probabilities(self._model.predict(queries, self._workers))
 
     def predict(self, X: ArrayLike) -> Array:

@@ -179,5 +179,5 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
             The lower and upper ends, within 0 and 1, in the order of ``classes_``.
         """
         level = float(check_levels("coverage", coverage, most_axes=0))
-        bands = self._bands(self._queries(X))
-        return bands.class_interval(self.predict_proba(X), level)
+        queries = self._queries(X)
+        return self._bands(queries).class_interval(self._shares(queries), level)

@@ -25,7 +25,6 @@ from .rows import RowsState
 class HeadsEstimator(Explained):
     n_heads: int
     max_iter: int | str
-    categorical_features: Any
     random_state: Any
     _model: HeadsModel
     _model_type = HeadsModel

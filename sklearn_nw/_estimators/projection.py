@@ -49,8 +49,8 @@ class NadarayaWatsonProjection(
     n_components : int, default=None
         The number of output columns, strongest first. None keeps them all.
     target : {"auto", "regression", "classification"}, default="auto"
-        How to read y. ``"auto"`` takes text, booleans and integers with at most 20
-        values as classes.
+        How to read y. ``"auto"`` takes words, booleans, and whole numbers with at most
+        20 values as classes.
     n_jobs : int, default=None
         The number of threads.
     verbose : int, default=0

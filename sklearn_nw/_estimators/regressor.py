@@ -316,11 +316,11 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         """
         queries, model, workers = self._queries(X), self._local_model, self._workers
         ticks = ticks_in(self._schema)
-        slopes = self._like_y(model.gradient(queries, names_of(self), workers) * ticks)
+        gradient = model.gradient(queries, names_of(self), workers)
+        slopes = self._like_y(gradient * ticks)
         if not return_std:
             return slopes
-        errors = self._bands(queries).slope_errors()
-        return slopes, self._like_y(errors * ticks)
+        return slopes, self._like_y(self._bands(queries).slope_errors(gradient) * ticks)
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group, at ``bandwidth_``.

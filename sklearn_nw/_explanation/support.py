@@ -39,9 +39,9 @@ class Reference:
             training, units if np.size(units) > 1 else 1.0, _RANK
         )
         rows = training.some_rows(_MOST_ROWS)
-        self._weights = training.weights[rows]
-        self._whole = trial_of(self._distances, training.row_queries(rows))
-        self._gapped = trial_of(self._gapped_distances, training.row_queries(rows))
+        self._weights, queries = training.weights[rows], training.row_queries(rows)
+        self._whole = trial_of(self._distances, queries)
+        self._gapped = trial_of(self._gapped_distances, queries)
 
     def _distances(self, queries: Queries, workers: Workers) -> Array:
         return radii(self._neighbours, queries, workers)
@@ -79,7 +79,7 @@ class Reference:
             few = max(_MOST_ROWS // max(len(pattern.gaps), 1) ** 2, _LEAST_ROWS)
             # Gaps shorten a query's distances, so the rows get them too.
             trial = self._gapped if pattern.gaps else self._whole
-            for size in few, _MOST_ROWS:
+            for size in sorted({few, _MOST_ROWS}):
                 reference = trial(pattern, size, workers.quiet())
                 order = np.argsort(reference)
                 weights = self._weights[sample(len(self._weights), size)][order]

@@ -47,8 +47,7 @@ def warn_if_wild(training: Training, explained: Array | None = None) -> None:
 
     The model has a reason for the values of the validation keys that are ``explained``.
     """
-    raw, tame = training.validation_keys.keys, training.tame_keys
-    excess = (raw.values - tame.values) * training.validation.y_scale
+    raw, excess = training.validation_keys.keys, training.excess
     if explained is not None:
         excess[explained] = 0
     if np.abs(np.average(excess, axis=0, weights=raw.weights)).max() > 0.5:

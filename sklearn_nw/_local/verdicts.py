@@ -38,10 +38,8 @@ def factor_for_targets(jury: Jury, scaled: Scaled, workers: Workers) -> float:
     The search saw no wild targets, but a prediction averages them. So the window must
     also be wide enough to dilute what was clipped off them.
     """
-    training, rows = jury.training, jury.training.validation
-    excess = (
-        training.validation_keys.keys.values - training.tame_keys.values
-    ) * rows.y_scale
+    training = jury.training
+    rows, excess = training.validation, training.excess
     wild = np.flatnonzero(excess.any(axis=1))
     values = np.hstack([rows.keys.values, excess])
 

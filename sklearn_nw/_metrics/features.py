@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._utils.arrays import EPSILON, Array, ratio
+from .._utils.arrays import EPSILON, Array
 
 _MOST_INDICATORS = 16
 """Up to this many levels, a product of indicators is faster than comparing codes."""
@@ -24,9 +24,9 @@ def varies(cells: Array) -> bool:
     return len(cells) > 1 and np.ptp(cells) > 8 * EPSILON * np.abs(cells).max()
 
 
-def wrapped(difference: Array, period: Array | float) -> Array:
-    """Bring differences into half a period either way; a period of 0 is none."""
-    turns = np.rint(ratio(difference, np.asarray(period)))
+def wrapped(difference: Array, period: float) -> Array:
+    """Bring differences into half a period either way."""
+    turns = np.rint(difference / period)
     turns *= period
     return difference - turns
 

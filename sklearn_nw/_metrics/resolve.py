@@ -79,15 +79,11 @@ def freeze_params(metric: Any, params: Any, X: Array, weights: Array) -> dict[st
     return frozen
 
 
-def _check_shapes(params: dict[str, Any], n_features: int | None) -> None:
+def _check_shapes(params: dict[str, Any], n_features: int) -> None:
     """``cdist`` would read past the end of some parameters that are too short."""
     for name, n_axes in (("V", 1), ("w", 1), ("VI", 2)):
         given, shape = params.get(name), (n_features,) * n_axes
-        if (
-            n_features
-            and given is not None
-            and np.shape(np.array(given, ndmin=n_axes)) != shape
-        ):
+        if given is not None and np.shape(np.array(given, ndmin=n_axes)) != shape:
             raise ValueError(
                 f"metric_params[{name!r}] has shape {np.shape(given)}, but X has "
                 f"{n_features} features. Give it the shape {shape}."
@@ -186,7 +182,8 @@ def make_metric(
                 f"between the training rows; got shape {X.shape}."
             )
         return Precomputed(X)
-    _check_shapes(params, X.shape[1] if isinstance(metric, str) else None)
+    if isinstance(metric, str):
+        _check_shapes(params, X.shape[1])
     try:
         with np.errstate(all="ignore"):
             distance.cdist(X[:1], X[:1], metric, **params)

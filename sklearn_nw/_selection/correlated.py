@@ -71,9 +71,7 @@ def learn_correlated(
         return float((shares @ (curves - fits) ** 2).mean() + 2 * variance * trace)
 
     low, high = np.log(0.3 * np.quantile(np.diff(x), 0.3)), np.log(2 * (x[-1] - x[0]))
-    log = refine_minimum(
-        error, grid_search(error, low, high, GRID_STEP), GRID_STEP / 2, GRID_STEP
-    )
+    log = refine_minimum(error, grid_search(error, low, high, GRID_STEP), GRID_STEP / 2)
     # Each target's share of the noise follows its own differences between neighbours.
     roughness = np.mean(np.diff(y, axis=0) ** 2, axis=0) / np.mean(
         np.diff(curves, axis=0) ** 2

@@ -40,7 +40,9 @@ def step_downhill(
     return log
 
 
-def refine_minimum(error: LogError, log: float, step: float, precision: float) -> float:
+def refine_minimum(
+    error: LogError, log: float, step: float, precision: float = 0.0
+) -> float:
     """Step downhill, then close in on the minimum of a smooth error."""
     log = step_downhill(error, log, step)
     left, middle, right = error(log - step), error(log), error(log + step)
@@ -48,7 +50,7 @@ def refine_minimum(error: LogError, log: float, step: float, precision: float) -
         return log
     # The vertex of the parabola through the three points.
     guess = log + step * (left - right) / (2 * (left - 2 * middle + right))
-    if precision < step / 8:
+    if precision:
         bounds, options = (log - step, log + step), {"xatol": precision}
         guess = minimize_scalar(
             error, bounds=bounds, method="bounded", options=options

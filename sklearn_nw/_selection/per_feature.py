@@ -33,7 +33,7 @@ class BandwidthChainRule:
     """Turns derivatives by log weights into derivatives by log bandwidths.
 
     Under the Gaussian, d log K / d log h_j = z_j², where z = (q - x) / h. Expanding
-    the square makes its sum against a (queries, keys) block two matrix products. The
+    the square makes its sum against a (queries, keys) block one matrix product. The
     result is for the given widths; at others, scale it by (widths / h)².
     """
 

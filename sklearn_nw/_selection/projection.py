@@ -55,8 +55,6 @@ def _principal(matrix: Array) -> Array:
 def _descend(
     validation: ValidationSet, points: Array, start: Array, workers: Workers
 ) -> Array:
-    held_out, n_rows = points[validation.held_out], validation.exclusion.draws.sum()
-
     def objective(flat: Array) -> tuple[float, Array]:
         matrix = flat.reshape(start.shape)
         mapped = validation.with_points(points @ matrix.T)
@@ -67,7 +65,7 @@ def _descend(
             keys, queries = mapped.keys.points, mapped.queries.points[rows]
             sums = slopes.T @ np.column_stack([queries, np.ones(len(queries))])
             toward_keys = sums[:, :-1] - sums[:, -1:] * keys
-            return toward_keys.T @ points + (slopes @ keys).T @ held_out[rows]
+            return toward_keys.T @ points + (slopes @ keys).T @ points[rows]
 
         error, gradient = error_and_gradient(
             mapped, np.ones(len(matrix)), chain_rule, workers
@@ -75,10 +73,9 @@ def _descend(
         workers.say(f"linear map: leave-one-out error {error:.5f}")
         apart = matrix - start
         moved = _FREE_MOVE + np.mean(apart**2)
-        value = np.log(error + validation.floor) + apart.size / n_rows * np.log(
-            moved / _FREE_MOVE
-        )
-        gradient = gradient / (error + validation.floor) + 2 * apart / (moved * n_rows)
+        floored, n_rows = error + validation.floor, validation.n_draws
+        value = np.log(floored) + apart.size / n_rows * np.log(moved / _FREE_MOVE)
+        gradient = gradient / floored + 2 * apart / (moved * n_rows)
         return value, gradient.ravel()
 
     return descend(objective, start.ravel(), 60, 1e-4).reshape(start.shape)

@@ -113,7 +113,7 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
         else:  # that mean was of noisier values, so it may be too wide as well
             rough = replace(pilot, validation=pilot.validation.rough)
             log = grid_search(rough, low - 1.2, low + 2.3, GRID_STEP)
-        log = refine_minimum(pilot, log, GRID_STEP, 0.1)
+        log = refine_minimum(pilot, log, GRID_STEP)
     elif kernel.decay:
         step = 0.25 if n_keys <= 300 else GRID_STEP  # few rows give narrower dips
         rough = replace(pilot, validation=pilot.validation.rough)
@@ -138,7 +138,7 @@ def _rescale_to_all_keys(
     # Near its minimum the error is flat, so hold out every row if that is cheap.
     if every_row.validation.is_cheap(error.window_at(log)):
         error = every_row
-    log = refine_minimum(error, log, GRID_STEP / 2, precision=GRID_STEP)
+    log = refine_minimum(error, log, GRID_STEP / 2)
     return Hyperparameters(*error.choice_at(log))
 
 
@@ -154,5 +154,5 @@ def search_span(error: WidthError) -> tuple[float, float]:
     n_terms = error.terms.size if error.degree else 0
     low = min(np.log((n_terms + 3) / rows.keys.n_rows), 0.0)
     log = grid_search(error, low + GRID_STEP, 2 * GRID_STEP, GRID_STEP)
-    log = max(refine_minimum(error, log, GRID_STEP / 2, GRID_STEP), low)
+    log = max(refine_minimum(error, log, GRID_STEP / 2), low)
     return float(np.exp(log)), error.choice_at(log)[1]

@@ -175,7 +175,7 @@ class WidthError:
 
         @cache
         def error(log: float) -> float:
-            inverse, _ = moments.inverse(ridge(log), LIMITS)
+            inverse, _ = moments.inverse(ridge(log), local.limits, local.terms.n_axes)
             return rows.error(moments.estimate(inverse) + local.y_offset)
 
         # Neighbouring widths want similar ridges, so each starts from the last.

@@ -55,7 +55,7 @@ class Attention(NamedTuple):
 
 @dataclass(frozen=True)
 class Smoother:
-    """Keys under a window. Every estimator and every search is built on this."""
+    """Keys under a window."""
 
     keys: Keys
     window: Window

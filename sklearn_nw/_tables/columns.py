@@ -1,7 +1,7 @@
 """Reading one column: of a NumPy array, or of any frame library that narwhals knows.
 
-Every cell that a caller gives comes through here, whether of X, y, the weights or the
-groups. It says what the storage holds; ``text`` says what a text means.
+All but tables of plain numbers come through here: X, y, the weights and the groups. It
+says what the storage holds; ``text`` says what a text means.
 """
 
 from __future__ import annotations

@@ -188,6 +188,12 @@ class Training:
             return keys
         return replace(keys, values=tamed(keys, exclusion, self.metric, self.spread))
 
+    @property
+    def excess(self) -> Array:
+        """What was clipped off them, in the units of the ``validation`` set."""
+        raw = self.validation_keys.keys.values
+        return (raw - self.tame_keys.values) * self.validation.y_scale
+
     @cached_property
     def validation(self) -> ValidationSet:
         exclusion, classes = self.validation_keys.exclusion, self.settings.classes

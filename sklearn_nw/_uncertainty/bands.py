@@ -49,7 +49,7 @@ class Bands:
     def standard_error(self) -> Array:
         return self._error(self._fitted(self.model.smoother, self.queries)[1]).value
 
-    def slope_errors(self) -> Array:
+    def slope_errors(self, gradient: Array) -> Array:
         """Return the root mean squared errors of the model's gradient.
 
         Its bias is taken as its distance from the slope of a fit with less of it.
@@ -69,11 +69,10 @@ class Bands:
         # What a ridge takes off a coefficient, it must not take off its error.
         kept = self.model.kept_shares(self.queries, self.workers)[:, None]
         unshrunk = np.where(kept > 0, ratio(errors, kept), np.inf)
-        own, better = (
-            fit.per_query(self.queries, slopes, errors.shape[1:], self.workers)
-            for fit in (smoother, less_biased_fits(self.model, self.workers)[0])
-        )
-        return self.model.by_feature(np.hypot(unshrunk, own - better), known)
+        fit = less_biased_fits(self.model, self.workers)[0]
+        better = fit.per_query(self.queries, slopes, errors.shape[1:], self.workers)
+        bias = gradient - self.model.by_feature(better, known)
+        return np.hypot(self.model.by_feature(unshrunk, known), bias)
 
     def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
         """Bound the mean about a fit with less bias, and stretch to the estimate.

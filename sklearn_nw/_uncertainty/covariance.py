@@ -94,7 +94,7 @@ class _Correlated(Independent):
         def of_weights(source: Smoother, attention: Attention) -> Array:
             return self.sums(source.key_weights(attention), attention.keys)
 
-        sums = along_lattice(fit, queries, of_weights, (self.n_sums,), workers)
+        sums = along_lattice(fit, queries, of_weights, self.n_sums, workers)
         return fit.predict(queries, workers), sums
 
 

@@ -23,7 +23,7 @@ def along_lattice(
     smoother: Smoother,
     queries: Queries,
     statistic: Callable[[Smoother, Attention], Array],
-    shape: tuple[int, ...],
+    n_sums: int,
     workers: Workers,
 ) -> Array:
     """Compute a statistic of each query's weights; on a long curve, through knots."""
@@ -32,12 +32,12 @@ def along_lattice(
         x.shape[1] == 1 and window.metric.plain_power is not None and not window.ranked
     )
     if not on_line or len(x) <= SUBSET or x[0, 0] == x[-1, 0]:
-        return smoother.per_query(queries, statistic, shape, workers)
+        return smoother.per_query(queries, statistic, (n_sums,), workers)
     step = min(float(np.max(window.bandwidth)), x[-1, 0] - x[0, 0]) / _KNOTS_PER_WIDTH
     below, share = np.divmod((q[:, 0] - x[0, 0]) / step, 1)
     knots, place = np.unique(np.append(below, below + 1), return_inverse=True)
     values = smoother.per_query(
-        Queries(x[0] + step * knots[:, None]), statistic, shape, workers
+        Queries(x[0] + step * knots[:, None]), statistic, (n_sums,), workers
     )
     low, high = np.split(values[place], 2)
-    return low + np.nan_to_num(share).reshape(-1, *[1] * len(shape)) * (high - low)
+    return low + np.nan_to_num(share)[:, None] * (high - low)

@@ -49,8 +49,7 @@ class Calibration:
     bands: list[Array]
     """For each target, the estimates at the middle of each band."""
     n_shuffled: int = 150
-    """The rows that show how fast the estimate changes along a feature. It is stored,
-    as all that tunes a quantile is."""
+    """The rows that show how fast the estimate changes along a feature."""
     targets: Array | None = None
     exposure: Exposure | None = None
     """None if the rows' weights are even."""

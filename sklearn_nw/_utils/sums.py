@@ -26,7 +26,6 @@ class Tile(NamedTuple):
 
     def sum(self, columns: Array, squared: Array | None = None) -> Sums:
         """Sum the columns, and any ``squared`` under the squared weights, in place."""
-        columns = columns.astype(self.weights.dtype, copy=False)
         if columns.shape[1] == 2:  # this skips BLAS's copy of the tile
             pair = np.ascontiguousarray(columns.T)[:, :, None]
             totals = (self.weights @ pair)[:, :, 0].T

@@ -57,6 +57,11 @@ class Queries:
         """Whether whatever a query leaves out lies at the query itself."""
         return self.exclusion is None or self.exclusion.is_local
 
+    @property
+    def most_hidden(self) -> int:
+        """The most keys that a query leaves out."""
+        return self.exclusion.most_keys if self.exclusion else 0
+
     def left_out(self, chosen: Index) -> Cells | None:
         return self.exclusion.cells(chosen) if self.exclusion else None
 

@@ -35,7 +35,7 @@ def clip_to(cells: Array, artists: list[Any], ax: Any) -> None:
         artist.set_clip_box(box)
 
 
-def concise_dates(axis: Any, zone: str | None = None) -> None:
+def concise_dates(axis: Any, zone: str | None) -> None:
     """Label an axis of dates in UTC by the clocks of a zone."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 

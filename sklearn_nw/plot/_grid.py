@@ -38,7 +38,7 @@ def columns_as_read(X: Any, names: list[str], schema: Schema | None) -> list[Col
 
 
 def along(column: Column, size: int) -> Array:
-    cells = column.cells[~column.missing]
+    cells = column.present
     if column.kind == "number":
         return np.linspace(float(cells.min()), float(cells.max()), size)
     cells = cells.astype(np.result_type(cells.dtype, f"{cells.dtype.kind}8[us]"))

@@ -147,6 +147,9 @@ def _sweep(
             note = f"the {_MOST_LEVELS} commonest of {len(cells):,} levels"
         common = np.argsort(-rug, kind="stable")[:_MOST_LEVELS]
         cells, rug = cells[common], rug[common]
+    elif parts[0].period:
+        cells = np.linspace(0, parts[0].period, 49)
+        rug = decoded(known[:: -(-len(known) // _MOST_TICKS)] % cells[-1], entry)
     else:
         rug = training.points[training.some_rows(_MOST_TICKS), j]
         rug = decoded(rug[~np.isnan(rug)], entry)
@@ -156,9 +159,6 @@ def _sweep(
         cells = np.quantile(known, levels, method="nearest")
         if parts[0].knots is not None:
             cells = np.union1d(cells, parts[0].knots)
-        if parts[0].period:
-            cells = np.linspace(0, parts[0].period, 49)
-            rug = decoded(known[:: -(-len(known) // _MOST_TICKS)] % cells[-1], entry)
     asked = np.append(cells, np.nan)
     effect = partial_dependence(heads, j, asked, model._workers)[:, target]
     if_missing = effect[-1] if len(known) < len(column) else None

@@ -31,7 +31,7 @@ def fitted(text: Any, width: int, n_lines: int = 1) -> str:
     return plain(textwrap.fill(text, width, break_on_hyphens=False))
 
 
-def number_text(value: float, spread: float = np.inf) -> str:
+def number_text(value: float, spread: float) -> str:
     """Give four digits, and more where the spread is small. A year gets no comma."""
     size = abs(value)
     digits = 4 + int(np.log10(np.clip(size / (spread or np.inf), 1, 1e11)))
@@ -65,7 +65,7 @@ def coded_texts(cells: Array, entry: dict[str, Any], among: Array) -> list[str]:
     values = decoded(cells[known], entry)
     if entry["kind"] == "duration":
         texts[known] = list(map(_duration_text, values))
-    elif len(values):
+    else:
         texts[known] = cell_texts(values, spread_of(among), entry.get("zone"))
     return texts.tolist()
 

@@ -262,9 +262,10 @@ class SmoothDisplay:
             style: dict[str, Any] = {"lw": 2, "label": label}
             self.lines_ += ax.plot(x, curve, **(style if i in named else _OTHER))
         self.line_, colours = self.lines_[0], [line.get_color() for line in self.lines_]
-        style = {"c": [[*colours, _OTHER["color"]][curve] for curve in owner]}
         if self.curve_of_point is None:
             style = {"c": "0.35", "label": "data"}
+        else:
+            style = {"c": [[*colours, _OTHER["color"]][curve] for curve in owner]}
         heights = self.y
         if of_classes:  # a rug for each, above the probabilities
             place = np.where(

@@ -26,7 +26,7 @@ def test_steps_end_beside_the_minimum_and_refining_finds_it(centre):
 
     assert search.step_downhill(error, 0, 1.0) == round(centre)
     assert search.refine_minimum(error, 0, 1.0, 1e-4) == pytest.approx(centre, abs=1e-3)
-    assert search.refine_minimum(bowl(centre), 0, 1.0, 1.0) == pytest.approx(centre)
+    assert search.refine_minimum(bowl(centre), 0, 1.0) == pytest.approx(centre)
 
 
 def test_small_gains_and_plateaus_are_not_followed():
