@@ -20,7 +20,7 @@ from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 from tests.estimators.test_pickle import assert_only_public_names
 
 FOLDER = Path(__file__).with_name("pickles")
-RELEASED = [1, 2, 3]
+RELEASED = [1, 2, 3, 4]
 X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
 Y = X[:, 0] + X[:, 1] ** 2
 TABLE = pd.DataFrame(
@@ -31,6 +31,8 @@ TABLE = pd.DataFrame(
     }
 )
 LONG = np.sin(np.arange(360.0) ** 2).reshape(120, 3)
+SALES = np.c_[np.arange(40) / 2, LONG[:40, 0]]
+CLUMPS = X.repeat(10, axis=0) + LONG / 100
 GAPS = np.where(X > 0.8, np.nan, X)
 CASES = {
     "plain": (nw.NadarayaWatsonRegressor(), X, "predict"),
@@ -76,14 +78,33 @@ CASES = {
         LONG,
         "predict_proba",
     ),
+    "monotone forecast": (
+        nw.AttentionRegressor(1, time_feature=0, monotonic_cst={1: 1}),
+        SALES,
+        "predict_interval",
+    ),
+    "later": (nw.NadarayaWatsonRegressor(time_feature=0), SALES, "predict_interval"),
+    "exposure": (nw.NadarayaWatsonRegressor(), LONG, "predict_interval"),
+    "subjects classifier": (nw.NadarayaWatsonClassifier(), CLUMPS, "predict_proba"),
+}
+# The others are asked about their own rows.
+QUERIES = {
+    "monotone forecast": SALES + np.array([20, 0]),
+    "later": SALES + np.array([20, 0]),
+    "subjects classifier": CLUMPS + 0.3,
 }
 
 
 def fitted(name, model, rows):
     y = Y if rows.shape[0] == len(Y) else np.sin(4 * rows.prod(axis=1)) + rows[:, 0]
     y = y > 0.5 if "classifier" in name else y**2 if name == "poisson" else y
-    groups = {"groups": np.arange(12) // 2} if "groups" in name else {}
-    return clone(model).fit(rows, y, **groups)
+    more = {"groups": np.arange(12) // 2} if "groups" in name else {}
+    if rows is SALES:
+        y = np.exp(rows[:, 0] / 10 + rows[:, 1] + LONG[:40, 2] / 5)
+    if name == "exposure":
+        more = {"sample_weight": np.exp(3 * LONG[::-1, 0])}
+        y = (y + LONG[::-1, 1] / more["sample_weight"] ** 0.5).clip(0)
+    return clone(model).fit(rows, y, **more)
 
 
 pytestmark = pytest.mark.filterwarnings(
@@ -105,8 +126,9 @@ def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
         if stored_again:
             model = pickle.loads(pickle.dumps(model))
         assert clone(model).get_params() == fresh.get_params()
-        found = getattr(model, method)(rows)
-        if method == "predict_interval" and hasattr(model, "bandwidth_"):
+        found = getattr(model, method)(QUERIES.get(name, rows))
+        symmetric = version != 4 and hasattr(model, "bandwidth_")
+        if method == "predict_interval" and symmetric:
             # These were symmetric about the estimate, but for queries with gaps. The
             # stored calibration still gives the end on the side of its largest score.
             whole = ~np.isnan(rows).any(axis=1)
@@ -144,6 +166,6 @@ if __name__ == "__main__":
     found = {}
     for name, (model, rows, method) in CASES.items():
         model = fitted(name, model, rows)
-        found[name] = model, getattr(model, method)(rows)
+        found[name] = model, getattr(model, method)(QUERIES.get(name, rows))
     with open(FOLDER / f"format_{FORMAT}.pkl", "xb") as file:
         pickle.dump(found, file, protocol=4)
