@@ -4,11 +4,12 @@ import argparse
 from importlib import import_module
 
 SECTIONS = [
-    "heads",
+    "headline",
     "boosting",
     "wide",
     "subjects",
     "later",
+    "credit",
     "accuracy",
     "tables",
     "reading",

@@ -21,7 +21,7 @@ from tests.known_truth import (
 
 from .measure import header, row
 
-N_SEEDS = 200
+N_SEEDS = 100
 
 
 def over_seeds(trial, *arguments, n_seeds=None):

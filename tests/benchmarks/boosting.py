@@ -14,8 +14,8 @@ from sklearn.metrics import mean_poisson_deviance
 import sklearn_nw as nw
 from tests.formula import inside
 
-from .heads import prepared
 from .measure import header, row
+from .peers import prepared
 from .wide_suite import REGRESSION, SUITES, has_classes, pooled_loss, wide_folds
 
 

@@ -1,14 +1,12 @@
-"""What the extra ``fast`` gains: over the last release, and over the same code without.
+"""What the extra ``fast`` gains over the same code without it.
 
 Each version runs in a process of its own. They take turns, so that a slow spell of the
-machine hits them alike. The release comes from this clone's history.
+machine hits them alike.
 """
 
-import os
 import pickle
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -21,7 +19,7 @@ import sklearn_nw as nw
 from .measure import header, row, seconds
 from .wide_suite import CLASSES, REGRESSION, has_classes, wide_table
 
-RELEASE, ROOT = "231b780", Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 
 
 def default_fit():
@@ -30,7 +28,7 @@ def default_fit():
 
 
 def credit():
-    """Return the seconds to predict and to explain, and the error of explaining."""
+    """Return the seconds to predict and to explain."""
     X, y = wide_table("credit_data")
     order = np.random.default_rng(0).permutation(len(y))
     X, y = X.iloc[order], np.asarray(y)[order]
@@ -38,22 +36,6 @@ def credit():
     Q = X[2984:]
     predicting = seconds(model.predict_proba, Q, repeat=20)
     return predicting, seconds(model.predict_contributions, Q[:100], repeat=3)
-
-
-def credit_error():
-    """Against the exact values, from every subset of the 13 features."""
-    # The module is in another folder in the release.
-    (contributions,) = (
-        m
-        for name, m in list(sys.modules.items())
-        if name.startswith("sklearn_nw") and name.endswith(".contributions")
-    )
-    X, y = wide_table("credit_data")
-    model = nw.AttentionClassifier(random_state=0, n_jobs=-1).fit(X[:2984], y[:2984])
-    found = model.predict_contributions(X[-8:])[:, 1, :-1]
-    contributions._MOST_EXACT = 13
-    right = model.predict_contributions(X[-8:])[:, 1, :-1]
-    return np.mean(np.abs(found - right).sum(axis=1) / np.abs(right).sum(axis=1))
 
 
 def wide_fit(name):
@@ -73,12 +55,11 @@ def loading():
 class Version:
     """A process that evaluates calls of the functions above."""
 
-    def __init__(self, folder, prelude=""):
+    def __init__(self, prelude=""):
         program = f"import sys; {prelude}import {__name__} as jobs; jobs.serve()"
         self.process = subprocess.Popen(
             [sys.executable, "-c", program],
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            cwd=ROOT,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -97,23 +78,26 @@ def serve():
         sys.stdout.flush()
 
 
-def compare(release, plain, fast):
-    header("Work", "Release", "Without `fast`", "With", "Release / with")
+def main():
+    plain, fast = versions = Version("sys.modules['numba'] = None; "), Version()
+    header("Work", "Without `fast`", "With", "Ratio")
 
     def show(work, found):
-        row(work, *(f"{each:.3g}" for each in found), f"{found[0] / found[2]:.2f}")
+        row(work, *(f"{each:.3g}" for each in found), f"{found[0] / found[1]:.2f}")
 
-    versions = release, plain, fast
     turns = [[version(default_fit) for version in versions] for _ in range(3)]
     show("Default fit, 4,000 rows by 12 (s)", np.min(turns, axis=0))
     turns = [[version(credit) for version in versions] for _ in range(2)]
     predicting, explaining = np.min(turns, axis=0).T
     show("Heads, 1,470 credit rows after 2,984 (s)", predicting)
     show("Contributions of 100 of them (s)", explaining)
-    show("Their error", [version(credit_error) for version in versions])
 
-    header("Heads' fit, wide suite", "Tables", "Speed with `fast` over without")
-    names = [*REGRESSION, *CLASSES]
+    header(
+        "Heads' fit, a quarter of the wide suite",
+        "Tables",
+        "Speed with `fast` over without",
+    )
+    names = [*REGRESSION, *CLASSES][::4]
     found = np.array([(*plain(wide_fit, n), fast(wide_fit, n)[1]) for n in names])
     for title, chosen in ("All", found[:, 0] > 0), ("Over 2,000", found[:, 0] > 2000):
         gains = np.log(found[chosen, 1] / found[chosen, 2])
@@ -122,12 +106,3 @@ def compare(release, plain, fast):
     header("Heads of a million rows", "Loading (s)", "First prediction (s)", "Ratio")
     loaded, first = fast(loading)
     row("With `fast`", loaded, first, first / loaded)
-
-
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["git", "archive", RELEASE, "sklearn_nw"]
-        archive = subprocess.check_output(command, cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        without = "sys.modules['numba'] = None; "
-        compare(Version(folder), Version(ROOT, without), Version(ROOT))

@@ -12,8 +12,8 @@ import sklearn_nw as nw
 from tests.heads.test_routing import with_full_sums
 from tests.memory import traced
 
-from .heads import prepared
 from .measure import header, row, seconds
+from .peers import prepared
 from .wide_suite import has_classes, wide_table
 
 KNOWN_AHEAD = "month day sched_dep_time sched_arr_time carrier origin dest distance"
