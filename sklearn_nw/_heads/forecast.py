@@ -115,14 +115,15 @@ class Forecast:
         then = as_estimates(scales, self.loss, self.logarithm)
         if self.loss == "log":  # a plain mixture is never much too sure
             return then + kept * (heads - then)
-        if self.logarithm:
+        later = then
+        if self.logarithm and basis.directions.any():
             # A level that falls takes most from a high estimate, which could turn a
             # feature's direction round. So its change is measured without those.
             scores -= columns * abs(basis.directions) @ self.trend.by_column[:, 0]
-        now, later = (
-            as_estimates(self._at(at, scores, points), self.loss, self.logarithm)
-            for at in (0 * ahead, ahead)
-        )
+            without = self._at(ahead, scores, points)
+            later = as_estimates(without, self.loss, self.logarithm)
+        last = self._at(0 * ahead, scores, points)
+        now = as_estimates(last, self.loss, self.logarithm)
         if self.loss == "poisson":  # a falling rate must stay above 0
             kept = kept * ratio(later, now).clip(max=1)
         found = then + kept * (heads - then + later - now)

@@ -5,6 +5,9 @@ A lower end of 0.001 would miss all those rows.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
@@ -59,20 +62,37 @@ def down_to_the_least(
     if rows.targets is None:
         return ends
     for target, common in enumerate(_common_values(model, workers)):
-        y, weights = rows.targets[:, target], rows.weights
+        y = rows.targets[:, target]
         if not len(common) or (least := y.min()) != common[0]:
             continue
-        known, asked = (
-            ratio(each[:, target] - least, np.ptp(y))
-            for each in (rows.estimates, estimates)
-        )
-        if logs is not None and rows.exposure:
-            keys = rows.exposure.keys
-            y, weights = y[keys], np.ones(len(keys))
-            known = known[keys] * np.exp(rows.exposure.logs)
-            asked = asked * np.exp(logs.clip(max=100))
-        curve = IsotonicRegression(increasing=False).fit(known, y == least, weights)
-        chances = np.interp(asked, curve.X_thresholds_, curve.y_thresholds_)
-        own = ends[:, target]
+        asked = ratio(estimates[:, target] - least, np.ptp(y))
+        if logs is not None:
+            asked *= np.exp(logs.clip(max=100))
+        curve = _chance_of_the_least(model, workers)(target, logs is not None)
+        chances, own = np.interp(asked, *curve), ends[:, target]
         np.minimum(own, least, out=own, where=levels < chances.clip(max=0.5)[:, None])
     return ends
+
+
+@cached
+def _chance_of_the_least(
+    model: Model, workers: Workers
+) -> Callable[[int, bool], tuple[Array, Array]]:
+    """Return the map from a target, and whether exposure counts, to a curve's knots."""
+    rows = noise(model, workers).learned
+
+    @cache
+    def knots(target: int, by_exposure: bool) -> tuple[Array, Array]:
+        assert rows.targets is not None
+        y, weights = rows.targets[:, target], rows.weights
+        is_least = y == y.min()
+        known = ratio(rows.estimates[:, target] - y.min(), np.ptp(y))
+        if by_exposure:
+            assert rows.exposure
+            keys = rows.exposure.keys
+            is_least, weights = is_least[keys], np.ones(len(keys))
+            known = known[keys] * np.exp(rows.exposure.logs)
+        curve = IsotonicRegression(increasing=False).fit(known, is_least, weights)
+        return curve.X_thresholds_, curve.y_thresholds_
+
+    return knots

@@ -21,6 +21,7 @@ from scipy.special import ndtri
 
 from .._training.rows import Training
 from .._utils.arrays import EPSILON, Array, ratio, sample
+from .remote import with_added_error
 from .tails import Tails, find_bands
 
 POWERS, LUCK = np.arange(-4, 9) / 4, 6.0
@@ -94,8 +95,11 @@ class TailsByWeight:
         return self._law.factors(logs) * scores
 
 
-def rows_of(training: Training, chosen: Array) -> tuple[Array, Array]:
-    """Return some validation keys' rows, as each one's key and its log weight."""
+def uneven_rows(training: Training, chosen: Array) -> tuple[Array, Array] | None:
+    """Return some validation keys' rows, as each one's key and its log weight.
+
+    Return None if their weights are about even.
+    """
     keys, _, exclusion, of_row = training.validation_keys
     places = np.full(len(keys) + 1, -1)
     places[chosen] = np.arange(len(chosen))
@@ -103,6 +107,8 @@ def rows_of(training: Training, chosen: Array) -> tuple[Array, Array]:
     # In a tally, a row stands for several answers of one weight.
     answers = (exclusion.draws / keys.counts).clip(1)[of_row[rows]]
     logs, places = np.log(training.given_weights[rows] / answers), places[of_row[rows]]
+    if np.ptp(logs) < 0.1:
+        return None
     order = np.lexsort([logs, places])
     return places[order], logs[order]
 
@@ -160,6 +166,5 @@ def with_own_noise(own: Array, pooled: Array, total: Array, levels: Array) -> Ar
     """
     before, after = (np.diff(each[..., -2:]) for each in (pooled, total))
     share = np.sqrt(1 - ratio(before, after).clip(max=1) ** 2) * (after > 0)
-    median, added = own[..., [-3]], share * (total - total[..., [-3]])
-    spread = np.sign(levels - 0.5) * np.hypot(own - median, added)
-    return median + (total - pooled)[..., [-3]] + spread
+    added = share * (total - total[..., [-3]])
+    return with_added_error(own, added, levels) + (total - pooled)[..., [-3]]

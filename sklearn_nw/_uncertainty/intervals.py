@@ -24,7 +24,7 @@ from .drift import drift
 from .exposure import TailsByWeight, with_own_noise
 from .gaps import gap_effects
 from .later import noise_left_later, with_later
-from .noise import noise
+from .noise import LocalMean, noise
 from .remote import USUAL_LEVELS, towards_strangers
 from .tails import Tails
 
@@ -81,8 +81,7 @@ def _relative_logs(
     model: Model, places: Any, weights: Array | None, workers: Workers
 ) -> Array | None:
     """Return the queries' v, as ``Exposure`` has it; None where it changes nothing."""
-    local = noise(model, workers)
-    exposure = local.learned.exposure
+    exposure = noise(model, workers).learned.exposure
     if weights is None:
         if exposure and exposure.matters and not exposure.picks_outcomes:
             return np.full(places.shape[0], np.median(exposure.logs))
@@ -95,7 +94,7 @@ def _relative_logs(
                 "each row's exposure to fit too."
             )
         return None
-    logs = np.log(weights) - local.mean_of(exposure.key_logs, Queries(places), workers)
+    logs = np.log(weights) - _usual_logs(model, workers).at(Queries(places), workers)
     if (untried := exposure.is_untried(logs)).any():
         warn_unreliable(
             "sample_weight is far beyond the weights of like rows in fit for "
@@ -104,6 +103,13 @@ def _relative_logs(
             "there. Check that both are on one scale, or fit on such rows too."
         )
     return logs
+
+
+@cached
+def _usual_logs(model: Model, workers: Workers) -> LocalMean:
+    rows = noise(model, workers).learned
+    assert rows.exposure
+    return LocalMean(model, rows, rows.exposure.key_logs)
 
 
 def _scores_at(

@@ -19,6 +19,7 @@ from .._training.origins import Forecasts, soonest
 from .._utils.arrays import EPSILON, Array, ratio, weighted_quantiles
 from .._utils.threads import Workers, serial_blas
 from .noise import noise
+from .remote import with_added_error
 from .size import Size
 
 
@@ -107,7 +108,6 @@ def with_later(
         own = offsets[rows, target]
         theirs = misses.reaches(estimates[rows, target], ahead, levels)
         explained = ratio(np.diff(own[:, -2:]) / 2, theirs[:, -1:]).clip(max=1)
-        added, median = theirs * np.sqrt(lateness * (1 - explained**2)), own[:, [-3]]
-        spread = np.sign(levels - 0.5) * np.hypot(own - median, added)
-        result[rows, target] = median + spread
+        added = theirs * np.sqrt(lateness * (1 - explained**2))
+        result[rows, target] = with_added_error(own, added, levels)
     return result

@@ -17,7 +17,7 @@ from .._training.model import Model, cached
 from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Keys, Queries
-from .exposure import Exposure, learn_exposure, rows_of
+from .exposure import Exposure, learn_exposure, uneven_rows
 from .held_out import HeldOut, hold_out
 from .tails import find_bands
 
@@ -58,7 +58,6 @@ class Calibration:
 class Noise:
     def __init__(self, model: Model, learned: Calibration) -> None:
         self.learned, sizes, weights = learned, learned.sizes, learned.weights
-        self._model = model
         keys = Keys(learned.points, sizes, weights, np.ones(len(sizes), dtype=np.intp))
         window = replace(model.noise_window, bandwidth=learned.bandwidth)
         exact = model.training.settings.algorithm == "brute"
@@ -89,16 +88,22 @@ class Noise:
         """Return the mean absolute miss near each query."""
         return self._unit * self._local(queries, workers)[0]
 
-    def mean_of(self, values: Array, queries: Queries, workers: Workers) -> Array:
-        """Average other values of the held-out rows, just as their sizes are."""
-        shifted = replace(self.learned, sizes=np.c_[values - values.min()])
-        return Noise(self._model, shifted).size(queries, workers)[:, 0] + values.min()
-
     def deviation(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
         """Return the root mean square miss near each query, and the rows behind it."""
         sizes, squares, trust = self._local(queries, workers)
         squares = trust * squares + (1 - trust) * self.learned.shape * sizes**2
         return self._unit * np.sqrt(squares), self.learned.prior / (1 - trust)
+
+
+class LocalMean:
+    """That of other values of the held-out rows, taken just as their sizes' is."""
+
+    def __init__(self, model: Model, learned: Calibration, values: Array) -> None:
+        self._least = values.min()
+        self._noise = Noise(model, replace(learned, sizes=np.c_[values - self._least]))
+
+    def at(self, queries: Queries, workers: Workers) -> Array:
+        return self._noise.size(queries, workers)[:, 0] + self._least
 
 
 @cached
@@ -107,14 +112,14 @@ def noise(model: Model, workers: Workers) -> Noise:
     chosen = model.judges(workers)
     rows = hold_out(model, chosen, workers)
     found = learn_noise(model, rows, workers)
-    keys, logs = rows_of(model.training, chosen)
-    if np.ptp(logs) < 0.1:
+    if not (uneven := uneven_rows(model.training, chosen)):
         return found
+    keys, logs = uneven
     learned, key_logs = found.learned, np.bincount(keys, logs) / np.bincount(keys)
     left_out = Queries(
         model.noise_window.metric.as_queries(learned.points), rows.exclusion
     )
-    logs -= found.mean_of(key_logs, left_out, workers)[keys]
+    logs -= LocalMean(model, learned, key_logs).at(left_out, workers)[keys]
     scored = learned.scores, learned.n_scores, learned.bands
     exposure = learn_exposure(key_logs, keys, logs, *scored)
     return Noise(model, replace(learned, exposure=exposure))

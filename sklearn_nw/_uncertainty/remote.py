@@ -14,6 +14,15 @@ from .size import Size
 USUAL_LEVELS = np.array([0.5, 0.05, 0.95])
 
 
+def with_added_error(offsets: Array, added: Array, levels: Array) -> Array:
+    """Spread offsets about their median, by an independent error with these quantiles.
+
+    Both have the ``USUAL_LEVELS`` last.
+    """
+    median = offsets[..., [-3]]
+    return median + np.sign(levels - 0.5) * np.hypot(offsets - median, added)
+
+
 class StrangerMisses:
     """One target's misses on rows that were left out with their clusters.
 
