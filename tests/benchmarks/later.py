@@ -19,7 +19,7 @@ import sklearn_nw as nw
 from tests.formula import inside
 
 from .measure import header, row
-from .peers import prepared
+from .peers import boosted
 
 
 def every(step, start):
@@ -125,8 +125,7 @@ def with_parts(rows):
 
 
 def catboost(X, y, Q, label):
-    model, X, Q = prepared(CatBoostRegressor, with_parts(X), with_parts(Q))
-    return model.set_params(thread_count=1).fit(X, y).predict(Q), np.nan
+    return boosted(CatBoostRegressor, with_parts(X), y, with_parts(Q)), np.nan
 
 
 def prophet(X, y, Q, label):

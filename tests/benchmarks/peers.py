@@ -21,6 +21,12 @@ def prepared(kind, X, Q):
     return kind(), X, Q
 
 
+def boosted(kind, X, y, Q):
+    model, X, Q = prepared(kind, X, Q)
+    model.set_params(thread_count=1).fit(X, y)
+    return getattr(model, "predict_proba", model.predict)(Q)
+
+
 def conformal_catboost(X, y, Q):
     """Return 90% intervals by split conformal prediction, on a random fifth."""
     model, X, Q = prepared(CatBoostRegressor, X, Q)

@@ -18,7 +18,7 @@ import sklearn_nw as nw
 from tests.formula import inside
 
 from .measure import header, row
-from .peers import prepared
+from .peers import boosted
 
 # name: (package, target, subject, features). A target can be the "log" of a column.
 SUITE = {
@@ -84,12 +84,11 @@ def held_out(kind, X, y, splits, groups=None):
     """Return each row's prediction and interval, and the mean ``cluster_score``."""
     found, claims = np.zeros((len(y), 3)), []
     for train, test in splits:
-        model, rows, queries = prepared(kind, X.iloc[train], X.iloc[test])
+        rows, queries = X.iloc[train], X.iloc[test]
         if kind is CatBoostRegressor:
-            found[test, 0] = (
-                model.set_params(thread_count=1).fit(rows, y[train]).predict(queries)
-            )
+            found[test, 0] = boosted(kind, rows, y[train], queries)
             continue
+        model = kind()
         model.fit(rows, y[train], groups=None if groups is None else groups[train])
         found[test] = np.c_[model.predict(queries), model.predict_interval(queries)]
         if record := model._model.strangers(model._workers):  # summary() costs more

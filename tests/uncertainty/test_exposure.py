@@ -11,6 +11,7 @@ from scipy.stats import norm
 from sklearn.model_selection import KFold
 
 from sklearn_nw import AttentionRegressor, NadarayaWatsonRegressor
+from tests.formula import inside
 
 both = pytest.mark.parametrize(
     "make",
@@ -25,8 +26,8 @@ def rates(rng, n, power=1.0):
 
 
 def coverage_by_thirds(interval, y, weights):
-    inside = (interval[:, 0] <= y) & (y <= interval[:, 1])
-    return [some.mean() for some in np.array_split(inside[np.argsort(weights)], 3)]
+    held = inside(y, interval)[np.argsort(weights)]
+    return [some.mean() for some in np.array_split(held, 3)]
 
 
 def widths(model, X, weights):
