@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from .._utils.arrays import Array, Index, even_slices
+import numpy as np
+
+from .._utils.arrays import EPSILON, Index, cut, even_slices, put, size_of
 from .._utils.sums import Sums, Tile, merged
 from .._utils.threads import Workers
 from .._weights.keys import Queries
@@ -21,27 +23,6 @@ TILE_ROWS = 128
 """The fewest queries in a tile, over which each key's columns are amortised."""
 _SHARING_QUERIES = 16
 """The queries in a block of whole rows, past which preparing the keys costs little."""
-COLUMN_COST = 0.06
-"""Nanoseconds for each query, key and summed column."""
-
-
-class Block(NamedTuple):
-    """Some queries, and all the keys that can matter to them, in rising order."""
-
-    rows: Index
-    keys: Index
-
-
-def size_of(index: Index) -> int:
-    return index.stop - index.start if isinstance(index, slice) else len(index)
-
-
-def cut(index: Index, size: int) -> list[Index]:
-    """Cut an index into pieces of at most ``size`` positions."""
-    pieces = even_slices(size_of(index), size)
-    if isinstance(index, slice):
-        return [slice(index.start + s.start, index.start + s.stop) for s in pieces]
-    return [index[piece] for piece in pieces]
 
 
 class Brute(Engine):
@@ -52,21 +33,6 @@ class Brute(Engine):
     def refusal(self) -> str | None:
         return None
 
-    def pair_cost(self, n_columns: int) -> float:
-        """Estimate the nanoseconds for one query and one key.
-
-        The numbers in every engine's costs were measured, and only their ratios matter.
-        The ``auto`` benchmark checks the choices that they lead to.
-        """
-        weigh = 3.5 if self.window.kernel.decay else 2.0
-        rank = 5.0 * self.window.ranked
-        kinds = self.window.metric.non_euclidean
-        measure = 1.8 + 0.35 * self.keys.points.shape[1] + 2.0 * len(kinds)
-        return measure + weigh + rank + COLUMN_COST * n_columns
-
-    def cost(self, queries: Queries, n_columns: int) -> float:
-        return len(queries) * len(self.keys) * self.pair_cost(n_columns)
-
     def group_size(self, queries: Queries) -> int:
         return max(TILE_ROWS, TILE_CELLS // len(self.keys))
 
@@ -74,12 +40,8 @@ class Brute(Engine):
         """Split the queries into the groups that share tiles."""
         return list(even_slices(len(queries), self.group_size(queries)))
 
-    def tasks(self, queries: Queries) -> list[list[Index]]:
-        """Gather the groups into the tasks that threads take."""
-        return [[rows] for rows in self.group(queries)]
-
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
-        """Give the keys that can matter to each group of queries."""
+        """Give the keys that can matter to each group of queries, in rising order."""
         return [slice(0, len(self.keys))] * len(groups)
 
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
@@ -92,7 +54,16 @@ class Brute(Engine):
     def sums(
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
     ) -> EngineResult:
-        answer = EngineResult.blank(len(queries), weighted)
+        n_queries, squared = len(queries), weighted.squared
+        squares = np.empty((n_queries, squared.n_columns)) if squared else None
+        answer = EngineResult(
+            Sums(
+                np.zeros(n_queries), np.empty((n_queries, weighted.n_columns)), squares
+            ),
+            np.empty((n_queries, weighted.n_coordinates)),
+            np.full(n_queries, 4 * EPSILON),
+            np.full(n_queries, -1),
+        )
         # A rank depends on all of a query's keys, so those cannot be cut into pieces.
         # A metric prepares the keys' features once a block, so several queries share
         # one. Its weights then take no more room than those features do.
@@ -100,60 +71,53 @@ class Brute(Engine):
         shared = n_keys * min(n_features, _SHARING_QUERIES)
         cells = max(4 * TILE_CELLS, shared) if self.window.ranked else None
 
-        def sum_task(groups: list[Index]) -> None:
-            for rows, keys in self._blocks(queries, groups, cells):
-                part = queries.take(rows)
-                origin = weighted.origin(part)
-                sums = self.partial_sums(part, weighted, origin, keys, workers)
-                answer.put(rows, merged(sums), None, origin)
+        workers = self.workers_for(queries, workers)
 
-        workers = workers.for_cost(Brute.cost(self, queries, 2))
-        workers = workers.for_pairs(len(queries) * n_keys)
-        workers.map(sum_task, self.tasks(queries))
+        def sum_block(rows: Index, part: Queries, keys: Index) -> None:
+            found = self.block_sums(part, weighted, keys, workers)
+            put((*answer.sums, *answer[1:]), rows, (*found.sums, *found[1:]))
+
+        self.for_each_block(queries, sum_block, workers, cells)
         return answer
 
-    def partial_sums(
-        self,
-        queries: Queries,
-        weighted: WeightedColumns,
-        origin: Array | None,
-        keys: Index,
-        workers: Workers,
-    ) -> Iterator[Sums]:
+    def workers_for(self, queries: Queries, workers: Workers) -> Workers:
+        n_keys, n_features = self.keys.points.shape
+        # Sixteen features take about as long as the rest of a pair's work.
+        n_pairs = len(queries) * n_keys * (1 + n_features // 16)
+        return workers.threaded_for(n_pairs).for_pairs(n_pairs, n_keys)
+
+    def block_sums(
+        self, queries: Queries, weighted: WeightedColumns, keys: Index, workers: Workers
+    ) -> EngineResult:
         """Sum one block, in pieces of its keys."""
-        weigh = self.weigher(queries)
+        weigh, origin = self.weigher(queries), weighted.origin(queries)
         size = max(TILE_CELLS // max(len(queries), weighted.n_columns // 8), 64)
-        for some in [keys] if self.window.ranked else cut(keys, size):
-            yield weigh(some).sum(*weighted.summands(origin, some))
+        pieces = [keys] if self.window.ranked else cut(keys, size)
+        parts = (weigh(some).sum(*weighted.summands(origin, some)) for some in pieces)
+        return EngineResult(merged(parts), origin)
 
-    def visit_rows(
+    def for_each_block(
         self,
         queries: Queries,
-        visit: Callable[[Block, Tile], Result],
+        visit: Callable[[Index, Queries, Index], Result],
         workers: Workers,
-        depth: int = 1,
+        cells: int | None,
     ) -> list[Result]:
-        """Visit whole rows of weights, a few queries at a time.
+        """Visit blocks of queries: their positions, themselves, and their candidates.
 
-        ``depth`` is how many numbers the visitor holds for each query and key.
+        A block has at most ``cells`` pairs, if that is given.
         """
 
-        cells = 2 * TILE_CELLS // depth
-
-        def visit_task(groups: list[Index]) -> list[Result]:
+        def visit_groups(groups: list[Index]) -> list[Result]:
             return [
-                visit(block, self.weigher(queries.take(block.rows))(block.keys))
-                for block in self._blocks(queries, groups, cells)
+                visit(few, queries.take(few), keys)
+                for rows, keys in zip(groups, self.candidates(queries, groups))
+                for few in (cut(rows, cells // size_of(keys)) if cells else [rows])
             ]
 
-        workers = workers.for_cost(Brute.cost(self, queries, 2))
-        tasks = workers.map(visit_task, self.tasks(queries))
-        return [result for task in tasks for result in task]
-
-    def _blocks(
-        self, queries: Queries, groups: list[Index], cells: int | None
-    ) -> Iterator[Block]:
-        """Pair groups of queries with their keys; ``cells`` bounds a block's pairs."""
-        for rows, keys in zip(groups, self.candidates(queries, groups)):
-            pieces = [rows] if cells is None else cut(rows, cells // size_of(keys))
-            yield from (Block(few, keys) for few in pieces)
+        # Threads that make many small calls mostly wait for the interpreter's lock, so
+        # a task finds the candidates of many groups at once.
+        groups = self.group(queries)
+        tasks = [groups[few] for few in even_slices(len(groups), len(groups) // 16)]
+        found = self.workers_for(queries, workers).map(visit_groups, tasks)
+        return [result for task in found for result in task]

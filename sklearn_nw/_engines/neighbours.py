@@ -1,69 +1,66 @@
-"""Spatial indexes: which keys lie near a group of queries."""
+"""Spatial indexes: which keys lie near a group of queries.
+
+``within`` takes the queries group by group, where ``starts`` says where each group
+begins. It gives each group at least one key, and all in the box around its reach.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
 
-from .._utils.arrays import EPSILON, Array, Bandwidth, Index, evenly_spaced
-from .brute import cut
+from .._utils.arrays import EPSILON, Array, Bandwidth, Index, cut, evenly_spaced
 
 # Reaches are padded by this share, so that rounding never drops a key.
 _PAD = 1 + 1e-9
 # Coordinates are capped so that their squares stay finite.
 _FARTHEST = 1e140
-# The tree returns lists of Python integers, so it is asked for this many at a time.
-_MOST_LISTED = 2**15
 
 
 class Line:
-    """One feature: the keys are sorted already, so there is nothing to build."""
+    """The first feature. The keys are sorted by it, so there is nothing to build."""
 
     def __init__(self, points: Array, bandwidth: Bandwidth, causal: bool) -> None:
-        self.x, self.causal = points[:, 0], causal
-        self.width = min(float(np.max(bandwidth)), _FARTHEST)
+        self.x, self.causal = np.ascontiguousarray(points[:, 0]), causal
+        self.width = min(float(np.ravel(bandwidth)[0]), _FARTHEST)
 
     def group(self, points: Array, size: int) -> list[Index]:
-        order = np.argsort(points[:, 0])
-        # A group also ends where its queries have many keys between them.
-        stretch = np.searchsorted(self.x, points[order, 0]) // 16384
-        runs = np.split(order, np.flatnonzero(np.diff(stretch)) + 1)
-        return [piece for run in runs for piece in cut(run, size)]
+        return cut(np.argsort(points[:, 0]), size)
 
     def reach_of(self, points: Array, k: int) -> Array:
         """Return a scaled distance within which each query has k keys, if any does."""
-        q, last = points[:, 0], len(self.x) - 1
-        after = np.searchsorted(self.x, q, side="right")
-        if self.causal:
-            return np.abs(q - self.x[np.maximum(after - k, 0)]) / self.width
-        # Any k keys in a row give a bound: try those before, around and after.
-        first = np.clip(after - np.array([[k], [k // 2], [0]]), 0, max(last + 1 - k, 0))
-        ends = np.maximum(
-            q - self.x[first], self.x[np.minimum(first + k - 1, last)] - q
-        )
-        return ends.min(axis=0) / self.width
+        q = points[:, 0]
+        # Any k keys in a row give a bound: take those before or around the query.
+        first = self.x.searchsorted(q, "right") - (k if self.causal else (k + 1) // 2)
+        first = first.clip(0, max(len(self.x) - k, 0))
+        ends = self.x.take([first, first + k - 1], mode="clip")
+        return np.abs(ends - q).max(axis=0) / self.width
 
-    def within(self, points: Array, reach: Array, starts: Array) -> Iterable[Index]:
-        """Give at least one key, and all in reach, for each run of queries."""
-        q, margin = points[:, 0], reach * self.width * _PAD
+    def within(self, points: Array, reach: Any, starts: Any) -> Iterator[slice]:
+        q, margin = points[:, 0], reach * _PAD * self.width
         low = np.minimum.reduceat(q - margin, starts)
         high = np.maximum.reduceat(q if self.causal else q + margin, starts)
-        first = np.searchsorted(self.x, low).clip(max=len(self.x) - 1)
-        stop = np.maximum(np.searchsorted(self.x, high, "right"), first + 1)
+        first = self.x.searchsorted(low).clip(max=len(self.x) - 1)
+        stop = np.maximum(self.x.searchsorted(high, "right"), first + 1)
         return map(slice, first.tolist(), stop.tolist())
 
 
 class Cloud:
-    """Several features: a k-d tree of the keys, in bandwidth units."""
+    """Several features, in bandwidth units."""
 
     def __init__(self, points: Array, bandwidth: Bandwidth, p: float) -> None:
-        self.centre = np.median(points[evenly_spaced(len(points), 101)], axis=0)
+        few = points[evenly_spaced(len(points), 101)]
+        low, self.centre, high = np.percentile(few, [25, 50, 75], axis=0)
         self.bandwidth, self.p = bandwidth, p
         self.limit = _FARTHEST ** (2 / p if 2 < p < np.inf else 1)
-        self.tree = _tree(self._scaled(points), 32)
+        # The keys are sorted along the feature that is most bandwidths long.
+        self.axis = np.argmax(self._scaled(high) - self._scaled(low))
+        self.order = np.argsort(points[:, self.axis])
+        self.columns = self._scaled(points).T.take(self.order, axis=1)
 
     def _scaled(self, points: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -71,6 +68,7 @@ class Cloud:
         return scaled.clip(-self.limit, self.limit, out=scaled)
 
     def group(self, points: Array, size: int) -> list[Index]:
+        """Return the leaves of a k-d tree of the queries."""
         tree = _tree(self._scaled(points), size)
         groups, nodes = [], [tree.tree]
         while nodes:
@@ -81,56 +79,30 @@ class Cloud:
                 nodes += [node.lesser, node.greater]
         return groups
 
+    @cached_property
+    def _key_tree(self) -> cKDTree:
+        return _tree(self.columns.T, 32)
+
     def reach_of(self, points: Array, k: int) -> Array:
         """Return a scaled distance within which each query has k keys, if any does."""
-        rank = [min(k, self.tree.n)]
-        return self.tree.query(self._scaled(points), rank, p=self.p)[0][:, 0]
+        rank = [min(k, len(self.order))]
+        return self._key_tree.query(self._scaled(points), rank, p=self.p)[0][:, 0]
 
-    def within(self, points: Array, reach: Array, starts: Array) -> Iterable[Index]:
-        """Give at least one key, and all in reach, for each run of queries."""
-        scaled = np.ascontiguousarray(self._scaled(points).T)
-        sizes = np.diff(starts, append=len(points))
-        largest = np.maximum.reduceat(np.abs(scaled).max(axis=0), starts)
-        reach = reach * _PAD + 64 * len(scaled) * EPSILON * largest.repeat(sizes)
-        reach = reach.clip(max=self.limit)
-        low = np.minimum.reduceat(scaled - reach, starts, axis=1)
-        high = np.maximum.reduceat(scaled + reach, starts, axis=1)
-        middle = (low + high) / 2
-        offsets = np.linalg.norm(scaled - middle.repeat(sizes, axis=1), self.p, axis=0)
-        radius = np.maximum.reduceat(offsets + reach, starts)
-        # Count first: a wide window must not build a huge list.
-        counts = np.full(len(starts), self.tree.n)
-        bounded = np.maximum(high, -low).max(axis=0) < self.limit / 1000
-        counts[bounded] = self.tree.query_ball_point(
-            middle.T[bounded], radius[bounded], self.p, return_length=True
-        )
-        listed = counts <= self.tree.n // 2
-        size = _MOST_LISTED // counts.max(where=listed, initial=1)
-        found = chain.from_iterable(
-            self._in_ball_and_box(
-                middle[:, few], radius[few], low[:, few], high[:, few]
-            )
-            for few in cut(np.flatnonzero(listed), size)
-        )
-        return (next(found) if short else slice(0, self.tree.n) for short in listed)
+    def within(self, points: Array, reach: Any, starts: Array) -> Iterator[Index]:
+        scaled = self._scaled(points).T
+        margin = reach * _PAD + 64 * len(scaled) * EPSILON * np.abs(scaled).max(axis=0)
+        # Beyond the cap, the scaled distances fall short of the true ones.
+        margin[margin > self.limit / 1e20] = np.inf
+        low = np.minimum.reduceat(scaled - margin, starts, axis=1)
+        high = np.maximum.reduceat(scaled + margin, starts, axis=1)
+        return map(self._in_box, low.T[:, :, None], high.T[:, :, None])
 
-    def _in_ball_and_box(
-        self, middle: Array, radius: Array, low: Array, high: Array
-    ) -> list[Index]:
-        lists = self.tree.query_ball_point(
-            middle.T, radius, self.p, return_sorted=False
-        )
-        counts = list(map(len, lists))
-        found = np.fromiter(chain.from_iterable(lists), np.intp, sum(counts))
-        near = self.tree.data.take(found, axis=0).T.copy()
-        inside = (near >= low.repeat(counts, axis=1)) & (
-            near <= high.repeat(counts, axis=1)
-        )
-        # One sort orders every list, once each has its own range of numbers.
-        bases = np.arange(len(lists)) * self.tree.n
-        found = np.sort((found + bases.repeat(counts))[inside.all(axis=0)])
-        parts = np.split(found % self.tree.n, np.searchsorted(found, bases[1:]))
-        return [part if len(part) else slice(0, 1) for part in parts]
+    def _in_box(self, low: Array, high: Array) -> Index:
+        ends = low[self.axis, 0], high[self.axis, 0]
+        strip = slice(*self.columns[self.axis].searchsorted(ends))
+        near = self.columns[:, strip]
+        found = self.order[strip][((near >= low) & (near <= high)).all(axis=0)]
+        return np.sort(found) if len(found) else slice(0, 1)
 
 
 def _tree(points: Array, leaf_size: int) -> cKDTree:

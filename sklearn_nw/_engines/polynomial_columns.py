@@ -98,10 +98,14 @@ class PolynomialColumns(WeightedColumns):
     """
 
     def __init__(
-        self, terms: Terms, weights: Array, values: Array, squares: bool
+        self,
+        terms: Terms,
+        weights: Array,
+        values: Array | None = None,
+        squared: WeightedColumns | None = None,
     ) -> None:
-        super().__init__(weights, values, squares)
-        self.terms, self.n_values = terms, values.shape[1]
+        super().__init__(weights, values, squared)
+        self.terms, self.n_values = terms, self.n_columns - 1
         self.triangle = np.triu_indices(terms.size + 1)
         self.n_columns = len(self.triangle[0]) + (terms.size + 1) * self.n_values
         self.n_coordinates = terms.keys.shape[1]
@@ -112,8 +116,7 @@ class PolynomialColumns(WeightedColumns):
         middle = len(coordinates) // 2
         return np.partition(coordinates, middle, axis=0)[middle]
 
-    def columns_about(self, origin: Array | None, chosen: Index) -> Array:
-        assert origin is not None
+    def columns_about(self, origin: Array, chosen: Index) -> Array:
         terms, base = self.terms, self.columns[chosen].T
         t = np.ones((terms.size + 1, base.shape[1]))
         t[1:] = terms.expand(terms.offsets(terms.keys[chosen], origin)).T
@@ -121,9 +124,15 @@ class PolynomialColumns(WeightedColumns):
         for row, weighted in enumerate(t * base[0]):
             np.multiply(weighted, t[row:], out=columns[start : start + len(t) - row])
             start += len(t) - row
-        by_value = columns[start:].reshape(len(t), self.n_values, -1)
+        by_value = columns[start:].reshape(len(t), *base[1:].shape)
         np.multiply(t[:, None], base[1:], out=by_value)
         return columns.T
+
+    def layout(self) -> tuple[Array, Array]:
+        # In one dimension the product of terms i and j is the power i + j.
+        pairs = np.add(*self.triangle)
+        powers, values = np.indices((self.terms.size + 1, self.n_values))
+        return np.append(pairs, powers), np.append(0 * pairs, 1 + values)
 
     def unpack(self, totals: Array) -> Array:
         """Arrange each query's totals as the matrix ``t (t, values)ᵀ``."""
@@ -131,5 +140,7 @@ class PolynomialColumns(WeightedColumns):
         size = self.terms.size + 1
         place = np.empty((size, size + self.n_values), dtype=np.intp)
         place[rows, columns] = place[columns, rows] = np.arange(len(rows))
-        place[:, size:] = np.arange(len(rows), self.n_columns).reshape(size, -1)
+        place[:, size:] = np.arange(len(rows), self.n_columns).reshape(
+            size, self.n_values
+        )
         return totals[:, place]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,210 +11,222 @@ import numpy as np
 from .._utils.arrays import Array, even_slices, evenly_spaced, rows_of
 from .._utils.sums import Sums
 from .._utils.threads import Workers
-from .._weights.kernel_records import GAUSSIAN, Kernel
+from .._weights.kernel_records import GAUSSIAN, KERNELS
 from .._weights.keys import Queries
 from .columns import WeightedColumns
-from .contract import ROUGH_TOLERANCE, Engine, EngineResult
-from .gaussian_expansion import GaussianExpansion, RoughGaussianExpansion
-from .polynomial_columns import PolynomialColumns
-from .polynomial_expansion import PolynomialExpansion
+from .contract import TOLERANCE, Engine, EngineResult
+from .gauss_transform import GaussTransform
+from .line import LineSums
+from .prefix_sums import PrefixSums, bisect
+from .table_line import TableSums, split_features
 
-LineSums = Callable[[Array], tuple[Array, Array]]
-"""Maps queries to (powers, columns, queries) sums and a bound on their error."""
+_NARROWEST = 1e-140
+"""The least width and radius. Below it, positions in their units could overflow."""
 
 
 class Series(Engine):
     name = "series"
-    gaussian = GaussianExpansion
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the features are numbers without gaps or periods."""
+        return self.window.metric.plain_power is not None
 
     def refusal(self) -> str | None:
-        window = self.window
-        if window.metric.plain_power is None or self.keys.points.shape[1] != 1:
-            return "one plain numeric feature under a Minkowski metric"
-        if window.kernel is not GAUSSIAN and window.kernel.polynomial is None:
-            return "the Gaussian kernel or a polynomial one"
+        window, kernel = self.window, self.window.kernel
+        numbers, categories = split_features(window, self.keys.points.shape[1])
+        euclidean = window.metric == window.metric.euclidean()
+        if (
+            len(numbers) != 1
+            or len(categories) > 1
+            or not (self._is_plain or euclidean)
+        ):
+            return "one plain numeric feature, or one cycle, and at most one category"
         if window.n_neighbors or window.causal:
             return "a window without n_neighbors or causal"
+        if window.span and not (kernel.polynomial and self._is_plain):
+            return "a polynomial kernel, such as 'tricube', and no gaps, with span"
+        if kernel is GAUSSIAN:
+            return None
+        if categories or not kernel.polynomial:
+            return "the Gaussian kernel or, with no category, a polynomial one"
+        if kernel is KERNELS["boxcar"] and window.metric.non_euclidean:
+            return "a kernel other than the boxcar, with a period"
         return None
 
-    @cached_property
-    def _built(self) -> WeakKeyDictionary[WeightedColumns, list[LineSums]]:
-        """The keys' moments, kept for as long as their columns are in use."""
-        return WeakKeyDictionary()
+    def serves(self, queries: Queries, degree: int) -> bool:
+        """Whether it serves this call too, where it serves the window."""
+        window = self.window
+        periods = [f.period for f in window.metric.non_euclidean.values() if f.period]
+        if window.kernel.compact and 2 * self._bandwidth >= min(
+            periods, default=np.inf
+        ):
+            return False
+        if np.min(window.bandwidth) < _NARROWEST or window.parametric is not None:
+            return False
+        if self._is_plain:
+            few_hidden = 30 * queries.most_hidden < len(self.keys)
+            return queries.is_local or (few_hidden and not window.span)
+        return queries.is_local and not degree
+
+    def pays(self, n_queries: int, keys_in_reach: float) -> bool:
+        """Whether the pairs with weight outnumber the points by enough.
+
+        A query takes as long as some 40 pairs for each term of the kernel's series, and
+        a key as 16. Ranking for a span makes a pair eight times as costly, and further
+        targets add less to a pair than to the series.
+        """
+        p, m = self.window.kernel.polynomial or (1, 9)
+        n_pairs = n_queries * keys_in_reach * (8 if self.window.span else 1)
+        linear = 40 * (p * m + 1) * n_queries + 16 * len(self.keys)
+        return n_pairs > linear * (1 + self.keys.values.shape[1] / 8)
 
     @property
     def _bandwidth(self) -> float:
-        return float(np.max(self.window.bandwidth))
-
-    def cost(self, queries: Queries, n_columns: int) -> float:
-        n_queries, n_keys = len(queries), len(self.keys)
-        left_out = np.mean(queries.exclusion.n_rows) - 1 if queries.exclusion else 0
-        set_up = 1e6 + n_queries * left_out * (30 + 5 * n_columns)
-        shape = self.window.kernel.polynomial
-        if shape is not None:
-            n_terms = shape[0] * shape[1] + 1
-            pieces = 3.5 * PolynomialExpansion.boxes_per_width(n_terms) + 2
-            per_query = 300 + pieces * (50 + 6 * n_terms * n_columns)
-            per_key = 30 + 12 * n_terms * n_columns
-            return set_up + n_keys * per_key + n_queries * per_query
-        per_point = n_keys * (10 + 8 * n_columns) + n_queries * (60 + 15 * n_columns)
-        moments = self._count_boxes(self.keys.points) * 100 * n_columns
-        translations = self._count_boxes(queries.points) * (2000 + 3000 * n_columns)
-        return set_up + per_point + moments + translations
-
-    def _count_boxes(self, points: Array) -> float:
-        """Estimate how many of the Gaussian expansion's boxes hold a point."""
-        x = np.sort(points[evenly_spaced(len(points), 256), 0])
-        with np.errstate(over="ignore"):
-            between = np.diff(x) / self._bandwidth * 11
-        return float(np.minimum(between, len(points) / len(x)).sum())
-
-    def _serves(self, queries: Queries, weighted: WeightedColumns) -> bool:
-        return self._bandwidth >= 1e-140  # or the boxes' numbers would overflow
+        return min(float(np.max(self.window.bandwidth)), 1e140)
 
     def sums(
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
     ) -> EngineResult:
-        answer = EngineResult.blank(len(queries), weighted)
-        answer.error.fill(np.inf)  # until a query is answered
-        if self.window.span and weighted.n_coordinates:
-            answer = answer._replace(radii=np.ones(len(queries)))
-        if self._serves(queries, weighted) and not weighted.has_wild_values:
-            self._fill(answer, queries, weighted, workers)
-        return answer
+        workers = workers.threaded_for(20 * (len(queries) + len(self.keys)))
+        radii = self._radii(queries) if self.window.span else np.ones(len(queries))
+        # A window of coincident keys has no radius.
+        void = ~((radii > _NARROWEST) & (radii < 1 / _NARROWEST))
+        radii[void] = 1.0
+        totals, error = self._totals(queries, radii, weighted, 1, workers)
+        squares = None
+        if weighted.squared:
+            squares, more = self._totals(queries, radii, weighted.squared, 2, workers)
+            void |= more > 1e-9
+        error[void] = np.inf
+        sums = Sums(np.zeros(len(queries)), totals, squares)
+        origins = queries.points[:, : weighted.n_coordinates]
+        return EngineResult(sums, origins, error, radii=radii[:, None])
 
-    def _fill(
-        self,
-        answer: EngineResult,
-        queries: Queries,
-        weighted: WeightedColumns,
-        workers: Workers,
-    ) -> None:
-        """Put the sums into the answer. Each series does this its own way."""
-        workers = workers.for_cost(200 * (len(queries) + len(self.keys)))
-        if weighted not in self._built:
-            line = self.keys.points[:, 0], self.window.kernel, self._bandwidth
-            self._built[weighted] = [
-                line_sums(*line, *summands, workers, self.gaussian)
-                for summands in to_sum(weighted)
-            ]
-        q = queries.points[:, 0]
-        order = None if (q[1:] >= q[:-1]).all() else rough_order(q)
+    @cached_property
+    def _rows(self) -> Array:
+        """The sorted x, with each key as often as it counts."""
+        return self.keys.points[:, 0].repeat(self.keys.counts)
 
-        def sum_chunk(chunk: slice) -> None:
-            rows = chunk if order is None else order[chunk]
-            part = queries.take(rows)
-            found = [expand(part.points[:, 0]) for expand in self._built[weighted]]
-            origins = part.points[:, : weighted.n_coordinates]
-            answer.put(rows, *self._finished(part, weighted, found), origins)
-
-        size = max(2**16 // weighted.n_columns, 64)
-        workers.map(sum_chunk, even_slices(len(queries), size))
-
-    def _finished(
-        self,
-        queries: Queries,
-        weighted: WeightedColumns,
-        found: list[tuple[Array, Array]],
-    ) -> tuple[Sums, Array]:
-        """Turn the totals and bounds for ``to_sum`` into sums and their error.
-
-        Taking weight off can cancel, which the error shows. An empty window is exact.
-        """
-        totals, bound = found[0]
-        squares = found[1][0][0, 0] if weighted.squares else None
-        self._leave_out(queries, weighted, totals, squares)
+    def _radii(self, queries: Queries) -> Array:
+        """Return the distance to the row of the span's rank, in bandwidths."""
+        x, q, exclusion = self._rows, queries.points[:, 0], queries.exclusion
+        ranks = np.full(len(q), self.window.span_count(len(x) - bool(exclusion)))
+        if left_out := queries.left_out(slice(0, len(self.keys))):
+            # The rows that are left out lie at distance 0, so look that much further.
+            counts = self.keys.counts[left_out.columns]
+            ranks[left_out.rows] += np.where(left_out.fraction > 0, counts > 1, counts)
+        k = np.minimum(ranks, len(x))
+        # The k nearest are a run: the first that would gain nothing by moving on.
+        first = bisect(
+            0 * k, len(x) - k, lambda i: q - x[i] <= x.take(i + k, mode="clip") - q
+        )
+        distances = np.maximum(q - x[first], x[first + k - 1] - q)
         with np.errstate(over="ignore"):
-            error = bound / np.maximum(totals[0, 0], 1e-300)
-        if squares is not None:
-            error[found[1][1] > 1e-9 * squares] = np.inf
-        return Sums(0.0, totals[layout_of(weighted)].T, squares), error
+            return distances / self._bandwidth * self.window.span_stretch
 
-    def _leave_out(
+    @cached_property
+    def _built(self) -> WeakKeyDictionary[WeightedColumns, Any]:
+        """What ``_build`` gave, kept for as long as the columns are in use."""
+        return WeakKeyDictionary()
+
+    def _build(self, weighted: WeightedColumns, exponent: int) -> tuple[Any, Array]:
+        """Return what sums the ordinary keys, and the positions of the others."""
+        columns, top_power = weighted.columns, int(weighted.layout()[0].max())
+        if len(outliers := _outlying_keys(columns[:, 1:])):
+            columns = columns.copy()
+            columns[outliers] = 0.0
+
+        def make_line(x: Array, summed: Array, width: float, period: float) -> LineSums:
+            line = x, summed, width, top_power
+            if shape := self.window.kernel.polynomial:
+                return PrefixSums(*line, shape, exponent)
+            return GaussTransform(*line, exponent, period, self.tolerance > TOLERANCE)
+
+        points = self.keys.points
+        if self._is_plain:
+            return make_line(points[:, 0], columns, self._bandwidth, np.inf), outliers
+        return TableSums(self.window, points, columns, exponent, make_line), outliers
+
+    def _totals(
         self,
         queries: Queries,
+        radii: Array,
         weighted: WeightedColumns,
-        totals: Array,
-        squares: Array | None,
+        exponent: int,
+        workers: Workers,
+    ) -> tuple[Array, Array]:
+        """Sum under the kernel to this exponent; return the totals and their error."""
+        if weighted not in self._built:
+            self._built[weighted] = self._build(weighted, exponent)
+        line, outliers = self._built[weighted]
+        if self._is_plain:
+            sums = line(queries.points[:, 0], radii, workers)
+        else:
+            sums = line(queries.points, workers)
+        totals = sums[:-1].reshape(-1, line.columns.shape[1], len(queries))
+        most = max(queries.most_hidden, len(outliers))
+        for rows in even_slices(len(queries), 2**17 // most) if most else ():
+            part = queries.take(rows), exponent, totals[..., rows]
+            self._subtract_left_out(*part, line.columns)
+            self._add_outliers(*part, radii[rows, None], outliers, weighted.columns)
+        # Subtracting can cancel, which the error then shows.
+        with np.errstate(over="ignore"):
+            return totals[weighted.layout()].T, sums[-1] / totals[0, 0].clip(1e-300)
+
+    def _offsets(self, x: Array, q: Array, radii: Any) -> Array:
+        """Return z, capped where it has no weight."""
+        with np.errstate(over="ignore"):
+            return ((x - q) / self._bandwidth / radii).clip(-1e3, 1e3)
+
+    def _subtract_left_out(
+        self, queries: Queries, exponent: int, totals: Array, columns: Array
     ) -> None:
         """Take what the queries may not see off (powers, columns, queries) sums."""
-        exclusion, x, q = queries.exclusion, self.keys.points, queries.points
-        if exclusion is None:
+        if not (cells := queries.left_out(slice(0, len(self.keys)))):
             return
-        for some in even_slices(len(queries), 2**18 // max(exclusion.most_keys, 1)):
-            cells = exclusion.take(some).cells(slice(0, len(x)))
-            rows, keys, fraction = cells.rows, cells.columns, cells.fraction
-            kernel, z, size = 1.0, np.zeros(1), some.stop - some.start
-            if not exclusion.is_local:  # a row's own weight is 1, whatever its gaps
-                with np.errstate(over="ignore"):
-                    z = (x[keys, 0] - q[some][rows, 0]) / self._bandwidth
-                kernel = self.window.kernel.function(z)
-            terms = kernel * (1 - fraction) * rows_of(weighted.columns, keys).T
-            for power in totals[:1] if exclusion.is_local else totals:
-                power[:, some] -= [np.bincount(rows, term, size) for term in terms]
-                terms = terms * z.clip(-1e3, 1e3)
-            if squares is not None:
-                lost = kernel**2 * (1 - fraction**2) * weighted.squared_weights[keys]
-                squares[some] -= np.bincount(rows, lost, size)
-
-
-class RoughSeries(Series):
-    tolerance, gaussian = ROUGH_TOLERANCE, RoughGaussianExpansion
-
-
-def rough_order(q: Array) -> Array:
-    """Put near queries together, which is all that the expansions need for speed.
-
-    Each number carries its position in its last bits, since ``sort`` is several times
-    faster than ``argsort``.
-    """
-    mask = (1 << len(q).bit_length()) - 1
-    packed = q - np.median(q[evenly_spaced(len(q), 101)])
-    packed[packed == 0] = 1e-300  # a zero would turn denormal
-    bits = packed.view(np.int64)
-    bits &= ~mask
-    bits |= np.arange(len(q))
-    packed.sort()
-    return bits & mask
-
-
-def layout_of(weighted: WeightedColumns) -> tuple[Array, Array]:
-    """Return the power of z and the base column behind each total."""
-    # In one dimension the product of terms i and j is the power i + j.
-    if not isinstance(weighted, PolynomialColumns):
-        return np.zeros(weighted.n_columns, dtype=int), np.arange(weighted.n_columns)
-    pairs = np.add(*weighted.triangle)
-    powers, values = np.divmod(
-        np.arange(weighted.n_columns - len(pairs)), weighted.n_values
-    )
-    return np.append(pairs, powers), np.append(0 * pairs, 1 + values)
-
-
-def to_sum(weighted: WeightedColumns) -> list[tuple[Array, int, int]]:
-    """Return the columns, their top power of z and the kernel's exponent, for each sum.
-
-    The squared weights are a second sum, under the squared kernel.
-    """
-    wanted = [(weighted.columns, int(layout_of(weighted)[0].max()), 1)]
-    if weighted.squares:
-        wanted.append((weighted.squared_weights[:, None], 0, 2))
-    return wanted
-
-
-def line_sums(
-    x: Array,
-    kernel: Kernel,
-    bandwidth: float,
-    columns: Array,
-    top_power: int,
-    exponent: int,
-    workers: Workers,
-    gaussian: type[GaussianExpansion] = GaussianExpansion,
-) -> LineSums:
-    """Expand the kernel, raised to ``exponent``, over keys at the sorted x."""
-    if kernel.polynomial is None:
-        return gaussian(
-            x, columns, bandwidth / np.sqrt(exponent), top_power, workers.quiet()
+        z = np.zeros(1)
+        if not queries.is_local:
+            x, q = self.keys.points[cells.columns, 0], queries.points[cells.rows, 0]
+            z = self._offsets(x, q, 1.0)
+        lost = self.window.kernel.function(z) ** exponent * (
+            1 - cells.fraction**exponent
         )
-    p, m = kernel.polynomial
-    return PolynomialExpansion(x, columns, bandwidth, top_power, (p, m * exponent))
+        terms = lost * rows_of(columns, cells.columns).T
+        for power in totals:
+            power -= [np.bincount(cells.rows, term, len(queries)) for term in terms]
+            terms *= z
+
+    def _add_outliers(
+        self,
+        queries: Queries,
+        exponent: int,
+        totals: Array,
+        radii: Array,
+        keys: Array,
+        columns: Array,
+    ) -> None:
+        """Add some keys to (powers, columns, queries) sums, pair by pair."""
+        if not len(keys):
+            return
+        u = self.window.distances(queries, self.keys, keys)
+        weights = self.window.kernel.function(u / radii)
+        if left_out := queries.left_out(keys):
+            left_out.thin(weights)
+        weights **= exponent
+        z = self._offsets(self.keys.points[keys, 0], queries.points[:, :1], radii)
+        for power in totals:
+            power += (weights @ columns[keys]).T
+            weights *= z
+
+
+def _outlying_keys(values: Array) -> Array:
+    """Find the keys with a value, such as a fill of 1e20, that dwarfs its column.
+
+    An error that is small beside it would still swamp the windows that lack it.
+    """
+    few = np.sort(np.abs(values[evenly_spaced(len(values), 64)]), axis=0)
+    # The median of those that are not 0.
+    usual = few[-1 - np.count_nonzero(few, axis=0) // 2, np.arange(few.shape[1])]
+    limits = np.where(usual > 0, usual, np.inf)
+    return np.flatnonzero((1e-6 * np.abs(values) > limits).any(axis=1))

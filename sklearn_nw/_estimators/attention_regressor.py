@@ -139,14 +139,14 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
                 "it in MultiOutputRegressor, or use NadarayaWatsonRegressor."
             )
         values = column_or_1d(y, warn=True)[:, None]
-        check_choice("loss", self.loss, ("squared_error", "poisson"))
+        loss = check_choice("loss", self.loss, ("squared_error", "poisson"))
         used = values[weights > 0]
-        if self.loss == "poisson" and (used.min() < 0 or not used.any()):
+        if loss == "poisson" and (used.min() < 0 or not used.any()):
             raise ValueError(
                 "loss='poisson' needs a y that is never negative, and not all 0. Use "
                 "loss='squared_error'."
             )
-        self._fit(X, values, weights, groups, self.loss)
+        self._fit(X, values, weights, groups, loss)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -213,4 +213,4 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._local_model.loo_predict(self._workers)[:, 0]
+        return self._local_model().loo_predict(self._workers)[:, 0]

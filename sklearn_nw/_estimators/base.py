@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from .._engines.dispatch import ALGORITHMS
+from .._engines.plan import ALGORITHMS
 from .._local.choosing import Request, choose
 from .._local.model import WindowFit, WindowModel
 from .._local.reliability import (
@@ -74,7 +74,7 @@ class KernelEstimator(Explained):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        precomputed = str(self.metric).lower() == "precomputed"
+        precomputed = is_named(self.metric, "precomputed")
         tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
         tags.input_tags.sparse = not precomputed
         with suppress(ValueError):  # fit reports a bad metric
@@ -132,16 +132,14 @@ class KernelEstimator(Explained):
 
     def _settings(self, **extra_settings: Any) -> Settings:
         """Check the arguments that shape the model."""
-        check_choice("on_empty", self.on_empty, ON_EMPTY)
-        check_choice("algorithm", self.algorithm, ALGORITHMS)
         if self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
         return Settings(
             kernel=self.kernel,
             metric=metric_name(self.metric),
             metric_params=self.metric_params,
-            on_empty=self.on_empty,
-            algorithm=self.algorithm,
+            on_empty=check_choice("on_empty", self.on_empty, ON_EMPTY),
+            algorithm=check_choice("algorithm", self.algorithm, ALGORITHMS),
             n_neighbors=self.n_neighbors,
             span=0.5 if is_named(self.span, "loo") else check_span(self.span),
             causal=self._causal,
@@ -154,7 +152,7 @@ class KernelEstimator(Explained):
             self.feature_importances_ = choice.importances.copy()
 
     def _bands(self, X: Any) -> Bands:
-        model = self._local_model
+        model = self._local_model()
         return Bands(model, model.queries(X), self._workers)
 
     def _stays_sparse(self, X: Any, settings: Settings) -> bool:

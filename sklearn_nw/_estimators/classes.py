@@ -74,7 +74,7 @@ class ClassShares(ClassifierMixin, Explained):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        shares = self._local_model.loo_predict(self._workers)
+        shares = self._local_model().loo_predict(self._workers)
         return self.classes_[_probabilities(shares).argmax(axis=1)]
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._tables.classes import MOST_INDICATED, class_columns
 from .._tables.targets import require_target
 from .._utils.arrays import Array
-from .._utils.validation import check_levels
+from .._utils.validation import check_levels, is_named
 from .base import KernelEstimator
 from .classes import ClassShares
 from .persistence import all_or_nothing
@@ -152,7 +152,7 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
         self : NadarayaWatsonClassifier
         """
         require_target(self, y)
-        if self.on_empty == "nan":
+        if is_named(self.on_empty, "nan"):
             raise ValueError(
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )

@@ -21,9 +21,8 @@ from .rows import RowsEstimator
 
 
 class Explained(RowsEstimator):
-    @property
     def _local_model(self) -> Any:
-        """The model with its rows, which all but ``predict`` need."""
+        """Return the model with its rows, which all but ``predict`` need."""
         check_is_fitted(self)
         return self._model
 
@@ -54,7 +53,8 @@ class Explained(RowsEstimator):
             sums to ``predict``. With classes or 2-D y, the second axis is the class or
             target, and a classifier's sum is ``predict_proba``.
         """
-        model, rows = self._local_model, self._local_model.given
+        model = self._local_model()
+        rows = model.given
         if rows.settings.metric == "precomputed":
             raise ValueError(
                 "Contributions need features, and metric='precomputed' has only "
@@ -88,7 +88,7 @@ class Explained(RowsEstimator):
             Above degree 0 some can be negative.
         """
         queries = self._queries(X)
-        return attention_weights(self._local_model, queries, self._workers)
+        return attention_weights(self._local_model(), queries, self._workers)
 
     def top_rows(self, X: ArrayLike, n_rows: int = 5) -> tuple[Array, Array]:
         """Find the training rows that each query attends to most, in linear memory.
@@ -108,7 +108,7 @@ class Explained(RowsEstimator):
             Their positions among the rows given to ``fit``, as ``iloc`` takes them.
         """
         queries, n_rows = self._queries(X), check_count("n_rows", n_rows)
-        return top_rows(self._local_model, queries, n_rows, self._workers)
+        return top_rows(self._local_model(), queries, n_rows, self._workers)
 
     def support(self, X: ArrayLike) -> Array:
         """Say how far inside the training data each query lies.
@@ -126,7 +126,7 @@ class Explained(RowsEstimator):
             prediction should not be trusted.
         """
         queries = self._queries(X)
-        return support(self._local_model, queries, self._workers)
+        return support(self._local_model(), queries, self._workers)
 
     def summary(self) -> Summary:
         """Describe the fit: each feature's kind, width and importance, and the error.
@@ -142,7 +142,7 @@ class Explained(RowsEstimator):
             ``baseline_log_loss``, ``loo_score``, ``degrees_of_freedom``,
             ``effective_rows``, ``importances`` and ``importance_errors``.
         """
-        model, schema = self._local_model, self._schema
+        model, schema = self._local_model(), self._schema
         names = names_of(self) or [f"x{j}" for j in range(len(schema))]
         bandwidth = getattr(self, "bandwidth_", None)
         return summarise(model, names, schema, bandwidth, self._refit, self._workers)

@@ -79,4 +79,4 @@ class HeadsEstimator(Explained):
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the rise in held-out error on shuffling it."""
-        return importances(self._local_model, self._workers)[0].copy()
+        return importances(self._local_model(), self._workers)[0].copy()

@@ -152,10 +152,9 @@ class NadarayaWatsonProjection(
         return self.n_components
 
     def _read_target(self, y: Any, sample_weight: Any) -> tuple[Array, Array, bool]:
-        check_choice("target", self.target, ("auto", "regression", "classification"))
-        if self.target == "classification" or (
-            self.target == "auto" and looks_like_classes(y)
-        ):
+        choices = "auto", "regression", "classification"
+        target = check_choice("target", self.target, choices)
+        if target == "classification" or (target == "auto" and looks_like_classes(y)):
             _, codes, weights = read_classes(None, y, sample_weight)
             return class_columns(codes), weights, True
         numbers, weights = read_numbers(None, y, sample_weight)

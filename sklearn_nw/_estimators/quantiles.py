@@ -42,7 +42,7 @@ class Quantiles(RegressorMixin, Explained):
             With 2-D y the second axis is the target. Quantiles never cross.
         """
         levels = check_levels("quantiles", quantiles, most_axes=1)
-        queries, model = self._queries(X), self._local_model
+        queries, model = self._queries(X), self._local_model()
         weights = read_query_weights(sample_weight, queries.shape[0])
         result = quantiles_of(model, queries, levels.ravel(), weights, self._workers)
         return self._like_y(result if levels.ndim else result[..., 0])

@@ -285,7 +285,7 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         interval : ndarray of shape (n_queries, 2) or (n_queries, n_targets, 2)
             The lower and upper ends.
         """
-        check_choice("kind", kind, ("prediction", "confidence", "simultaneous"))
+        kind = check_choice("kind", kind, ("prediction", "confidence", "simultaneous"))
         if kind == "prediction":
             return self._prediction_interval(X, coverage, sample_weight)
         level = float(check_levels("coverage", coverage, most_axes=0))
@@ -314,7 +314,7 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
             With 2-D y the second axis is the target.
         std : ndarray of the same shape, only with ``return_std``
         """
-        queries, model, workers = self._queries(X), self._local_model, self._workers
+        queries, model, workers = self._queries(X), self._local_model(), self._workers
         ticks = ticks_in(self._schema)
         gradient = model.gradient(queries, names_of(self), workers)
         slopes = self._like_y(gradient * ticks)
@@ -329,4 +329,4 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._like_y(self._local_model.loo_predict(self._workers))
+        return self._like_y(self._local_model().loo_predict(self._workers))

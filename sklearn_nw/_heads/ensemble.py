@@ -116,7 +116,7 @@ class Ensemble:
     def for_job(self, n_queries: int, workers: Workers) -> Workers:
         heads, n_keys = self.fit.heads, len(self.training.keys)
         pairs = n_queries * len(heads) * (n_keys + len(heads[0].smooth.centres))
-        return workers.for_pairs(pairs).for_cost(10 * pairs)
+        return workers.for_pairs(pairs).threaded_for(pairs)
 
     def _trends(self, scores: Array) -> Array:
         """Return the (rows, 2, values) trends, the additive one without its level."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engines.dispatch import Dispatcher
+from .._engines.plan import Engines
 from .._engines.polynomial_columns import QUADRATIC_LIMIT
 from .._selection.correlated import learn_correlated
 from .._selection.search import Hyperparameters, search_span, search_widths
@@ -98,7 +98,7 @@ def _checked(training: Training, request: Request) -> Request:
         )
     width = 1.0 if isinstance(bandwidth, str | dict) else bandwidth
     window = replace(training.window, bandwidth=width)
-    Dispatcher(training.keys, window, settings.algorithm)
+    Engines(training.keys, window, settings.algorithm).check_algorithm()
     few = training.keys.take(evenly_spaced(len(training.keys), 32))
     window.weigh(Queries(metric.as_queries(few.points)), few, slice(0, len(few)))
     return request._replace(bandwidth=bandwidth)

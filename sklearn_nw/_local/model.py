@@ -90,8 +90,10 @@ class WindowModel(Model):
         return by_key
 
     def engine_name(self, X: Any) -> str:
-        n_columns = 1 + self.smoother.keys.values.shape[1]
-        return self.smoother.engines.choose(self.queries(X), n_columns).name
+        """Return the name of the engine that predicts at X."""
+        if self._class_shares:
+            return self.smoother.engines.choose(self.queries(X), pairwise=True).name
+        return self.smoother.engine_for(self.queries(X)).name
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
         if self.choice.sink is None:

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from .._selection.line_search import step_downhill
+from .._selection.line_search import line_search
 from .._selection.losses import log_loss
 from .._selection.search import Hyperparameters
 from .._smoothers.classes import Sink, with_log_mass
@@ -98,8 +98,11 @@ def _could_be_luck(jury: Jury, choice: Hyperparameters, workers: Workers) -> boo
 
 def factor_for_classes(jury: Jury, scaled: Scaled, workers: Workers) -> float:
     """Return the log factor with the least log loss, each under its own best sink."""
-    error = cache(lambda log: _best_sink(jury, scaled(log), workers)[1])
-    return step_downhill(error, 0.0, _STEP, gain=1e-3)
+
+    def error(log: float) -> float:
+        return _best_sink(jury, scaled(log), workers)[1]
+
+    return line_search(error, 0.0, 0.0, _STEP, gain=1e-3)
 
 
 def sink_for(jury: Jury, choice: Hyperparameters, workers: Workers) -> Sink:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.arrays import FARTHEST, Array, Bandwidth, evenly_spaced
+from .._utils.arrays import Array, Bandwidth, evenly_spaced
 from .base import Metric
+
+_LIMIT = 1e12
+"""A cap on coordinates, in bandwidths, under which their squares fit in float32."""
 
 
 class Expansion:
@@ -30,7 +33,7 @@ class Expansion:
         self.diameter = float(np.sqrt(sum(squares)))
         """The most that the features which are not lines add to u."""
         few = keys[evenly_spaced(len(keys), 101)]
-        self._centre = np.median(metric.filled(few), axis=0)
+        self._centre = np.sort(metric.filled(few), axis=0)[len(few) // 2]
 
     def _lines(self, array: Array) -> Array:
         return array if self.on_line.all() else array[:, self.on_line]
@@ -38,7 +41,7 @@ class Expansion:
     def _scaled(self, points: Array) -> Array:
         with np.errstate(over="ignore"):
             z = self._lines((self.metric.filled(points) - self._centre) / self.widths)
-        return z.clip(-FARTHEST, FARTHEST, out=z)
+        return z.clip(-_LIMIT, _LIMIT, out=z)
 
     def query_lines(self, points: Array) -> tuple[Array, Array]:
         """Return the coordinates, which are 0 in gaps, and where there are no gaps."""
@@ -51,7 +54,7 @@ class Expansion:
         z = self._scaled(points)
         with np.errstate(over="ignore"):
             gaps = self._lines(self.metric.gap_variances(points, self.widths))
-        return z, z**2 + np.minimum(gaps, FARTHEST**2)
+        return z, z**2 + np.minimum(gaps, _LIMIT**2)
 
     def indicators(self, points: Array, as_keys: bool) -> Array:
         columns = [f.indicators(points[:, j], as_keys) for j, f in self.coded.items()]

@@ -98,10 +98,9 @@ class NonEuclidean(Number, ABC):
         return 0
 
     def indicators(self, cells: Array, as_keys: bool) -> Array:
-        """Return columns with ``squared difference = |query| - query · key``.
+        """Return columns with ``squared difference = 1 - query · key``.
 
-        Here ``|query|`` is the sum of the query's columns. This holds up to a constant
-        for each query, which changes no attention weight.
+        For a query with a gap the squared difference is 0, and so are its columns.
         """
         raise NotImplementedError
 

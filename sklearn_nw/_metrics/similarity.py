@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array, Bandwidth
-from .._utils.validation import checked_weights
+from .._utils.validation import checked_weights, is_named
 from ..kernels import Similarity
 from .base import Metric
 
 
 def is_similarity(kernel: Any) -> bool:
-    return isinstance(kernel, Similarity) or (
-        isinstance(kernel, str) and kernel == "dot_product"
-    )
+    return isinstance(kernel, Similarity) or is_named(kernel, "dot_product")
 
 
 @dataclass(frozen=True)

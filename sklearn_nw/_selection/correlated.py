@@ -24,7 +24,7 @@ from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .autoregression import noise_model
-from .line_search import GRID_STEP, grid_search, refine_minimum
+from .line_search import GRID_STEP, line_search
 from .search import Hyperparameters
 
 _FEWEST_POINTS = 12
@@ -71,7 +71,8 @@ def learn_correlated(
         return float((shares @ (curves - fits) ** 2).mean() + 2 * variance * trace)
 
     low, high = np.log(0.3 * np.quantile(np.diff(x), 0.3)), np.log(2 * (x[-1] - x[0]))
-    log = refine_minimum(error, grid_search(error, low, high, GRID_STEP), GRID_STEP / 2)
+    log = line_search(error, low, high)
+    log = line_search(error, log, log, GRID_STEP / 2, precision=0.1)
     # Each target's share of the noise follows its own differences between neighbours.
     roughness = np.mean(np.diff(y, axis=0) ** 2, axis=0) / np.mean(
         np.diff(curves, axis=0) ** 2

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from .._engines.brute import cut
 from .._engines.columns import WeightedColumns
+from .._engines.contract import TOLERANCE
 from .._engines.matmul import Matmul
 from .._softmax.contract import differentiated, most_queries
 from .._softmax.scores import Scores
-from .._utils.arrays import Array, Index, even_slices, ratio
+from .._utils.arrays import Array, Index, cut, ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -26,7 +26,7 @@ def error_and_gradient(
     bandwidth: Array,
     chain_rule: Callable[[Index, Any], Array],
     workers: Workers,
-    engine: type[Matmul] = Matmul,
+    tolerance: float = TOLERANCE,
 ) -> tuple[float, Array]:
     """Return the error and its gradient.
 
@@ -39,8 +39,8 @@ def error_and_gradient(
     """
     keys, queries = validation.keys, validation.queries
     columns = WeightedColumns(keys.weights, keys.values).columns
-    tiles = engine(keys, Window(validation.metric, GAUSSIAN, bandwidth))
-    workers = workers.quiet().for_pairs(len(queries) * len(keys))
+    tiles = Matmul(keys, Window(validation.metric, GAUSSIAN, bandwidth), tolerance)
+    workers = tiles.workers_for(queries, workers.quiet())
 
     def of_block(rows: Index, scores: Scores) -> tuple[float, Array]:
         sums, backward = differentiated(scores, columns, workers)
@@ -51,14 +51,16 @@ def error_and_gradient(
         slopes = backward(ratio(by_totals, totals[:, :1]))
         return validation.error(fitted, rows), chain_rule(rows, slopes)
 
-    def of_group(rows: Index) -> list[tuple[float, Array]]:
-        scores = tiles.scorer(queries.take(rows))(slice(0, len(keys)))
-        size = most_queries(scores, workers)
-        blocks = zip(cut(rows, size), even_slices(len(scores.left), size))
-        return [of_block(some, scores.of_queries(own)) for some, own in blocks]
+    def scores_of(rows: Index) -> Scores:
+        return tiles.scorer(queries.take(rows))(slice(0, len(keys)))
 
-    threads = workers.for_cost(tiles.pair_cost(2) * len(queries) * len(keys))
-    errors, gradients = zip(*chain(*threads.map(of_group, tiles.group(queries))))
+    def of_group(rows: Index) -> list[tuple[float, Array]]:
+        scores = scores_of(rows)
+        if (size := most_queries(scores, workers)) >= len(scores.left):
+            return [of_block(rows, scores)]
+        return [of_block(some, scores_of(some)) for some in cut(rows, size)]
+
+    errors, gradients = zip(*chain(*workers.map(of_group, tiles.group(queries))))
     return sum(errors), np.sum(gradients, axis=0)
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._engines.brute import Block
+from .._engines.brute import TILE_CELLS
 from .._engines.matmul import Matmul
 from .._engines.polynomial_columns import PolynomialColumns, Terms
 from .._smoothers.moments import LIMITS, Moments
-from .._utils.arrays import Array, ratio
-from .._utils.sums import Sums, Tile
+from .._utils.arrays import Array, Index, ratio
+from .._utils.sums import Sums
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
+from .._weights.keys import Queries
 from .._weights.window import Window
 from .descent import descend
 from .per_feature import BandwidthChainRule, equal_relevance_penalty
@@ -41,9 +42,7 @@ class LinearError:
         terms = Terms(keys.points, validation.metric, start, 1, LIMITS.most_levels)
         centre = np.median(terms.keys, axis=0)
         self.features = terms.local_coordinates.features
-        self.products = PolynomialColumns(
-            terms, keys.weights, keys.values, squares=True
-        )
+        self.products = PolynomialColumns(terms, keys.weights, keys.values)
         self.columns = self.products.columns_about(centre, slice(None))
         self.z = terms.offsets(terms.keys, centre)
         self.observed = terms.observed(validation.queries.points)
@@ -58,7 +57,10 @@ class LinearError:
 
         extent = self.products.terms.extent * shrink
 
-        def visit(block: Block, tile: Tile) -> tuple[float, Array, Array]:
+        def visit(
+            rows: Index, part: Queries, keys: Index
+        ) -> tuple[float, Array, Array]:
+            tile = engine.weigher(part)(keys)
             totals = tile.weights @ self.columns
             a = tile.weights
             a *= weights
@@ -67,13 +69,13 @@ class LinearError:
             squares = np.einsum("qk,qk->q", a, a)
             about = Moments.of_products(Sums(0.0, totals), means, squares, extent)
             moments = about.moved(
-                (about.z - query_z[block.rows]) * shrink,
+                (about.z - query_z[rows]) * shrink,
                 about.zz * np.outer(shrink, shrink),
                 about.zy * shrink[:, None],
-            ).only(None if self.observed is None else self.observed[block.rows])
+            ).only(None if self.observed is None else self.observed[rows])
             inverse, _ = moments.inverse(alpha, LIMITS)
             fitted = moments.estimate(inverse)
-            residual_gradient = validation.residual_gradient(fitted, block.rows)
+            residual_gradient = validation.residual_gradient(fitted, rows)
             lever = moments.lever(inverse) * shrink
             target_zy = np.einsum("qic,qc->qi", moments.zy, residual_gradient)
             target_mean = (residual_gradient * about.y).sum(axis=1)
@@ -89,12 +91,13 @@ class LinearError:
             slopes += np.multiply(a, 2 * through_ridge, out=scratch)
             slopes -= through_ridge * about.squares[:, None]
             slopes *= a
-            error = validation.error(fitted, block.rows)
-            return error, self.chain_rule(block.rows, slopes), about.squares @ by_ridge
+            error = validation.error(fitted, rows)
+            return error, self.chain_rule(rows, slopes), about.squares @ by_ridge
 
         window = Window(validation.metric, GAUSSIAN, self.start * np.exp(logs))
-        parts = Matmul(validation.keys, window).visit_rows(
-            validation.queries, visit, self.workers
+        engine = Matmul(validation.keys, window)
+        parts = engine.for_each_block(
+            validation.queries, visit, self.workers, 2 * TILE_CELLS
         )
         error, by_weight, by_ridge = (np.sum(part, axis=0) for part in zip(*parts))
         gradient = by_weight * np.exp(-2 * logs)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._engines.matmul import Matmul
 from .._metrics.expansion import Expansion
 from .._utils.arrays import Array, Index
 from .._utils.threads import Workers
@@ -44,7 +43,7 @@ class BandwidthChainRule:
         query_z, self.observed = expansion.query_lines(self.queries)
         indicators = expansion.indicators(self.keys, as_keys=True)
         self.right = np.hstack([squares, z, indicators])
-        self.rounded = self.right.clip(-1e12, 1e12).astype(np.float32)
+        self.rounded = self.right.astype(np.float32)
         levels = expansion.indicators(self.queries, as_keys=False)
         levels *= expansion.precisions[expansion.sources]
         self.left = np.hstack([2 * query_z, levels])
@@ -70,7 +69,7 @@ def learn_per_feature(
     workers: Workers,
     free: Any,
     least: Array | float,
-    engine: type[Matmul],
+    tolerance: float,
 ) -> Array:
     """Descend on the finite, ``free`` widths.
 
@@ -81,7 +80,7 @@ def learn_per_feature(
 
     def objective(logs: Array) -> tuple[float, Array]:
         error, gradient = error_and_gradient(
-            validation, start * np.exp(logs), chain_rule, workers, engine
+            validation, start * np.exp(logs), chain_rule, workers, tolerance
         )
         workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
         gradient *= free * np.exp(-2 * logs) / (error + validation.floor)

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._engines.dispatch import ROUGH
-from .._engines.matmul import Matmul, RoughMatmul
 from .._smoothers.mean import Smoother
 from .._utils.arrays import Array
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
-from .line_search import GRID_STEP, grid_search
+from .line_search import line_search
 from .local_linear import learn_linear
 from .per_feature import learn_per_feature
 from .spread import LocalScales
@@ -37,7 +35,7 @@ def learn_ratios(pilot: WidthError) -> WidthError:
     for guess in _guesses(mean, local):
         bounds = guess.factor_range()
         # Where the weights are flat the gradient is too, so start short of there.
-        log = min(grid_search(guess, *bounds, GRID_STEP), 0.7) if bounds else 0.0
+        log = min(line_search(guess, *bounds), 0.7) if bounds else 0.0
         starts.append(guess.at(guess.window_at(log).bandwidth))
 
     # A row with a rare value has no neighbours until the window spans a step. And far
@@ -67,7 +65,7 @@ def _with_missed_level(found: WidthError, steps: Array) -> WidthError:
     A few rows of a level are so far apart that no slope leads to giving it a window.
     """
     rows, widths = found.validation.fine, np.array(found.window.bandwidth)
-    fit = Smoother(rows.keys, found.window, "mean", found.algorithm)
+    fit = Smoother(rows.keys, found.window, "mean", tolerance=found.tolerance)
     misses = rows.targets - fit.predict(rows.queries, found.workers.quiet())
     squares, explained = (misses**2).sum(axis=1), np.zeros(len(widths))
     for j in np.flatnonzero(found.free & (widths > steps / 4) & (steps > 0)):
@@ -120,8 +118,9 @@ def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
 
 def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:
     rows, widths = start.validation.fine, np.asarray(start.window.bandwidth)
-    engine = RoughMatmul if start.algorithm == ROUGH else Matmul
-    found = learn_per_feature(rows, widths, start.workers, start.free, least, engine)
+    found = learn_per_feature(
+        rows, widths, start.workers, start.free, least, start.tolerance
+    )
     return start.at(found)
 
 
@@ -135,7 +134,7 @@ def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> Width
     terms = line.terms
     if terms.size >= min(40, pilot.validation.n_draws) or terms.local_coordinates.wraps:
         return mean
-    wider = line.choice_at(grid_search(line, 0.3, 1.5, GRID_STEP))
+    wider = line.choice_at(line_search(line, 0.3, 1.5))
     anchor = np.nan_to_num(start.window.bandwidth, posinf=0.0)
     widths, alpha = learn_linear(line.validation.fine, *wider, anchor, line.workers)
     return replace(line.at(widths), alpha=alpha)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,13 +12,7 @@ from .._smoothers.classes import Sink
 from .._utils.arrays import Array, Bandwidth
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
-from .line_search import (
-    GRID_STEP,
-    grid_search,
-    refine_minimum,
-    rescale_to_full_data,
-    zoom_grid_search,
-)
+from .line_search import GRID_STEP, line_search
 from .ratios import learn_ratios
 from .validation_set import SUBSET
 from .width_error import SpanError, WidthError
@@ -62,7 +57,8 @@ def search_widths(
 
     # 1. Guess that the widths are the features' spreads, and keep a subset of the keys.
     error = _at_first_guess(error, spread, given or {}, shared)
-    workers = error.workers.for_pairs(len(error.validation.keys) ** 2)
+    n_rows = len(error.validation.keys)
+    workers = error.workers.for_pairs(n_rows**2, n_rows)
     error = replace(error, workers=workers)
     pilot = replace(error, validation=error.validation.subset(n_keys))
     choice, settled = Hyperparameters(pilot.window.bandwidth), False
@@ -81,7 +77,7 @@ def search_widths(
         choice = _learn_factor(pilot.at(choice.bandwidth), n_features)
 
     # 4. Narrow the window again, now that every row is a key.
-    if len(error.validation.keys) > n_keys:
+    if n_rows > n_keys:
         choice = _rescale_to_all_keys(error, pilot, choice, n_features)
     return choice
 
@@ -104,24 +100,41 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
         pilot = pilot.at(_learn_factor(mean, n_features).bandwidth)
     kernel, n_keys = pilot.window.kernel, len(pilot.validation.keys)
     if (bounds := pilot.factor_range()) is None:
-        log = 0.0
-    elif pilot.degree:
+        return Hyperparameters(*pilot.choice_at(0.0))
+    (low, high), step, on_grid = bounds, GRID_STEP, pilot
+    if pilot.degree:
         # A polynomial wants a wider window than the Gaussian mean that it starts from.
         low = np.log(kernel.width_factor(n_features)) + 0.01
-        if pilot.window.parametric is None:
-            log = grid_search(pilot, low, low + 2.3, GRID_STEP)
-        else:  # that mean was of noisier values, so it may be too wide as well
-            rough = replace(pilot, validation=pilot.validation.rough)
-            log = grid_search(rough, low - 1.2, low + 2.3, GRID_STEP)
-        log = refine_minimum(pilot, log, GRID_STEP)
+        high = low + 2.3
+        if pilot.window.parametric is not None:
+            # That mean was of noisier values, so it may be too wide as well.
+            low, on_grid = low - 1.2, replace(pilot, validation=pilot.validation.rough)
     elif kernel.decay:
         step = 0.25 if n_keys <= 300 else GRID_STEP  # few rows give narrower dips
-        rough = replace(pilot, validation=pilot.validation.rough)
-        log = refine_minimum(pilot, grid_search(rough, *bounds, step), step, 0.01)
+        on_grid = replace(pilot, validation=pilot.validation.rough)
     else:
         # A compact kernel's error is jagged, since keys enter the window one by one.
-        log = zoom_grid_search(pilot, *bounds, budget=min(150, 30_000 // n_keys))
+        n_trials = min(75, 15_000 / n_keys)
+        step = min((high - low) / n_trials, 0.5)
+        log, reach = line_search(pilot, low, high, step), step * max(n_trials / 20, 1)
+        low, high, step = log - reach, log + reach, step / 4
+    log = line_search(on_grid, low, high, step)
+    log = line_search(pilot, log, log, step, precision=0.2 if pilot.degree else 0.01)
     return Hyperparameters(*pilot.choice_at(log))
+
+
+def factor_for_more_rows(
+    error: Callable[[float], float], low: float, log_growth: float, n_features: int
+) -> float:
+    """Guess the log factor for ``exp(log_growth)`` times more rows than it was set on.
+
+    The best width shrinks as n^(-1/(d+4)), so start from the subset's width times that
+    factor. But more rows can show detail that the few did not. So keep dividing the
+    width by 3 until the error is 5% up, and believe an error that is 2% lower: smaller
+    changes are within the noise of the held-out sample.
+    """
+    low, high = low - log_growth / n_features, -log_growth / (n_features + 4)
+    return line_search(error, low, high, 1.1, gain=0.02, most_rise=1.05)
 
 
 def _rescale_to_all_keys(
@@ -134,11 +147,11 @@ def _rescale_to_all_keys(
     if (bounds := pilot.at(choice.bandwidth).factor_range()) is None:
         return Hyperparameters(*error.choice_at(0.0))
     growth = np.log(len(error.validation.keys) / len(pilot.validation.keys))
-    log = rescale_to_full_data(error, bounds[0], growth, n_features)
+    log = factor_for_more_rows(error, bounds[0], growth, n_features)
     # Near its minimum the error is flat, so hold out every row if that is cheap.
     if every_row.validation.is_cheap(error.window_at(log)):
         error = every_row
-    log = refine_minimum(error, log, GRID_STEP / 2)
+    log = line_search(error, log, log, GRID_STEP / 2, precision=0.1)
     return Hyperparameters(*error.choice_at(log))
 
 
@@ -153,6 +166,6 @@ def search_span(error: WidthError) -> tuple[float, float]:
     # The key on the edge has no weight, and the others must outnumber the terms.
     n_terms = error.terms.size if error.degree else 0
     low = min(np.log((n_terms + 3) / rows.keys.n_rows), 0.0)
-    log = grid_search(error, low + GRID_STEP, 2 * GRID_STEP, GRID_STEP)
-    log = max(refine_minimum(error, log, GRID_STEP / 2), low)
+    log = line_search(error, low + GRID_STEP, 2 * GRID_STEP)
+    log = max(line_search(error, log, log, GRID_STEP / 2, precision=0.1), low)
     return float(np.exp(log)), error.choice_at(log)[1]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._engines.dispatch import Dispatcher
+from .._engines.plan import Engines
 from .._metrics.base import Metric
 from .._utils.arrays import Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
@@ -87,9 +87,10 @@ class ValidationSet:
         return self.holding_out(_HELD_OUT // 4)
 
     def is_cheap(self, window: Window) -> bool:
-        """Whether a row takes under 20 µs, so that a pass over all stays linear."""
-        cost = Dispatcher(self.keys, window, "auto").cost(self.queries, 2)
-        return cost < 20_000 * len(self.keys)
+        """Whether a pass over all the rows takes time linear in them."""
+        engines = Engines(self.keys, window)
+        linear = engines.choose(self.queries).name == "series"
+        return linear or engines.keys_in_reach(self.queries) <= SUBSET
 
     def holding_out(self, size: int) -> ValidationSet:
         """Keep every key, and hold out at most ``size`` of them."""

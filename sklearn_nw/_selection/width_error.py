@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orth
 
-from .._engines.dispatch import ROUGH
+from .._engines.contract import SEARCH_TOLERANCE, TOLERANCE
 from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
 from .._smoothers.moments import LIMITS
@@ -18,7 +18,7 @@ from .._utils.arrays import Bandwidth, evenly_spaced, ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
-from .line_search import step_downhill
+from .line_search import line_search
 from .validation_set import SUBSET, ValidationSet
 
 _EXACT_KEYS = 2000
@@ -43,8 +43,8 @@ class WidthError:
     """With None, each factor gets its best ridge."""
     free: Any = True
     """Which features the factor applies to."""
-    algorithm: str = "auto"
-    """That of a local mean."""
+    tolerance: float = TOLERANCE
+    """That of a local mean's sums."""
 
     def __post_init__(self) -> None:
         self._errors: dict[float, float] = {}
@@ -55,7 +55,7 @@ class WidthError:
         if log not in self._errors:
             rows, window = self._rows, self.window_at(log)
             on_empty = scored_fallback(self.on_empty)
-            smoother = Smoother(rows.keys, window, on_empty, self.algorithm)
+            smoother = Smoother(rows.keys, window, on_empty, tolerance=self.tolerance)
             if self.degree:
                 error, self._alphas[log] = self._polynomial_error(smoother)
             else:
@@ -74,7 +74,7 @@ class WidthError:
         The log loss does: it turns on shares near 0, which those sums cannot resolve.
         """
         exact = self.validation.classes or len(self.validation.keys) <= _EXACT_KEYS
-        return self if exact else replace(self, algorithm=ROUGH)
+        return self if exact else replace(self, tolerance=SEARCH_TOLERANCE)
 
     def of_mean(self) -> WidthError:
         """Return the error of a local mean, whose widths guide a polynomial's.
@@ -179,7 +179,7 @@ class WidthError:
             return rows.error(moments.estimate(inverse) + local.y_offset)
 
         # Neighbouring widths want similar ridges, so each starts from the last.
-        best = step_downhill(error, self._log_alpha, 1.0, gain=1e-4)
+        best = line_search(error, self._log_alpha, self._log_alpha, 1.0, gain=1e-4)
         self._log_alpha = float(np.clip(best, -8.0, 4.0))
         return error(best), ridge(best)
 

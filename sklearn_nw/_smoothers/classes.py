@@ -55,7 +55,7 @@ def with_log_mass(
 
     def compute(source: Smoother, part: Queries) -> tuple[Array, Array]:
         if statistic is None:
-            sums = source.engines.sums(part, source.columns, workers).sums
+            sums = source.sums(part, source.columns, workers).sums
             result = np.column_stack([sums.means() + source.y_offset, sums.log_mass])
         else:
             result = np.empty((len(part), statistic[1] + 1))

@@ -6,20 +6,21 @@ f(q) = Σ_i a_i y_i,    a_i = w_i K(u_i) / Σ_j w_j K(u_j)
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engines.brute import Block
+from .._engines.brute import TILE_CELLS, Brute
 from .._engines.columns import WeightedColumns
-from .._engines.dispatch import Dispatcher
+from .._engines.contract import TOLERANCE, EngineResult
+from .._engines.plan import Engines
 from .._metrics.base import Coincident
 from .._metrics.features import describe_features
 from .._metrics.mixed import Mixed
-from .._utils.arrays import Array, Bandwidth, Index, gap_patterns, ratio
-from .._utils.sums import Sums, Tile, squared_mass_ratio
+from .._utils.arrays import Array, Bandwidth, Index, gap_patterns, put, ratio
+from .._utils.sums import Sums
 from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
@@ -61,10 +62,26 @@ class Smoother:
     window: Window
     on_empty: str = "nearest"
     algorithm: str = "auto"
+    tolerance: float = field(default=TOLERANCE, kw_only=True)
 
     @cached_property
-    def engines(self) -> Dispatcher:
-        return Dispatcher(self.keys, self.window, self.algorithm)
+    def engines(self) -> Engines:
+        return Engines(self.keys, self.window, self.algorithm, self.tolerance)
+
+    def engine_for(self, queries: Queries) -> Any:
+        """Return the engine that estimates at these queries."""
+        return self.engines.choose(queries)
+
+    def sums(
+        self, queries: Queries, weighted: WeightedColumns, workers: Workers
+    ) -> EngineResult:
+        """Sum plain columns, and weigh singly where the engine misses its tolerance."""
+        found = self.engines.choose(queries).sums(queries, weighted, workers)
+        if len(unsure := np.flatnonzero(found.error > self.tolerance)):
+            rest = queries.take(unsure)
+            exact = self.engines.choose(rest, pairwise=True)
+            put(found.sums, unsure, exact.sums(rest, weighted, workers.quiet()).sums)
+        return found
 
     @cached_property
     def y_offset(self) -> Array:
@@ -93,9 +110,14 @@ class Smoother:
         if self.window.metric.is_flat and same_for_all:
             total = self.columns.columns.sum(axis=0)
             sums = Sums(0.0, np.tile(total, (len(queries), 1)))
-        else:
-            sums = self.engines.sums(queries, self.columns, workers).sums
-        return sums.means() + self.y_offset, sums.empty
+            return sums.means() + self.y_offset, sums.empty
+        found = self.sums(queries, self.columns, workers)
+        means, empty = found.sums.means() + self.y_offset, found.sums.empty
+        # Where the engine has found the nearest key, no fallback need look for it.
+        known = np.flatnonzero(empty & (found.nearest >= 0))
+        if len(known) and self.on_empty == "nearest" and self.keys.weights.all():
+            means[known], empty[known] = self.keys.values[found.nearest[known]], False
+        return means, empty
 
     def per_query(
         self,
@@ -120,73 +142,54 @@ class Smoother:
         return self.with_fallback(queries, compute)
 
     def attend(
-        self, queries: Queries, visit: Callable[[Attention], None], workers: Workers
+        self,
+        queries: Queries,
+        visit: Callable[[Attention], None],
+        workers: Workers,
+        engine: Brute | None = None,
     ) -> Array:
         """Visit the attention weights block by block; return which rows were empty."""
         empty = np.empty(len(queries), dtype=bool)
 
-        def normalise(block: Block, tile: Tile) -> None:
-            rows, keys = block
-            weights = tile.weights * self.keys.weights[keys]
+        engine = engine or self.engines.choose(queries, pairwise=True)
+
+        def normalise(rows: Index, part: Queries, keys: Index) -> None:
+            log_scale, weights, radius = engine.weigher(part)(keys)
+            weights = weights * self.keys.weights[keys]
             mass = weights.sum(axis=1)
             empty[rows] = mass == 0
-            shares, scale = ratio(weights, mass[:, None]), tile.log_scale
-            part = queries.take(rows)
-            visit(Attention(rows, part, keys, shares, tile.radius, scale, mass))
+            shares = ratio(weights, mass[:, None])
+            visit(Attention(rows, part, keys, shares, radius, log_scale, mass))
 
-        # A term of a polynomial costs a pair as much as a hundred columns in a product.
-        engine = self.engines.tiled(queries, 1 + 100 * (self.depth - 1))
-        engine.visit_rows(queries, normalise, workers, self.depth)
+        engine.for_each_block(queries, normalise, workers, 2 * TILE_CELLS // self.depth)
         return empty
 
     def key_weights(self, attention: Attention) -> Array:
         """Return the weights that, times the values, give the estimate."""
         return attention.weights
 
-    def is_linear_time(self, queries: Queries) -> bool:
-        """Whether the sums come from a series, which never sees single weights."""
-        return self.engines.choose(queries, 2 + 3 * (self.depth - 1)).name == "series"
-
     def predict_with_norms(
         self, queries: Queries, shares: Array, workers: Workers
     ) -> tuple[Array, Array]:
         """Also return the norm of the weights on the rows.
 
-        ``shares`` holds the sum of the squared shares of each key's rows. The squared
-        weights are a weighted sum too, under the squared kernel.
+        ``shares`` holds the sum of the squared shares of each key's rows.
         """
-
-        def from_weights(source: Smoother, attention: Attention) -> Array:
-            weights = source.key_weights(attention)
-            values = self.keys.values[attention.keys] - self.y_offset
-            squares = weights**2 @ shares[attention.keys]
-            return np.column_stack([weights @ values, squares])
-
-        result = np.full((len(queries), len(self.y_offset) + 1), np.nan)
-        window = self.window.squared()
-        plain = self.window.metric.plain_power and not np.isnan(queries.points).any()
-        if window and plain and self.is_linear_time(queries):
-            keys = replace(self.keys, weights=self.keys.weights**2 * shares)
-            result = self._with_squares(
-                replace(self, keys=keys, window=window), queries, workers
-            )
-        unsure = np.flatnonzero(np.isnan(result[:, -1]))
-        if len(unsure):
-            result[unsure] = self.per_query(
-                queries.take(unsure), from_weights, result.shape[1:], workers
-            )
-        return result[:, :-1] + self.y_offset, np.sqrt(result[:, -1:])
-
-    def _with_squares(
-        self, squared: Smoother, queries: Queries, workers: Workers
-    ) -> Array:
-        """Return the estimates less ``y_offset``, then Σ l², which is NaN if unsure."""
-        top, bottom = (
-            smoother.engines.sums(queries, smoother.columns, workers).sums
-            for smoother in (squared, self)
+        result = self.with_fallback(
+            queries, lambda smoother, part: smoother.with_squares(part, shares, workers)
         )
-        masses = top.log_scale, top.totals[:, 0], bottom.log_scale, bottom.totals[:, 0]
-        return np.column_stack([bottom.means(), squared_mass_ratio(*masses)])
+        return result[:, :-1], np.sqrt(result[:, -1:])
+
+    def with_squares(
+        self, queries: Queries, shares: Array, workers: Workers
+    ) -> tuple[Array, Array]:
+        """As ``estimate``, with the squared norm of the weights as a last column."""
+        weights, values = self.keys.weights, self.keys.values - self.y_offset
+        columns = WeightedColumns(weights, values, WeightedColumns(weights**2 * shares))
+        sums = self.sums(queries, columns, workers).sums
+        return np.hstack(
+            [sums.means() + self.y_offset, sums.mean_squares()]
+        ), sums.empty
 
     def with_fallback(
         self,
@@ -211,11 +214,6 @@ class Smoother:
         return result
 
     @property
-    def free_algorithm(self) -> str:
-        """The algorithm for other windows, which a chosen shortcut may not serve."""
-        return "brute" if self.algorithm == "brute" else "auto"
-
-    @property
     def masks_gaps(self) -> bool:
         """Whether it can take a different set of features out of each query."""
         return self.window.metric.plain_power is None
@@ -234,7 +232,7 @@ class Smoother:
         filled = replace(queries, points=np.nan_to_num(queries.points))
         for unused, rows in gap_patterns(gaps):
             window = self.window.without(unused)
-            without = replace(self, window=window, algorithm=self.free_algorithm)
+            without = replace(self, window=window)
             yield without if unused.any() else self, rows, filled.take(rows)
 
     @cached_property
@@ -242,12 +240,12 @@ class Smoother:
         """The same smoother for queries with gaps, where the keys had none."""
         features = describe_features(self.keys.points, self.keys.weights, {})
         window = replace(self.window, metric=Mixed(2.0, features))
-        return replace(self, window=window, algorithm=self.free_algorithm)
+        return replace(self, window=window)
 
     @cached_property
     def fallback(self) -> Smoother | None:
         """The smoother that answers where this one's window is empty."""
-        window, rule, algorithm = self.window, self.on_empty, self.free_algorithm
+        window, rule, algorithm = self.window, self.on_empty, self.algorithm
         nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
         if window.kernel.decay and window.metric.always_finite and not window.causal:
             # Such a window is never empty: its distances overflowed.
@@ -258,7 +256,7 @@ class Smoother:
             return Smoother(keys, window.gaussian().widened(0.5), "mean", algorithm)
         if rule == "nearest":
             # Under a span, a rejected row is still the nearest, as in R's lowess.
-            keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-300))
+            keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-150))
             return Smoother(keys, nearest, "mean", algorithm)
         if rule == "mean":
             everything = replace(nearest, metric=Coincident(), n_neighbors=None)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engines.contract import TOLERANCE
+from .._engines.brute import Brute
+from .._engines.columns import WeightedColumns
 from .._engines.polynomial_columns import PolynomialColumns, Terms
-from .._utils.arrays import Array, Index, even_slices, ratio
-from .._utils.sums import squared_mass_ratio
+from .._utils.arrays import Array, Index, even_slices, put, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .mean import Attention, Smoother
@@ -58,10 +58,9 @@ class LocalPolynomial(Smoother):
 
     @cached_property
     def _products(self) -> PolynomialColumns:
-        values = self.keys.values - self.y_offset
-        return PolynomialColumns(
-            self.terms, self.keys.weights, values, squares=self.alpha > 0
-        )
+        weights, values = self.keys.weights, self.keys.values - self.y_offset
+        squared = WeightedColumns(weights**2) if self.alpha else None
+        return PolynomialColumns(self.terms, weights, values, squared)
 
     @property
     def depth(self) -> int:
@@ -72,36 +71,67 @@ class LocalPolynomial(Smoother):
         """The most queries whose moments are held at once."""
         return max(2**21 // (self.depth * (self.depth + self.keys.values.shape[1])), 1)
 
+    def engine_for(self, queries: Queries) -> Any:
+        pairwise = not self._shares_origins(queries)
+        return self.engines.choose(queries, self.degree, pairwise)
+
+    def _shares_origins(self, queries: Queries) -> bool:
+        """Whether one set of columns can serve many of these queries."""
+        terms, space = self.terms, self.terms.local_coordinates
+        wraps = space.wraps_between(terms.keys, space.coordinates(queries.points))
+        return not wraps and terms.size <= _MOST_SHARED_TERMS
+
     def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+        engine = self.engine_for(queries)
         result = np.empty((len(queries), len(self.y_offset)))
         empty = np.empty(len(queries), dtype=bool)
         for rows in even_slices(len(queries), self.batch_size):
-            moments, inverse = self.solve(queries.take(rows), workers)
+            moments, inverse = self.solve(queries.take(rows), workers, engine=engine)
             result[rows] = moments.estimate(inverse) + self.y_offset
             empty[rows] = moments.empty
         return result, empty
 
-    def _with_squares(
-        self, squared: Smoother, queries: Queries, workers: Workers
+    def with_squares(
+        self, queries: Queries, shares: Array, workers: Workers
+    ) -> tuple[Array, Array]:
+        result = np.full((len(queries), len(self.y_offset) + 1), np.nan)
+        if not isinstance(engine := self.engine_for(queries), Brute):
+            for rows in even_slices(len(queries), self.batch_size):
+                part = queries.take(rows)
+                result[rows] = self._with_summed_squares(part, shares, workers, engine)
+        rest, empty = (
+            np.flatnonzero(np.isnan(result[:, -1])),
+            np.zeros(len(result), bool),
+        )
+
+        def store(attention: Attention) -> None:
+            weights, keys = self.key_weights(attention), attention.keys
+            means = weights @ (self.keys.values[keys] - self.y_offset) + self.y_offset
+            result[rest[attention.rows]] = np.c_[means, weights**2 @ shares[keys]]
+
+        if len(rest):
+            empty[rest] = self.attend(queries.take(rest), store, workers)
+        return result, empty
+
+    def _with_summed_squares(
+        self, queries: Queries, shares: Array, workers: Workers, engine: Any
     ) -> Array:
-        # A key's weight is l = a (1 + g·(z - mean z)).
-        assert isinstance(squared, LocalPolynomial)
-        result = np.empty((len(queries), len(self.y_offset) + 1))
-        # Under the squared Gaussian, z is in units of a narrower bandwidth.
-        narrowing = np.max(squared.window.bandwidth) / np.max(self.window.bandwidth)
-        units = self.terms.expand(np.full(self.terms.n_axes, narrowing))
-        for rows in even_slices(len(queries), self.batch_size):
-            part = queries.take(rows)
-            moments, inverse = self.solve(part, workers)
-            other, noise = squared._summed_moments(part, workers)
-            lever = moments.lever(inverse)
-            shift = 1 + np.einsum("qi,qi->q", lever, other.z * units - moments.z)
-            factor = shift**2 + quadratic_form(other.zz, lever * units)
-            sure = np.einsum("qi,qi->q", noise, lever**2) <= 1e-8 * factor
-            masses = other.log_scale, other.mass, moments.log_scale, moments.mass
-            squares = np.where(sure, factor * squared_mass_ratio(*masses), np.nan)
-            result[rows] = np.column_stack([moments.estimate(inverse), squares])
-        return result
+        """Return the estimates and the squared norms, NaN where sums cannot tell those.
+
+        A key's weight is l = a c·t, with t = (1, terms) and c = (1 - g·mean z, g). So
+        Σ l² = cᵀ (Σ a² t tᵀ) c, and that matrix is a sum under the squared kernel.
+        """
+        moments, inverse = self.solve(queries, workers, engine=engine)
+        lever, weights = moments.lever(inverse), self.keys.weights
+        c = np.column_stack([1 - np.einsum("qi,qi->q", lever, moments.z), lever])
+        products = PolynomialColumns(self.terms, weights**2 * shares)
+        found = engine.sums(queries, WeightedColumns(weights, None, products), workers)
+        matrix = products.unpack(found.sums.mean_squares())
+        squares = quadratic_form(matrix, c)
+        uncancelled = quadratic_form(np.abs(matrix), np.abs(c))
+        sure = (found.error <= self.tolerance) & (uncancelled < 1e4 * squares)
+        estimates = moments.estimate(inverse) + self.y_offset
+        return np.column_stack([estimates, np.where(sure, squares, np.nan)])
 
     @property
     def masks_gaps(self) -> bool:
@@ -124,22 +154,25 @@ class LocalPolynomial(Smoother):
         return moments.inverse(self.alpha, self.limits, self.terms.n_axes)
 
     def solve(
-        self, queries: Queries, workers: Workers, tolerance: float = 1e-9
+        self,
+        queries: Queries,
+        workers: Workers,
+        tolerance: float = 1e-9,
+        engine: Any = None,
     ) -> tuple[Moments, Array]:
         """Return each query's moments and their inverse.
 
         Moments from an engine's sums are fast, but cancel in a narrow or singular
         window. Such queries are done again, each about its own weighted mean.
         """
-        terms, space = self.terms, self.terms.local_coordinates
-        if (
-            (self.window.span and not self.is_linear_time(queries))
-            or space.wraps_between(terms.keys, space.coordinates(queries.points))
-            or terms.size > _MOST_SHARED_TERMS
+        terms, engine = self.terms, engine or self.engine_for(queries)
+        # Only the series takes terms in units of each window's own radius.
+        if not self._shares_origins(queries) or (
+            self.window.span and isinstance(engine, Brute)
         ):
-            moments = self._centred_moments(queries, workers)
+            moments = self._centred_moments(queries, workers, engine)
             return moments, self.invert(moments)[0]
-        moments, noise = self._summed_moments(queries, workers)
+        moments, noise = self._summed_moments(queries, workers, engine)
         observed = terms.observed(queries.points)
         moments = moments.only(observed)
         noise = noise if observed is None else noise * observed
@@ -159,29 +192,27 @@ class LocalPolynomial(Smoother):
         if doubtful.any():
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())
             moments = Moments(*(np.array(part) for part in moments))  # some are views
-            for whole, part in zip(moments, exact):
-                whole[doubtful] = part
+            put(moments, doubtful, exact)
             inverse[doubtful] = self.invert(exact)[0]
         return moments, inverse
 
     def _summed_moments(
-        self, queries: Queries, workers: Workers
+        self, queries: Queries, workers: Workers, engine: Any
     ) -> tuple[Moments, Array]:
         """Return moments from sums, and the error in each term's variance."""
         terms, products = self.terms, self._products
-        sums, error, origins, radii = self.engines.sums(queries, products, workers)
-        unsure = error > TOLERANCE
+        sums, origins, error, _, radii = engine.sums(queries, products, workers)
+        unsure = error > self.tolerance
         sums.totals[unsure], error[unsure] = 1.0, 1.0  # singular, and so done again
-        extent = terms.extent if radii is None else ratio(terms.extent, radii[:, None])
-        mass, extent = sums.totals[:, 0], terms.expand(extent)
+        mass, extent = sums.totals[:, 0], terms.expand(terms.extent / radii)
         means = products.unpack(ratio(sums.totals, mass[:, None]))
         noise = error[:, None] * (
             np.einsum("qii->qi", means[:, 1:, 1 : self.depth])
             + np.minimum(extent, 1.0) ** 2
         )
-        squares = np.zeros_like(mass)
-        if sums.squares is not None:
-            squares = ratio(ratio(sums.squares, mass), mass)
+        squares = (
+            sums.mean_squares()[:, 0].clip(0) if self.alpha else np.zeros_like(mass)
+        )
         moments = Moments.of_products(sums, means, squares, extent)
         # The sums were taken about an origin that many queries share.
         shift = terms.offsets(
@@ -196,17 +227,18 @@ class LocalPolynomial(Smoother):
         noise = np.einsum("qij,qj->qi", move**2, noise)
         return moments.moved(z, zz, move @ moments.zy), noise
 
-    def _centred_moments(self, queries: Queries, workers: Workers) -> Moments:
+    def _centred_moments(
+        self, queries: Queries, workers: Workers, engine: Brute | None = None
+    ) -> Moments:
         size, n_values = self.terms.size, len(self.y_offset)
         shapes = [(), (), (size,), (n_values,), (size, size), (size, n_values), ()]
         shapes += [(size,), (size,), (size, size)]
-        moments = Moments(*(np.empty((len(queries), *shape)) for shape in shapes))
+        moments = Moments(*(np.zeros((len(queries), *shape)) for shape in shapes))
 
         def store(attention: Attention) -> None:
-            for whole, part in zip(moments, self.neighbourhood(attention).moments):
-                whole[attention.rows] = part
+            put(moments, attention.rows, self.neighbourhood(attention).moments)
 
-        self.attend(queries, store, workers)
+        self.attend(queries, store, workers, engine)
         return moments
 
     def neighbourhood(self, attention: Attention) -> Neighbourhood:

@@ -76,7 +76,7 @@ def _second_hearing(
             out[1] = weighted_median(np.abs(near - out[0]), shares)
         return result
 
-    found = Smoother(keys, around, "mean", smoother.free_algorithm).per_query(
+    found = Smoother(keys, around, "mean", smoother.algorithm).per_query(
         queries.take(failed), median_and_scatter, (2, len(limits)), workers
     )
     heard, weights = suspects[failed], weights.copy()

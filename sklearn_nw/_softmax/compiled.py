@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import from_dtype, njit, types
 
+from .._utils import sums as sums_module
 from .._utils.arrays import Array
 from .._utils.sums import Sums
 from .lanes import VECTOR_BYTES
 from .loop import BLOCK, summed
-from .scores import Backward, Scores
+from .scores import Backward, CompactSums, Profile, Scores
 
+# Numba's cache watches only the file of the function that it compiles. Its entries go
+# by that function's name, so the name takes in the other files that shape the code.
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(sums_module.__file__)]
+summed.__qualname__ += sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:16]
 
-@cache
-def _loop(dtype: np.dtype) -> Any:
-    """Compile once for each float type, whatever the arrays' layouts."""
-    cell = from_dtype(dtype)
-    matrix, line = (types.Array(cell, n, "A", readonly=True) for n in (2, 1))
-    hidden = types.intp[:, ::1], types.float64[::1]
-    arguments = matrix, matrix, cell, *hidden, matrix, matrix, line, matrix, matrix
-    signature = types.none(*arguments, *[cell[:, ::1]] * 3)
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-    try:
-        return njit(signature, cache=True, **options)(summed)
-    except (RuntimeError, OSError):  # no folder can be written to
-        return njit(signature, **options)(summed)
+_SOFTMAX = Profile(0, np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -39,60 +33,101 @@ class Side:
     hidden: Array
     """Its position in each hidden pair."""
     factors: Array
-    log_scale: Array
+    state: Array
+    """What the loop starts each row from. Its first column is the log scale."""
 
 
-def _run(
-    lanes: Side,
-    stream: Side,
-    scores: Scores,
-    columns: Array,
-    squared: Array | None = None,
-) -> Sums:
-    dtype, (n_rows, depth) = lanes.points.dtype, lanes.points.shape
-    n_lanes = VECTOR_BYTES // dtype.itemsize
-    order = np.argsort(lanes.hidden // n_lanes * len(stream.points) + stream.hidden)
-    hidden = np.column_stack([lanes.hidden, stream.hidden])[order].astype(np.intp)
-    fraction = (
-        scores.hidden.fraction[order].astype(float) if scores.hidden else np.empty(0)
-    )
-    more = columns[:, :0] if squared is None else squared.astype(dtype)[:, None]
-    n_totals = columns.shape[1] + more.shape[1]
-    # A vector that straddles two lines of the cache loads at half the speed.
-    size = (3 * BLOCK + depth + lanes.factors.shape[1] + n_totals + 1) * n_lanes
-    memory = np.empty(size + n_lanes, dtype)
-    memory = memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size]
-    top = lanes.log_scale.astype(dtype)[:, None]
-    totals = np.empty((n_rows, n_totals), dtype)
-    _loop(dtype)(
-        *(lanes.points, stream.points, scores.least_root, hidden, fraction),
-        *(lanes.factors, stream.factors, stream.log_scale, columns, more),
-        *(memory.reshape(-1, n_lanes), top, totals),
-    )
-    squares = None if squared is None else totals[:, -1]
-    return Sums(top[:, 0].astype(float), totals[:, : columns.shape[1]], squares)
+class Loop:
+    """The compiled loop for one float type, whatever the arrays' layouts."""
+
+    def __init__(self, dtype: np.dtype, cache: bool) -> None:
+        cell, doubles = from_dtype(dtype), types.float64[::1]
+        matrix, line = (types.Array(cell, n, "A", readonly=True) for n in (2, 1))
+        signature = types.none(
+            *(matrix, matrix, cell, types.intp, doubles, cell),
+            *(types.intp[:, ::1], doubles, matrix, matrix, line, matrix, matrix),
+            *[cell[:, ::1]] * 3,
+        )
+        self._summed = njit(signature, cache=cache, nogil=True, error_model="numpy")(
+            summed
+        )
+
+    def run(
+        self,
+        lanes: Side,
+        stream: Side,
+        scores: Scores,
+        columns: Array,
+        squared: Array | None = None,
+        profile: Profile = _SOFTMAX,
+    ) -> tuple[Sums, Array]:
+        """Return the sums for the rows in the lanes, and those rows' final state."""
+        dtype, (n_rows, depth) = lanes.points.dtype, lanes.points.shape
+        n_lanes = VECTOR_BYTES // dtype.itemsize
+        order = np.argsort(lanes.hidden // n_lanes * len(stream.points) + stream.hidden)
+        hidden = np.column_stack([lanes.hidden, stream.hidden])[order].astype(np.intp)
+        fraction = scores.hidden.fraction[order] if scores.hidden else order
+        more = columns[:, :0] if squared is None else squared.astype(dtype)
+        n_totals = columns.shape[1] + more.shape[1]
+        # A vector that straddles two lines of the cache loads at half the speed.
+        size = (3 * BLOCK + depth + lanes.factors.shape[1] + n_totals + 5) * n_lanes
+        memory = np.empty(size + n_lanes, dtype)
+        memory = memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size]
+        state, totals = lanes.state.astype(dtype), np.empty((n_rows, n_totals), dtype)
+        self._summed(
+            *(lanes.points, stream.points, scores.least_root, *profile, profile.edge),
+            *(hidden, fraction.astype(float), lanes.factors, stream.factors),
+            *(stream.state[:, 0], columns, more, memory.reshape(-1, n_lanes)),
+            *(state, totals),
+        )
+        log_scale = 0.0 if profile.power else state[:, 0].astype(float)
+        squares = None if squared is None else totals[:, columns.shape[1] :]
+        return Sums(log_scale, totals[:, : columns.shape[1]], squares), state
+
+    def sums(self, scores: Scores, columns: Array, squared: Array | None) -> Sums:
+        return self.run(*_sides(scores), scores, columns, squared)[0]
+
+    def compact_sums(
+        self, scores: Scores, profile: Profile, columns: Array, squared: Array | None
+    ) -> CompactSums:
+        sides = _sides(scores, [np.inf, np.inf, 0, 0])
+        found, state = self.run(*sides, scores, columns, squared, profile)
+        return CompactSums(found, *state.T)
+
+    def differentiated(self, scores: Scores, columns: Array) -> tuple[Sums, Backward]:
+        (queries, keys), dtype = _sides(scores), columns.dtype
+        found, state = self.run(queries, keys, scores, columns)
+
+        def backward(by_totals: Array) -> UnstoredSlopes:
+            factors = (-by_totals / 2 if scores.least_root else by_totals).astype(dtype)
+            return UnstoredSlopes(
+                self,
+                replace(queries, factors=factors, state=state),
+                replace(keys, factors=columns),
+                scores,
+            )
+
+        return found, backward
 
 
-def _sides(scores: Scores) -> tuple[Side, Side]:
+def _sides(scores: Scores, start: Any = None) -> tuple[Side, Side]:
+    """Return the queries, each in the state ``start`` or with no score, and the keys."""
     left, right, hidden = scores[:3]
     rows, columns = (
         (hidden.rows, hidden.columns) if hidden else np.empty((2, 0), np.intp)
     )
-    lowest = np.full(len(left), np.finfo(left.dtype).min)
+    state = np.tile(start or np.finfo(left.dtype).min, (len(left), 1))
     return (
-        Side(left, rows, left[:, :0], lowest),
-        Side(right, columns, right[:, :0], np.zeros(len(right), left.dtype)),
+        Side(left, rows, left[:, :0], state),
+        Side(right, columns, right[:, :0], np.zeros((len(right), 1), left.dtype)),
     )
-
-
-def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
-    return _run(*_sides(scores), scores, columns, squared)
 
 
 @dataclass(frozen=True)
 class UnstoredSlopes:
     """Each product computes them again, which costs less than storing them would."""
 
+    loop: Loop
     down: Side
     across: Side
     scores: Scores
@@ -103,24 +138,8 @@ class UnstoredSlopes:
 
     @property
     def T(self) -> UnstoredSlopes:
-        return UnstoredSlopes(self.across, self.down, self.scores)
+        return replace(self, down=self.across, across=self.down)
 
     def __matmul__(self, columns: Array) -> Array:
         columns = columns.astype(self.dtype, copy=False)
-        return _run(self.down, self.across, self.scores, columns).totals
-
-
-def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
-    (queries, keys), dtype = _sides(scores), columns.dtype
-    found = _run(queries, keys, scores, columns)
-
-    def backward(by_totals: Array) -> UnstoredSlopes:
-        factors = (-by_totals / 2 if scores.least_root else by_totals).astype(dtype)
-        log_scale = np.asarray(found.log_scale, dtype)
-        return UnstoredSlopes(
-            replace(queries, factors=factors, log_scale=log_scale),
-            replace(keys, factors=columns),
-            scores,
-        )
-
-    return found, backward
+        return self.loop.run(self.down, self.across, self.scores, columns)[0].totals

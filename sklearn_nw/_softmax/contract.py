@@ -1,4 +1,4 @@
-"""The two calls that everything makes, and the choice of who serves them.
+"""The sums that everything calls, and the choice between NumPy and the compiled loop.
 
 The choice depends on the job alone, and never on what has run before, so that a result
 can be repeated to the last digit.
@@ -10,29 +10,38 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from threading import Lock
 from typing import Any
+
+import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.sums import Sums
 from .._utils.threads import Workers
 from . import tiled
-from .scores import Backward, Scores
+from .scores import Backward, CompactSums, Profile, Scores
+
+_compiling = Lock()
 
 
 @cache
-def _installed() -> bool:
-    with suppress(ImportError):
-        return bool(find_spec("numba"))
-    return False
+def has_numba() -> bool:
+    """Whether Numba is installed. This does not import it."""
+    return find_spec("numba") is not None
 
 
 @cache
-def _compiled() -> Any:
-    try:
-        numba = import_module("numba")
-    except ImportError:
-        return None
-    return None if numba.config.DISABLE_JIT else import_module(".compiled", __package__)
+def _loop(dtype: np.dtype) -> Any:
+    """Return the compiled loop for a float type, or NumPy's sums if there is none.
+
+    Numba only saves time, so no failure of it is an error. The second attempt does
+    without its cache, which may be damaged or have no folder to write to.
+    """
+    for use_cache in (True, False):
+        with suppress(Exception):
+            if not import_module("numba").config.DISABLE_JIT:
+                return import_module(".compiled", __package__).Loop(dtype, use_cache)
+    return tiled
 
 
 def _server(scores: Scores, workers: Workers) -> Any:
@@ -40,12 +49,10 @@ def _server(scores: Scores, workers: Workers) -> Any:
     # The loop has no use for a few queries' lanes, and meets hidden pairs one by one.
     hidden = len(scores.hidden.rows) if scores.hidden else 0
     suits = len(scores.left) >= 8 and hidden < n_pairs / 30 and not scores.adjust
-    return (suits and workers.for_pairs(n_pairs).large and _compiled()) or tiled
-
-
-def speed_up(n_pairs: int) -> float:
-    """Return about how much faster than NumPy a job would be, and import nothing."""
-    return 3.0 if Workers().for_pairs(n_pairs).large and _installed() else 1.0
+    if not (suits and workers.for_pairs(n_pairs).large):
+        return tiled
+    with _compiling:  # one thread compiles, and the others wait for it
+        return _loop(scores.left.dtype)
 
 
 def weighted_sums(
@@ -53,11 +60,22 @@ def weighted_sums(
 ) -> Sums:
     """Sum the columns in bounded memory, on this thread.
 
-    With no columns, it only finds the highest scores. ``squared`` is one more column,
-    which is summed under the squared weights.
+    With no columns, it only finds the highest scores. ``squared`` holds more columns,
+    which are summed under the squared weights.
     """
     columns = columns.astype(scores.left.dtype, copy=False)
     return _server(scores, workers).sums(scores, columns, squared)
+
+
+def compact_sums(
+    scores: Scores,
+    profile: Profile,
+    columns: Array,
+    workers: Workers,
+    squared: Array | None,
+) -> CompactSums:
+    """Sum under a compact kernel, where the products are squared distances."""
+    return _server(scores, workers).compact_sums(scores, profile, columns, squared)
 
 
 def differentiated(

@@ -2,8 +2,6 @@
 
 A vector is several registers wide, and LLVM cuts it to what the processor has. It is
 read from, and written to, a row of an array of shape (rows, lanes).
-
-Numba's cache watches only ``loop.py``, so touch that after a change here.
 """
 
 from __future__ import annotations
@@ -95,6 +93,7 @@ def _on_vectors(emit: Callable[..., Any], n_arguments: int) -> Any:
             lambda _, a: typed(a),
             lambda _, a, b: typed(a, b),
             lambda _, a, b, c: typed(a, b, c),
+            lambda _, a, b, c, d: typed(a, b, c, d),
         )[n_arguments - 1]
     )
 
@@ -136,7 +135,10 @@ def _exp(builder: Any, x: Any) -> Any:
 
 exp = _on_vectors(_exp, 1)
 sqrt = _on_vectors(lambda builder, a: _call(builder, "sqrt", a), 1)
-larger = _on_vectors(lambda ir, a, b: ir.select(ir.fcmp_ordered(">", a, b), a, b), 2)
+if_less = _on_vectors(
+    lambda ir, a, b, *xy: ir.select(ir.fcmp_ordered("<", a, b), *xy), 4
+)
+"""``if_less(a, b, x, y)`` is x in the lanes where a < b, and y in the others."""
 multiply_add = _on_vectors(lambda ir, *abc: _call(ir, "fmuladd", *abc), 3)
 
 
@@ -147,6 +149,7 @@ def _define(symbol: Any, instruction: str) -> None:
     )
 
 
+_define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from .lanes import exp, larger, load, multiply_add, spread, sqrt, store
+from .lanes import exp, if_less, load, multiply_add, spread, sqrt, store
+from .scores import MARGIN
 
 BLOCK = 64
 """Keys. Their scores for one vector of queries take 16 kB at most."""
@@ -22,35 +23,34 @@ _helper = njit(_nrt=False)
 
 
 @_helper
-def _add_product(out: Any, kept: Any, matrix: Any, vectors: Any) -> None:
-    """out = kept × out + matrix @ vectors, four rows at a time, in registers."""
-    n_rows, depth = matrix.shape
-    for i in range(0, n_rows - 3, 4):
-        a = b = c = d = spread(0, out)
-        for j in range(depth):
-            vector = load(vectors, j)
-            a = multiply_add(spread(matrix[i, j], out), vector, a)
-            b = multiply_add(spread(matrix[i + 1, j], out), vector, b)
-            c = multiply_add(spread(matrix[i + 2, j], out), vector, c)
-            d = multiply_add(spread(matrix[i + 3, j], out), vector, d)
-        _put(out, i, kept, a)
-        _put(out, i + 1, kept, b)
-        _put(out, i + 2, kept, c)
-        _put(out, i + 3, kept, d)
-    for i in range(n_rows - n_rows % 4, n_rows):
-        a = spread(0, out)
-        for j in range(depth):
-            a = multiply_add(spread(matrix[i, j], out), load(vectors, j), a)
-        _put(out, i, kept, a)
+def larger(a: Any, b: Any) -> Any:
+    return if_less(b, a, a, b)
 
 
 @_helper
-def _put(out: Any, row: int, kept: Any, vector: Any) -> None:
-    """With None for ``kept``, what was there is not read."""
-    if kept is None:
-        store(out, row, vector)
-    else:
-        store(out, row, multiply_add(load(out, row), kept, vector))
+def _add_product(out: Any, kept: Any, matrix: Any, vectors: Any) -> None:
+    """out = kept × out + matrix @ vectors, four rows at a time, in registers.
+
+    Rows beyond the last repeat it, which takes no longer than fewer would. With None
+    for ``kept``, what was in ``out`` is not read.
+    """
+    last = len(matrix) - 1
+    for first in range(0, len(matrix), 4):
+        i, j, k = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        a = b = c = d = spread(0, out)
+        if kept is not None:
+            a, b = kept * load(out, first), kept * load(out, i)
+            c, d = kept * load(out, j), kept * load(out, k)
+        for column in range(matrix.shape[1]):
+            vector = load(vectors, column)
+            a = multiply_add(spread(matrix[first, column], out), vector, a)
+            b = multiply_add(spread(matrix[i, column], out), vector, b)
+            c = multiply_add(spread(matrix[j, column], out), vector, c)
+            d = multiply_add(spread(matrix[k, column], out), vector, d)
+        store(out, first, a)
+        store(out, i, b)
+        store(out, j, c)
+        store(out, k, d)
 
 
 @_helper
@@ -59,6 +59,13 @@ def _into_lanes(lanes: Any, rows: Any, first: int) -> None:
     for lane in range(lanes.shape[1]):
         for j in range(rows.shape[1]):
             lanes[j, lane] = rows[min(first + lane, len(rows) - 1), j]
+
+
+@_helper
+def _out_of_lanes(lanes: Any, rows: Any) -> None:
+    for lane in range(len(rows)):
+        for j in range(rows.shape[1]):
+            rows[lane, j] = lanes[j, lane]
 
 
 @_helper
@@ -74,10 +81,54 @@ def _highest(products: Any, size: int, least_root: float) -> Any:
     return zero - sqrt(larger(spread(least_root**2, products), zero - best))
 
 
+@_helper
+def _note_nearest(squares: Any, start: int, weights: Any, state: Any) -> bool:
+    """Update the rows (nearest, second, key, reached), which ``CompactSums`` names.
+
+    Return whether these keys reach any query, which a fifth row tells.
+    """
+    zero, outer = spread(0, state), spread(1 + MARGIN, state)
+    nearest, second = load(state, 0), load(state, 1)
+    key, reached = load(state, 2), zero
+    for k in range(len(weights)):
+        square = load(squares, k)
+        key = if_less(square, nearest, spread(start + k, state), key)
+        other = larger(square, nearest)
+        second = if_less(other, second, other, second)
+        nearest = if_less(square, nearest, square, nearest)
+        reached = reached + if_less(square, outer, spread(weights[k], state), zero)
+    store(state, 0, nearest)
+    store(state, 1, second)
+    store(state, 2, key)
+    store(state, 3, load(state, 3) + reached)
+    store(state, 4, reached)
+    return state[4].any()
+
+
+@_helper
+def _weigh_compact(
+    squares: Any, size: int, power: int, coefficients: Any, edge: float
+) -> None:
+    """Turn squared distances into the weights of a ``Profile``, in place."""
+    zero, one = spread(0, squares), spread(1, squares)
+    for k in range(size):
+        square = load(squares, k)
+        t = if_less(square, spread(MARGIN, squares), zero, square)
+        if power != 2:
+            t = sqrt(t) if power == 1 else sqrt(t) * t
+        weight = spread(coefficients[-1], squares)
+        for order in range(len(coefficients) - 2, -1, -1):
+            weight = multiply_add(weight, one - t, spread(coefficients[order], squares))
+        store(squares, k, if_less(square, spread(edge, squares), weight, zero))
+
+
 def summed(
     left: Any,
     right: Any,
     least_root: float,
+    power: int,
+    coefficients: Any,
+    edge: float,
     hidden: Any,
     fraction: Any,
     left_factors: Any,
@@ -86,13 +137,16 @@ def summed(
     columns: Any,
     squared: Any,
     memory: Any,
-    top: Any,
+    state: Any,
     totals: Any,
 ) -> None:
-    """Fill ``totals``, with the sum of any ``squared`` last, and raise ``top``.
+    """Fill ``totals``, with the sums of any ``squared`` last, and update ``state``.
 
-    With factors, it sums slopes: each weight is under the given ``top`` and its key's
-    shift, and is multiplied by the factors' product and divided by its root.
+    That has a row for each query: its highest score, or under a compact kernel, which
+    has a ``power``, the four numbers of ``_note_nearest``.
+
+    With factors, it sums slopes: each weight is under the given highest score and its
+    key's shift, and is multiplied by the factors' product and divided by its root.
 
     ``hidden`` has the rows (query, key), in the order in which the loop meets them.
     """
@@ -103,30 +157,37 @@ def summed(
     sums = sides[left_factors.shape[1] :]
     squares = sums[columns.shape[1] :]
     tops, zero, cell = squares[squared.shape[1] :], spread(0, memory), 0
-    least, gone = spread(least_root**2, memory), np.inf if least_root > 0 else -np.inf
+    least = spread(least_root**2, memory)
+    gone = np.inf if least_root > 0 or power else -np.inf
     for first in range(0, len(left), n_lanes):
         last = min(first + n_lanes, len(left))
         _into_lanes(queries, left, first)
         _into_lanes(sides, left_factors, first)
-        _into_lanes(tops, top, first)
+        _into_lanes(tops, state, first)
         for j in range(totals.shape[1]):
             store(sums, j, zero)
-        highest = load(tops, 0)
         for start in range(0, len(right), BLOCK):
             stop = min(start + BLOCK, len(right))
             _add_product(scores, None, right[start:stop], queries)
-            cells, size, before = cell, stop - start, highest
+            cells, size, highest = cell, stop - start, load(tops, 0)
             while (
                 cell < len(hidden) and hidden[cell, 0] < last and hidden[cell, 1] < stop
             ):
                 if fraction[cell] == 0:
                     scores[hidden[cell, 1] - start, hidden[cell, 0] - first] = gone
                 cell += 1
-            if not backward:
+            kept = spread(1, memory)
+            if not (backward or power):
                 highest = larger(_highest(scores, size, least_root), highest)
+                kept = exp(load(tops, 0) - highest)
+                store(tops, 0, highest)
             if columns.shape[1] == 0:
                 continue
-            if least_root > 0:  # in one pass, the roots hide behind the exponentials
+            if power:
+                if not _note_nearest(scores, start, columns[start:stop, 0], tops):
+                    continue
+                _weigh_compact(scores, size, power, coefficients, edge)
+            elif least_root > 0:  # in one pass, the roots hide behind the exponentials
                 for k in range(size):
                     root = sqrt(larger(least, load(scores, k)))
                     store(roots, k, root)
@@ -145,14 +206,10 @@ def summed(
                     store(
                         scores, k, slope / load(roots, k) if least_root > 0 else slope
                     )
-            kept = exp(before - highest)
             _add_product(sums, kept, columns[start:stop].T, scores)
             if squared.shape[1]:
                 for k in range(size):
                     store(scores, k, load(scores, k) * load(scores, k))
                 _add_product(squares, kept * kept, squared[start:stop].T, scores)
-        store(tops, 0, highest)
-        for lane in range(last - first):
-            top[first + lane, 0] = tops[0, lane]
-            for j in range(totals.shape[1]):
-                totals[first + lane, j] = sums[j, lane]
+        _out_of_lanes(tops, state[first:last])
+        _out_of_lanes(sums, totals[first:last])

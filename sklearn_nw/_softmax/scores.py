@@ -4,7 +4,8 @@
 
 The score comes of a product p_qi = left_q · right_i, into which the callers fold their
 norms. It is p itself for the Gaussian and for dot-product attention, and -√p for the
-heads and their trends.
+heads and their trends. Under a compact kernel p is the squared distance u², and K(u)
+takes the place of the exponential.
 """
 
 from __future__ import annotations
@@ -13,7 +14,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from .._utils.arrays import Array
+from .._utils.sums import Sums
+
+MARGIN = 2.0**-36
+"""A product that is this close to u² = 0 or 1 may lie on the wrong side, by rounding."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +68,45 @@ class Scores(NamedTuple):
         at = hidden.rows[inside] - rows.start, hidden.columns[inside] - keys.start
         return Hidden(*at, hidden.fraction[inside])
 
-    def of_queries(self, rows: slice) -> Scores:
-        def moved(logits: Array, some: slice, keys: slice) -> Any:
-            assert self.adjust
-            some = slice(rows.start + some.start, rows.start + some.stop)
-            return self.adjust(logits, some, keys)
 
-        hidden = self.hidden_in(rows, slice(0, len(self.right)))
-        adjust = self.adjust and moved
-        return self._replace(left=self.left[rows], hidden=hidden, adjust=adjust)
+class Profile(NamedTuple):
+    """A compact kernel, as a polynomial in ``t = 1 - u**power`` for t > 0."""
+
+    power: int
+    coefficients: Array
+    """In rising order. Only the boxcar's first is not 0."""
+
+    @property
+    def edge(self) -> float:
+        """The u² at which weights end. A jump comes early, to omit keys in doubt."""
+        return 1 - MARGIN * self.coefficients[0]
+
+
+class CompactSums(NamedTuple):
+    """Sums under a compact kernel, and what tells each query's rounding error."""
+
+    sums: Sums
+    nearest: Array
+    second: Array
+    """The two least squared distances."""
+    key: Array
+    """The position of the nearest key."""
+    reached: Array
+    """The first column's plain sum over the keys with u² < 1 + ``MARGIN``."""
+
+    def counted_from(self, first_key: int) -> CompactSums:
+        return self._replace(key=self.key + first_key)
+
+    def merge(self, other: CompactSums) -> CompactSums:
+        """Combine sums over two disjoint sets of keys."""
+        runner_up = np.maximum(self.nearest, other.nearest)
+        return CompactSums(
+            self.sums.merge(other.sums),
+            np.minimum(self.nearest, other.nearest),
+            np.minimum(runner_up, np.minimum(self.second, other.second)),
+            np.where(other.nearest < self.nearest, other.key, self.key),
+            self.reached + other.reached,
+        )
 
 
 class Slopes(Protocol):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.arrays import Array, Scratch, even_slices
 from .._utils.sums import Sums, Tile, exponentiate, lowest_logit, merged
-from .scores import Backward, Scores
+from .scores import MARGIN, Backward, CompactSums, Profile, Scores
 
 TILE_BYTES = 2**20
 """So that the passes over a tile stay in the core's cache."""
@@ -16,7 +16,7 @@ _ROWS = 256
 """The queries in a tile, over which each key's columns are amortised."""
 
 # A fresh tile each time would be mapped and zeroed by the system.
-_SCORES, _SLOPES = Scratch(), Scratch()
+_SCORES, _WEIGHTS = Scratch(), Scratch()
 
 
 def _decay(squares: Array, least: float, weigh: bool, roots: Array | None) -> Tile:
@@ -72,13 +72,61 @@ def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
 
     if n_queries * n_keys <= 2 * cells:
         return tile_sums(slice(0, n_queries), slice(0, n_keys))
-    log_scale, squares = np.empty((2, n_queries))
-    totals = np.empty((n_queries, columns.shape[1]), columns.dtype)
+    parts = []
     for rows in even_slices(n_queries, max(_ROWS, cells // n_keys)):
         pieces = even_slices(n_keys, cells // (rows.stop - rows.start))
-        found = merged(tile_sums(rows, keys) for keys in pieces)
-        log_scale[rows], totals[rows], squares[rows] = found
-    return Sums(log_scale, totals, None if squared is None else squares)
+        parts.append(merged(tile_sums(rows, keys) for keys in pieces))
+    log_scale, totals, squares = zip(*parts)
+    return Sums(
+        0.0 if scores.shallow else np.concatenate(log_scale, dtype=float),
+        np.concatenate(totals),
+        None if squared is None else np.concatenate(squares),
+    )
+
+
+def compact_sums(
+    scores: Scores, profile: Profile, columns: Array, squared: Array | None
+) -> CompactSums:
+    n_queries = len(scores.left)
+    rows = slice(0, n_queries)
+
+    def tile_sums(keys: slice) -> CompactSums:
+        squares, hidden = products(scores, rows, keys)[0], scores.hidden_in(rows, keys)
+        if hidden:
+            hidden.hide(squares, np.inf)
+        key = squares.argmin(axis=1)
+        cells = np.arange(n_queries), key
+        nearest, squares[cells] = squares[cells], np.inf
+        second = squares.min(axis=1)
+        squares[cells] = np.where(nearest < MARGIN, 0.0, nearest)
+        weights = np.less(squares, 1 + MARGIN, out=_WEIGHTS.matrix(*squares.shape))
+        reached = weights @ columns[keys, 0]
+        if reached.any():
+            _weigh_compact(squares, profile, weights)
+        if hidden:
+            hidden.thin(weights)
+        more = None if squared is None else squared[keys]
+        found = Tile(0.0, weights).sum(columns[keys], more)
+        return CompactSums(found, nearest, second, key + keys.start, reached)
+
+    pieces = even_slices(len(columns), TILE_BYTES // 16 // n_queries)
+    return merged(map(tile_sums, pieces))
+
+
+def _weigh_compact(squares: Array, profile: Profile, weights: Array) -> None:
+    """Fill in the weights by Horner's rule, and overwrite the squared distances."""
+    if len(profile.coefficients) == 1:
+        np.less(squares, profile.edge, out=weights)
+        return
+    t = squares.clip(0.0, 1.0, out=squares)
+    if profile.power != 2:
+        t = np.sqrt(t, out=t) if profile.power == 1 else np.sqrt(t) * t
+    np.subtract(1.0, t, out=t)
+    np.multiply(t, profile.coefficients[-1], out=weights)
+    for coefficient in profile.coefficients[-2:0:-1]:
+        if coefficient:
+            weights += coefficient
+        weights *= t
 
 
 def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
@@ -89,7 +137,7 @@ def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
 
     def backward(by_totals: Array) -> Array:
         by_totals = (by_totals if roots is None else -by_totals / 2).astype(shape[2])
-        slopes = np.matmul(by_totals, columns.T, out=_SLOPES.matrix(*shape))
+        slopes = np.matmul(by_totals, columns.T, out=_WEIGHTS.matrix(*shape))
         slopes *= tile.weights
         return slopes if roots is None else np.divide(slopes, roots, out=slopes)
 

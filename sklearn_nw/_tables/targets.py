@@ -78,7 +78,9 @@ def read_weights(
     sample_weight: Any, n_rows: int, skipped: Any = False, allow_all_zero: bool = False
 ) -> Array:
     """Return the weights as a new array, with 0 for the ``skipped`` rows."""
-    given = _weights_in(1 if sample_weight is None else sample_weight, n_rows)
+    given = np.ones(n_rows)
+    if sample_weight is not None:
+        given = _weights_in(sample_weight, n_rows)
     weights = np.where(skipped, 0.0, given)
     if not np.isfinite(weights).all():
         raise ValueError(

@@ -136,7 +136,10 @@ def find_clock(
 
     if argument is None:
         return None
-    if is_named(argument, "auto"):
+    # A column may be called "Auto".
+    if is_named(argument, "auto") and (
+        argument.islower() or argument not in (names or ())
+    ):
         dates = [j for j, e in enumerate(schema) if "origin" in e and not problem(j)]
         if not dates:
             return None

@@ -65,17 +65,16 @@ class Noise:
         self._unit = sizes.max(axis=0)
         sizes = ratio(sizes, self._unit)
         self._mean_size = np.average(sizes, axis=0, weights=weights)
-        self._columns = WeightedColumns(weights, np.hstack([sizes, sizes**2]), True)
         # A key's weight is spread over its draws, so their squares sum to this.
-        self._columns.squared_weights = weights**2 / learned.draws
+        squared = WeightedColumns(weights**2 / learned.draws)
+        self._columns = WeightedColumns(weights, np.hstack([sizes, sizes**2]), squared)
 
     def _local(self, queries: Queries, workers: Workers) -> tuple[Array, Array, Array]:
         """Return the local size, the local mean square, and the trust in the latter."""
 
         def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
-            sums = smoother.engines.sums(part, self._columns, workers).sums
-            assert sums.squares is not None
-            count = ratio(sums.totals[:, 0] ** 2, sums.squares)
+            sums = smoother.sums(part, self._columns, workers).sums
+            count = ratio(np.ones(1), sums.mean_squares())
             nowhere = np.zeros(len(part), dtype=bool)
             return np.column_stack([count, sums.means()]), nowhere
 

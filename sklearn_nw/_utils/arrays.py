@@ -1,7 +1,7 @@
 """Array types and small helpers that every layer uses."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,6 +44,18 @@ def even_slices(length: int, size: int) -> list[slice]:
     return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
 
 
+def size_of(index: Index) -> int:
+    return index.stop - index.start if isinstance(index, slice) else len(index)
+
+
+def cut(index: Index, size: int) -> list[Index]:
+    """Cut an index into pieces of at most ``size`` positions."""
+    pieces = even_slices(size_of(index), size)
+    if isinstance(index, slice):
+        return [slice(index.start + s.start, index.start + s.stop) for s in pieces]
+    return [index[piece] for piece in pieces]
+
+
 def rows_of(array: Array, chosen: Index) -> Array:
     """Return ``array[chosen]``; ``take`` is several times faster on short rows."""
     if isinstance(chosen, slice) or chosen.dtype == bool or sparse.issparse(array):
@@ -53,6 +65,13 @@ def rows_of(array: Array, chosen: Index) -> Array:
     return (
         array.T.take(chosen, axis=-1).T if array.flags.f_contiguous else array[chosen]
     )
+
+
+def put(wholes: Iterable[Any], rows: Index, parts: Iterable[Any]) -> None:
+    """Write each part into its whole. One that is no array stands for the default."""
+    for whole, part in zip(wholes, parts):
+        if isinstance(part, np.ndarray):
+            whole[rows] = part
 
 
 def evenly_spaced(length: int, size: int) -> slice:

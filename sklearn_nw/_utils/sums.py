@@ -26,15 +26,18 @@ class Tile(NamedTuple):
 
     def sum(self, columns: Array, squared: Array | None = None) -> Sums:
         """Sum the columns, and any ``squared`` under the squared weights, in place."""
-        if columns.shape[1] == 2:  # this skips BLAS's copy of the tile
-            pair = np.ascontiguousarray(columns.T)[:, :, None]
-            totals = (self.weights @ pair)[:, :, 0].T
-        else:
-            totals = self.weights @ columns
+        totals = _product(self.weights, columns)
         if squared is None:
             return Sums(self.log_scale, totals)
         squares = np.square(self.weights, out=self.weights)
-        return Sums(self.log_scale, totals, squares @ squared)
+        return Sums(self.log_scale, totals, _product(squares, squared))
+
+
+def _product(weights: Array, columns: Array) -> Array:
+    if columns.shape[1] != 2:
+        return weights @ columns
+    # Two products with vectors skip BLAS's copy of the tile.
+    return (weights @ np.ascontiguousarray(columns.T)[:, :, None])[:, :, 0].T
 
 
 class Sums(NamedTuple):
@@ -46,7 +49,7 @@ class Sums(NamedTuple):
     log_scale: Array | float
     totals: Array
     squares: Array | None = None
-    """The sum of squared weights, in units of ``exp(2 * log_scale)``."""
+    """(queries, columns) sums under the squared kernel, over ``exp(2 * log_scale)``."""
 
     def merge(self, other: Sums) -> Sums:
         """Combine sums over two disjoint sets of keys."""
@@ -55,8 +58,8 @@ class Sums(NamedTuple):
             return Sums(0.0, self.totals + other.totals, squares)
         top = np.maximum(self.log_scale, other.log_scale)
         with np.errstate(over="ignore"):
-            mine, theirs = np.exp(self.log_scale - top), np.exp(other.log_scale - top)
-        totals = mine[..., None] * self.totals + theirs[..., None] * other.totals
+            mine, theirs = (np.exp(s.log_scale - top)[..., None] for s in (self, other))
+        totals = mine * self.totals + theirs * other.totals
         if self.squares is None:
             return Sums(top, totals)
         return Sums(top, totals, mine**2 * self.squares + theirs**2 * other.squares)
@@ -76,10 +79,15 @@ class Sums(NamedTuple):
         """Return the weighted means, which are 0 for an empty window."""
         return ratio(self.totals[..., 1:], self.totals[..., :1])
 
+    def mean_squares(self) -> Array:
+        """Return the ``squares`` under attention weights, which sum to 1."""
+        assert self.squares is not None
+        return ratio(ratio(self.squares, self.totals[:, :1]), self.totals[:, :1])
 
-def merged(parts: Iterable[Sums]) -> Sums:
-    """Combine sums over tiles, threads or machines."""
-    return reduce(Sums.merge, parts)
+
+def merged(parts: Iterable[Any]) -> Any:
+    """Combine sums over tiles, threads or machines, by their ``merge`` method."""
+    return reduce(lambda left, right: left.merge(right), parts)
 
 
 @cache
@@ -103,12 +111,3 @@ def exponentiate(logits: Array) -> Tile:
     np.exp(logits.clip(floor, 0.0, out=logits), out=logits)
     logits -= np.exp(np.full(1, floor, logits.dtype))  # masked keys get exactly 0
     return Tile(top, logits)
-
-
-def squared_mass_ratio(
-    log_top: Any, top: Array, log_bottom: Any, bottom: Array
-) -> Array:
-    """Return ``Σ w² / (Σ w)²`` from the two sums; NaN for an empty or remote window."""
-    near = (np.abs(log_bottom) < 100) & (top > 0) & (bottom > 0)
-    scale = np.exp(np.where(near, log_top, 0.0) - 2 * np.where(near, log_bottom, 0.0))
-    return np.where(near, scale * ratio(ratio(top, bottom), bottom), np.nan)

@@ -17,12 +17,14 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-_WORTH_THREADS = 2e7
-"""Nanoseconds. In shorter work, threads mostly wait for the interpreter's lock."""
+_WORTH_THREADS = 2e6
+"""Pairs of a query and a key. With fewer, threads mostly wait for the interpreter."""
 
 _WORTH_COMPILING = 1e7
-"""Pairs of a query and a key. NumPy takes some 40 ms for these, and loading Numba takes
-over ten times that, once."""
+"""Pairs. NumPy takes some 40 ms for these, and loading Numba ten times that, once."""
+
+_MANY_KEYS = 1000
+"""Above this many keys a tenth of those pairs will do, since searches repeat a call."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)
@@ -65,12 +67,13 @@ class Workers:
         n_jobs = self.n_jobs or 1
         return n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1)
 
-    def for_cost(self, nanoseconds: float) -> Workers:
-        """Stay on one thread for work that is too short to repay starting more."""
-        return self if nanoseconds > _WORTH_THREADS else self.single()
+    def threaded_for(self, n_pairs: float) -> Workers:
+        """Stay on one thread for a job that is too small to repay starting more."""
+        return self if n_pairs > _WORTH_THREADS else self.single()
 
-    def for_pairs(self, n_pairs: float) -> Workers:
-        large = n_pairs >= _WORTH_COMPILING
+    def for_pairs(self, n_pairs: float, n_keys: int = 0) -> Workers:
+        """Mark a job as ``large`` if it has enough pairs of a query and a key."""
+        large = n_pairs >= _WORTH_COMPILING / (10 if n_keys > _MANY_KEYS else 1)
         return Workers(self.n_jobs, self.verbose, True) if large else self
 
     def single(self) -> Workers:

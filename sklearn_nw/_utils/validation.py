@@ -16,15 +16,22 @@ LEARNED = ("loo", "loo_shared", "correlated")
 RULES = ("scott", "silverman")
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if not isinstance(value, str | Integral) or value not in choices:
+def lowered(argument: Any) -> Any:
+    """Return an option's name in lower case, and any other argument as it is."""
+    return argument.lower() if isinstance(argument, str) else argument
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """Return the choice that a value names, in any letter case."""
+    if not isinstance(value, str | Integral) or lowered(value) not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+    return lowered(value)
 
 
 def is_named(argument: Any, *names: str) -> bool:
-    """Compare an argument that may be an array with some names."""
-    return isinstance(argument, str) and argument in names
+    """Compare an argument that may be an array with some names, in any letter case."""
+    return isinstance(argument, str) and argument.lower() in names
 
 
 def is_whole(value: Any) -> bool:
@@ -56,7 +63,7 @@ def check_bandwidth(
         "'euclidean' and a distance kernel. Give one number, or 'loo' to learn it."
     )
     if isinstance(bandwidth, str):
-        check_choice("A named bandwidth", bandwidth, LEARNED + RULES)
+        bandwidth = check_choice("A named bandwidth", bandwidth, LEARNED + RULES)
         if bandwidth in RULES and not per_feature:
             raise ValueError(f"bandwidth={bandwidth!r} {one_only}")
         return bandwidth
@@ -101,7 +108,7 @@ def check_magnitude(X: Any, names: list[str] | None) -> None:
 
 def check_alpha(alpha: Any) -> float | str:
     if is_named(alpha, "auto", "loo"):
-        return str(alpha)
+        return alpha.lower()
     if not (isinstance(alpha, Real) and 0 <= float(alpha) < np.inf):
         raise ValueError(
             f"alpha must be 'auto', 'loo' or a finite number, 0 or more; got {alpha!r}."

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from math import factorial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from .. import kernels
+from .._softmax.scores import Profile
 from .._utils.arrays import Array, ratio
 from .._utils.sums import Tile, exponentiate
-from .._utils.validation import checked_weights
+from .._utils.validation import checked_weights, is_named
 
 # The log scale of a row with an infinite weight: it beats every finite row.
 _INFINITE = 1e300
@@ -46,6 +50,17 @@ class Kernel:
         if self is CONSTANT:
             return Tile(0.0, (u < np.inf).astype(float))
         return self._weigh_by_callable(u)
+
+    @cached_property
+    def profile(self) -> Profile:
+        """A compact kernel as the compiled loop takes it."""
+        if self.polynomial:
+            p, m = self.polynomial
+            return Profile(p, np.eye(m + 1)[m])
+        # The cosine's Taylor series in u² = 1 - t, which is exact to rounding.
+        terms = [(-(np.pi**2) / 4) ** k / factorial(2 * k) for k in range(11)]
+        in_t = Polynomial(terms)(Polynomial([1, -1])).coef
+        return Profile(2, np.append(0.0, in_t[1:]))
 
     @property
     def log_slope(self) -> Callable[[Array], Array] | None:
@@ -119,8 +134,8 @@ GAUSSIAN, CONSTANT = KERNELS["gaussian"], KERNELS["constant"]
 
 def resolve_kernel(kernel: Any) -> Kernel:
     """Find the record for the ``kernel`` argument."""
-    if isinstance(kernel, str) and kernel in KERNELS:
-        return KERNELS[kernel]
+    if is_named(kernel, *KERNELS):
+        return KERNELS[kernel.lower()]
     if callable(kernel):
         known = (record for record in KERNELS.values() if record.function is kernel)
         return next(known, Kernel(kernel))

@@ -67,20 +67,6 @@ class Window:
             return window
         return replace(window, parametric=np.where(unused, np.inf, self.parametric))
 
-    def squared(self) -> Window | None:
-        """Return the window whose weights are the squares of these, if there is one."""
-        kernel = self.kernel
-        if kernel is GAUSSIAN:
-            return self.widened(0.5**0.5) if not self.ranked else None
-        if kernel.polynomial is None or self.n_neighbors:
-            return None
-        p, m = kernel.polynomial
-        if not m:
-            return self
-        return replace(
-            self, kernel=Kernel(lambda u: kernel.function(u) ** 2, True, 0, (p, 2 * m))
-        )
-
     def gaussian(self) -> Window:
         """Return the smooth, uncut window that stands in for this in a search."""
         kernel = GAUSSIAN if self.metric.is_distance else self.kernel

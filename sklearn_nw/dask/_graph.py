@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import dask
 import dask.array as da
 
 from .._utils.arrays import Array, even_slices
+from .._utils.sums import merged
 from ._shards import Recipe, Shard, joined, split_by_hash
 
 _FAN_IN = 8
@@ -36,7 +36,7 @@ def regrouped(shards: list[Any]) -> list[Any]:
 
 def _merge(*parts: Any) -> Any:
     present = [part for part in parts if part is not None]
-    return reduce(lambda left, right: left.merge(right), present) if present else None
+    return merged(present) if present else None
 
 
 def tree_merged(parts: list[Any]) -> Any:

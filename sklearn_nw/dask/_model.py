@@ -11,7 +11,8 @@ import dask.array as da
 import numpy as np
 
 from .._local.smoother import width_error
-from .._selection.line_search import GRID_STEP, rescale_to_full_data, step_downhill
+from .._selection.line_search import GRID_STEP, line_search
+from .._selection.search import factor_for_more_rows
 from .._selection.width_error import scored_fallback
 from .._training.rows import Training
 from .._utils.arrays import Bandwidth
@@ -63,7 +64,7 @@ class ShardedModel:
 
         growth = np.log(n_rows / len(sample.keys))
         n_features = max(int(np.count_nonzero(sample.spread)), 1)
-        log = rescale_to_full_data(error, bounds[0], growth, n_features)
+        log = factor_for_more_rows(error, bounds[0], growth, n_features)
         # Each trial is a pass over the cluster, so follow only clear gains.
-        log = step_downhill(error, log, GRID_STEP / 2, gain=2e-3)
+        log = line_search(error, log, log, GRID_STEP / 2, gain=2e-3)
         return pilot.window_at(log).bandwidth * adjust**free

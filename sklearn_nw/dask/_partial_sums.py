@@ -56,7 +56,7 @@ def shard_sums(
         moments, _ = replace(smoother, whole=False).solve(queries, workers)
         window = moments._replace(y=moments.y + (smoother.y_offset - y_offset))
     else:
-        window = smoother.engines.sums(queries, weighted, workers).sums
+        window = smoother.sums(queries, weighted, workers).sums
 
     def stand_ins(fallback: Smoother, part: Queries) -> tuple[Array, Array]:
         # The global mean is infinitely far, so any shard's nearest keys beat it.

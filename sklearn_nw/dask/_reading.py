@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Any
 
@@ -16,6 +17,10 @@ from .._tables.targets import numbers_in
 
 _LOCAL_ROWS = 20_000
 """Rows in a partition of local data, so that a task's work outweighs scheduling."""
+
+
+_SHUFFLE = re.compile(r"(?:shuffle-partition|shuffle-transfer|join-transfer)-(\w+)")
+"""The tasks of a shuffle that keeps rows in their order of arrival, and its token."""
 
 
 def _is_dask_frame(data: Any) -> bool:
@@ -96,6 +101,20 @@ def _check_row_order(frame: str, named: dict[str, Any]) -> None:
             )
 
 
+def _check_same_shuffles(arrays: dict[str, da.Array]) -> None:
+    """Refuse arrays whose rows come in no fixed order, unless they share that order."""
+    shuffles = {
+        frozenset(_SHUFFLE.findall(str(list(array.dask)))) for array in arrays.values()
+    }
+    if len(shuffles) > 1:
+        raise ValueError(
+            f"The rows of {' and '.join(arrays)} would be paired wrongly: they come from "
+            "a merge, sort or shuffle, which orders them anew for each. Give columns of "
+            "one Dask frame, as in fit(frame[features], frame[target]), without .values. "
+            "Or call frame.persist() first."
+        )
+
+
 def _paired(**named: Any) -> list[da.Array]:
     """Return X and what goes with it as arrays whose rows correspond.
 
@@ -122,10 +141,12 @@ def _paired(**named: Any) -> list[da.Array]:
             stop = start + (len(data.columns) if data.ndim == 2 else 1)
             arrays[name] = whole[:, start:stop] if data.ndim == 2 else whole[:, start]
             start = stop
-    return [
-        arrays[name] if name in arrays else as_array(name, data)
+    arrays = {
+        name: arrays[name] if name in arrays else as_array(name, data)
         for name, data in named.items()
-    ]
+    }
+    _check_same_shuffles(arrays)
+    return list(arrays.values())
 
 
 def read_rows(X: Any, y: Any, sample_weight: Any) -> list[da.Array]:

@@ -28,7 +28,7 @@ from .._tables.targets import require_target
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array, Bandwidth
-from .._utils.validation import RULES, check_alpha, is_named
+from .._utils.validation import RULES, check_alpha, is_named, lowered
 from ._graph import blocks, regrouped, tree_merged
 from ._model import ShardedModel
 from ._reading import as_array, boolean_columns, header_of, read_rows
@@ -141,7 +141,6 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         self.algorithm_ = WindowModel(pilot, WindowFit(choice)).engine_name(sample.X)
         return self
 
-    @property
     def _local_model(self) -> Any:
         check_is_fitted(self)
         raise NotImplementedError(
@@ -161,7 +160,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             "bandwidth": is_named(self.bandwidth, *RULES, "correlated"),
             "robust_steps": self.robust_steps,
             "parametric": self.parametric is not None,
-            "time_feature": self.time_feature not in (None, "auto"),
+            "time_feature": lowered(self.time_feature) not in (None, "auto"),
             "metric": from_data or metric in ("precomputed", "nan_euclidean"),
             "categorical_features": not (listed is None or is_named(listed, "auto")),
         }

@@ -82,7 +82,7 @@ class BandwidthDisplay:
                 "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
             )
         factors, names = 10 ** np.linspace(-1, 1, 25), feature_names(steps, model)
-        errors = model._local_model.error_curve(factors, model._workers)
+        errors = model._local_model().error_curve(factors, model._workers)
         chosen, label, in_seconds = 1.0, "multiple of the bandwidths", False
         if np.size(model.bandwidth_) == 1 and np.isfinite(model.bandwidth_):
             chosen = float(np.max(model.bandwidth_))

@@ -92,7 +92,7 @@ class HeadsDisplay:
             raise ValueError(
                 "HeadsDisplay draws learned heads. Use BandwidthDisplay here."
             )
-        names, used = feature_names(steps, model), model._local_model.used.tolist()
+        names, used = feature_names(steps, model), model._local_model().used.tolist()
         display = cls(curves={}, label=chosen_target(model, target)[0])
         if features is None:
             shares = model.feature_importances_
@@ -135,7 +135,7 @@ def _sweep(
     model: Any, j: int, target: int
 ) -> tuple[tuple[Array, Array, Array], _Panel]:
     """Return a feature's curves, at values that training rows have."""
-    heads, entry = model._local_model, model._schema[j]
+    heads, entry = model._local_model(), model._schema[j]
     j, training = heads.used.tolist().index(j), heads.training
     column = training.points[training.weights > 0, j]
     known, note = column[~np.isnan(column)], ""

@@ -11,7 +11,7 @@ from .._tables.reading import as_table, column_names
 from .._tables.targets import numbers_in
 from .._tables.times import seconds_of
 from .._utils.arrays import Array
-from .._utils.validation import check_choice, check_count, warn_unreliable
+from .._utils.validation import check_choice, check_count, lowered, warn_unreliable
 from ._figure import clip_to, concise_dates, new_axes
 from ._fitted import transformed, unwrap
 from ._grid import along, columns_as_read, commonest, grid_like, levels_of
@@ -195,7 +195,9 @@ class SmoothDisplay:
             y_name = y_names[target]
         if len(swept) == 2:
             more["support"] = on_grid(model.support(queries))[..., 0]
-        elif coverage is not None and (band := _band(model, queries, coverage, kind)):
+        elif coverage is not None and (
+            band := _band(model, queries, coverage, lowered(kind))
+        ):
             more["interval"] = on_grid(band[0], 2)[..., shown_target, :]
             more["band_label"] = f"{100 * coverage:g}% {band[1]}"
         points, labels = [], [names[j] for j in swept]

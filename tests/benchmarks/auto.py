@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from scipy.special import gamma
 
-from sklearn_nw._engines.dispatch import ALGORITHMS
+from sklearn_nw._engines.plan import ALGORITHMS
 
 from .measure import fit_predict, header, regressor, row, seconds
 

@@ -7,7 +7,7 @@ from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.neighbors import KNeighborsRegressor
 from statsmodels.nonparametric.kernel_regression import KernelReg
 
-from sklearn_nw._engines.dispatch import ALGORITHMS
+from sklearn_nw._engines.plan import ALGORITHMS
 from tests import formula
 
 from .measure import (

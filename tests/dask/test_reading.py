@@ -17,20 +17,37 @@ TABLE = pd.DataFrame(
 QUERIES = pd.DataFrame({"x": [10, 100, 190]})
 
 
-@pytest.mark.parametrize(
-    "shuffle",
-    [
-        lambda frame: frame.set_index("g"),
-        lambda frame: frame.sort_values("g"),
-        lambda frame: frame.merge(dd.from_pandas(TABLE[["x"]].assign(z=1), 3), on="x"),
-    ],
-)
+SHUFFLES = [
+    lambda frame: frame.set_index("g"),
+    lambda frame: frame.sort_values("g"),
+    lambda frame: frame.merge(dd.from_pandas(TABLE[["x"]].assign(z=1), 3), on="x"),
+]
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_rows_stay_paired_across_a_shuffle(shuffle):
     frame = shuffle(dd.from_pandas(TABLE, npartitions=4))
     model = DaskRegressor(bandwidth=0.3).fit(frame[["x"]], frame.y, frame.y * 0 + 2)
     for _ in range(3):
         assert_allclose(model.predict(QUERIES), QUERIES.x)
     assert model.score(frame[["x"]], frame.y) > 0.9999
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_rows_in_no_fixed_order_are_refused_unless_they_share_it(shuffle):
+    frame, model = shuffle(dd.from_pandas(TABLE, 4)), DaskRegressor(bandwidth=0.3)
+    for X, y in [
+        (frame[["x"]].values, frame.y.values),
+        (frame[["x"]], frame.y.values),
+        (frame[["x"]], TABLE.y.to_numpy()),
+    ]:
+        with pytest.raises(ValueError, match=r"paired wrongly.*frame\.persist"):
+            model.fit(X, y)
+    whole, fixed = frame[["x", "y"]].values, frame.persist()
+    for X, y in [(whole[:, :1], whole[:, 1]), (fixed[["x"]].values, fixed.y.values)]:
+        assert_allclose(model.fit(X, y).predict(QUERIES.to_numpy()), QUERIES.x)
+    with pytest.raises(ValueError, match="paired wrongly"):
+        model.score(frame[["x"]].values, frame.y.values)
 
 
 def test_frames_that_are_cut_differently_go_by_position():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines import brute
-from sklearn_nw._engines.dispatch import ROUGH
+from sklearn_nw._engines.contract import SEARCH_TOLERANCE
 from sklearn_nw._local.smoother import smoother_of
 from sklearn_nw._selection.search import Hyperparameters
 from sklearn_nw._training.rows import Training
@@ -81,7 +81,7 @@ def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):
         rows.left_out(slice(None)),
     )
     rough, exact = (
-        replace(smoother, algorithm=name).predict(queries, Workers())
-        for name in (ROUGH, "brute")
+        replace(smoother, **change).predict(queries, Workers())
+        for change in ({"tolerance": SEARCH_TOLERANCE}, {"algorithm": "brute"})
     )
     assert_allclose(rough, exact, atol=2e-3)

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._engines.brute import Brute
-from sklearn_nw._engines.tree import Tree
 from sklearn_nw._uncertainty import lattice
 from tests.formula import assert_agrees
 from tests.memory import traced
@@ -32,13 +31,13 @@ def both(X, y, w=None, fast="series", **settings):
 def weighed(monkeypatch):
     """Counts the queries that are weighed pair by pair."""
     counts = []
-    for kind in (Brute, Tree):
+    for_each_block = Brute.for_each_block
 
-        def counting(engine, queries, split=kind.tasks):
-            counts.append(len(queries))
-            return split(engine, queries)
+    def counting(engine, queries, *rest):
+        counts.append(len(queries))
+        return for_each_block(engine, queries, *rest)
 
-        monkeypatch.setattr(kind, "tasks", counting)
+    monkeypatch.setattr(Brute, "for_each_block", counting)
     return counts
 
 
@@ -168,3 +167,30 @@ def test_thousands_of_classes_need_no_indicator_matrix(rng):
     )
     X = np.c_[y[:400] + rng.normal(0, 0.1, 400), 100 * X[:400, 0]]
     assert (Classifier().fit(X, y[:400]).loo_predict() == y[:400]).mean() > 0.95
+
+
+@pytest.mark.parametrize(("size", "count"), [(1e7, 1), (-1e20, 1), (1e20, 30)])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"degree": 1, "alpha": 0.1},
+        {"kernel": "boxcar"},
+        {"kernel": "tricube", "span": 0.05, "degree": 1},
+        {"period": {0: 10}},
+    ],
+)
+def test_huge_targets_leave_the_sums_linear_and_exact(
+    settings, size, count, weighed, rng
+):
+    x = rng.uniform(0, 10, (30_000, 1))
+    y = np.sin(x) + rng.normal(0, 0.3, (len(x), 2))
+    y[np.flatnonzero(x[:, 0] < 3)[:count], 0] = size
+    fast, brute = both(x, y, fast="auto", bandwidth=0.1, **settings)
+    answers, left_out = fast.predict(x), fast.loo_predict()
+    assert fast.algorithm_ == "series"
+    assert sum(weighed) < 0.01 * len(x)
+    assert_allclose(answers[:200], brute.predict(x[:200]), rtol=1e-6, atol=1e-8)
+    wild = np.flatnonzero(y[:, 0] == size)[0]
+    alone = brute.fit(np.delete(x, wild, 0), np.delete(y, wild, 0)).predict(x[[wild]])
+    assert_allclose(left_out[wild], alone[0], rtol=1e-6, atol=1e-8)

@@ -38,7 +38,7 @@ X, y = np.array([[0.0, 0], [1, 2], [3, 1]]), np.array([0.0, 1, 1])
         ({"metric": "minkowski", "metric_params": {"p": 0}}, "metric_params"),
         ({"on_empty": "zero"}, "on_empty"),
         ({"algorithm": "fast"}, "algorithm"),
-        ({"algorithm": "matmul", "kernel": "boxcar"}, "matmul.*Gaussian"),
+        ({"algorithm": "matmul", "kernel": "exponential"}, "matmul.*Gaussian"),
         ({"algorithm": "matmul", "metric": "cityblock"}, "matmul.*Euclidean"),
         *[({"n_neighbors": k}, "n_neighbors") for k in (0, 1.5, True)],
         *[({"span": span}, "span") for span in (1, 0.0, np.inf, "all")],

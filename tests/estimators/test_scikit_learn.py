@@ -19,6 +19,7 @@ from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 from tests.formula import column, refits
 
 DEFAULTS = [
@@ -115,3 +116,23 @@ def test_class_ties_go_to_the_first_and_leave_one_out_gives_labels(data):
     X, y = data[0], np.where(data[1] > 0, "up", "down")
     model = Classifier(bandwidth=0.5)
     assert_array_equal(model.fit(X, y).loo_predict(), refits(model, X, y))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        Regressor,
+        Classifier,
+        Imputer,
+        Projection,
+        AttentionRegressor,
+        AttentionClassifier,
+        DaskNadarayaWatsonRegressor,
+    ],
+)
+def test_a_notebook_shows_the_diagram_before_and_after_fit(kind, data):
+    model = kind()
+    assert kind.__name__ in model._repr_mimebundle_()["text/html"]
+    model.fit(data[0], 1 * (data[1] > 0))
+    assert kind.__name__ in model._repr_mimebundle_()["text/html"]
+    assert "predict" in dir(model) or "transform" in dir(model)

@@ -1,5 +1,7 @@
 """Both implementations of the sum, against the formula written out."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +12,14 @@ from scipy.special import logsumexp
 from sklearn_nw._softmax import compiled, tiled
 from sklearn_nw._softmax.scores import Hidden, Scores
 
-pytestmark = pytest.mark.parametrize("server", [tiled, compiled])
+
+@pytest.fixture(scope="module", params=["numpy", "compiled"])
+def server(request):
+    """Give a function from a float type to what sums in it."""
+    if request.param == "numpy":
+        return lambda dtype: tiled
+    return cache(lambda dtype: compiled.Loop(np.dtype(dtype), cache=True))
+
 
 SIZES = st.sampled_from([1, 2, 7, 31, 32, 33, 63, 64, 65, 130, 300])
 
@@ -50,10 +59,11 @@ def tolerance(scores):
 @given(problems())
 def test_sums_follow_the_formula(server, problem):
     scores, fraction, columns = problem
+    server = server(columns.dtype)
     top, weights, _ = formula(scores, fraction)
-    sums, some = server.sums(scores, columns, columns[:, 0]), np.isfinite(top)
+    sums, some = server.sums(scores, columns, columns[:, :2]), np.isfinite(top)
     assert_allclose(sums.totals, weights @ columns, **tolerance(scores))
-    assert_allclose(sums.squares, weights**2 @ columns[:, 0], **tolerance(scores))
+    assert_allclose(sums.squares, weights**2 @ columns[:, :2], **tolerance(scores))
     assert_allclose(sums.log_scale[some], top[some], **tolerance(scores))
     assert not sums.totals[~some].any()
     alone = server.sums(scores, columns[:, :0], None).log_scale
@@ -63,6 +73,7 @@ def test_sums_follow_the_formula(server, problem):
 @given(problems())
 def test_slopes_follow_the_formula_both_ways(server, problem):
     scores, fraction, columns = problem
+    server = server(columns.dtype)
     _, weights, by_product = formula(scores, fraction)
     by_totals = np.cos(np.add.outer(range(len(weights)), range(columns.shape[1])))
     expected = weights * by_product * (by_totals @ columns.T)
@@ -81,7 +92,7 @@ def test_every_weight_has_nearly_all_its_digits(server, dtype, lowest):
         np.linspace(lowest, 0, 9999, dtype=dtype)[:, None],
         np.eye(2, 1, dtype=dtype),
     )
-    found = server.sums(Scores(left, right), right, None).totals[:, 0]
+    found = server(dtype).sums(Scores(left, right), right, None).totals[:, 0]
     expected = np.exp(left[:, 0].astype(float))
     assert (abs(found / expected - 1) < (4 - left[:, 0]) * np.finfo(dtype).eps).all()
 
@@ -91,14 +102,14 @@ def test_scores_of_any_size_merge_across_tiles(server, rng):
         1e3 * rng.normal(size=(300, 2)),
         np.sort(rng.normal(size=(3000, 2)), 0),
     )
-    sums = server.sums(Scores(left, right), np.ones((3000, 1)), None)
+    sums = server(float).sums(Scores(left, right), np.ones((3000, 1)), None)
     assert_allclose(sums.log_mass, logsumexp(left @ right.T, axis=1), atol=1e-9)
 
 
 def test_the_callers_arrays_stay_as_they_were(server, rng):
     arrays = rng.random((3, 70, 4))
     before = arrays.copy()
-    server.differentiated(Scores(*arrays[:2], None, 0.5), arrays[2])[1](
+    server(float).differentiated(Scores(*arrays[:2], None, 0.5), arrays[2])[1](
         arrays[0]
     ) @ arrays[1]
     assert_array_equal(arrays, before)

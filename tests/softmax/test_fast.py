@@ -3,9 +3,13 @@
 import multiprocessing
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +22,8 @@ from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._heads.smooth_trend import SmoothTrend
-from sklearn_nw._softmax import compiled, contract
+from sklearn_nw._metrics import minkowski
+from sklearn_nw._softmax import compiled, contract, tiled
 from sklearn_nw._utils import threads
 from sklearn_nw.attention import scaled_dot_product_attention
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor
@@ -30,13 +35,15 @@ def both(monkeypatch):
     """Return a function that runs a job in NumPy, and compiled however small it is."""
 
     def run(job):
-        calls, loop = [], compiled._loop
+        calls, run_loop = [], compiled.Loop.run
         with monkeypatch.context() as patch:
             patch.setattr(threads, "_WORTH_COMPILING", 1)
-            patch.setattr(compiled, "_loop", lambda d: calls.append(d) or loop(d))
+            patch.setattr(
+                compiled.Loop, "run", lambda *a: calls.append(1) or run_loop(*a)
+            )
             fast = job()
             assert calls
-            patch.setattr(contract, "_compiled", lambda: None)
+            patch.setattr(contract, "_loop", lambda dtype: tiled)
             return job(), fast
 
     return run
@@ -53,18 +60,56 @@ def table(rng):
 @pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("bandwidth", [0.05, 0.6, 30])
 @pytest.mark.parametrize("groups", [None, np.arange(300) % 50])
-def test_both_agree_with_cdist(both, table, degree, bandwidth, groups):
+@pytest.mark.parametrize("kernel", ["gaussian", "boxcar", "triangular", "cosine"])
+def test_both_agree_with_cdist(both, table, kernel, degree, bandwidth, groups):
     X, y = table
 
     def answers(algorithm="matmul"):
         model = Regressor(
-            bandwidth=bandwidth, degree=degree, alpha=1, algorithm=algorithm
+            kernel, bandwidth, degree=degree, alpha=1, algorithm=algorithm
         )
         model.fit(X, y, 1 + np.arange(300) % 3 / 2, groups)
-        return np.r_[model.predict(X.assign(b=X.b * 1.5)), model.loo_predict()]
+        queries = pd.concat([X.assign(b=X.b * 1.5), X[:30].assign(town="new")])
+        return np.r_[model.predict(queries), model.loo_predict()]
 
     for found in both(answers):
         assert_agrees(found, answers("brute"), y)
+
+
+@pytest.mark.parametrize("on_empty", ["nearest", "nan"])
+@pytest.mark.parametrize(
+    ("step", "offset", "jitter"),
+    [(1, 0, 0), (0.1, 0, 0), (0.1, 1e6, 0), (1 / 3, 0, 1e-15), (0.1, 0, 1e-7)],
+)
+@pytest.mark.parametrize("steps_per_width", [0.5, 1, 2**0.5, 3, 5])
+@pytest.mark.parametrize("kernel", ["boxcar", "triangular", "tricube"])
+def test_both_have_the_edges_and_ties_of_cdist(
+    both, kernel, steps_per_width, step, offset, jitter, on_empty, rng
+):
+    """On a lattice, keys lie on the edge, at the query, and equally near to it."""
+    X, Q = offset + step * rng.integers(0, 9, (2, 150, 3))
+    Q, y = Q + jitter * rng.normal(size=Q.shape), rng.normal(size=150)
+    model = Regressor(kernel, step * steps_per_width, on_empty=on_empty)
+    expected = model.set_params(algorithm="brute").fit(X, y).predict(Q)
+    model.set_params(algorithm="matmul").fit(X, y)
+    for found in both(lambda: model.predict(Q)):
+        assert_allclose(found, expected, rtol=0, atol=1e-9 * np.ptp(y))
+
+
+@pytest.mark.parametrize("bandwidth", [0.01, 2, 5, 20])
+@pytest.mark.parametrize("kernel", ["boxcar", "epanechikov", "triweight", "cosine"])
+def test_both_leave_cdist_next_to_nothing(both, kernel, bandwidth, rng, monkeypatch):
+    """That holds for empty windows too, and for queries that are training rows."""
+    X, y = rng.normal(size=(600, 12)), rng.normal(size=600)
+    Q = np.r_[X[:100], rng.normal(size=(300, 12))]
+    expected = Regressor(kernel, bandwidth, algorithm="brute").fit(X, y).predict(Q)
+    model, sizes = Regressor(kernel, bandwidth).fit(X, y), []
+    monkeypatch.setattr(
+        minkowski, "cdist", lambda a, b: sizes.append(len(a) * len(b)) or cdist(a, b)
+    )
+    for found in both(lambda: model.predict(Q)):
+        assert_agrees(found, expected, y)
+    assert sum(sizes) < (0.6 if bandwidth < 0.1 else 0.05) * len(Q) * len(X)
 
 
 def test_both_learn_the_same_widths_and_map(both, table):
@@ -132,38 +177,97 @@ def test_threads_forks_and_dask_agree():
         assert_array_equal(pool.submit(large, 2).result(60)[0], found)
 
 
-def output(code, **environment):
+def output(code, folder=None, **environment):
     command = [sys.executable, "-c", f"import sys, numpy as np\n{code}"]
-    return subprocess.check_output(command, text=True, env=os.environ | environment)
+    return subprocess.check_output(
+        command, text=True, cwd=folder, env=os.environ | environment
+    )
 
 
 LARGE = """
 import sklearn_nw as nw
-X = np.random.default_rng(0).normal(size=(3200, 4))
+from sklearn_nw._softmax import contract, tiled
+X = np.random.default_rng(0).normal(size=(1100, 4))
 kind = nw.NadarayaWatsonRegressor
 fits = [kind(bandwidth=1, algorithm=name) for name in ("matmul", "brute")]
 fast, exact = (model.fit(X, X[:, 0]).predict(X) for model in fits)
-print(abs(fast - exact).max() < 1e-12, "sklearn_nw._softmax.compiled" in sys.modules)
+print("right" if abs(fast - exact).max() < 1e-12 else "wrong")
+print("numpy" if contract._loop(X.dtype) is tiled else "compiled")
 """
 
 
-def test_small_calls_never_import_numba():
+def test_a_script_on_some_hundred_rows_never_imports_numba():
     code = """
 import sklearn_nw as nw
 X = np.random.default_rng(0).normal(size=(1000, 4))
 for model in nw.NadarayaWatsonRegressor(), nw.AttentionRegressor(max_iter=3):
     model.fit(X, X[:, 0]).predict_interval(X)
+nw.NadarayaWatsonRegressor("tricube", 2).fit(X, X[:, 0]).predict(X.repeat(3, axis=0))
 print("numba" in sys.modules)
 """
     assert output(code) == "False\n"
 
 
-def test_a_large_call_needs_no_numba():
-    assert output("sys.modules['numba'] = None" + LARGE) == "True False\n"
-    assert output(LARGE, NUMBA_DISABLE_JIT="1") == "True False\n"
+BROKEN_LIBRARY = """
+import ctypes
+load = ctypes.CDLL.__init__
+def refuse(self, name, *args, **options):
+    if "llvmlite" in str(name):
+        raise OSError("invalid ELF header")
+    load(self, name, *args, **options)
+ctypes.CDLL.__init__ = refuse
+"""
+
+
+@pytest.mark.parametrize(
+    ("damage", "environment"),
+    [
+        ("sys.modules['numba'] = None", {}),
+        (BROKEN_LIBRARY, {}),
+        ("", {"NUMBA_DISABLE_JIT": "1"}),
+    ],
+    ids=["absent", "broken", "switched off"],
+)
+def test_numpy_sums_where_numba_is_unusable(damage, environment):
+    assert output(damage + LARGE, **environment).split() == ["right", "numpy"]
 
 
 def test_it_compiles_with_no_folder_to_cache_in_and_for_any_processor():
     """Numba finds no folder if it may look only where IPython would cache."""
     settings = {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
-    assert output(LARGE, NUMBA_CPU_NAME="generic", **settings) == "True True\n"
+    found = output(LARGE, NUMBA_CPU_NAME="generic", **settings)
+    assert found.split() == ["right", "compiled"]
+
+
+def test_neither_a_damaged_nor_an_outdated_cache_runs(tmp_path):
+    package = tmp_path / "sklearn_nw"
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(compiled.__file__).parents[1], package, ignore=ignored)
+    assert output(LARGE, tmp_path).split() == ["right", "compiled"]
+
+    # An upgrade that is easy to see: it changes exp(x) to exp(x log 2).
+    lanes = package / "_softmax" / "lanes.py"
+    source = lanes.read_text(encoding="utf-8")
+    lanes.write_text(source.replace("1 / log(2)", "1.0"), encoding="utf-8")
+    assert output(LARGE, tmp_path).split() == ["wrong", "compiled"]
+
+    lanes.write_text(source, encoding="utf-8")
+    files = list(package.rglob("*.nbc"))
+    assert files
+    for file in files:
+        file.write_bytes(file.read_bytes()[:100])
+    assert output(LARGE, tmp_path).split() == ["right", "compiled"]
+
+
+def test_one_thread_compiles_while_the_others_wait(monkeypatch):
+    started = []
+
+    def slow_loop(dtype, use_cache):
+        started.append(dtype)
+        time.sleep(0.2)
+        return tiled
+
+    monkeypatch.setattr(compiled, "Loop", slow_loop)
+    monkeypatch.setattr(contract, "_loop", cache(contract._loop.__wrapped__))
+    assert_allclose(*large(n_jobs=2), atol=1e-12)
+    assert len(started) == 1

@@ -1,0 +1,105 @@
+"""Compact kernels from the matrix product of ``Matmul``.
+
+A product gives u² only to within rounding. That matters for a key on the boxcar's edge,
+for a window whose keys all lie near its edge, and at the triangle's peak, where the
+root magnifies it. Each query's error is bounded, and ``cdist`` takes those in doubt.
+
+The same pass finds the nearest key, which answers for an empty window.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._softmax.contract import compact_sums
+from .._softmax.scores import MARGIN, CompactSums
+from .._utils.arrays import EPSILON, Array, Index, cut
+from .._utils.sums import merged
+from .._utils.threads import Workers
+from .._weights.keys import Queries
+from .brute import TILE_CELLS
+from .columns import WeightedColumns
+from .contract import EngineResult
+from .matmul import Matmul, keys_per_piece
+from .neighbours import Line
+
+
+class CompactMatmul(Matmul):
+    def refusal(self) -> str | None:
+        kinds = self.window.metric.non_euclidean.values()
+        if not all(feature.n_indicators for feature in kinds):
+            return "the Gaussian kernel, for a period or a category of many levels"
+        return super().refusal()
+
+    @cached_property
+    def _line(self) -> Line:
+        return Line(self.keys.points, self.window.bandwidth, causal=False)
+
+    def _run_within(self, queries: Queries, reach: Any) -> slice:
+        """Return the keys that are within reach along the first feature.
+
+        The keys are sorted by it. With gaps or categories, these are all the keys.
+        """
+        line = self._line
+        if self.window.metric.plain_power is None or line.width > 1e100:
+            return slice(0, len(self.keys))
+        return next(line.within(queries.points, reach, [0]))
+
+    def group(self, queries: Queries) -> list[Index]:
+        size = min(self.group_size(queries), max(256, TILE_CELLS // len(self.keys)))
+        return self._line.group(queries.points, size)
+
+    def block_sums(
+        self, queries: Queries, weighted: WeightedColumns, _: Index, workers: Workers
+    ) -> EngineResult:
+        origin, (left, norms) = weighted.origin(queries), self._query_rows(queries)
+        score = self._scorer(queries, -2 * left)
+        profile, size = self.window.kernel.profile, keys_per_piece(queries, weighted)
+
+        def piece_sums(keys: slice) -> CompactSums:
+            columns, squared = weighted.summands(origin, keys)
+            found = compact_sums(score(keys), profile, columns, workers, squared)
+            return found.counted_from(keys.start)
+
+        near = self._run_within(queries, 1.0)
+        found = merged(map(piece_sums, cut(near, size)))
+        # An empty window's nearest key may lie beyond those.
+        rounding = self._rounding(norms, found.nearest, left.shape[1])
+        reach = np.sqrt(np.maximum(found.nearest + rounding, 1))
+        far = self._run_within(queries, reach)
+        for keys in (slice(far.start, near.start), slice(near.stop, far.stop)):
+            found = merged([found, *map(piece_sums, cut(keys, size))])
+
+        rounding = self._rounding(norms, found.nearest, left.shape[1])
+        sure = self._error(queries, found, rounding) <= self.tolerance
+        # Beyond 1e6, the product's coordinates may have been capped.
+        alone = (found.second > found.nearest + 2 * rounding) & (rounding < 1e6)
+        error = np.where(sure, 4 * EPSILON, np.inf)
+        return EngineResult(found.sums, origin, error, np.where(alone, found.key, -1))
+
+    def _rounding(self, norms: Array, nearest: Array, n_factors: int) -> Array:
+        """Bound the error in u², for the keys in the window and for the nearest one.
+
+        It grows as (|q| + |x|)², and a key's norm is at most |q| + u.
+        """
+        size = 2 * norms + np.sqrt(nearest.clip(1, 1e100)) + self._expansion.diameter
+        return (2 + np.sqrt(n_factors)) * EPSILON * size**2
+
+    def _error(self, queries: Queries, found: CompactSums, rounding: Array) -> Array:
+        """Bound the error in each query's weights, relative to their sum."""
+        power, exponent = self.window.kernel.polynomial or (2, 1)
+        # One over the mean kernel weight of the keys that are, or may be, inside.
+        dilution = found.reached / np.maximum(found.sums.totals[:, 0], 1e-200)
+        # By Hölder's inequality, Σ w tᵐ⁻¹ / Σ w tᵐ ≤ dilution^(1/m), and the kernels'
+        # slopes by u² are below 5 tᵐ⁻¹. The boxcar has left its doubtful keys out.
+        error = 5 * rounding * dilution ** (1 / exponent) if exponent else dilution - 1
+        if power == 1:
+            # The triangle's slope is 1 / 2u. A key that equals the query got u = 0.
+            same = self.keys.points[found.key.astype(np.intp)] == queries.points
+            least = np.where(same.all(axis=1), found.second, found.nearest) - MARGIN
+            error /= 10 * np.sqrt(least.clip(1e-100, 1))
+        inside = found.nearest < 1 + rounding
+        return np.where(inside & (rounding > MARGIN), np.inf, error)

@@ -1,0 +1,97 @@
+"""The rule that chooses one engine for a call, behind the ``algorithm`` argument.
+
+An engine is chosen once, by ``Engines.choose``, and then passed to whatever sums with
+it. The rule counts pairs of a query and a key:
+
+1. A small call goes to ``cdist``.
+2. One feature goes to the series, if many more pairs have weight than there are points.
+3. Narrow windows go to the tree.
+4. The rest goes to matrix products where they serve, and else to ``cdist``.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._softmax.contract import has_numba
+from .._utils.threads import Workers
+from .._weights.keys import Keys, Queries
+from .._weights.window import Window
+from .brute import Brute
+from .compact import CompactMatmul
+from .contract import TOLERANCE
+from .matmul import Matmul
+from .series import Series
+from .tree import Tree
+
+ALGORITHMS = ("auto", "brute", "matmul", "tree", "series")
+
+_SMALL_CALL = 50_000
+"""Pairs, which ``cdist`` weighs in the time that another engine takes to start."""
+
+_FEW_QUERIES = 16
+"""Fewer do not repay preparing the keys for another engine."""
+
+_TREE_PER_QUERY = 500
+"""The keys that take as long to weigh as the tree needs to find a query's."""
+
+
+class Engines:
+    """The engines for one window."""
+
+    def __init__(
+        self,
+        keys: Keys,
+        window: Window,
+        algorithm: str = "auto",
+        tolerance: float = TOLERANCE,
+    ) -> None:
+        self._n_keys, self._window, self._algorithm = len(keys), window, algorithm
+        dense = CompactMatmul if window.kernel.compact else Matmul
+        kinds = Brute, dense, Tree, Series
+        self._all: dict[str, Any] = {k.name: k(keys, window, tolerance) for k in kinds}
+        self._serving = {name for name, e in self._all.items() if not e.refusal()}
+
+    def check_algorithm(self) -> None:
+        """Refuse an engine that was asked for by name, and cannot serve the window."""
+        if (name := self._algorithm) not in {"auto", *self._serving}:
+            need = self._all[name].refusal()
+            raise ValueError(f"algorithm={name!r} needs {need}. Use algorithm='auto'.")
+
+    def choose(self, queries: Queries, degree: int = 0, pairwise: bool = False) -> Any:
+        """Return the engine for these queries and a local polynomial of this degree.
+
+        With ``pairwise`` it is a ``Brute``, which can show the single weights.
+        """
+        return self._all[self._name(queries, degree, pairwise)]
+
+    def _name(self, queries: Queries, degree: int, pairwise: bool) -> str:
+        able, n_queries, n_keys = set(self._serving), len(queries), self._n_keys
+        if "series" in able and (
+            pairwise or not self._all["series"].serves(queries, degree)
+        ):
+            able.remove("series")
+        if pairwise and self._window.kernel.compact:
+            able.discard("matmul")
+        if self._algorithm in able:
+            return self._algorithm
+        if n_queries * n_keys < _SMALL_CALL or n_queries < _FEW_QUERIES:
+            return "brute"
+        # How many pairs the dense engine weighs in the time of one by cdist.
+        dense, speed = ("matmul", 3) if "matmul" in able else ("brute", 1.3)
+        large = self._all[dense].workers_for(queries, Workers()).large
+        if dense == "matmul" and large and not pairwise and has_numba():
+            speed = 10
+        most_for_tree = n_keys / speed - _TREE_PER_QUERY
+        if "series" not in able and most_for_tree < 0:
+            return dense
+        in_reach = self.keys_in_reach(queries)
+        if "series" in able and self._all["series"].pays(n_queries, in_reach):
+            return "series"
+        return "tree" if in_reach < most_for_tree else dense
+
+    def keys_in_reach(self, queries: Queries) -> float:
+        """Estimate how many keys the tree would weigh for a query; all, without one."""
+        if "tree" not in self._serving:
+            return self._n_keys
+        return self._all["tree"].count_candidates(queries)
