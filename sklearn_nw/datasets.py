@@ -28,7 +28,8 @@ def make_sine_trend(
     Returns
     -------
     X : ndarray of shape (n_samples, 1)
-        The points, in rising order.
+        The points, in rising order. So cross-validate with shuffled folds, as from
+        ``KFold(shuffle=True)``: plain ones would test extrapolation.
     y : ndarray of shape (n_samples,)
         The noisy values.
 

@@ -55,11 +55,10 @@ class Brute(Engine):
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
     ) -> EngineResult:
         n_queries, squared = len(queries), weighted.squared
+        totals = np.empty((n_queries, weighted.n_columns))
         squares = np.empty((n_queries, squared.n_columns)) if squared else None
         answer = EngineResult(
-            Sums(
-                np.zeros(n_queries), np.empty((n_queries, weighted.n_columns)), squares
-            ),
+            Sums(np.zeros(n_queries), totals, squares),
             np.empty((n_queries, weighted.n_coordinates)),
             np.full(n_queries, 4 * EPSILON),
             np.full(n_queries, -1),
@@ -70,21 +69,15 @@ class Brute(Engine):
         n_keys, n_features = self.keys.points.shape
         shared = n_keys * min(n_features, _SHARING_QUERIES)
         cells = max(4 * TILE_CELLS, shared) if self.window.ranked else None
-
-        workers = self.workers_for(queries, workers)
+        workers = workers.for_sums(n_queries, n_keys, n_features)
 
         def sum_block(rows: Index, part: Queries, keys: Index) -> None:
             found = self.block_sums(part, weighted, keys, workers)
-            put((*answer.sums, *answer[1:]), rows, (*found.sums, *found[1:]))
+            put(answer.sums, rows, found.sums)
+            put(answer[1:], rows, found[1:])
 
         self.for_each_block(queries, sum_block, workers, cells)
         return answer
-
-    def workers_for(self, queries: Queries, workers: Workers) -> Workers:
-        n_keys, n_features = self.keys.points.shape
-        # Sixteen features take about as long as the rest of a pair's work.
-        n_pairs = len(queries) * n_keys * (1 + n_features // 16)
-        return workers.threaded_for(n_pairs).for_pairs(n_pairs, n_keys)
 
     def block_sums(
         self, queries: Queries, weighted: WeightedColumns, keys: Index, workers: Workers
@@ -119,5 +112,6 @@ class Brute(Engine):
         # a task finds the candidates of many groups at once.
         groups = self.group(queries)
         tasks = [groups[few] for few in even_slices(len(groups), len(groups) // 16)]
-        found = self.workers_for(queries, workers).map(visit_groups, tasks)
+        workers = workers.for_sums(len(queries), *self.keys.points.shape)
+        found = workers.map(visit_groups, tasks)
         return [result for task in found for result in task]

@@ -43,10 +43,10 @@ class CompactMatmul(Matmul):
 
         The keys are sorted by it. With gaps or categories, these are all the keys.
         """
-        line = self._line
-        if self.window.metric.plain_power is None or line.width > 1e100:
+        if self.window.metric.plain_power is None:
             return slice(0, len(self.keys))
-        return next(line.within(queries.points, reach, [0]))
+        with np.errstate(over="ignore"):
+            return next(self._line.within(queries.points, reach, [0]))
 
     def group(self, queries: Queries) -> list[Index]:
         size = min(self.group_size(queries), max(256, TILE_CELLS // len(self.keys)))
@@ -59,7 +59,7 @@ class CompactMatmul(Matmul):
         score = self._scorer(queries, -2 * left)
         profile, size = self.window.kernel.profile, keys_per_piece(queries, weighted)
 
-        def piece_sums(keys: slice) -> CompactSums:
+        def piece_sums(keys: Any) -> CompactSums:
             columns, squared = weighted.summands(origin, keys)
             found = compact_sums(score(keys), profile, columns, workers, squared)
             return found.counted_from(keys.start)

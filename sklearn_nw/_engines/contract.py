@@ -33,6 +33,8 @@ class EngineResult(NamedTuple):
     """The nearest key, where the engine found it to be the only one; else -1."""
     radii: Any = 1.0
     """The unit of the polynomial terms, in bandwidths."""
+    scale: Any = 0.0
+    """The error of a sum of zᵐ is relative to that sum, or to this number's power m."""
 
 
 class Engine(ABC):

@@ -43,14 +43,17 @@ class GaussTransform(LineSums):
         rough: bool,
     ) -> None:
         super().__init__(x, columns, bandwidth, top_power)
-        # Eight boxes a bandwidth let eight terms reach the tolerance. Polynomial fits
+        # Four boxes a bandwidth let ten terms reach the tolerance. Polynomial fits
         # magnify errors, so they take more.
-        width, self.n_terms = bandwidth / exponent**0.5, {0: 8, 2: 10, 4: 11}[top_power]
+        width, self.n_terms = (
+            bandwidth / exponent**0.5,
+            {0: 10, 2: 12, 4: 14}[top_power],
+        )
         self.n_terms //= 1 + rough
-        side = min(width, max(x[-1] - x[0], 1e-140), period) / 8
+        side = min(width, max(x[-1] - x[0], 1e-140), period) / 4
         self.side = float(np.ldexp(0.5, np.frexp(side)[1]))
         step = self.side / width
-        reach = min(np.ceil(REACH / max(step, 1e-3)), 160) + 1
+        reach = min(np.ceil(REACH / max(step, 1e-3)), 80) + 1
         self.reach = int(min(reach, period / 2 / self.side))
         z = step * np.arange(-self.reach, self.reach + 1)
         self.translation = _translation_table(z, step, self.n_terms, top_power)
@@ -58,23 +61,23 @@ class GaussTransform(LineSums):
         self.envelope = _error_envelope(z, step, self.n_terms, top_power)
         mass = columns[:, 0].sum()
         self.tail = mass * np.exp(-((z[-1] - step) ** 2) / 2) * 10**top_power
-        # Shape (columns, boxes, terms). An empty box comes last.
-        ids, edges = self._runs(self.x)
-        self.ids, places = np.append(ids, np.inf), self._places(self.x)
-        self.moments = np.zeros((columns.shape[1], len(self.ids), self.n_terms))
-        terms = columns.T.copy()
-        for power in range(self.n_terms):
-            self.moments[:, :-1, power] = np.add.reduceat(terms, edges[:-1], axis=1)
-            terms *= places
+        # Shape (columns, boxes, terms). An empty box comes last. The keys go in chunks
+        # that fit the cache, so a box may come in parts.
+        chunks = even_slices(len(x), 2**15)
+        ids, parts = (np.hstack(found) for found in zip(*map(self._moments, chunks)))
+        self.ids, first = np.unique(np.append(ids, np.inf), return_index=True)
+        parts = np.pad(parts, ((0, 0), (0, 1), (0, 0)))
+        self.moments = np.add.reduceat(parts, first, axis=1)
         self.wraps = 2 * self.reach * self.side == period
         if self.wraps:
             # The first and last boxes hold the same keys. All count in the first, and
             # prefix sums then move to the last those that are nearer that way round.
             self.moving = (self.translation[-1] - self.translation[0])[..., 0]
             self.translation[-1], self.tail = 0.0, EPSILON * np.sqrt(len(x)) * mass
-            powers = polynomial.polyvander(places, self.n_terms - 1)
+            powers = polynomial.polyvander(self._places(self.x), self.n_terms - 1)
             self.prefix = np.zeros((len(x) + 1, columns.shape[1], self.n_terms))
-            np.cumsum(columns[:, :, None] * powers[:, None], 0, out=self.prefix[1:])
+            np.multiply(columns[:, :, None], powers[:, None], out=self.prefix[1:])
+            np.cumsum(self.prefix, axis=0, out=self.prefix)
 
     def _runs(self, x: Array) -> tuple[Array, Array]:
         """Return the box of each run of points, and where the runs start and end."""
@@ -86,6 +89,16 @@ class GaussTransform(LineSums):
         """Return offsets from the boxes' centres, in sides."""
         positions = x / self.side
         return positions - np.floor(positions) - 0.5
+
+    def _moments(self, keys: slice) -> tuple[Array, Array]:
+        """Return the boxes of a few keys, and the sums of sʲ × column in each."""
+        (ids, edges), places = self._runs(self.x[keys]), self._places(self.x[keys])
+        terms = self.columns[keys].T.copy()
+        moments = np.empty((len(terms), len(ids), self.n_terms))
+        for power in range(self.n_terms):
+            moments[:, :, power] = np.add.reduceat(terms, edges[:-1], axis=1)
+            terms *= places
+        return ids, moments
 
     def evaluate(self, q: Array, radii: Array) -> Array:
         (ids, edges), places = self._runs(q), self._places(q)
@@ -104,7 +117,7 @@ class GaussTransform(LineSums):
         return sums
 
     def _series(self, ids: Array) -> Array:
-        """Return some boxes' (terms, sums, boxes) coefficients. The last is the error's."""
+        """Return the (terms, sums, boxes) coefficients. The last sum is the error."""
         offsets, own = np.arange(-self.reach, self.reach + 1), ids[:, None]
         around = self.ids.searchsorted(own + offsets)
         around[self.ids[around] - own != offsets] = -1

@@ -99,11 +99,8 @@ class Matmul(Brute):
 
     def group_size(self, queries: Queries) -> int:
         """Pairs take so little time that preparing few queries would be most of it."""
-        hidden = max(queries.most_hidden, 1)
-        return min(
-            max(256, 2**24 // (self.keys.points.size + 8 * len(self.keys))),
-            max(2**17 // hidden, 64),
-        )
+        size = max(2**24 // (self.keys.points.size + 8 * len(self.keys)), 256)
+        return min(size, max(2**17 // max(queries.most_hidden, 1), 64))
 
     def group(self, queries: Queries) -> list[Index]:
         """Keep queries that need more precision out of the others' tiles."""
@@ -154,7 +151,7 @@ class Matmul(Brute):
         return Scores(left, right, queries.left_out(chosen), adjust=adjust)
 
     def _query_rows(self, queries: Queries) -> tuple[Array, Array]:
-        """Return the rows whose products with the keys' are -u² / 2, and their norms."""
+        """Return rows whose products with the keys' are -u² / 2, and their norms."""
         expansion, points = self._expansion, queries.points
         z, observed = expansion.query_lines(points)
         squares, coded = np.einsum("ij,ij->i", z, z), list(expansion.coded)

@@ -15,8 +15,6 @@ from scipy.spatial import cKDTree
 
 from .._utils.arrays import EPSILON, Array, Bandwidth, Index, cut, evenly_spaced
 
-# Reaches are padded by this share, so that rounding never drops a key.
-_PAD = 1 + 1e-9
 # Coordinates are capped so that their squares stay finite.
 _FARTHEST = 1e140
 
@@ -26,7 +24,7 @@ class Line:
 
     def __init__(self, points: Array, bandwidth: Bandwidth, causal: bool) -> None:
         self.x, self.causal = np.ascontiguousarray(points[:, 0]), causal
-        self.width = min(float(np.ravel(bandwidth)[0]), _FARTHEST)
+        self.width = float(np.ravel(bandwidth)[0])
 
     def group(self, points: Array, size: int) -> list[Index]:
         return cut(np.argsort(points[:, 0]), size)
@@ -41,7 +39,7 @@ class Line:
         return np.abs(ends - q).max(axis=0) / self.width
 
     def within(self, points: Array, reach: Any, starts: Any) -> Iterator[slice]:
-        q, margin = points[:, 0], reach * _PAD * self.width
+        q, margin = points[:, 0], _padded(reach) * self.width
         low = np.minimum.reduceat(q - margin, starts)
         high = np.maximum.reduceat(q if self.causal else q + margin, starts)
         first = self.x.searchsorted(low).clip(max=len(self.x) - 1)
@@ -90,7 +88,9 @@ class Cloud:
 
     def within(self, points: Array, reach: Any, starts: Array) -> Iterator[Index]:
         scaled = self._scaled(points).T
-        margin = reach * _PAD + 64 * len(scaled) * EPSILON * np.abs(scaled).max(axis=0)
+        margin = _padded(reach) + 64 * len(scaled) * EPSILON * np.abs(scaled).max(
+            axis=0
+        )
         # Beyond the cap, the scaled distances fall short of the true ones.
         margin[margin > self.limit / 1e20] = np.inf
         low = np.minimum.reduceat(scaled - margin, starts, axis=1)
@@ -103,6 +103,11 @@ class Cloud:
         near = self.columns[:, strip]
         found = self.order[strip][((near >= low) & (near <= high)).all(axis=0)]
         return np.sort(found) if len(found) else slice(0, 1)
+
+
+def _padded(reach: Any) -> Any:
+    """Extend a scaled distance, so that no rounding or underflow drops a key."""
+    return reach * (1 + 1e-9) + 1e-150
 
 
 def _tree(points: Array, leaf_size: int) -> cKDTree:

@@ -32,8 +32,11 @@ _SMALL_CALL = 50_000
 _FEW_QUERIES = 16
 """Fewer do not repay preparing the keys for another engine."""
 
-_TREE_PER_QUERY = 500
-"""The keys that take as long to weigh as the tree needs to find a query's."""
+_TREE_LOOKUP = 100
+"""The keys that take as long to weigh as the tree needs per query and feature."""
+
+_PAIRS_PER_TREE_PAIR = {"brute": (1.3, 1.3), "matmul": (3, 10)}
+"""The pairs that a dense engine weighs while the tree weighs one: NumPy, compiled."""
 
 
 class Engines:
@@ -46,9 +49,9 @@ class Engines:
         algorithm: str = "auto",
         tolerance: float = TOLERANCE,
     ) -> None:
-        self._n_keys, self._window, self._algorithm = len(keys), window, algorithm
-        dense = CompactMatmul if window.kernel.compact else Matmul
-        kinds = Brute, dense, Tree, Series
+        self._keys, self._algorithm = keys, algorithm
+        self._compact = window.kernel.compact
+        kinds = Brute, CompactMatmul if self._compact else Matmul, Tree, Series
         self._all: dict[str, Any] = {k.name: k(keys, window, tolerance) for k in kinds}
         self._serving = {name for name, e in self._all.items() if not e.refusal()}
 
@@ -63,35 +66,36 @@ class Engines:
 
         With ``pairwise`` it is a ``Brute``, which can show the single weights.
         """
-        return self._all[self._name(queries, degree, pairwise)]
-
-    def _name(self, queries: Queries, degree: int, pairwise: bool) -> str:
-        able, n_queries, n_keys = set(self._serving), len(queries), self._n_keys
-        if "series" in able and (
-            pairwise or not self._all["series"].serves(queries, degree)
-        ):
+        able, series = set(self._serving), self._all["series"]
+        if "series" in able and (pairwise or not series.serves(queries, degree)):
             able.remove("series")
-        if pairwise and self._window.kernel.compact:
+        if pairwise and self._compact:
             able.discard("matmul")
-        if self._algorithm in able:
-            return self._algorithm
+        named = self._algorithm in able
+        return self._all[
+            self._algorithm if named else self._by_rule(queries, able, pairwise)
+        ]
+
+    def _by_rule(self, queries: Queries, able: set[str], pairwise: bool) -> str:
+        n_queries, (n_keys, n_features) = len(queries), self._keys.points.shape
         if n_queries * n_keys < _SMALL_CALL or n_queries < _FEW_QUERIES:
             return "brute"
-        # How many pairs the dense engine weighs in the time of one by cdist.
-        dense, speed = ("matmul", 3) if "matmul" in able else ("brute", 1.3)
-        large = self._all[dense].workers_for(queries, Workers()).large
-        if dense == "matmul" and large and not pairwise and has_numba():
-            speed = 10
-        most_for_tree = n_keys / speed - _TREE_PER_QUERY
-        if "series" not in able and most_for_tree < 0:
-            return dense
-        in_reach = self.keys_in_reach(queries)
-        if "series" in able and self._all["series"].pays(n_queries, in_reach):
-            return "series"
-        return "tree" if in_reach < most_for_tree else dense
+        dense = "matmul" if "matmul" in able else "brute"
+        # Narrow windows on a line lie too many bandwidths apart for the compiled loop.
+        compiled = n_features > 1 and not pairwise and has_numba()
+        compiled &= Workers().for_sums(n_queries, n_keys, n_features).large
+        speed = _PAIRS_PER_TREE_PAIR[dense][compiled]
+        most_for_tree = n_keys / speed - _TREE_LOOKUP * n_features
+        if "series" in able or most_for_tree > 0:
+            in_reach = self.keys_in_reach(queries)
+            if "series" in able and self._all["series"].pays(n_queries, in_reach):
+                return "series"
+            if in_reach < most_for_tree:
+                return "tree"
+        return dense
 
     def keys_in_reach(self, queries: Queries) -> float:
         """Estimate how many keys the tree would weigh for a query; all, without one."""
         if "tree" not in self._serving:
-            return self._n_keys
+            return len(self._keys)
         return self._all["tree"].count_candidates(queries)

@@ -21,7 +21,7 @@ from math import factorial
 import numpy as np
 from numpy.polynomial import polynomial
 
-from .._utils.arrays import EPSILON, Array, even_slices, runs
+from .._utils.arrays import EPSILON, Array, even_slices
 from .line import LineSums
 
 _RUN = 256
@@ -31,15 +31,14 @@ running sum would gather rounding errors as the root of its length."""
 
 def bisect(low: Array, high: Array, passes: Callable[[Array], Array]) -> Array:
     """Return each first position from low that passes, or high. Later ones pass too."""
-    while (undecided := low < high).any():
-        middle = (low + high) >> 1
-        later = undecided & ~passes(middle)
-        low, high = np.where(later, middle + 1, low), np.where(later, high, middle)
+    for bit in reversed(range(int((high - low).max()).bit_length())):
+        trial = np.minimum(low + (1 << bit), high)
+        low = np.where(passes(trial - 1), low, trial)
     return low
 
 
 class PrefixSums(LineSums):
-    """The kernel is ``(1 - |z|**p)**k`` to an ``exponent``, where ``shape`` is (p, k)."""
+    """The kernel is ``(1 - |z|**p)**k`` to an ``exponent``; ``shape`` is (p, k)."""
 
     def __init__(
         self,
@@ -59,7 +58,7 @@ class PrefixSums(LineSums):
         # A window that is far wider than the data is judged by the data's extent.
         units = np.minimum(reach, np.maximum(q - self.x[0], self.x[-1] - q) + 1e-150)
         # Wider blocks share more work, and high powers lose more digits in them.
-        widths = np.minimum(units[1:], units[:-1]) * 4 / (self.n_terms + 1)
+        widths = np.minimum(units[1:], units[:-1]) * 5 / (self.n_terms + 2)
         steps = np.minimum(np.abs(np.diff(q)), 2 * widths) / widths
         starts = _changes(np.append(0, steps).cumsum() // 1)
         return starts, units[starts]
@@ -69,7 +68,7 @@ class PrefixSums(LineSums):
         low, high = self.x.searchsorted([q[starts] - units, q[starts] + units])
         # One running sum serves a chunk, so its rounding error grows with each block.
         sizes = np.maximum(
-            (high - low) * self.columns.shape[1] / 2**17, (self.n_terms / 64) ** 2
+            (high - low) * self.columns.shape[1] / 2**16, (self.n_terms / 64) ** 2
         )
         cuts = starts[_changes(sizes.cumsum() // 1)]
         return [slice(*ends) for ends in pairwise([*cuts, len(q)])]
@@ -79,11 +78,12 @@ class PrefixSums(LineSums):
         x, reach = self.x, radii * self.bandwidth
 
         def passes(keys: Array) -> Array:
-            z = (x.take(keys, mode="clip") - q) / self.bandwidth
+            z = (x[keys] - q) / self.bandwidth
             return z > -radii if side < 0 else z >= radii
 
         edge, slack = q + side * reach, 4 * EPSILON * (np.abs(q) + reach)
-        return bisect(*x.searchsorted([edge - slack, edge + slack]), passes)
+        low, high = x.searchsorted([edge - slack, edge + slack])
+        return bisect(low, high, passes)
 
     def evaluate(self, q: Array, radii: Array) -> Array:
         reach = radii * self.bandwidth
@@ -97,16 +97,18 @@ class PrefixSums(LineSums):
         # Lay the blocks' keys end to end.
         first = np.minimum.reduceat(ends[0], starts)
         stop = np.maximum.reduceat(ends[-1], starts)
-        block, keys = runs(first, stop)
-        t = (self.x[keys] - centres[block]) / units[block]
-        places = np.array(ends) + ((stop - first).cumsum() - stop).repeat(sizes)
+        lengths = stop - first
+        shifts = lengths.cumsum() - stop
+        keys = np.arange(lengths.sum()) - shifts.repeat(lengths)
+        t = (self.x[keys] - centres.repeat(lengths)) / units.repeat(lengths)
+        places = np.array(ends) + shifts.repeat(sizes)
         terms = self.columns.T.take(keys, axis=1)
         prefix, places = _prefix_sums(t, terms, self.n_terms, places)
 
         z, scale = (centres.repeat(sizes) - q) / reach, units.repeat(sizes) / reach
         result = np.empty((self.n_sums + 1, len(q)))
         for some in even_slices(len(q), max(2**16 // prefix[..., 0].size, 64)):
-            # Shapes (sides, powers, terms, queries) and (terms, columns, ends, queries).
+            # Shapes (sides, powers, terms, queries), (terms, columns, ends, queries).
             factors = self.taylor @ polynomial.polyvander(z[some], self.n_terms - 1).T
             factors *= polynomial.polyvander(scale[some], self.n_terms - 1).T
             at_ends = prefix.take(places[:, some], axis=2)
@@ -114,8 +116,9 @@ class PrefixSums(LineSums):
             totals = np.einsum("smjq,jcsq->mcq", factors, sums)
             result[:-1, some] = totals.reshape(self.n_sums, -1)
             # Rounding acts on the prefix sums before they cancel.
-            sizes = np.abs(factors).max(axis=(0, 1)), np.abs(at_ends[:, 0]).max(axis=1)
-            result[-1, some] = 8 * EPSILON * np.einsum("jq,jq->q", *sizes)
+            rounded = np.abs(at_ends[:, 0]).max(axis=1)
+            bound = np.einsum("sjq,jq->q", np.abs(factors[:, 0]), rounded)
+            result[-1, some] = 8 * EPSILON * bound
         return result * (ends[0] < ends[-1])  # an empty window is exact
 
 
@@ -141,12 +144,12 @@ def _prefix_sums(
     by_run = prefix.reshape(n_terms, len(terms), -1, _RUN)
     np.cumsum(by_run, axis=3, out=by_run)
     by_run[:, :, 1:] += by_run[:, :, :-1, -1:].cumsum(axis=2)
-    return prefix, is_end.cumsum()[ends] - 1
+    return prefix, cuts.searchsorted(ends)
 
 
 @cache
 def _taylor_table(p: int, k: int, top_power: int) -> Array:
-    """Return the coefficients of f⁽ʲ⁾(z) / j!, by side, power m, order j and power of z."""
+    """Return the coefficients of f⁽ʲ⁾(z) / j!, by side, m, j and power of z."""
     n_terms, signs = p * k + top_power + 1, (-1, 1) if p % 2 else (1,)
     table = np.zeros((len(signs), top_power + 1, n_terms, n_terms))
     for side, m, j in np.ndindex(table.shape[:3]):

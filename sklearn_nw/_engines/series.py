@@ -56,13 +56,13 @@ class Series(Engine):
 
     def serves(self, queries: Queries, degree: int) -> bool:
         """Whether it serves this call too, where it serves the window."""
-        window = self.window
-        periods = [f.period for f in window.metric.non_euclidean.values() if f.period]
-        if window.kernel.compact and 2 * self._bandwidth >= min(
-            periods, default=np.inf
-        ):
-            return False
+        window, cycles = self.window, self.window.metric.non_euclidean.values()
         if np.min(window.bandwidth) < _NARROWEST or window.parametric is not None:
+            return False
+        # Only the Gauss transform serves a window that reaches round its cycle.
+        if window.kernel.compact and any(
+            2 * self._bandwidth >= f.period for f in cycles
+        ):
             return False
         if self._is_plain:
             few_hidden = 30 * queries.most_hidden < len(self.keys)
@@ -73,17 +73,18 @@ class Series(Engine):
         """Whether the pairs with weight outnumber the points by enough.
 
         A query takes as long as some 40 pairs for each term of the kernel's series, and
-        a key as 16. Ranking for a span makes a pair eight times as costly, and further
-        targets add less to a pair than to the series.
+        a key as 2 or, in the Gauss transform, as 0.7. Ranking for a span makes a pair
+        eight times as costly. Further targets add less to a pair than to the series.
         """
-        p, m = self.window.kernel.polynomial or (1, 9)
+        shape = self.window.kernel.polynomial
+        n_terms, per_key = (shape[0] * shape[1] + 1, 2) if shape else (10, 0.7)
+        linear = n_terms * (40 * n_queries + per_key * len(self.keys))
         n_pairs = n_queries * keys_in_reach * (8 if self.window.span else 1)
-        linear = 40 * (p * m + 1) * n_queries + 16 * len(self.keys)
         return n_pairs > linear * (1 + self.keys.values.shape[1] / 8)
 
     @property
     def _bandwidth(self) -> float:
-        return min(float(np.max(self.window.bandwidth)), 1e140)
+        return min(float(np.max(self.window.bandwidth)), 1e300)
 
     def sums(
         self, queries: Queries, weighted: WeightedColumns, workers: Workers
@@ -101,7 +102,10 @@ class Series(Engine):
         error[void] = np.inf
         sums = Sums(np.zeros(len(queries)), totals, squares)
         origins = queries.points[:, : weighted.n_coordinates]
-        return EngineResult(sums, origins, error, radii=radii[:, None])
+        # The expansions' errors grow with the keys' extent, up to the window's radius.
+        radii, extent = radii[:, None], np.ptp(self.keys.points[[0, -1], 0])
+        scale = np.minimum(extent / self._bandwidth, radii) / radii
+        return EngineResult(sums, origins, error, radii=radii, scale=scale)
 
     @cached_property
     def _rows(self) -> Array:
@@ -118,9 +122,7 @@ class Series(Engine):
             ranks[left_out.rows] += np.where(left_out.fraction > 0, counts > 1, counts)
         k = np.minimum(ranks, len(x))
         # The k nearest are a run: the first that would gain nothing by moving on.
-        first = bisect(
-            0 * k, len(x) - k, lambda i: q - x[i] <= x.take(i + k, mode="clip") - q
-        )
+        first = bisect(0 * k, len(x) - k, lambda i: q - x[i] <= x[i + k] - q)
         distances = np.maximum(q - x[first], x[first + k - 1] - q)
         with np.errstate(over="ignore"):
             return distances / self._bandwidth * self.window.span_stretch
@@ -189,9 +191,8 @@ class Series(Engine):
         if not queries.is_local:
             x, q = self.keys.points[cells.columns, 0], queries.points[cells.rows, 0]
             z = self._offsets(x, q, 1.0)
-        lost = self.window.kernel.function(z) ** exponent * (
-            1 - cells.fraction**exponent
-        )
+        weights = self.window.kernel.function(z)
+        lost = weights**exponent - (weights * cells.fraction) ** exponent
         terms = lost * rows_of(columns, cells.columns).T
         for power in totals:
             power -= [np.bincount(cells.rows, term, len(queries)) for term in terms]

@@ -106,6 +106,7 @@ class TableSums:
             rounding = (
                 4 * EPSILON * (np.abs(np.r_[x, q]).max() + 2 * period) / bandwidth
             )
+            rounding = min(rounding, 1.0)
             x, q, bandwidth = x / period % 1 + 5, q / period % 1 + 5, bandwidth / period
             copies = x + np.arange(-1, 2)[:, None]
             near = np.abs(copies - 5.5) < 0.5 + min(2 * REACH * bandwidth, 0.75)
@@ -114,6 +115,6 @@ class TableSums:
         turn = 1.0 if period else np.inf
         line = self.make_line(x[order], columns[keys[order]], bandwidth, turn)
         sums = line(q, np.ones(len(q)), workers)
-        # A rounded phase can even take the last key from a window.
-        sums[-1] += rounding * (sums[0] + 1e-200)
+        # The second term is for a key that rounding has taken out of the window.
+        sums[-1] += rounding * (sums[0] + rounding * columns[:, 0].sum())
         return sums

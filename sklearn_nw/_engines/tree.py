@@ -74,7 +74,7 @@ class Tree(Brute):
     def group_size(self, queries: Queries) -> int:
         """Large groups share a lookup, and small ones weigh fewer needless keys."""
         # A kernel without an edge has many keys to weigh, however small the group.
-        cells = TILE_CELLS / (3 if self.window.kernel.decay else 1)
+        cells = TILE_CELLS / (6 if self.window.kernel.decay else 1)
         return int(
             np.clip(np.sqrt(cells * len(queries) / self.keys.points.size), 4, 256)
         )
@@ -84,7 +84,7 @@ class Tree(Brute):
         return self._index.group(points, self.group_size(queries))
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
-        points = rows_of(queries.points, np.concatenate(groups))
+        points = rows_of(queries.points, np.r_[tuple(groups)])
         points, rank = self.window.metric.tree_points(points), self._rank
         starts = np.cumsum([0, *map(size_of, groups[:-1])])
         with np.errstate(over="ignore"):
@@ -92,7 +92,7 @@ class Tree(Brute):
             return self._index.within(points, self._reach(ranked), starts)
 
     def count_candidates(self, queries: Queries) -> float:
-        """Estimate the keys that a query's group would weigh, from a sample of pairs."""
+        """Estimate from a sample of pairs how many keys a query's group weighs."""
         n_keys = len(self.keys)
         few = queries.points[evenly_spaced(len(queries), 24)]
         keys = self.keys.points[evenly_spaced(n_keys, 509)]

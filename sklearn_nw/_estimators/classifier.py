@@ -72,7 +72,8 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
     span_ : int, float or None
         The span in use.
     algorithm_ : str
-        The engine for a batch of queries like the training rows.
+        The engine that predicts at the training rows. ``"auto"`` chooses one for each
+        call, by its size.
     feature_importances_ : ndarray of shape (n_features,)
         Spread over bandwidth, where bandwidths were learned per feature.
     n_features_in_ : int

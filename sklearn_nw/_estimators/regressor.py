@@ -113,8 +113,8 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
     span_ : int, float or None
         The span in use.
     algorithm_ : str
-        The engine for a batch of queries like the training rows. ``"auto"`` chooses
-        again for each call.
+        The engine that predicts at the training rows. ``"auto"`` chooses one for each
+        call, by its size.
     feature_importances_ : ndarray of shape (n_features,)
         Spread over bandwidth, summing to 1. Only where bandwidths were learned per
         feature. It tells how narrow a window is; ``summary`` tells what a feature adds.

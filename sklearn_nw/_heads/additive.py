@@ -42,8 +42,8 @@ class Design(NamedTuple):
                 block = block_diag(ramps, np.eye(size - part.size))
                 bends = np.repeat([0, 1, 0], [1, part.size, size - part.size])
             groups.extend(2 * j + bends)
-            blocks.append(block)
-        matrix = sparse.csr_array(sparse.block_diag(blocks), dtype=np.float32)
+            blocks.append(sparse.coo_array(block))
+        matrix = sparse.block_diag(blocks, "csr", np.float32)
         matrix.eliminate_zeros()
         return cls(matrix, np.array(groups, dtype=np.intp))
 

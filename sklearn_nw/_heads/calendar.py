@@ -33,7 +33,8 @@ def field_of(days: Array, name: str) -> Array:
     dates = (days // 1).astype("M8[D]")
     months = dates.astype("M8[M]")
     month = months.astype(int) % 12
-    since, until = (dates - months).astype(int), (months + 1 - dates).astype(int) - 1
+    since = (dates - months).astype(int)
+    until = (months + np.timedelta64(1, "M") - dates).astype(int) - 1
     return {
         "month": month,
         "day": since,

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._utils.arrays import Array, Bandwidth, ratio
+from .._utils.arrays import Array, Bandwidth, Index, gap_patterns, ratio
 from .base import Metric
 from .coordinates import LocalCoordinates, TableCoordinates
 from .features import NonEuclidean, Number
@@ -78,23 +78,24 @@ class Mixed(Minkowski):
     def _norm(self, queries: Array, keys: Array, widths: Array) -> Array:
         if self.p != 2:
             return self._feature_by_feature(queries, keys, widths)
-        left, right, gaps = self.filled(queries), self.filled(keys), np.isnan(queries)
-        widths = np.where(gaps.all(axis=0), np.inf, widths)
-        # Features that every query has go through cdist, and the rest one by one.
-        partly = np.flatnonzero(gaps.any(axis=0) & self._lines[0] & np.isfinite(widths))
-        common = widths.copy()
-        common[partly] = np.inf
-        if (common == 1).all():
-            total = cdist(left, right, "sqeuclidean")
-        else:
-            total = Minkowski().distances(left, right, common) ** 2
+        left, right = self.filled(queries), self.filled(keys)
         variances = self.gap_variances(keys, widths)
-        total += variances[:, np.isfinite(common)].sum(axis=1)
-        for j in partly.tolist():
-            squares = np.square((left[:, j, None] - right[:, j]) / widths[j])
-            squares += variances[:, j]
-            squares[gaps[:, j]] = 0.0
-            total += squares
+
+        def squares_over(used: Array, rows: Index) -> Array:
+            pair = left[rows].compress(used, axis=1), right.compress(used, axis=1)
+            if (widths == 1).all():
+                squares = cdist(*pair, "sqeuclidean")
+            else:
+                squares = Minkowski().distances(*pair, widths[used]) ** 2
+            return squares + variances[:, used].sum(axis=1)
+
+        # Each pattern of gaps goes alone, so that a query's rounding, which decides its
+        # ties and edges, does not depend on the other queries.
+        gaps = np.isnan(queries) & self._lines[0]
+        total = squares_over(self._lines[0], slice(None))
+        gapped = np.flatnonzero(gaps.any(axis=1))
+        for unused, rows in gap_patterns(gaps[gapped]):
+            total[gapped[rows]] = squares_over(self._lines[0] & ~unused, gapped[rows])
         for j, feature in self.non_euclidean.items():
             if widths[j] < np.inf:
                 squares = feature.squared_differences(queries[:, j], keys[:, j])

@@ -40,7 +40,7 @@ def error_and_gradient(
     keys, queries = validation.keys, validation.queries
     columns = WeightedColumns(keys.weights, keys.values).columns
     tiles = Matmul(keys, Window(validation.metric, GAUSSIAN, bandwidth), tolerance)
-    workers = tiles.workers_for(queries, workers.quiet())
+    workers = workers.quiet().for_sums(len(queries), *keys.points.shape)
 
     def of_block(rows: Index, scores: Scores) -> tuple[float, Array]:
         sums, backward = differentiated(scores, columns, workers)

@@ -58,8 +58,8 @@ def search_widths(
     # 1. Guess that the widths are the features' spreads, and keep a subset of the keys.
     error = _at_first_guess(error, spread, given or {}, shared)
     n_rows = len(error.validation.keys)
-    workers = error.workers.for_pairs(n_rows**2, n_rows)
-    error = replace(error, workers=workers)
+    large = error.workers.for_sums(n_rows, n_rows, 1).large
+    error = replace(error, workers=replace(error.workers, large=large))
     pilot = replace(error, validation=error.validation.subset(n_keys))
     choice, settled = Hyperparameters(pilot.window.bandwidth), False
 

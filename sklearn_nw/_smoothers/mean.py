@@ -106,8 +106,7 @@ class Smoother:
 
     def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
         """Return this window's own estimates, and where it is empty."""
-        same_for_all = queries.exclusion is None and not self.window.causal
-        if self.window.metric.is_flat and same_for_all:
+        if self.window.is_flat and queries.exclusion is None:
             total = self.columns.columns.sum(axis=0)
             sums = Sums(0.0, np.tile(total, (len(queries), 1)))
             return sums.means() + self.y_offset, sums.empty

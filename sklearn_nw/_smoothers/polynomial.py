@@ -99,10 +99,8 @@ class LocalPolynomial(Smoother):
             for rows in even_slices(len(queries), self.batch_size):
                 part = queries.take(rows)
                 result[rows] = self._with_summed_squares(part, shares, workers, engine)
-        rest, empty = (
-            np.flatnonzero(np.isnan(result[:, -1])),
-            np.zeros(len(result), bool),
-        )
+        rest = np.flatnonzero(np.isnan(result[:, -1]))
+        empty = np.zeros(len(queries), dtype=bool)
 
         def store(attention: Attention) -> None:
             weights, keys = self.key_weights(attention), attention.keys
@@ -172,7 +170,7 @@ class LocalPolynomial(Smoother):
         ):
             moments = self._centred_moments(queries, workers, engine)
             return moments, self.invert(moments)[0]
-        moments, noise = self._summed_moments(queries, workers, engine)
+        moments, noise, void = self._summed_moments(queries, workers, engine)
         observed = terms.observed(queries.points)
         moments = moments.only(observed)
         noise = noise if observed is None else noise * observed
@@ -185,10 +183,12 @@ class LocalPolynomial(Smoother):
         # The squared norm of the keys' weights is at most max(a) (1 + gᵀ zz g).
         heaviest = np.sqrt(moments.squares) if self.alpha else 1.0
         norms = heaviest * (1 + quadratic_form(moments.zz, lever))
-        doubtful = (
-            singular | (error > tolerance) | (norms > self.limits.most_magnified**2)
-        )
-        doubtful &= ~moments.empty
+        doubtful = singular | (error > tolerance)
+        doubtful |= norms > self.limits.most_magnified**2
+        # The inverse cannot tell the error where rounding has swamped a variance.
+        ridge = self.alpha * moments.squares[:, None]
+        doubtful |= (noise > tolerance * (moments.zz.diagonal(0, 1, 2) + ridge)).any(1)
+        doubtful = void | (doubtful & ~moments.empty)
         if doubtful.any():
             exact = self._centred_moments(queries.take(doubtful), workers.quiet())
             moments = Moments(*(np.array(part) for part in moments))  # some are views
@@ -198,34 +198,31 @@ class LocalPolynomial(Smoother):
 
     def _summed_moments(
         self, queries: Queries, workers: Workers, engine: Any
-    ) -> tuple[Moments, Array]:
-        """Return moments from sums, and the error in each term's variance."""
+    ) -> tuple[Moments, Array, Array]:
+        """Return moments from sums, each variance's error, and which sums are void."""
         terms, products = self.terms, self._products
-        sums, origins, error, _, radii = engine.sums(queries, products, workers)
-        unsure = error > self.tolerance
-        sums.totals[unsure], error[unsure] = 1.0, 1.0  # singular, and so done again
-        mass, extent = sums.totals[:, 0], terms.expand(terms.extent / radii)
+        found = engine.sums(queries, products, workers)
+        sums, void = found.sums, found.error > self.tolerance
+        sums.totals[void] = 0.0
+        mass, extent = sums.totals[:, 0], terms.expand(terms.extent / found.radii)
         means = products.unpack(ratio(sums.totals, mass[:, None]))
-        noise = error[:, None] * (
-            np.einsum("qii->qi", means[:, 1:, 1 : self.depth])
-            + np.minimum(extent, 1.0) ** 2
-        )
-        squares = (
-            sums.mean_squares()[:, 0].clip(0) if self.alpha else np.zeros_like(mass)
-        )
+        sizes = np.einsum("qii->qi", means[:, 1:, 1 : self.depth])
+        least = terms.expand(found.scale * np.ones(terms.n_axes))
+        noise = found.error.clip(max=1)[:, None] * (sizes + least**2)
+        squares = sums.mean_squares()[:, 0] if self.alpha else np.zeros_like(mass)
         moments = Moments.of_products(sums, means, squares, extent)
         # The sums were taken about an origin that many queries share.
         shift = terms.offsets(
-            origins, terms.local_coordinates.coordinates(queries.points)
+            found.origins, terms.local_coordinates.coordinates(queries.points)
         )
         if self.degree == 1:
-            return moments.moved(moments.z + shift, moments.zz, moments.zy), noise
+            return moments.moved(moments.z + shift, moments.zz, moments.zy), noise, void
         # terms(z + shift) = move @ terms(z) + terms(shift), for each query.
         move = np.eye(terms.size) + np.tensordot(shift, terms.derivatives, 1)
         z = np.einsum("qij,qj->qi", move, moments.z) + terms.expand(shift)
         zz = move @ moments.zz @ move.swapaxes(1, 2)
         noise = np.einsum("qij,qj->qi", move**2, noise)
-        return moments.moved(z, zz, move @ moments.zy), noise
+        return moments.moved(z, zz, move @ moments.zy), noise, void
 
     def _centred_moments(
         self, queries: Queries, workers: Workers, engine: Brute | None = None

@@ -75,7 +75,13 @@ class Loop:
         memory = memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size]
         state, totals = lanes.state.astype(dtype), np.empty((n_rows, n_totals), dtype)
         self._summed(
-            *(lanes.points, stream.points, scores.least_root, *profile, profile.edge),
+            *(
+                lanes.points,
+                stream.points,
+                scores.least_root,
+                *profile[:2],
+                profile.edge,
+            ),
             *(hidden, fraction.astype(float), lanes.factors, stream.factors),
             *(stream.state[:, 0], columns, more, memory.reshape(-1, n_lanes)),
             *(state, totals),
@@ -111,7 +117,7 @@ class Loop:
 
 
 def _sides(scores: Scores, start: Any = None) -> tuple[Side, Side]:
-    """Return the queries, each in the state ``start`` or with no score, and the keys."""
+    """Return the queries, in the state ``start`` or with no score, and the keys."""
     left, right, hidden = scores[:3]
     rows, columns = (
         (hidden.rows, hidden.columns) if hidden else np.empty((2, 0), np.intp)

@@ -20,7 +20,7 @@ from .._utils.arrays import Array
 from .._utils.sums import Sums
 
 MARGIN = 2.0**-36
-"""A product that is this close to u² = 0 or 1 may lie on the wrong side, by rounding."""
+"""A product this close to u² = 0 or 1 may lie on the wrong side, by rounding."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ class Profile(NamedTuple):
     power: int
     coefficients: Array
     """In rising order. Only the boxcar's first is not 0."""
+    weigh: Any = None
+    """The kernel as a function of u, for NumPy. It returns a ``Tile``."""
 
     @property
     def edge(self) -> float:

@@ -102,7 +102,9 @@ def compact_sums(
         weights = np.less(squares, 1 + MARGIN, out=_WEIGHTS.matrix(*squares.shape))
         reached = weights @ columns[keys, 0]
         if reached.any():
-            _weigh_compact(squares, profile, weights)
+            squares *= 1 / profile.edge
+            u = np.sqrt(np.abs(squares, out=squares), out=squares)
+            weights = profile.weigh(u).weights
         if hidden:
             hidden.thin(weights)
         more = None if squared is None else squared[keys]
@@ -111,22 +113,6 @@ def compact_sums(
 
     pieces = even_slices(len(columns), TILE_BYTES // 16 // n_queries)
     return merged(map(tile_sums, pieces))
-
-
-def _weigh_compact(squares: Array, profile: Profile, weights: Array) -> None:
-    """Fill in the weights by Horner's rule, and overwrite the squared distances."""
-    if len(profile.coefficients) == 1:
-        np.less(squares, profile.edge, out=weights)
-        return
-    t = squares.clip(0.0, 1.0, out=squares)
-    if profile.power != 2:
-        t = np.sqrt(t, out=t) if profile.power == 1 else np.sqrt(t) * t
-    np.subtract(1.0, t, out=t)
-    np.multiply(t, profile.coefficients[-1], out=weights)
-    for coefficient in profile.coefficients[-2:0:-1]:
-        if coefficient:
-            weights += coefficient
-        weights *= t
 
 
 def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:

@@ -68,7 +68,7 @@ def is_frame(data: Any) -> bool:
 
 
 def is_series(data: Any) -> bool:
-    return nw.dependencies.is_into_series(data)
+    return not isinstance(data, np.ndarray) and nw.dependencies.is_into_series(data)
 
 
 def as_cells(data: Any) -> Any:

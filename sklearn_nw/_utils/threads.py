@@ -24,7 +24,7 @@ _WORTH_COMPILING = 1e7
 """Pairs. NumPy takes some 40 ms for these, and loading Numba ten times that, once."""
 
 _MANY_KEYS = 1000
-"""Above this many keys a tenth of those pairs will do, since searches repeat a call."""
+"""Above this many keys a tenth of that work will do, since searches repeat a call."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)
@@ -71,10 +71,18 @@ class Workers:
         """Stay on one thread for a job that is too small to repay starting more."""
         return self if n_pairs > _WORTH_THREADS else self.single()
 
-    def for_pairs(self, n_pairs: float, n_keys: int = 0) -> Workers:
+    def for_pairs(self, n_pairs: float) -> Workers:
         """Mark a job as ``large`` if it has enough pairs of a query and a key."""
-        large = n_pairs >= _WORTH_COMPILING / (10 if n_keys > _MANY_KEYS else 1)
+        large = n_pairs >= _WORTH_COMPILING
         return Workers(self.n_jobs, self.verbose, True) if large else self
+
+    def for_sums(self, n_queries: int, n_keys: int, n_features: int) -> Workers:
+        """Settle both the threads and ``large``, for one pass over all the pairs."""
+        n_pairs = n_queries * n_keys
+        # Sixteen features take about as long as the rest of a pair's work.
+        work = n_pairs * (1 + n_features // 16)
+        workers = self.threaded_for(work)
+        return workers.for_pairs(10 * work if n_keys > _MANY_KEYS else n_pairs)
 
     def single(self) -> Workers:
         return Workers(None, self.verbose, self.large)

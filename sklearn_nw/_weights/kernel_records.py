@@ -56,11 +56,11 @@ class Kernel:
         """A compact kernel as the compiled loop takes it."""
         if self.polynomial:
             p, m = self.polynomial
-            return Profile(p, np.eye(m + 1)[m])
+            return Profile(p, np.eye(m + 1)[m], self.weigh)
         # The cosine's Taylor series in u² = 1 - t, which is exact to rounding.
         terms = [(-(np.pi**2) / 4) ** k / factorial(2 * k) for k in range(11)]
         in_t = Polynomial(terms)(Polynomial([1, -1])).coef
-        return Profile(2, np.append(0.0, in_t[1:]))
+        return Profile(2, np.append(0.0, in_t[1:]), self.weigh)
 
     @property
     def log_slope(self) -> Callable[[Array], Array] | None:

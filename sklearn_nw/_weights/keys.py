@@ -77,11 +77,10 @@ def merge_rows(points: Array, values: Array, weights: Array) -> tuple[Keys, Arra
         order = order[weights[order] > 0]
     ordered = points.take(order, axis=0)
     starts = np.ones(len(order), dtype=bool)
-    tied = np.flatnonzero(~(ordered[1:, 0] > ordered[:-1, 0]))
-    if len(tied):
-        tied = np.union1d(tied, tied + 1)
+    rises = ordered[1:, 0] > ordered[:-1, 0]
+    if len(tied := np.flatnonzero(~(np.append(True, rises) & np.append(rises, True)))):
         rows = np.hstack([ordered[tied], values[order[tied]]])
-        within = np.lexsort(rows.T[::-1])
+        within = _row_order(rows)
         order[tied], ordered[tied] = order[tied[within]], ordered[tied[within]]
         starts[tied[1:]] = differs_from_previous(rows[within])
     key_of_row = np.full(len(points), -1)
@@ -97,6 +96,19 @@ def merge_rows(points: Array, values: Array, weights: Array) -> tuple[Keys, Arra
     return Keys(ordered[first], values[order[first]], totals, counts), key_of_row
 
 
+def _row_order(rows: Array) -> Array:
+    """Return the order of the rows by their first column, then the next; gaps last.
+
+    They are sorted as strings of bytes, whose comparison stops at the first difference.
+    ``lexsort`` would sort by every column.
+    """
+    bits = np.fmin(rows + 0.0, np.inf).view(np.int64)
+    # Flipping the sign, and a negative number's other bits, orders floats as integers.
+    bits ^= (bits >> 63) | np.iinfo(np.int64).min
+    strings = bits.astype(">u8", order="C").view(f"V{8 * rows.shape[1]}")
+    return np.argsort(strings[:, 0], kind="stable")
+
+
 def differs_from_previous(rows: Array) -> Array:
     """Compare each row after the first with the one before; gaps equal each other."""
     later, earlier = rows[1:], rows[:-1]
@@ -108,7 +120,7 @@ def with_canonical_codes(
 ) -> Array:
     """Recode categories by what their rows hold, so that no order depends on labels."""
     contents = np.hstack([np.delete(points, categorical, axis=1), values])
-    order = np.lexsort(contents.T[::-1])
+    order = _row_order(contents)
     order = order[weights[order] > 0]
     ranks = np.append(0, differs_from_previous(contents[order]).cumsum())
     recoded = points.copy()

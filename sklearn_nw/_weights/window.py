@@ -10,7 +10,7 @@ import numpy as np
 from .._metrics.base import Metric
 from .._utils.arrays import Array, Bandwidth, Index, ratio, rows_of
 from .._utils.sums import Tile
-from .kernel_records import GAUSSIAN, Kernel
+from .kernel_records import CONSTANT, GAUSSIAN, Kernel
 from .keys import Keys, Queries
 
 
@@ -45,6 +45,16 @@ class Window:
     def ranked(self) -> bool:
         """Whether a weight depends on the other keys, so that rows cannot be cut."""
         return self.n_neighbors is not None or self.span is not None
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether every query gives all the keys the same weight."""
+        metric = self.metric
+        finite = metric.per_feature and metric.always_finite
+        flat = metric.is_flat or (
+            self.kernel is CONSTANT and finite and not self.ranked
+        )
+        return flat and not self.causal
 
     def widened(self, factor: Bandwidth) -> Window:
         return replace(self, bandwidth=self.bandwidth * factor)

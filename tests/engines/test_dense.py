@@ -85,3 +85,26 @@ def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):
         for change in ({"tolerance": SEARCH_TOLERANCE}, {"algorithm": "brute"})
     )
     assert_allclose(rough, exact, atol=2e-3)
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "matmul"])
+def test_other_queries_gaps_do_not_tip_a_tie_or_an_edge(algorithm, rng):
+    X, Q = 0.1 * rng.integers(0, 12, (2, 200, 4))
+    X[:5, 0], y = np.nan, rng.normal(size=200)
+    model = Regressor("boxcar", [0.3, 0.1, 0.3, 0.5], algorithm=algorithm).fit(X, y)
+    beside_gaps = model.predict(np.r_[Q, [[np.nan, np.nan, 0, 0]]])[:-1]
+    assert_agrees(beside_gaps, model.predict(Q), y)
+
+
+def test_a_fill_value_beside_gaps_leaves_each_local_line_as_it_is_alone(rng):
+    """The gaps sit at the column's mean, which the fill takes far from the others."""
+    X, y = rng.lognormal(size=(300, 6)), rng.normal(size=300)
+    X[0], X[rng.random(X.shape) < 0.5] = 1e20, np.nan
+    model = Regressor("boxcar", 3, degree=1, alpha=0.1).fit(X, y)
+    assert_agrees(model.predict(X[1:]), model.attention_weights(X[1:]) @ y, y)
+
+
+def test_the_constant_kernel_gives_the_weighted_mean_without_distances(rng):
+    X, y, w = rng.normal(size=(10**5, 3)), rng.normal(size=10**5), rng.random(10**5)
+    answers = Regressor("constant", 1).fit(X, y, w).predict(X)
+    assert_allclose(answers, np.average(y, weights=w))

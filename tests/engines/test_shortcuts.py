@@ -143,3 +143,18 @@ def test_tree_skips_far_keys_and_a_wide_window_builds_no_list(weighed_pairs, rng
     with traced() as memory:
         wide.predict(X[:1000])
     assert memory.peak < 20e6
+
+
+@pytest.mark.parametrize("h", [1e200, np.inf])
+@pytest.mark.parametrize("window", [{"n_neighbors": 4}, {"span": 0.2}])
+@pytest.mark.parametrize("n_features", [1, 3])
+def test_tree_agrees_where_all_distances_vanish(n_features, window, h, rng):
+    X, Q = rng.normal(size=(2, 300, n_features))
+    check("tree", X, rng.normal(size=300), None, Q, np.full(n_features, h), **window)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "tricube"])
+def test_a_parabola_in_a_wide_window_agrees_beside_a_far_key(kernel, rng):
+    X = np.r_[rng.normal(size=(200, 1)), [[1e6]]]
+    Q = np.r_[X[:50], [[1e4]]]
+    check("series", X, rng.normal(size=201), None, Q, 4e4, kernel=kernel, degree=2)
