@@ -1,39 +1,42 @@
-"""Cross-validate Nadaraya-Watson beside KNN, on data that ships with scikit-learn."""
+"""Search kernel and bandwidth, and cross-validate the result beside a tuned KNN."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sklearn_nw import AttentionRegressor, NadarayaWatsonRegressor
+from sklearn_nw import NadarayaWatsonRegressor
 
 tables = {
     "diabetes": load_diabetes(return_X_y=True),
     "Friedman #1": make_friedman1(500, noise=1, random_state=0),
 }
-kernel_grid = [
-    {"kernel": ["gaussian"], "adjust": [1, 1.25]},
-    {"kernel": ["gaussian", "epanechnikov"], "bandwidth": [1, 2, 4]},
-]
-knn_grid = {
-    "n_neighbors": [1, 2, 3, 5, 8, 12, 20, 30, 50],
-    "weights": ["uniform", "distance"],
-}
+folds = KFold(5, shuffle=True, random_state=0)
+
+
+def searched(model, **grid):
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", model)])
+    grid = {f"model__{name}": values for name, values in grid.items()}
+    return GridSearchCV(pipeline, grid, cv=folds)
+
+
 models = {
-    "AttentionRegressor": AttentionRegressor(),
+    "Nadaraya-Watson, grid search": searched(
+        NadarayaWatsonRegressor(),
+        kernel=["gaussian", "boxcar", "epanechikov", "tricube"],
+        bandwidth=[1, 2, 3, 4],
+    ),
+    "KNN, grid search": searched(
+        KNeighborsRegressor(),
+        n_neighbors=[1, 2, 3, 5, 10, 20, 30, 50],
+        weights=["uniform", "distance"],
+    ),
     "Nadaraya-Watson, default": NadarayaWatsonRegressor(),
-    "Nadaraya-Watson, grid search": make_pipeline(
-        StandardScaler(), GridSearchCV(NadarayaWatsonRegressor(), kernel_grid, cv=3)
-    ),
-    "KNN, grid search": make_pipeline(
-        StandardScaler(), GridSearchCV(KNeighborsRegressor(), knn_grid)
-    ),
 }
 
-folds = KFold(5, shuffle=True, random_state=0)
 figure, axes = plt.subplots(2, 2, figsize=(9, 4.5), sharey=True, layout="constrained")
 print(f"{'table':<13}{'model':<30}{'R2':>14}{'seconds a fold':>16}")
 for (table, (X, y)), (left, right) in zip(tables.items(), axes):
