@@ -30,7 +30,7 @@ _SMALL_CALL = 50_000
 """Pairs, which ``cdist`` weighs in the time that another engine takes to start."""
 
 _FEW_QUERIES = 16
-"""Fewer do not repay preparing the keys for another engine."""
+"""Fewer do not repay preparing the keys for matrix products."""
 
 _TREE_LOOKUP = 100
 """The keys that take as long to weigh as the tree needs per query and feature."""
@@ -78,9 +78,9 @@ class Engines:
 
     def _by_rule(self, queries: Queries, able: set[str], pairwise: bool) -> str:
         n_queries, (n_keys, n_features) = len(queries), self._keys.points.shape
-        if n_queries * n_keys < _SMALL_CALL or n_queries < _FEW_QUERIES:
+        if n_queries * n_keys < _SMALL_CALL:
             return "brute"
-        dense = "matmul" if "matmul" in able else "brute"
+        dense = "matmul" if "matmul" in able and n_queries >= _FEW_QUERIES else "brute"
         # Narrow windows on a line lie too many bandwidths apart for the compiled loop.
         compiled = n_features > 1 and not pairwise and has_numba()
         compiled &= Workers().for_sums(n_queries, n_keys, n_features).large

@@ -11,6 +11,7 @@ import numpy as np
 from .._utils.arrays import Array, even_slices, evenly_spaced, rows_of
 from .._utils.sums import Sums
 from .._utils.threads import Workers
+from .._weights.exclusion import LeaveSelfOut
 from .._weights.kernel_records import GAUSSIAN, KERNELS
 from .._weights.keys import Queries
 from .columns import WeightedColumns
@@ -64,10 +65,17 @@ class Series(Engine):
             2 * self._bandwidth >= f.period for f in cycles
         ):
             return False
-        if self._is_plain:
-            few_hidden = 30 * queries.most_hidden < len(self.keys)
-            return queries.is_local or (few_hidden and not window.span)
-        return queries.is_local and not degree
+        if self._is_plain and not window.span:
+            return 30 * (queries.most_hidden - 1) < len(self.keys)
+        return (self._is_plain or not degree) and self._is_local(queries)
+
+    def _is_local(self, queries: Queries) -> bool:
+        """Whether a query leaves out only its own row, and still lies at that row."""
+        if not isinstance(exclusion := queries.exclusion, LeaveSelfOut):
+            return exclusion is None
+        own = exclusion.own_keys
+        same = (self.keys.points[own] == queries.points) | np.isnan(queries.points)
+        return bool(same[own >= 0].all())
 
     def pays(self, n_queries: int, keys_in_reach: float) -> bool:
         """Whether the pairs with weight outnumber the points by enough.
@@ -78,7 +86,8 @@ class Series(Engine):
         """
         shape = self.window.kernel.polynomial
         n_terms, per_key = (shape[0] * shape[1] + 1, 2) if shape else (10, 0.7)
-        linear = n_terms * (40 * n_queries + per_key * len(self.keys))
+        per_query = 40 * n_terms + 4 * len(self._outliers)
+        linear = per_query * n_queries + per_key * n_terms * len(self.keys)
         n_pairs = n_queries * keys_in_reach * (8 if self.window.span else 1)
         return n_pairs > linear * (1 + self.keys.values.shape[1] / 8)
 
@@ -132,12 +141,30 @@ class Series(Engine):
         """What ``_build`` gave, kept for as long as the columns are in use."""
         return WeakKeyDictionary()
 
-    def _build(self, weighted: WeightedColumns, exponent: int) -> tuple[Any, Array]:
-        """Return what sums the ordinary keys, and the positions of the others."""
+    @cached_property
+    def _outliers(self) -> Array:
+        """The keys with a value, such as a fill of 1e20, that dwarfs the others.
+
+        An error that is small beside it would still swamp the windows that lack it.
+        """
+        values = self.keys.values
+        few = values[evenly_spaced(len(values), 1000)]
+        centre = np.median(few, axis=0)
+        # The ordinary sizes end at the first thousandfold jump above their median.
+        sizes = np.sort(np.abs(few - centre), axis=0)[len(few) // 2 :]
+        jumps = (1e-3 * sizes[1:] > sizes[:-1]) & (sizes[:-1] > 0)
+        sizes[1:][jumps.cumsum(axis=0) > 0] = 0.0
+        with np.errstate(over="ignore"):
+            limits = np.where(sizes.any(axis=0), 1e3 * sizes.max(axis=0), np.inf)
+        beyond = (values < centre - limits) | (values > centre + limits)
+        return np.unique(np.flatnonzero(beyond) // values.shape[1])
+
+    def _build(self, weighted: WeightedColumns, exponent: int) -> Any:
+        """Return what sums all the keys but the outliers."""
         columns, top_power = weighted.columns, int(weighted.layout()[0].max())
-        if len(outliers := _outlying_keys(columns[:, 1:])):
+        if len(self._outliers):
             columns = columns.copy()
-            columns[outliers] = 0.0
+            columns[self._outliers] = 0.0
 
         def make_line(x: Array, summed: Array, width: float, period: float) -> LineSums:
             line = x, summed, width, top_power
@@ -147,8 +174,8 @@ class Series(Engine):
 
         points = self.keys.points
         if self._is_plain:
-            return make_line(points[:, 0], columns, self._bandwidth, np.inf), outliers
-        return TableSums(self.window, points, columns, exponent, make_line), outliers
+            return make_line(points[:, 0], columns, self._bandwidth, np.inf)
+        return TableSums(self.window, points, columns, exponent, make_line)
 
     def _totals(
         self,
@@ -161,17 +188,17 @@ class Series(Engine):
         """Sum under the kernel to this exponent; return the totals and their error."""
         if weighted not in self._built:
             self._built[weighted] = self._build(weighted, exponent)
-        line, outliers = self._built[weighted]
+        line = self._built[weighted]
         if self._is_plain:
             sums = line(queries.points[:, 0], radii, workers)
         else:
             sums = line(queries.points, workers)
         totals = sums[:-1].reshape(-1, line.columns.shape[1], len(queries))
-        most = max(queries.most_hidden, len(outliers))
+        most = max(queries.most_hidden, len(self._outliers))
         for rows in even_slices(len(queries), 2**17 // most) if most else ():
             part = queries.take(rows), exponent, totals[..., rows]
             self._subtract_left_out(*part, line.columns)
-            self._add_outliers(*part, radii[rows, None], outliers, weighted.columns)
+            self._add_outliers(*part, radii[rows, None], weighted.columns)
         # Subtracting can cancel, which the error then shows.
         with np.errstate(over="ignore"):
             return totals[weighted.layout()].T, sums[-1] / totals[0, 0].clip(1e-300)
@@ -188,7 +215,7 @@ class Series(Engine):
         if not (cells := queries.left_out(slice(0, len(self.keys)))):
             return
         z = np.zeros(1)
-        if not queries.is_local:
+        if self._is_plain:  # a table's queries are local
             x, q = self.keys.points[cells.columns, 0], queries.points[cells.rows, 0]
             z = self._offsets(x, q, 1.0)
         weights = self.window.kernel.function(z)
@@ -204,11 +231,10 @@ class Series(Engine):
         exponent: int,
         totals: Array,
         radii: Array,
-        keys: Array,
         columns: Array,
     ) -> None:
-        """Add some keys to (powers, columns, queries) sums, pair by pair."""
-        if not len(keys):
+        """Add the outliers to (powers, columns, queries) sums, pair by pair."""
+        if not len(keys := self._outliers):
             return
         u = self.window.distances(queries, self.keys, keys)
         weights = self.window.kernel.function(u / radii)
@@ -219,15 +245,3 @@ class Series(Engine):
         for power in totals:
             power += (weights @ columns[keys]).T
             weights *= z
-
-
-def _outlying_keys(values: Array) -> Array:
-    """Find the keys with a value, such as a fill of 1e20, that dwarfs its column.
-
-    An error that is small beside it would still swamp the windows that lack it.
-    """
-    few = np.sort(np.abs(values[evenly_spaced(len(values), 64)]), axis=0)
-    # The median of those that are not 0.
-    usual = few[-1 - np.count_nonzero(few, axis=0) // 2, np.arange(few.shape[1])]
-    limits = np.where(usual > 0, usual, np.inf)
-    return np.flatnonzero((1e-6 * np.abs(values) > limits).any(axis=1))

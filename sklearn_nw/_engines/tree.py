@@ -76,7 +76,7 @@ class Tree(Brute):
         # A kernel without an edge has many keys to weigh, however small the group.
         cells = TILE_CELLS / (6 if self.window.kernel.decay else 1)
         return int(
-            np.clip(np.sqrt(cells * len(queries) / self.keys.points.size), 4, 256)
+            np.clip(np.sqrt(cells * len(queries) / self.keys.points.size), 1, 256)
         )
 
     def group(self, queries: Queries) -> list[Index]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._utils.arrays import Array, Bandwidth, Index, gap_patterns, ratio
+from .._utils.arrays import Array, Bandwidth, gap_patterns, ratio
 from .base import Metric
 from .coordinates import LocalCoordinates, TableCoordinates
 from .features import NonEuclidean, Number
@@ -78,24 +78,26 @@ class Mixed(Minkowski):
     def _norm(self, queries: Array, keys: Array, widths: Array) -> Array:
         if self.p != 2:
             return self._feature_by_feature(queries, keys, widths)
-        left, right = self.filled(queries), self.filled(keys)
-        variances = self.gap_variances(keys, widths)
-
-        def squares_over(used: Array, rows: Index) -> Array:
-            pair = left[rows].compress(used, axis=1), right.compress(used, axis=1)
+        # Powers of two scale exactly, and keep the squared bandwidths in range.
+        fraction, exponent = np.frexp(widths)
+        scale = np.ldexp(1.0, 1 - exponent) * (self._lines[0] & (widths < np.inf))
+        left, right = self.filled(queries) * scale, self.filled(keys) * scale
+        with_gaps = np.flatnonzero(np.isnan(keys).any(axis=1))
+        variances = self.gap_variances(keys[with_gaps], widths)
+        total = np.empty((len(queries), len(keys)))
+        # Each pattern of gaps goes alone, so that a query's rounding, which decides its
+        # ties and edges, does not depend on the other queries.
+        for gaps, rows in gap_patterns(np.isnan(queries) & self._lines[0]):
+            pair = (
+                left[rows][:, ~gaps],
+                right.compress(~gaps, 1) if gaps.any() else right,
+            )
             if (widths == 1).all():
                 squares = cdist(*pair, "sqeuclidean")
             else:
-                squares = Minkowski().distances(*pair, widths[used]) ** 2
-            return squares + variances[:, used].sum(axis=1)
-
-        # Each pattern of gaps goes alone, so that a query's rounding, which decides its
-        # ties and edges, does not depend on the other queries.
-        gaps = np.isnan(queries) & self._lines[0]
-        total = squares_over(self._lines[0], slice(None))
-        gapped = np.flatnonzero(gaps.any(axis=1))
-        for unused, rows in gap_patterns(gaps[gapped]):
-            total[gapped[rows]] = squares_over(self._lines[0] & ~unused, gapped[rows])
+                squares = cdist(*pair, "seuclidean", V=4 * fraction[~gaps] ** 2) ** 2
+            squares[:, with_gaps] += variances.sum(axis=1, where=~gaps)
+            total[rows] = squares
         for j, feature in self.non_euclidean.items():
             if widths[j] < np.inf:
                 squares = feature.squared_differences(queries[:, j], keys[:, j])

@@ -84,6 +84,8 @@ class Moments(NamedTuple):
             z=self.z * observed,
             zz=np.where(pairs, self.zz, np.eye(observed.shape[1])),
             zy=self.zy * observed[:, :, None],
+            noise_z=self.noise_z * observed,
+            noise_zz=self.noise_zz * pairs,
         )
 
     def take(self, rows: Array) -> Moments:

@@ -88,7 +88,8 @@ class Bands:
             centre[rest], sums[rest] = self._fitted(fit, self.queries.take(rest))
             # A fit that is noisier than a single row says too little about the bias.
             variance = self.covariance.variance(sums[rest])
-            steady = (fit is fits[-1]) | (variance <= self.level.one_row[rest])[:, 0]
+            most = self.level.one_row[rest] * (1 + 1e-9)  # rounding must not tip a tie
+            steady = (fit is fits[-1]) | (variance <= most)[:, 0]
             parts += [(fit, rest[steady])] * int(steady.any())
             if not len(rest := rest[~steady]):
                 break

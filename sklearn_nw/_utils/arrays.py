@@ -101,6 +101,8 @@ def runs(first: Array, stop: Array) -> tuple[Array, Array]:
 
 def gap_patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
     """Yield each distinct row of a mask, with the positions at which it occurs."""
+    if len(gaps) and not gaps.any():
+        return iter([(gaps[0], np.arange(len(gaps)))])
     positions: dict[bytes, list[int]] = {}
     for i, row in enumerate(gaps):
         positions.setdefault(row.tobytes(), []).append(i)

@@ -37,7 +37,7 @@ class Exclusion(ABC):
     n_rows: Any = 1
     """The rows that are left out: one number, or one for each query."""
     is_local = True
-    """Whether all that is left out lies at the query itself."""
+    """Whether all that is left out is the query's own key."""
     most_keys = 1
     """The most keys that any query hides."""
     own_keys: Array

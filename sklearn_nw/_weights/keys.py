@@ -53,11 +53,6 @@ class Queries:
         return Queries(rows_of(self.points, chosen), exclusion)
 
     @property
-    def is_local(self) -> bool:
-        """Whether whatever a query leaves out lies at the query itself."""
-        return self.exclusion is None or self.exclusion.is_local
-
-    @property
     def most_hidden(self) -> int:
         """The most keys that a query leaves out."""
         return self.exclusion.most_keys if self.exclusion else 0

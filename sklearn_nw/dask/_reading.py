@@ -109,9 +109,9 @@ def _check_same_shuffles(arrays: dict[str, da.Array]) -> None:
     if len(shuffles) > 1:
         raise ValueError(
             f"The rows of {' and '.join(arrays)} would be paired wrongly: they come "
-            "from a merge, sort or shuffle, which orders them anew for each. Give "
-            "columns of one Dask frame, as in fit(frame[features], frame[target]), "
-            "without .values. Or call frame.persist() first."
+            "from a merge, sort or shuffle, which orders them anew for each. Give all "
+            "of them as columns of one Dask frame, as in fit(frame[features], "
+            "frame[target]), without .values. Or call frame.persist() first."
         )
 
 

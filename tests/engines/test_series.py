@@ -194,3 +194,24 @@ def test_huge_targets_leave_the_sums_linear_and_exact(
     wild = np.flatnonzero(y[:, 0] == size)[0]
     alone = brute.fit(np.delete(x, wild, 0), np.delete(y, wild, 0)).predict(x[[wild]])
     assert_allclose(left_out[wild], alone[0], rtol=1e-6, atol=1e-8)
+
+
+def test_a_smooth_peak_has_no_huge_targets(rng):
+    """Its values span many orders of magnitude, but without a jump."""
+    x = rng.random((20_000, 1))
+    y = np.exp(-(((x[:, 0] - 0.5) / 0.03) ** 2))
+    fast, brute = both(x, y, fast="auto", bandwidth=0.05)
+    assert fast.algorithm_ == "series"
+    assert_agrees(fast.predict(x)[:200], brute.predict(x[:200]), y)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"kernel": "epanechnikov", "degree": 1}, {"period": {0: 9}}]
+)
+def test_a_row_that_was_moved_still_leaves_out_its_own_weight(settings, rng):
+    """Importances shuffle a feature, and the drift beyond the data shifts it."""
+    x = rng.uniform(0, 4, (1100, 1))
+    y = np.sin(x[:, 0]) + rng.normal(0, 0.3, 1100)
+    fast, brute = both(x, y, bandwidth=0.3, **settings)
+    assert_agrees(*(m.predict_interval([[4.5], [8.0]]) for m in (fast, brute)), y)
+    assert_agrees(fast.summary().importances, brute.summary().importances, y)
