@@ -43,13 +43,10 @@ class GaussTransform(LineSums):
         rough: bool,
     ) -> None:
         super().__init__(x, columns, bandwidth, top_power)
+        width = bandwidth / exponent**0.5
         # Four boxes a bandwidth let ten terms reach the tolerance. Polynomial fits
         # magnify errors, so they take more.
-        width, self.n_terms = (
-            bandwidth / exponent**0.5,
-            {0: 10, 2: 12, 4: 14}[top_power],
-        )
-        self.n_terms //= 1 + rough
+        self.n_terms = (10 + top_power) // (2 if rough else 1)
         side = min(width, max(x[-1] - x[0], 1e-140), period) / 4
         self.side = float(np.ldexp(0.5, np.frexp(side)[1]))
         step = self.side / width

@@ -99,7 +99,8 @@ class Matmul(Brute):
 
     def group_size(self, queries: Queries) -> int:
         """Pairs take so little time that preparing few queries would be most of it."""
-        size = max(2**24 // (self.keys.points.size + 8 * len(self.keys)), 256)
+        n_keys, n_features = self.keys.points.shape
+        size = max(2**21 // n_keys // (1 + n_features // 12), 256)
         return min(size, max(2**17 // max(queries.most_hidden, 1), 64))
 
     def group(self, queries: Queries) -> list[Index]:

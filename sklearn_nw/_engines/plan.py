@@ -32,6 +32,9 @@ _SMALL_CALL = 50_000
 _FEW_QUERIES = 16
 """Fewer do not repay preparing the keys for matrix products."""
 
+_MANY_FEATURES = 8
+"""From here on, products beat ``cdist`` under a compact kernel even in NumPy."""
+
 _TREE_LOOKUP = 100
 """The keys that take as long to weigh as the tree needs per query and feature."""
 
@@ -80,10 +83,12 @@ class Engines:
         n_queries, (n_keys, n_features) = len(queries), self._keys.points.shape
         if n_queries * n_keys < _SMALL_CALL:
             return "brute"
-        dense = "matmul" if "matmul" in able and n_queries >= _FEW_QUERIES else "brute"
         # Narrow windows on a line lie too many bandwidths apart for the compiled loop.
         compiled = n_features > 1 and not pairwise and has_numba()
         compiled &= Workers().for_sums(n_queries, n_keys, n_features).large
+        pays = compiled or not self._compact or n_features >= _MANY_FEATURES
+        products = "matmul" in able and n_queries >= _FEW_QUERIES and pays
+        dense = "matmul" if products else "brute"
         speed = _PAIRS_PER_TREE_PAIR[dense][compiled]
         most_for_tree = n_keys / speed - _TREE_LOOKUP * n_features
         if "series" in able or most_for_tree > 0:

@@ -14,7 +14,7 @@ from .._engines.contract import TOLERANCE
 from .._engines.matmul import Matmul
 from .._softmax.contract import differentiated, most_queries
 from .._softmax.scores import Scores
-from .._utils.arrays import Array, Index, cut, ratio
+from .._utils.arrays import Array, Index, cut, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
@@ -51,14 +51,11 @@ def error_and_gradient(
         slopes = backward(ratio(by_totals, totals[:, :1]))
         return validation.error(fitted, rows), chain_rule(rows, slopes)
 
-    def scores_of(rows: Index) -> Scores:
-        return tiles.scorer(queries.take(rows))(slice(0, len(keys)))
-
     def of_group(rows: Index) -> list[tuple[float, Array]]:
-        scores = scores_of(rows)
-        if (size := most_queries(scores, workers)) >= len(scores.left):
-            return [of_block(rows, scores)]
-        return [of_block(some, scores_of(some)) for some in cut(rows, size)]
+        scores = tiles.scorer(queries.take(rows))(slice(0, len(keys)))
+        size = most_queries(scores, workers)
+        blocks = zip(cut(rows, size), even_slices(len(scores.left), size))
+        return [of_block(some, scores.of_queries(own)) for some, own in blocks]
 
     errors, gradients = zip(*chain(*workers.map(of_group, tiles.group(queries))))
     return sum(errors), np.sum(gradients, axis=0)

@@ -68,6 +68,16 @@ class Scores(NamedTuple):
         at = hidden.rows[inside] - rows.start, hidden.columns[inside] - keys.start
         return Hidden(*at, hidden.fraction[inside])
 
+    def of_queries(self, rows: slice) -> Scores:
+        def moved(logits: Array, some: slice, keys: slice) -> Any:
+            assert self.adjust
+            some = slice(rows.start + some.start, rows.start + some.stop)
+            return self.adjust(logits, some, keys)
+
+        hidden = self.hidden_in(rows, slice(0, len(self.right)))
+        adjust = self.adjust and moved
+        return self._replace(left=self.left[rows], hidden=hidden, adjust=adjust)
+
 
 class Profile(NamedTuple):
     """A compact kernel, as a polynomial in ``t = 1 - u**power`` for t > 0."""
