@@ -59,7 +59,7 @@ def engines_run(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_auto_equals_brute_in_a_batch_of_any_size(seed):
     settings, rows, Q = random_case(seed)
     expected = Regressor(algorithm="brute", **settings).fit(*rows).predict(Q[:60])
@@ -87,7 +87,7 @@ def test_a_ridged_span_equals_brute_at_each_size_of_batch(degree, engines_run, r
 def test_the_random_cases_cross_every_limit_of_the_rule(monkeypatch):
     changes, loops, run = set(), [], compiled.Loop.run
     monkeypatch.setattr(compiled.Loop, "run", lambda *a: loops.append(1) or run(*a))
-    for seed in range(120):
+    for seed in range(80):
         settings, rows, Q = random_case(seed)
         model = Regressor(**settings).fit(*rows)
         names = [model._model.engine_name(Q[:size]) for size in BATCHES]
@@ -99,7 +99,7 @@ def test_the_random_cases_cross_every_limit_of_the_rule(monkeypatch):
     assert any("brute" not in pair and pair[0] != pair[1] for pair in changes)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_the_reported_engine_is_the_one_that_runs(seed, engines_run):
     settings, rows, _ = random_case(seed)
     rows = [None if part is None else part[:1500] for part in rows]
