@@ -19,11 +19,8 @@ class LineSums(ABC):
     def __init__(
         self, x: Array, columns: Array, bandwidth: float, top_power: int
     ) -> None:
-        self.x, self.columns, self.bandwidth = (
-            np.ascontiguousarray(x),
-            columns,
-            bandwidth,
-        )
+        self.x = np.ascontiguousarray(x)
+        self.columns, self.bandwidth = columns, bandwidth
         self.n_sums = (top_power + 1) * columns.shape[1]
 
     @abstractmethod

@@ -11,7 +11,6 @@ import numpy as np
 from .._utils.arrays import Array, even_slices, evenly_spaced, rows_of
 from .._utils.sums import Sums
 from .._utils.threads import Workers
-from .._weights.exclusion import LeaveSelfOut
 from .._weights.kernel_records import GAUSSIAN, KERNELS
 from .._weights.keys import Queries
 from .columns import WeightedColumns
@@ -71,7 +70,8 @@ class Series(Engine):
 
     def _is_local(self, queries: Queries) -> bool:
         """Whether a query leaves out only its own row, and still lies at that row."""
-        if not isinstance(exclusion := queries.exclusion, LeaveSelfOut):
+        exclusion = queries.exclusion
+        if exclusion is None or not exclusion.is_local:
             return exclusion is None
         own = exclusion.own_keys
         same = (self.keys.points[own] == queries.points) | np.isnan(queries.points)

@@ -27,7 +27,9 @@ _compiling = Lock()
 @cache
 def has_numba() -> bool:
     """Whether Numba is installed. This does not import it."""
-    return find_spec("numba") is not None
+    with suppress(ImportError):  # an import hook may refuse it
+        return find_spec("numba") is not None
+    return False
 
 
 @cache

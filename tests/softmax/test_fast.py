@@ -218,15 +218,26 @@ def refuse(self, name, *args, **options):
 ctypes.CDLL.__init__ = refuse
 """
 
+REFUSING_HOOK = """
+class Hook:
+    def find_spec(self, name, *rest):
+        if name == "numba":
+            raise ImportError(name)
+sys.meta_path.insert(0, Hook())
+import sklearn_nw as nw
+nw.NadarayaWatsonRegressor(bandwidth=1).fit(np.eye(300), np.arange(300))
+"""
+
 
 @pytest.mark.parametrize(
     ("damage", "environment"),
     [
         ("sys.modules['numba'] = None", {}),
         (BROKEN_LIBRARY, {}),
+        (REFUSING_HOOK, {}),
         ("", {"NUMBA_DISABLE_JIT": "1"}),
     ],
-    ids=["absent", "broken", "switched off"],
+    ids=["absent", "broken", "refused", "switched off"],
 )
 def test_numpy_sums_where_numba_is_unusable(damage, environment):
     assert output(damage + LARGE, **environment).split() == ["right", "numpy"]
