@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ._estimators.regressor import NadarayaWatsonRegressor
+from ._estimators.window import power_of
 from ._metrics.resolve import metric_name, needs_rows
 from ._tables.arguments import read_periods
 from ._tables.columns import Column
@@ -154,7 +155,7 @@ def _is_plain(model: NadarayaWatsonRegressor) -> bool:
         not is_named(model.categorical_features, "auto")
         and model.categorical_features is not None
     )
-    return not (ranked or listed or model.period) and model._power() is not None
+    return not (ranked or listed or model.period) and power_of(model) is not None
 
 
 def _learns(model: NadarayaWatsonRegressor) -> bool:

@@ -32,8 +32,8 @@ def attention(u, kernel="gaussian", w=1.0):
 
 def with_sink(Q, X, labels, w, choice):
     """Return a classifier's probabilities under a learned Gaussian window."""
-    (log_weight, least, even), overall = choice.sink, w / w.sum()
-    kernel = np.exp(-(distances(Q, X, choice.bandwidth) ** 2) / 2)
+    (log_weight, least, even), overall = choice["sink"].values(), w / w.sum()
+    kernel = np.exp(-(distances(Q, X, choice["bandwidth"]) ** 2) / 2)
     sunk = (kernel + np.exp(log_weight)) * overall
     weights = (1 - least) * sunk / sunk.sum(1)[:, None] + least * overall
     n_classes = labels.max() + 1

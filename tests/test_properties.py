@@ -47,12 +47,11 @@ def test_an_answer_is_the_same_alone_in_a_batch_and_on_every_engine(
         X, y
     )
     batch = model.predict(Q)
-    assert np.abs(batch - y.mean()).max() < 10 * np.ptp(y) or np.abs(Q).max() > 10
+    near = np.abs(Q).max(axis=1) < 10
+    assert np.abs(batch[near] - y.mean()).max() < 10 * np.ptp(y)
     assert_same([model.predict([q])[0] for q in Q[:8]], batch[:8], y)
     assert_same(model.attention_weights(Q) @ y, batch, y)
-    engines = (
-        ["tree"] + ["matmul"] * (kernel == "gaussian") + ["series"] * (X.shape[1] == 1)
-    )
+    engines = ["tree", "matmul"] + ["series"] * (X.shape[1] == 1)
     for engine in engines:
         assert_same(model.set_params(algorithm=engine).fit(X, y).predict(Q), batch, y)
 

@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
 from .._tables.targets import require_target
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from .._utils.validation import check_fits_in_memory
-from .classes import ClassShares
-from .heads import HeadsEstimator
+from .base import Estimator
+from .classes import accuracy, fit_classes, probabilities
+from .heads import HEADS_LIMITS, cheap_attributes, feature_importances, fit_heads
 from .persistence import all_or_nothing
 
 
-class AttentionClassifier(ClassShares, HeadsEstimator):
+class AttentionClassifier(ClassifierMixin, Estimator):
     """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
 
     The trend, the attention on its residuals and the attention on each class's rows are
@@ -28,8 +32,7 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         How many heads are learned. Each leaves one fold of the rows out, and is judged
         by it. A single head leaves out a fifth.
     max_iter : int or "auto", default="auto"
-        The steps that each head takes, of which its fold picks the best. ``"auto"`` is
-        50 + 1.5 √rows, up to 200.
+        The steps that each head takes. ``"auto"`` is 35 + √rows, up to 135.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
         category and boolean columns, and text that holds no numbers or dates.
@@ -76,6 +79,10 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
     """
 
     __module__ = "sklearn_nw"
+    __dir__ = cheap_attributes
+    _limits = HEADS_LIMITS
+    feature_importances_ = property(feature_importances)
+    classes_: Array
 
     def __init__(
         self,
@@ -101,6 +108,11 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
 
     @all_or_nothing
     def fit(
@@ -128,13 +140,59 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         self : AttentionClassifier
         """
         require_target(self, y)
-        codes, weights = self._read_classes(X, y, sample_weight)
+        codes, weights = fit_classes(self, X, y, sample_weight)
         shape = len(codes), len(self.classes_)
         check_fits_in_memory(
             "A matrix of class indicators", shape, 12, "Use NadarayaWatsonClassifier."
         )
-        self._fit(X, np.eye(shape[1])[codes], weights, groups, loss="log")
+        fit_heads(self, X, np.eye(shape[1])[codes], weights, groups, loss="log")
         return self
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            In the order of ``classes_``.
+        """
+        return probabilities(self._estimates(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the most probable class; ties go to the first of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of ``predict``. It reads y as ``fit`` does."""
+        return accuracy(self, X, y, sample_weight)
+
+    def loo_predict(self) -> Array:
+        """Classify each training row without itself or its group, with no refit.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        shares = self._local_model().loo_predict(workers_of(self))
+        return self.classes_[probabilities(shares).argmax(axis=1)]
 
     def predict_trend(self, X: ArrayLike) -> Array:
         """Return each class's trend. Rows sum to 1, but may leave [0, 1].
@@ -148,4 +206,6 @@ class AttentionClassifier(ClassShares, HeadsEstimator):
         -------
         g : ndarray of shape (n_queries, n_classes)
         """
-        return self._trend(X)
+        model = self._local_model()
+        queries = model.queries(self._queries(X))
+        return self._like_y(model.trend(queries, workers_of(self)))

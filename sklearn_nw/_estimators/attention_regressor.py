@@ -5,17 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from numpy.typing import ArrayLike
-from sklearn.utils import column_or_1d
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, column_or_1d
 
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from .._utils.validation import check_choice
-from .heads import HeadsEstimator
+from .base import Estimator
+from .heads import HEADS_LIMITS, cheap_attributes, feature_importances, fit_heads
 from .persistence import all_or_nothing
-from .quantiles import Quantiles
+from .quantiles import interval_levels, quantiles_at
 
 
-class AttentionRegressor(Quantiles, HeadsEstimator):
+class AttentionRegressor(RegressorMixin, Estimator):
     """A smooth trend, plus multi-head attention over its training residuals.
 
     ::
@@ -37,8 +40,7 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         ``"poisson"`` is for a target that is never negative, such as a count or a cost.
         It predicts a positive mean, on which the features act as factors.
     max_iter : int or "auto", default="auto"
-        The steps that each head takes, of which its fold picks the best. ``"auto"`` is
-        50 + 1.5 √rows, up to 200.
+        The steps that each head takes. ``"auto"`` is 35 + √rows, up to 135.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
         category and boolean columns, and text that holds no numbers or dates.
@@ -80,6 +82,9 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
     """
 
     __module__ = "sklearn_nw"
+    __dir__ = cheap_attributes
+    _limits = HEADS_LIMITS
+    feature_importances_ = property(feature_importances)
 
     def __init__(
         self,
@@ -105,6 +110,11 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
 
     @all_or_nothing
     def fit(
@@ -146,7 +156,7 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
                 "loss='poisson' needs a y that is never negative, and not all 0. Use "
                 "loss='squared_error'."
             )
-        self._fit(X, values, weights, groups, loss)
+        fit_heads(self, X, values, weights, groups, loss)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -161,8 +171,7 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         -------
         y : ndarray of shape (n_queries,)
         """
-        queries = self._queries(X)
-        return self._model.predict(queries, self._workers)[:, 0]
+        return self._estimates(X)[:, 0]
 
     def predict_trend(self, X: ArrayLike) -> Array:
         """Return the trend alone, with its interactions. It extrapolates only in time.
@@ -176,7 +185,9 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         -------
         g : ndarray of shape (n_queries,)
         """
-        return self._trend(X)[:, 0]
+        model = self._local_model()
+        queries = model.queries(self._queries(X))
+        return self._like_y(model.trend(queries, workers_of(self)))
 
     def predict_interval(
         self,
@@ -200,7 +211,37 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         -------
         interval : ndarray of shape (n_queries, 2)
         """
-        return self._prediction_interval(X, coverage, sample_weight)
+        return self.predict_quantiles(X, interval_levels(coverage), sample_weight)
+
+    def predict_quantiles(
+        self, X: ArrayLike, quantiles: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Estimate quantiles of y, which follow the noise's size and its skew.
+
+        They spread as a query lies further from the training rows, or after them.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Levels strictly between 0 and 1. A single number drops the last axis.
+        sample_weight : array-like of shape (n_queries,), default=None
+            The queries' own weights, such as exposures, on the scale of those in
+            ``fit``. None is that of a typical training row near each.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries, n_quantiles)
+            With 2-D y the second axis is the target. Quantiles never cross.
+        """
+        return quantiles_at(self, X, quantiles, sample_weight)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the R² of ``predict``. It reads y as ``fit`` does."""
+        return super().score(X, *read_numbers(X, y, sample_weight))
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group.
@@ -213,4 +254,4 @@ class AttentionRegressor(Quantiles, HeadsEstimator):
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._local_model().loo_predict(self._workers)[:, 0]
+        return self._local_model().loo_predict(workers_of(self))[:, 0]

@@ -1,166 +1,185 @@
-"""What the regressor and the classifier share."""
+"""What all the regressors and classifiers share: pickling, queries, explanations."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
-from copy import copy, deepcopy
-from dataclasses import replace
-from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
-from .._engines.plan import ALGORITHMS
-from .._local.choosing import Request, choose
+from .._explanation.contributions import contributions
+from .._explanation.similar_rows import attention_weights, top_rows
+from .._explanation.summary import Summary, summarise
+from .._explanation.support import support
+from .._heads.learning import learn_heads
+from .._local.choosing import choose
 from .._local.model import WindowFit, WindowModel
-from .._local.reliability import (
-    warn_if_dependent,
-    warn_if_steps_erase_the_signal,
-    warn_if_summed,
-    warn_if_wild,
-)
-from .._local.strangers import learn_window_for_strangers
-from .._metrics.resolve import SPARSE_METRICS, metric_name, minkowski_power
-from .._metrics.similarity import is_similarity
-from .._selection.search import Hyperparameters
-from .._smoothers.mean import ON_EMPTY
-from .._tables.arguments import bandwidth_in_seconds, bandwidth_in_ticks, read_bandwidth
-from .._tables.reading import full_schema, names_of
+from .._tables.reading import full_schema, names_of, read_queries
 from .._tables.schema import Schema
+from .._training.model import Model
 from .._training.rows import Training
-from .._training.settings import Settings
-from .._uncertainty.bands import Bands
-from .._utils.validation import (
-    check_choice,
-    check_count,
-    check_positive,
-    check_span,
-    is_named,
-)
-from .explained import Explained
-from .limits import Limits
-from .rows import RowsState
-
-# Sparse X with more columns than this stays sparse, where the settings allow. Below
-# it, dense cdist is faster and can give each feature its own width.
-_WIDE = 1000
-# So does X with more cells than this, which take 2 GB, unless it needs those widths.
-_LARGE = 2**28
+from .._utils.arrays import Array
+from .._utils.threads import workers_of
+from .._utils.validation import check_count, check_fits_in_memory
+from .persistence import get_state, set_state
+from .rows import in_layout
+from .states import ModelState
 
 
-class KernelEstimator(Explained):
-    """A weighted mean of value columns: the targets, or one indicator per class."""
+class Estimator(BaseEstimator):
+    _state: ModelState
+    __getstate__, __setstate__ = get_state, set_state
+    # Unless asked for, groups that are meant for a splitter alone are not an error.
+    __metadata_request__fit: ClassVar = {"groups": False}
 
-    kernel: Any
-    bandwidth: Any
-    n_neighbors: int | None
-    adjust: float
-    span: int | float | str | None
-    metric: Any
-    metric_params: Any
-    on_empty: str
-    algorithm: str
-    _model: WindowModel
-    _model_type = WindowModel
-    _limits = Limits(rows=100_000_000, columns=100_000, classes=100_000)
-    _causal = False
-    _sparse_way_out = (
-        "It stays sparse with one given bandwidth or 'loo_shared', at degree 0, under "
-        f"a metric in {SPARSE_METRICS}."
-    )
+    @property
+    def _schema(self) -> Schema:
+        return full_schema(self, self._state.schema)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        precomputed = is_named(self.metric, "precomputed")
-        tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
-        tags.input_tags.sparse = not precomputed
-        with suppress(ValueError):  # fit reports a bad metric
-            tags.input_tags.allow_nan = self._power() == 2
-        return tags
+    def _local_model(self) -> Any:
+        """Return the fitted model with its rows, which are on this machine."""
+        check_is_fitted(self, "_state")
+        return self._state.model
 
-    def _power(self) -> float | None:
-        if is_similarity(self.kernel):
-            return None
-        return minkowski_power(metric_name(self.metric), self.metric_params)
+    def _queries(self, X: Any) -> Any:
+        """Check X against the fit, and code it."""
+        rows = self._local_model().given
+        if rows.settings.metric == "precomputed":
+            check_array(X, accept_sparse=True, input_name="X")
+        X = read_queries(self, X, self._state.schema)
+        return in_layout(self, X, rows.settings, sparse.issparse(rows.X))
 
-    def _fit(
-        self, training: Training, coding: Schema | None, alpha: float | str, flat: bool
-    ) -> None:
-        X, workers = training.X, self._workers
-        schema = [] if sparse.issparse(X) else full_schema(self, coding)
-        given, request = self._request(schema, alpha, training.settings.parametric)
-        choice = choose(training, request, workers)
-        model = WindowModel(training, WindowFit(choice, deepcopy(request)))
-        if choice.sink and (strangers := learn_window_for_strangers(model, workers)):
-            model = WindowModel(training, replace(model.fit, strangers=strangers))
-        self._model = model
-        self._state = RowsState(model.given, coding, flat, model.fit)
-        if choice.robustness is not None:
-            warn_if_steps_erase_the_signal(training, choice.robustness)
-        elif request.learns_width:
-            warn_if_wild(model.training)
-        left_rows_out = request.learns_width or request.learns_span
-        if schema and left_rows_out and not is_named(given, "correlated"):
-            names = [schema[j]["label"] for j in model.used]
-            warn_if_summed(training, names[0])
-            warn_if_dependent(model.training, model.choice, names, workers)
-        self.algorithm_ = model.engine_name(X)
-        widths = bandwidth_in_seconds(choice.bandwidth, given, schema)
-        if training.window.parametric is not None:
-            widths = np.where(training.window.parametric > 0, np.inf, widths)
-        self._keep(choice._replace(bandwidth=widths))
+    def _estimates(self, X: Any) -> Array:
+        """Return the model's, as (queries, value columns)."""
+        return self._local_model().predict(self._queries(X), workers_of(self))
 
-    def _refit(self, training: Training) -> WindowModel:
-        fit = self._model.fit
-        assert fit.request
-        choice = choose(training, fit.request, self._workers.quiet())
-        return WindowModel(training, WindowFit(choice))
+    def _like_y(self, result: Array) -> Array:
+        """Drop the second axis, that of the targets or classes, if y had one column."""
+        return result[:, 0] if self._state.flat else result
 
-    def _request(
-        self, schema: Schema, alpha: float | str, parametric: Sequence[int] = ()
-    ) -> tuple[Any, Request]:
-        """Return the bandwidth as it was given, by position, and what to learn."""
-        given = read_bandwidth(self.bandwidth, schema, names_of(self), parametric)
-        adjust = check_positive("adjust", self.adjust)
-        if parametric and alpha == "auto":  # a ridge would shrink their coefficients
-            alpha = 0.0
-        in_ticks = bandwidth_in_ticks(given, schema)
-        return given, Request(in_ticks, alpha, adjust, is_named(self.span, "loo"))
+    def predict_contributions(self, X: ArrayLike) -> Array:
+        """Say what each feature added to each prediction: its Shapley value.
 
-    def _settings(self, **extra_settings: Any) -> Settings:
-        """Check the arguments that shape the model."""
-        if self.n_neighbors is not None:
-            check_count("n_neighbors", self.n_neighbors)
-        return Settings(
-            kernel=self.kernel,
-            metric=metric_name(self.metric),
-            metric_params=self.metric_params,
-            on_empty=check_choice("on_empty", self.on_empty, ON_EMPTY),
-            algorithm=check_choice("algorithm", self.algorithm, ALGORITHMS),
-            n_neighbors=self.n_neighbors,
-            span=0.5 if is_named(self.span, "loo") else check_span(self.span),
-            causal=self._causal,
-            **extra_settings,
-        )
+        A query is compared with a fixed sample of 64 training rows. The values are
+        exact for up to 8 features that the model uses, and beyond that sampled with a
+        fixed seed. Each query costs thousands of predictions.
 
-    def _keep(self, choice: Hyperparameters) -> None:
-        self.bandwidth_, self.span_ = copy(choice.bandwidth), choice.span or self.span
-        if choice.importances is not None:
-            self.feature_importances_ = choice.importances.copy()
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
 
-    def _bands(self, X: Any) -> Bands:
+        Returns
+        -------
+        contributions : ndarray of shape (n_queries, n_features + 1)
+            The last column is the base value, the sample's mean prediction. So a row
+            sums to ``predict``. With classes or 2-D y, the second axis is the class or
+            target, and a classifier's sum is ``predict_proba``.
+        """
         model = self._local_model()
-        return Bands(model, model.queries(X), self._workers)
+        rows = model.given
+        if rows.settings.metric == "precomputed":
+            raise ValueError(
+                "Contributions need features, and metric='precomputed' has only "
+                "distances. Use top_rows, or fit on the features."
+            )
+        if sparse.issparse(rows.X):
+            raise ValueError(
+                "Contributions need dense rows, and this sparse X is too large, with "
+                f"{rows.n_features:,} features. Use top_rows, or reduce X first, as "
+                "TruncatedSVD does."
+            )
+        queries, n_values = self._queries(X), rows.values.shape[1]
+        n_values = len(getattr(self, "classes_", range(n_values)))
+        shape = len(queries), n_values * (rows.n_features + 1)
+        check_fits_in_memory("The contributions", shape, 1, "Ask for fewer queries.")
+        return self._like_y(contributions(model, queries, workers_of(self)))
 
-    def _stays_sparse(self, X: Any, settings: Settings) -> bool:
-        dense_only = settings.degree or settings.metric_params or self.period
-        if dense_only or is_similarity(self.kernel) or not sparse.issparse(X):
-            return False
-        width = self.bandwidth
-        shared = isinstance(width, Real) or is_named(width, "loo_shared")
-        wide = X.shape[1] > _WIDE and (shared or is_named(width, "loo"))
-        large = shared and X.shape[0] * X.shape[1] > _LARGE
-        return (wide or large) and settings.metric in SPARSE_METRICS
+    def attention_weights(self, X: ArrayLike) -> Array:
+        """Return the weight that each query gives to each training row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        weights : ndarray of shape (n_queries, n_training_rows)
+            In the order of the rows given to ``fit``. Each row sums to 1. Times y, or
+            with learned heads times the trend's residuals, they give the estimate.
+            Above degree 0 some can be negative.
+        """
+        queries = self._queries(X)
+        return attention_weights(self._local_model(), queries, workers_of(self))
+
+    def top_rows(self, X: ArrayLike, n_rows: int = 5) -> tuple[Array, Array]:
+        """Find the training rows that each query attends to most, in linear memory.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+        n_rows : int, default=5
+            How many rows to return for each.
+
+        Returns
+        -------
+        weights : ndarray of shape (n_queries, n_rows)
+            Their attention weights, the largest in size first.
+        indices : ndarray of shape (n_queries, n_rows)
+            Their positions among the rows given to ``fit``, as ``iloc`` takes them.
+        """
+        queries, n_rows = self._queries(X), check_count("n_rows", n_rows)
+        return top_rows(self._local_model(), queries, n_rows, workers_of(self))
+
+    def support(self, X: ArrayLike) -> Array:
+        """Say how far inside the training data each query lies.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        support : ndarray of shape (n_queries,)
+            The share of training rows that lie in a thinner part of the data. It is
+            about uniform for rows like those, and near 0 outside them, where a
+            prediction should not be trusted.
+        """
+        queries = self._queries(X)
+        return support(self._local_model(), queries, workers_of(self))
+
+    def summary(self) -> Summary:
+        """Describe the fit: each feature's kind, width and importance, and the error.
+
+        For an honest score, the first call repeats the fit on up to five folds, and on
+        the earlier rows if they have times.
+
+        Returns
+        -------
+        summary : Summary
+            It prints as a short table, and has ``cv_score``, ``cv_log_loss``,
+            ``cluster_score``, ``forward_score``, ``baseline_score``,
+            ``baseline_log_loss``, ``loo_score``, ``degrees_of_freedom``,
+            ``effective_rows``, ``importances`` and ``importance_errors``.
+        """
+        model, schema = self._local_model(), self._schema
+        names = names_of(self) or [f"x{j}" for j in range(len(schema))]
+        bandwidth = getattr(self, "bandwidth_", None)
+        fit, workers = model.fit, workers_of(self)
+
+        def refit(rows: Training) -> Model:
+            """Repeat the fit on other rows, whatever the arguments are by now."""
+            if isinstance(fit, WindowFit):
+                assert fit.request
+                choice = choose(rows, fit.request, workers.part(0.9))
+                return WindowModel(rows, WindowFit(choice))
+            choices = fit.loss, len(fit.heads), fit.n_steps, 0
+            return learn_heads(rows, schema, *choices, workers.part(0.9))
+
+        return summarise(model, names, schema, bandwidth, refit, workers)

@@ -6,17 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
 from .._tables.classes import MOST_INDICATED, class_columns
 from .._tables.targets import require_target
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from .._utils.validation import check_levels, is_named
-from .base import KernelEstimator
-from .classes import ClassShares
+from .base import Estimator
+from .classes import accuracy, fit_classes, probabilities
 from .persistence import all_or_nothing
+from .rows import read_rows
+from .window import WINDOW_LIMITS, bands_at, fit_window, settings_of, with_input_tags
 
 
-class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
+class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
     """Kernel classification: each class's share of the attention weights.
 
     ::
@@ -90,6 +95,8 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
     """
 
     __module__ = "sklearn_nw"
+    _limits = WINDOW_LIMITS
+    classes_: Array
 
     def __init__(
         self,
@@ -126,6 +133,9 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        return with_input_tags(self, super().__sklearn_tags__())
+
     @all_or_nothing
     def fit(
         self,
@@ -157,12 +167,58 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
             raise ValueError(
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
-        codes, weights = self._read_classes(X, y, sample_weight)
+        codes, weights = fit_classes(self, X, y, sample_weight)
         many = codes if len(self.classes_) > MOST_INDICATED else None
-        values, settings = class_columns(codes), self._settings(classes=True)
-        training, coding = self._read_rows(X, values, weights, groups, settings)
-        self._fit(replace(training, labels=many), coding, 0.0, flat=False)
+        values, settings = class_columns(codes), settings_of(self, classes=True)
+        training, coding = read_rows(self, X, values, weights, groups, settings)
+        fit_window(self, replace(training, labels=many), coding, 0.0, flat=False)
         return self
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_queries, n_classes)
+            In the order of ``classes_``.
+        """
+        return probabilities(self._estimates(X))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the most probable class; ties go to the first of ``classes_``.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_queries,)
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy of ``predict``. It reads y as ``fit`` does."""
+        return accuracy(self, X, y, sample_weight)
+
+    def loo_predict(self) -> Array:
+        """Classify each training row without itself or its group, with no refit.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        shares = self._local_model().loo_predict(workers_of(self))
+        return self.classes_[probabilities(shares).argmax(axis=1)]
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
         """Bound each class's probability at each query.
@@ -180,5 +236,5 @@ class NadarayaWatsonClassifier(ClassShares, KernelEstimator):
             The lower and upper ends, within 0 and 1, in the order of ``classes_``.
         """
         level = float(check_levels("coverage", coverage, most_axes=0))
-        queries = self._queries(X)
-        return self._bands(queries).class_interval(self._shares(queries), level)
+        with bands_at(self, X) as bands:
+            return bands.class_interval(probabilities(bands.estimates), level)

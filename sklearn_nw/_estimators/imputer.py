@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -31,29 +30,18 @@ from .._tables.reading import (
     read_training,
     series_of,
 )
-from .._tables.schema import Schema, categories_in
+from .._tables.schema import categories_in
 from .._tables.writing import assemble, filled_column
 from .._training.settings import Settings
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from .._utils.validation import check_count, is_named
 from .limits import Limits
-from .persistence import Persistent, all_or_nothing
+from .persistence import all_or_nothing, get_state, set_state
+from .states import ImputerState
 
 
-@dataclass(frozen=True)
-class ImputerState:
-    X: Array
-    schema: Schema | None
-    settings: Settings
-    bandwidths: dict[int, Bandwidth]
-    """Those with which each column that has values is predicted."""
-    learned: bool
-    kept: Array
-    flagged: Array
-    """The columns that are returned, and those that get an indicator."""
-
-
-class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
+class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fill each gap with a kernel-weighted mean of the rows that have that cell.
 
     Each column is predicted from the others, with its own bandwidths. A category gets
@@ -99,7 +87,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
     """
 
     __module__ = "sklearn_nw"
-    _state_type = ImputerState
+    __getstate__, __setstate__ = get_state, set_state
     _limits = Limits(rows=100_000_000, columns=2000)
     _library: str | None = None
 
@@ -158,9 +146,10 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         given = read_bandwidth(self.bandwidth, entries, names_of(self))
         gaps = np.isnan(points)
         bandwidth = bandwidth_in_ticks(given, entries)
+        columns = np.flatnonzero(~gaps.all(axis=0)).tolist()
         widths = {
-            j: ColumnImputer(points, j, settings).choose(bandwidth, self._workers)
-            for j in np.flatnonzero(~gaps.all(axis=0)).tolist()
+            j: ColumnImputer(points, j, settings).choose(bandwidth, workers)
+            for j, workers in workers_of(self).each(columns)
         }
         self.bandwidths_ = np.full((len(entries), len(entries)), np.inf)
         for j, width in widths.items():
@@ -171,12 +160,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         self._state = ImputerState(
             points, schema, settings, widths, is_named(given, "loo"), kept, flagged
         )
-        self._model = self._rebuild()
         return self
-
-    def _rebuild(self) -> dict[int, ColumnImputer]:
-        state = self._state
-        return {j: ColumnImputer(state.X, j, state.settings) for j in state.bandwidths}
 
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps.
@@ -196,11 +180,11 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, Persistent):
         state, table = self._state, as_table(_dense(X))
         points = read_queries(self, table, state.schema)
         gaps, filled = np.isnan(points), np.nan_to_num(points)
-        for j, width in state.bandwidths.items():
-            if gaps[:, j].any():
-                filled[gaps[:, j], j] = self._model[j].fill(
-                    points[gaps[:, j]], width, state.learned, self._workers
-                )
+        gapped = [j for j in state.bandwidths if gaps[:, j].any()]
+        for j, workers in workers_of(self).each(gapped):
+            rows, width = gaps[:, j], state.bandwidths[j]
+            imputer = state.imputers[j]
+            filled[rows, j] = imputer.fill(points[rows], width, state.learned, workers)
         flags = gaps[:, state.flagged].astype(float)
         schema = full_schema(self, state.schema)
         if all(entry["kind"] in ("number", "empty") for entry in schema):

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from .._heads.clusters import cluster_means
+from .._heads.sample import draw_sample
+from .._heads.trends import Trends
 from .._tables.reading import full_schema
-
-FORMAT = 4
-
-State = dict[str, Any]
+from .layout import Plain
+from .storage import FORMAT, from_plain
+from .window import request_of
 
 
 def blank_estimator(path: str) -> Any:
@@ -42,28 +44,28 @@ def migrate(estimator: Any, version: int) -> None:
     if hasattr(estimator, "_library"):
         output = attributes.get("_sklearn_output_config", {})
         estimator._library = output.get("transform")
-    for step in (_from_1, _from_2, _from_3)[version - 1 :]:
-        if "settings" in attributes.get("_state", ()):  # the projection has none
+    if attributes.get("_state"):  # the projection's is empty
+        for step in (_from_1, _from_2, _from_3, _from_4)[version - 1 :]:
             estimator._state = step(estimator, estimator._state)
 
 
-def _from_1(estimator: Any, state: State) -> State:
+def _from_1(estimator: Any, state: Plain) -> Plain:
     if "bandwidths" in state:  # the imputer
         learned = isinstance(estimator.bandwidth, str) and estimator.bandwidth == "loo"
         return {**state, "learned": learned}
     estimator.span_ = state["settings"]["span"]
-    return {"calibration": None, **state}
+    return state
 
 
-def _from_2(estimator: Any, state: State) -> State:
+def _from_2(estimator: Any, state: Plain) -> Plain:
     if "fit" not in state:
         return state
     return {**state, "fit": _heads_from_2(state["fit"], state.get("factors"))}
 
 
-def _heads_from_2(old: State, factors: Any) -> State:
+def _heads_from_2(old: Plain, factors: Any) -> Plain:
     """They had one additive trend, no folds, and no stand-ins for gaps."""
-    blend: State = {"smooth": 0.0}
+    blend: Plain = {"smooth": 0.0}
     if factors is not None:
         blend.update(bias=0.0, factors=(*factors, 0.0), least_shares=(0.01, 1.0))
     trends = {"additive": old["coefficients"][:, None], "smooth": None}
@@ -88,7 +90,7 @@ def _heads_from_2(old: State, factors: Any) -> State:
     }
 
 
-def _from_3(estimator: Any, state: State) -> State:
+def _from_3(estimator: Any, state: Plain) -> Plain:
     """It may be an earlier state that was loaded and stored again, and lack parts."""
     limits = {"rank_tolerance": 1e-7, "most_magnified": 30.0, "most_levels": 12}
     state = {**state, "settings": {**state["settings"], "limits": limits}}
@@ -101,24 +103,22 @@ def _from_3(estimator: Any, state: State) -> State:
         with suppress(ValueError):
             schema = full_schema(estimator, state["schema"])
             alpha = getattr(estimator, "alpha", 0.0)
-            state["request"] = estimator._request(schema, alpha)[1]._asdict()
+            state["request"] = request_of(estimator, schema, alpha)[1]._asdict()
     return {
         "training": {**state, "given_weights": state["weights"]},
         "schema": state["schema"],
         "flat": state.get("flat", not hasattr(estimator, "classes_")),
         "fit": _heads_from_3(state) if heads else {**state, "choice": state},
-        "calibration": state["calibration"]
-        and _calibration_from_3(state["calibration"]),
     }
 
 
-def _heads_from_3(state: State) -> State:
+def _heads_from_3(state: Plain) -> Plain:
     old = state["fit"]
     routes, scores = old.get("routes") or [None] * len(old["heads"]), old.get("scores")
     usual = {"local": 1.0, "trust": 1.0, "least": -np.inf, "least_share": 0.0}
     floor = {"least_ridge": 1e-6}
 
-    def head_of(head: State, route: Any) -> State:
+    def head_of(head: Plain, route: Any) -> Plain:
         zeros = 0 * head["additive"]
         smooth = head["smooth"] or {
             "matrix": np.zeros((len(zeros), 1)),
@@ -144,17 +144,50 @@ def _heads_from_3(state: State) -> State:
     }
 
 
-def _calibration_from_3(old: State) -> State:
-    """Only the heads had bands, along the first axis of their noise's space."""
-    noise = old.get("noise", old)
-    scores, bands = noise["scores"], np.array(noise.get("bands", [0.0]))
-    return {
-        "draws": np.ones(len(scores)),
-        **noise,
-        "trend": old.get("size_trend"),
-        "estimates": np.nan_to_num(noise["points"][:, :1]) + 0 * scores,
-        "prior": 3.0,
-        # Levels were widened by bands / n, and are now widened by 1 / n_scores.
-        "n_scores": noise["n_scores"] / len(bands),
-        "bands": [bands] * scores.shape[1],
-    }
+def _from_4(estimator: Any, state: Plain) -> Plain:
+    """The heads' two kernels became one, which is 1 at a distance of 0."""
+    if "heads" not in (fit := state.get("fit", {})):
+        return state
+    fit["heads"] = heads = tuple(
+        {**head, "log_sink": head["log_sink"] + head["smoothing"]}
+        for head in fit["heads"]
+    )
+    owners = [(head, "smooth") for head in heads]
+    owners += [(fit[key], "trend") for key in ("strangers", "forecast") if fit.get(key)]
+    for owner, key in owners:
+        old, a = owner[key], owner[key]["smoothness"]
+        scaled = {name: old[name] * np.sqrt(2 * a) for name in ("matrix", "centres")}
+        owner[key] = old | scaled | {"smoothing": a}
+    # Heads that were first stored in format 3 or 2 lack more.
+    if (route := heads[0].get("route")) and route.get("centres") is None:
+        _add_centres(state)
+    if fit.get("corrections") is not None:
+        _add_folds(state)
+    return state
+
+
+def _add_centres(state: Plain) -> None:
+    heads = state["fit"]["heads"]
+    routes = [head.pop("route") for head in heads]
+    ensemble = from_plain(state).model.ensemble
+    tables = ensemble.tables(ensemble.fit.heads, slice(None))
+    for head, route, table in zip(heads, routes, tables):
+        centres = cluster_means(route["labels"], table, ensemble.training.keys.weights)
+        head["route"] = {**route, "centres": centres}
+
+
+def _add_folds(state: Plain) -> None:
+    """Refit the additive trend without each fold. The refits' mean is the old trend."""
+    fit, model = state["fit"], from_plain(state).model
+    values = model.training.validation_keys.keys.values
+    rows, fit["folds"] = draw_sample(model.training, values, len(fit["heads"]), 0)
+    trends = Trends(rows, model.basis, model.basis(rows.points))
+    for number, head in enumerate(fit["heads"]):
+        refits = trends.additive_refits(rows.kept_by_refits(number))
+        head["additive"] = head["additive"] + refits - refits.mean(1, keepdims=True)
+        zeros = np.zeros_like(refits)
+        head["smooth"] |= {
+            "by_centre": zeros[:1],
+            "by_column": zeros,
+            "offset": zeros[0],
+        }

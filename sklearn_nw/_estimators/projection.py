@@ -6,7 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +24,7 @@ from .._tables.targets import numbers_in, read_groups, read_numbers, require_tar
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from .._utils.validation import (
     check_choice,
     check_count,
@@ -28,11 +33,11 @@ from .._utils.validation import (
     refuse_masked,
 )
 from .limits import Limits
-from .persistence import Persistent, all_or_nothing
+from .persistence import all_or_nothing, get_state, set_state
 
 
 class NadarayaWatsonProjection(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Persistent
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 ):
     """Learn the linear map of queries and keys under which smoothing works best.
 
@@ -76,6 +81,7 @@ class NadarayaWatsonProjection(
     """
 
     __module__ = "sklearn_nw"
+    __getstate__, __setstate__ = get_state, set_state
     _limits = Limits(rows=100_000_000, columns=5000)
     __metadata_request__fit: ClassVar = {"groups": False}
 
@@ -129,16 +135,17 @@ class NadarayaWatsonProjection(
         check_consistent_length(points, values)
         settings, groups = Settings(classes=classes), read_groups(groups, weights)
         training = Training(points, values, weights, settings, groups)
-        bandwidth = np.asarray(choose(training, Request(), self._workers).bandwidth)
+        workers = workers_of(self)
+        bandwidth = np.asarray(choose(training, Request(), workers.part(0.3)).bandwidth)
         self.components_ = learn_map(
-            training.validation, training.spread, bandwidth, rank, self._workers
+            training.validation, training.spread, bandwidth, rank, workers
         )
         # A mean that a fill value has dragged to 1e17 would round every row to itself.
         keys, reach = training.keys, 1e6 * training.spread
         middle = np.median(keys.points, axis=0)
         near = keys.points.clip(middle - reach, middle + reach)
         self.mean_ = np.average(near, axis=0, weights=keys.weights)
-        self._state = {}
+        workers.finish()
         return self
 
     def _rank(self, n_features: int) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from .._tables.arguments import ticks_in
@@ -12,6 +13,7 @@ from .._tables.reading import names_of
 from .._tables.targets import read_numbers, require_target
 from .._training.settings import Settings
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from .._utils.validation import (
     check_alpha,
     check_choice,
@@ -19,12 +21,14 @@ from .._utils.validation import (
     check_levels,
     is_named,
 )
-from .base import KernelEstimator
+from .base import Estimator
 from .persistence import all_or_nothing
-from .quantiles import Quantiles
+from .quantiles import interval_levels, quantiles_at
+from .rows import read_rows
+from .window import WINDOW_LIMITS, bands_at, fit_window, settings_of, with_input_tags
 
 
-class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
+class NadarayaWatsonRegressor(RegressorMixin, Estimator):
     """Kernel regression: a mean of the targets, weighted by closeness to the query.
 
     ::
@@ -132,6 +136,8 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
     """
 
     __module__ = "sklearn_nw"
+    _limits = WINDOW_LIMITS
+    _causal = False
 
     def __init__(
         self,
@@ -175,7 +181,7 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags = with_input_tags(self, super().__sklearn_tags__())
         tags.target_tags.multi_output = True
         return tags
 
@@ -209,9 +215,8 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         y, weights = read_numbers(X, y, sample_weight)
         values, alpha = y.reshape(len(y), -1), check_alpha(self.alpha)
         settings = self._polynomial_settings()
-        training, coding = self._read_rows(X, values, weights, groups, settings)
-        self._fit(training, coding, alpha, flat=y.ndim == 1)
-        choice = self._model.choice
+        training, coding = read_rows(self, X, values, weights, groups, settings)
+        choice = fit_window(self, training, coding, alpha, flat=y.ndim == 1)
         self.alpha_ = choice.alpha
         if choice.robustness is not None:
             self.robustness_weights_ = choice.robustness.copy()
@@ -230,7 +235,9 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
                 "distances. Give the features, with a named or callable metric."
             )
         steps = check_count("robust_steps", self.robust_steps, 0)
-        return self._settings(degree=int(self.degree), robust_steps=steps)
+        return settings_of(
+            self, degree=int(self.degree), robust_steps=steps, causal=self._causal
+        )
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
@@ -248,12 +255,10 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         y : ndarray of shape (n_queries,) or (n_queries, n_targets)
         std : ndarray of the same shape, only with ``return_std``
         """
-        queries = self._queries(X)
-        mean = self._like_y(self._model.predict(queries, self._workers))
         if not return_std:
-            return mean
-        std = self._bands(queries).standard_error()
-        return mean, self._like_y(std)
+            return self._like_y(self._estimates(X))
+        with bands_at(self, X) as bands:
+            return self._like_y(bands.estimates), self._like_y(bands.standard_error())
 
     def predict_interval(
         self,
@@ -287,10 +292,12 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         """
         kind = check_choice("kind", kind, ("prediction", "confidence", "simultaneous"))
         if kind == "prediction":
-            return self._prediction_interval(X, coverage, sample_weight)
+            return self.predict_quantiles(X, interval_levels(coverage), sample_weight)
         level = float(check_levels("coverage", coverage, most_axes=0))
-        bands = self._bands(self._queries(X))
-        return self._like_y(bands.confidence_interval(level, kind == "simultaneous"))
+        with bands_at(self, X) as bands:
+            return self._like_y(
+                bands.confidence_interval(level, kind == "simultaneous")
+            )
 
     def predict_gradient(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return the derivative of ``predict`` along each feature.
@@ -314,13 +321,44 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
             With 2-D y the second axis is the target.
         std : ndarray of the same shape, only with ``return_std``
         """
-        queries, model, workers = self._queries(X), self._local_model(), self._workers
-        ticks = ticks_in(self._schema)
-        gradient = model.gradient(queries, names_of(self), workers)
+        model, ticks = self._local_model(), ticks_in(self._schema)
+        workers = workers_of(self).part(not return_std)
+        gradient = model.gradient(self._queries(X), names_of(self), workers)
         slopes = self._like_y(gradient * ticks)
         if not return_std:
             return slopes
-        return slopes, self._like_y(self._bands(queries).slope_errors(gradient) * ticks)
+        with bands_at(self, X) as bands:
+            return slopes, self._like_y(bands.slope_errors(gradient) * ticks)
+
+    def predict_quantiles(
+        self, X: ArrayLike, quantiles: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Estimate quantiles of y, which follow the noise's size and its skew.
+
+        They spread as a query lies further from the training rows, or after them.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_queries, n_features)
+            The queries.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Levels strictly between 0 and 1. A single number drops the last axis.
+        sample_weight : array-like of shape (n_queries,), default=None
+            The queries' own weights, such as exposures, on the scale of those in
+            ``fit``. None is that of a typical training row near each.
+
+        Returns
+        -------
+        y : ndarray of shape (n_queries, n_quantiles)
+            With 2-D y the second axis is the target. Quantiles never cross.
+        """
+        return quantiles_at(self, X, quantiles, sample_weight)
+
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the R² of ``predict``. It reads y as ``fit`` does."""
+        return super().score(X, *read_numbers(X, y, sample_weight))
 
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group, at ``bandwidth_``.
@@ -329,4 +367,4 @@ class NadarayaWatsonRegressor(Quantiles, KernelEstimator):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._like_y(self._local_model().loo_predict(self._workers))
+        return self._like_y(self._local_model().loo_predict(workers_of(self)))

@@ -60,7 +60,7 @@ def contributions(model: Model, X: Array, workers: Workers) -> Array:
         )
 
     result[:, :, -1] = shares @ starts
-    workers.map(explain, range(len(queries)), "explaining rows")
+    workers.map(explain, range(len(queries)))
     result[np.isnan(estimates)] = np.nan  # as on_empty="nan" asks
     return result
 

@@ -19,7 +19,8 @@ def row_weights(
 ) -> Iterator[tuple[slice, Array]]:
     """Yield the weights on the rows, for a few queries at a time."""
     training = model.training
-    for some in even_slices(len(queries), 2**21 // len(training.weights)):
+    blocks = even_slices(len(queries), 2**21 // len(training.weights))
+    for some, _ in workers.each(blocks):
         on_keys = model.key_weights(queries.take(some), workers.quiet())
         yield some, on_keys[:, training.key_of_row] * training.share_of_key
 

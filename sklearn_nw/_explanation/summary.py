@@ -151,10 +151,13 @@ def summarise(
     model, settings = model.answering_all, model.given.settings
     rows = training.some_rows(max(int(_PAIRS // n_rows), 1000))
     queries, targets = training.row_queries(rows), training.targets[rows]
-    estimates, weights = model.estimate(queries, workers), training.weights[rows]
+    estimates, weights = (
+        model.estimate(queries, workers.part(0.05)),
+        training.weights[rows],
+    )
     left_out = score_estimates(estimates, targets, weights, settings.classes)
     own, squares = np.empty((2, len(rows)))
-    for some, a in row_weights(model, Queries(queries.points), workers):
+    for some, a in row_weights(model, Queries(queries.points), workers.part(0.1)):
         own[some], squares[some] = a[np.arange(len(a)), rows[some]], np.vecdot(a, a)
     shares = errors = widths = trace = None
     if training.has_features:
@@ -170,6 +173,8 @@ def summarise(
     strangers, cluster_score = model.strangers(workers), np.nan
     if strangers or training.groups is not None:
         cluster_score = (strangers.scores(settings.classes) if strangers else cv).score
+    forward = forward_score(model, schema, refit, workers)
+    workers.finish()
     return Summary(
         features=names,
         kinds=[
@@ -181,7 +186,7 @@ def summarise(
         cv_score=cv.score,
         cv_log_loss=cv.log_loss,
         cluster_score=cluster_score,
-        forward_score=forward_score(model, schema, refit, workers),
+        forward_score=forward,
         baseline_score=baseline.baseline_score,
         baseline_log_loss=baseline.baseline_log_loss,
         loo_score=left_out.score,

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import block_diag
 
 from .._utils.arrays import Array
 from .basis import Basis
-from .regression import gram_of, ridge_factor
+from .regression import gram_of, inverse_of, ridge_factor
 
 _FIRST_BEND = 0.1
 """A bend's prior variance before the updates, over a line's."""
@@ -103,24 +103,19 @@ Solver = Callable[[Array], Posterior]
 """Takes the coefficients' prior variances."""
 
 
-def _inverse_root(gram: Array, ridge: Array | float) -> Array:
-    """Return R, where RᵀR is the inverse of ``gram + ridge``."""
-    return lapack.dtrtri(ridge_factor(gram, ridge), lower=True)[0]
-
-
 def _by_columns(terms: Array, y: Array, weights: Array) -> Solver:
     """Solve the normal equations, which cost the columns cubed."""
     weighted = y * weights[:, None]
     gram, moment = gram_of(terms, weights), terms.T @ weighted.astype(terms.dtype)
 
     def solve(variances: Array) -> Posterior:
-        root = _inverse_root(gram, 1 / variances)
-        beta = root.T @ (root @ moment)
+        root = inverse_of(ridge_factor(gram, 1 / variances))
+        beta = (root.T @ (root @ moment)).astype(float)
         return Posterior(
             beta,
             1 - (root**2).sum(axis=0) / variances,
             np.vdot(weighted, y) - np.vdot(beta, 2 * moment - gram @ beta),
-            lambda: weights * np.square(terms @ root.T.astype(terms.dtype)).sum(axis=1),
+            lambda: weights * np.square(terms @ root.T).sum(axis=1),
         )
 
     return solve
@@ -131,7 +126,7 @@ def _by_rows(terms: Array, y: Array, weights: Array) -> Solver:
     terms, y = (np.sqrt(weights)[:, None] * array for array in (terms, y))
 
     def solve(variances: Array) -> Posterior:
-        root = _inverse_root((terms * variances) @ terms.T, 1.0)
+        root = inverse_of(ridge_factor((terms * variances) @ terms.T, 1.0))
         misses = root.T @ (root @ y)
         return Posterior(
             variances[:, None] * (terms.T @ misses),

@@ -21,8 +21,8 @@ from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
 from .calendar import YEAR, Calendar, field_of
 
-_MOST_COLUMNS = 1500
-"""For the ramps, and again for the levels: the trend costs their number cubed."""
+_MOST_RAMPS, _MOST_INDICATORS = 900, 1500
+"""For all the features together, since the trend costs their number cubed."""
 
 _RAMPS = 12
 """For each number: enough for the bends that a few hundred rows can show."""
@@ -92,9 +92,9 @@ class Basis:
     @classmethod
     def of(cls, points: Array, settings: Settings, schema: Schema) -> Basis:
         n_rows, n_features = points.shape
-        n_columns = np.clip(4 * n_rows, 300, _MOST_COLUMNS)
+        n_columns = np.clip(4 * n_rows, 300, _MOST_RAMPS)
         n_ramps = int(np.clip(n_columns // n_features, 1, _RAMPS))
-        n_levels = _MOST_COLUMNS // max(len(settings.categorical), 1)
+        n_levels = _MOST_INDICATORS // max(len(settings.categorical), 1)
         n_levels = min(max(n_levels, 20), _MOST_LEVELS)
         main, further = [], []
         for j, (column, entry) in enumerate(zip(points.T, schema)):

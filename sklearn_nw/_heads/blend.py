@@ -80,13 +80,13 @@ class MeanBlend:
             return replace(self, smooth=smooth, local=local, trust=trust)
 
         def deviance(shares: Array) -> float:
-            losses = loss.value(loss.link(at(shares).estimate(*parts)), y)[:, 0] / 2
+            losses = loss.deviance(at(shares).estimate(*parts), y)[:, 0] / 2
             return np.log(weights @ losses / n_rows + 1e-12)
 
         def objective(shares: Array) -> float:
             return deviance(shares) + _SHARE_PULLS @ (shares - usual) ** 2 / n_rows
 
-        best = minimize(objective, usual, bounds=[(0, 1)] * 3).x
+        best = minimize(objective, usual, bounds=[(0, 1)] * 3, tol=1e-6).x
         # Luck alone lets tuned shares gain a little on the plain mean. A blend that
         # gains no more than that becomes the mean, and one that gains much stays.
         gain = n_rows * (deviance(best * [1, 0, 0]) - deviance(best))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from .._utils.arrays import Array
 
 def adam(
     start: Array, rates: Array, gradient_at: Callable[[Array], Array], n_steps: int
-) -> Iterator[Array]:
-    """Yield the parameters after each step. The rates fall over the second half."""
+) -> Array:
+    """Return the last parameters. The rates fall over the second half."""
     parameters, (mean, square) = start, np.zeros((2, len(start)), start.dtype)
     for step in range(1, n_steps + 1):
         gradient = gradient_at(parameters).astype(start.dtype)
@@ -22,4 +22,4 @@ def adam(
         direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.98**step)) + 1e-7)
         pace = min(1.0, 2 * (1 - (step - 1) / n_steps))
         parameters = parameters - pace * rates * direction
-        yield parameters
+    return parameters

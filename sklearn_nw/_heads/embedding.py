@@ -13,8 +13,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .._utils.arrays import Array, ratio
-from .attention import LEAST_LOG_SINK
 from .basis import Basis, Part
+
+LEAST_LOG_SINK = -30.0
+"""Beside a sink of at least this, the weights that underflow in float32 are nothing."""
 
 _LEVEL_AXES = 6
 """The most axes for one category. More separate its levels better, and cost time."""
@@ -26,10 +28,10 @@ _FIRST_SCALE, _FIRST_LOG_SINK = 20.0, -8.0
 attention before the head has learned anything, and then it never does."""
 _JITTER = 0.8
 """The deviation of the features' starting log scales, which makes the heads differ."""
-_PULL = (3.0, 15.0, 80.0)
+_PULL = (2.0, 15.0, 80.0)
 """The pull to the start on a feature's scale, a column's and the mixing, in rows' worth
 of evidence. A weak one lets small tables overfit."""
-_RATES = (0.1, 0.2, 0.1, 0.1, 0.03)
+_RATES = (0.07, 0.15, 0.2, 0.12, 0.03)
 """Adam's step on the head's scale, the sink, and those three."""
 
 
@@ -51,7 +53,8 @@ class Embedding:
         self._mixing_units = np.linalg.norm(self.pattern, axis=1, keepdims=True)
         n_columns = len(self.sources)
         sizes = [1, 1, n_features, n_columns, n_columns * _MIXED_AXES]
-        self._cuts = np.cumsum(sizes[:-1])
+        self._slices = list(map(slice, np.cumsum(sizes) - sizes, np.cumsum(sizes)))
+        self._n_features = n_features
         relevance = relevance * [not part.direction for part in basis.parts]
         # A feature that the trend has no use for can still matter through others.
         by_feature = np.log(ratio(relevance, relevance.max()) + 0.1) / 2 + rng.normal(
@@ -69,10 +72,19 @@ class Embedding:
             [[0, 0, *_PULL], _RATES], sizes, axis=1
         ).astype(np.float32)
 
+    def start_from(self, parameters: Array, columns: Array) -> None:
+        """Take their shape as the start, and keep the sink and the rows' spread."""
+        start = np.r_[self.start[:2], parameters[2:]]
+        old, new = (
+            (columns @ self.head(p)[0]).var(axis=0).sum() for p in (self.start, start)
+        )
+        start[0] += np.log((old + 1e-18) / (new + 1e-18)) / 2
+        self.start = start
+
     def head(self, parameters: Array) -> tuple[Array, float]:
         """Return W and the log sink."""
-        scale, log_sink, by_feature, by_column, mixing = np.split(
-            parameters, self._cuts
+        scale, log_sink, by_feature, by_column, mixing = (
+            parameters[some] for some in self._slices
         )
         warp = np.exp(by_feature[self.sources] + by_column)[:, None] * self.pattern
         mixing = mixing.reshape(len(warp), -1) * self._mixing_units
@@ -87,7 +99,7 @@ class Embedding:
         """Turn the derivatives by W and by the sink into those by the parameters."""
         n_axes, by_logs = self.pattern.shape[1], by_matrix * matrix
         by_column = by_logs[:, :n_axes].sum(axis=1)
-        by_feature = np.bincount(self.sources, by_column, self._cuts[2] - 2)
+        by_feature = np.bincount(self.sources, by_column, self._n_features)
         by_mixing = np.exp(parameters[0]) * by_matrix[:, n_axes:] * self._mixing_units
         parts = [by_logs.sum(), by_sink], by_feature, by_column, by_mixing.ravel()
         return np.concatenate(parts, dtype=parameters.dtype)

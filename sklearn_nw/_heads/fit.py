@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+
+import numpy as np
 
 from .._training.scores import Scores
 from .._training.strangers import Ramp, Strangers
 from .._utils.arrays import Array
-from .attention import Attention
+from .._utils.threads import Workers
 from .basis import Part
 from .blend import ClassBlend, MeanBlend
-from .clusters import Route, RoutedAttention
+from .clusters import Route
 from .forecast import Forecast
+from .regression import on_columns
 from .smooth_trend import SmoothTrend
 from .stand_ins import StandInRule
 
@@ -24,17 +26,21 @@ class Head:
     """Maps the basis to the embedding."""
     log_sink: float
     smoothing: float
+    """The kernel's δ."""
     additive: Array
     """The additive trend's coefficients, of shape (basis, refits, value columns)."""
     smooth: SmoothTrend
     route: Route | None = None
 
-    def attention(self, keys: Any, columns: Array) -> Attention:
-        """Take the keys' table, or under a route their ``Clusters``."""
-        parts = keys, columns, self.log_sink, self.smoothing
-        if self.route:
-            return RoutedAttention(*parts, route=self.route)
-        return Attention(*parts)
+    def scores(self, columns: Array, points: Array, workers: Workers) -> Array:
+        """Return both trends on the link's scale, as (rows, 2, refits, values)."""
+        smooth = self.smooth.scores(columns, points, workers)
+        return np.stack([on_columns(columns, self.additive), smooth], axis=1)
+
+    def mixed(self, shares: Array) -> Head:
+        """Return it with one refit, in which each of its own has a share."""
+        additive = shares[None] @ self.additive
+        return replace(self, additive=additive, smooth=self.smooth.mixed(shares))
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,3 @@ class HeadsFit:
     """This many ranges beyond the data, the base rates are half of the answer."""
     key_trends: Array | None = None
     """The two trends at each key, which a loaded model would take long to find."""
-    corrections: Array | None = None
-    """Only migrated heads that had no folds have these: what each key's trend changes
-    by, if it is fitted without that key."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def learn_trend(
     course = _slow_course(model, rows, columns, series)
     rows, last = replace(rows, offset=course), rows.folds == 0
     rng = np.random.default_rng([seed, len(model.fit.heads) + 1])
-    n_steps = round(0.4 * model.fit.n_steps)
+    n_steps = ceil(0.45 * model.fit.n_steps)
     trend = Trends(rows, basis, columns).across_folds(model.loss, n_steps, rng)
     # A factor on a class's chance stands for a term in its logit only if it is near 1.
     offset = trend.offset + np.average(course[last], 0, rows.weights[last])

@@ -64,7 +64,7 @@ def learn_forecast(
     levels, found = past.follow(series, by_refit)
 
     logarithm = logarithm and _weighed(logarithm, past, found)
-    estimates = model.in_units_of_y(as_estimates(found, fit.loss, logarithm))
+    estimates = model.ensemble.in_units_of_y(as_estimates(found, fit.loss, logarithm))
     true = training.values_of(training.row_of_validation_key[dated[pairs.rows]])
     record = Forecasts(true, estimates, votes, past.ahead, _FLATTERY)
     kept = 0.6 if fit.loss == "log" else 0.4 * _trust_in_heads(model, record)

@@ -1,125 +1,136 @@
 """Learning a head's attention on the additive trend's residuals.
 
 Its embedding descends the leave-one-out error of the rows outside its fold. The fold
-then chooses the step to stop at, the width and the sink.
+then chooses the width and the sink.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from .._selection.losses import PseudoHuber
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers
-from .attention import LEAST_LOG_SINK, Attention, summed_columns, with_norms
+from .additive import Additive
+from .attention import summed_columns
 from .descent import adam
-from .embedding import Embedding
+from .embedding import LEAST_LOG_SINK, Embedding
+from .kernel import distances, kernel_of, kernel_sums, with_norms
 from .sample import Sample
 
-_QUERIES, _KEYS = 128, 1000
+SMOOTHING = 0.7
+"""The kernel's δ."""
+
+_QUERIES, _KEYS = 96, 1000
 """The least rows in one step. More steps on fewer rows learn more in the same time."""
 
-_JUDGES, _STOPS = 600, 6
-"""The most rows of the fold that choose, and the steps that they choose among."""
+_JUDGES = 600
+"""The most rows of the fold that choose."""
+
+_FACTORS, _SINK_SHIFTS = (0.3, 0.6, 1, 1.6), (6, 3, 0, -3, -6)
+"""What they choose among: factors on the embedding, and terms on the log sink. A small
+table's window ends too narrow, and one that was learned on batches of keys too wide."""
 
 _OUTLYING = 2.0
-"""In deviations of the residuals: from here on, a miss counts less than its square."""
+"""In deviations of the residuals: from here on, an error is less than its square."""
 
 
-@dataclass(frozen=True)
-class HeadTrainingSet:
-    rows: Sample
-    columns: Array
-    """The rows in the basis."""
-    residuals: Array
-    """From the additive trend. They are what the keys hold."""
-    targets: Array
-    """The residuals from a trend that has not seen the row."""
-    held: Array
-    """Which rows are in the head's fold."""
-    workers: Workers = field(default_factory=Workers)
+class AttentionError:
+    """The error of attention on some rows, each of which does not see its own unit."""
 
-    @cached_property
-    def _loss(self) -> PseudoHuber:
-        deviation = float(np.sqrt(np.mean(self.targets[~self.held] ** 2)))
+    def __init__(
+        self, rows: Sample, columns: Array, additive: Additive, held: Array
+    ) -> None:
+        """``columns`` are the rows in the basis, and ``held`` marks the head's fold."""
+        self.rows, self.held, self._columns = rows, held, columns
+        self._targets = additive.left_out_residuals.astype(columns.dtype)
+        self._summed = summed_columns(rows.weights, additive.residuals)
+        self._summed = self._summed.astype(columns.dtype)
+        self._overall = self._summed.mean(axis=0)
+        deviation = float(np.sqrt(np.mean(self._targets[~held] ** 2)))
         # Class indicators have no outliers.
-        return PseudoHuber(
-            _OUTLYING * deviation + 1e-9 if self.targets.shape[1] == 1 else 1e2
-        )
+        scale = _OUTLYING * deviation + 1e-9 if rows.values.shape[1] == 1 else 1e2
+        self._loss = PseudoHuber(scale)
 
-    @cached_property
-    def _summed(self) -> Array:
-        summed = summed_columns(self.rows.weights, self.residuals)
-        return summed.astype(self.columns.dtype)
+    def _mean_loss(self, means: Array, rows: Array) -> float:
+        losses = self._loss.value(means.astype(float), self._targets[rows]).sum(axis=1)
+        return self.rows.weights[rows] @ losses / self.rows.weights[rows].sum()
 
-    def error(self, means: Array, rows: Array) -> float:
-        losses = self._loss.value(means, self.targets[rows]).sum(axis=1)
-        return float(np.average(losses, weights=self.rows.weights[rows]))
-
-    def error_and_slopes(
+    def with_slopes(
         self, matrix: Array, log_sink: float, rows: Array, keys: Array
     ) -> tuple[float, Array, float]:
-        """Return some rows' error from some keys, and its slopes by W and the sink."""
-        weights = self.rows.weights
-        query_columns, key_columns = self.columns[rows], self.columns[keys]
-        queries = query_columns @ matrix
-        table = with_norms(key_columns @ matrix)
-        attention = Attention(table, self._summed[keys], log_sink)
-        hidden = self.rows.exclusion.take(rows).cells(keys)
-        means, backward = attention.forward(queries, hidden, self.workers)
-        by_means = self._loss.slope(means, self.targets[rows])
-        by_queries, by_keys, by_sink = backward(
-            by_means * weights[rows, None] / weights[rows].sum()
-        )
-        by_matrix = query_columns.T @ by_queries + key_columns.T @ by_keys
-        return self.error(means, rows), by_matrix, by_sink
+        """Return some rows' error E from some keys, and its slopes by W and log sink.
 
-    def held_out_error(self, head: tuple[Array, float]) -> float:
-        """Return the fold's error, with every other row as a key."""
+        With f the means, v the keys' values and g = dE/df:
+
+            dE/d(w_i k_qi) = g_q · (v_i - f_q) / Σ_i w_i k_qi
+            dk_qi/de(q) = -k_qi (e(q) - e(x_i)) / d_qi
+        """
+        query_columns, key_columns = self._columns[rows], self._columns[keys]
+        queries, table = query_columns @ matrix, with_norms(key_columns @ matrix)
+        d = distances(queries, table, SMOOTHING)
+        k, summed = kernel_of(d, SMOOTHING), self._summed[keys]
+        k[self.rows.units[rows, None] == self.rows.units[keys]] = 0
+        sink = float(np.exp(log_sink)) * self._overall
+        totals = k @ summed + sink
+        means = totals[:, 1:] / totals[:, :1]
+
+        weights = self._summed[rows, :1]
+        g = self._loss.slope(means, self._targets[rows]) * weights / weights.sum()
+        by_totals = np.column_stack([-np.vecdot(g, means), g]) / totals[:, :1]
+        slopes = by_totals @ summed.T
+        slopes *= k
+        slopes /= d
+        # The column of ones in a table gives the slopes' own sums.
+        to_keys = slopes @ table[:, :-1]
+        to_queries = slopes.T @ with_norms(queries)[:, :-1]
+        by_queries = to_keys[:, :-1] - to_keys[:, -1:] * queries
+        by_keys = to_queries[:, :-1] - to_queries[:, -1:] * table[:, :-2]
+        by_matrix = query_columns.T @ by_queries + key_columns.T @ by_keys
+        return self._mean_loss(means, rows), by_matrix, (by_totals @ sink).sum()
+
+    def of_fold(self, matrix: Array, log_sinks: Array, workers: Workers) -> list[float]:
+        """Return the fold's error under each sink, with every other row as a key."""
         rows = np.flatnonzero(self.held)
-        rows, embedded = rows[sample(len(rows), _JUDGES)], self.columns @ head[0]
-        attention = Attention(with_norms(embedded), self._summed, head[1])
-        left_out = self.rows.exclusion.take(rows)
-        return self.error(attention.means(embedded[rows], left_out, self.workers), rows)
+        rows, embedded = rows[sample(len(rows), _JUDGES)], self._columns @ matrix
+        hidden = self.rows.exclusion.take(rows).cells(slice(0, len(embedded)))
+        keys = with_norms(embedded), SMOOTHING, self._summed
+        near = kernel_sums(embedded[rows], *keys, workers, hidden)[0]
+        totals = (near + sink * self._overall for sink in np.exp(log_sinks))
+        return [self._mean_loss(each[:, 1:] / each[:, :1], rows) for each in totals]
 
 
 def learn_attention(
-    problem: HeadTrainingSet,
+    error: AttentionError,
     embedding: Embedding,
     n_steps: int,
     rng: np.random.Generator,
+    workers: Workers,
 ) -> tuple[Array, float]:
     """Return W and the log sink."""
-    own, errors = np.flatnonzero(~problem.held), []
-    pull = 2 * embedding.pull / problem.rows.evidence[own].sum()
+    own, recent = np.flatnonzero(~error.held), []
+    penalty = 2 * embedding.pull / error.rows.evidence[own].sum()
 
     # Among too small a share of the rows, a query has no close neighbour to learn from.
-    n_keys = max(_KEYS, len(own) // 4)
+    n_keys = max(_KEYS, len(own) // 5)
 
     def gradient_at(parameters: Array) -> Array:
-        """Return that of the error's logarithm, plus the pull to the start."""
+        """Return that of the error's logarithm, plus the penalty's."""
         matrix, log_sink = embedding.head(parameters)
         rows, keys = (rng.permutation(own)[:size] for size in (_QUERIES, n_keys))
-        error, by_matrix, by_sink = problem.error_and_slopes(
-            matrix, log_sink, rows, np.sort(keys)
-        )
-        errors.append(error)
+        value, by_matrix, by_sink = error.with_slopes(matrix, log_sink, rows, keys)
+        recent.append(value)
         gradient = embedding.chain(parameters, matrix, by_matrix, by_sink)
-        usual_error = np.mean(errors[-8:]) + 1e-9
-        return gradient / usual_error + pull * (parameters - embedding.start)
+        usual_error = np.mean(recent[-8:]) + 1e-9
+        return gradient / usual_error + penalty * (parameters - embedding.start)
 
-    steps = enumerate(adam(embedding.start, embedding.rates, gradient_at, n_steps), 1)
-    every = max(n_steps // _STOPS, 1)
-    stops = [embedding.head(p) for step, p in steps if (n_steps - step) % every == 0]
-    if not problem.held.any():
-        return stops[-1]
-    matrix, log_sink = min(stops, key=problem.held_out_error)
-    # With all the rows as keys, and not a batch, a narrower window can be better.
-    trials = [(1, 0), (1, 2), (1.3, -1), (1.3, -3), (1.7, -3), (1.7, -6)]
-    return min(
-        ((matrix * f, max(log_sink + s, LEAST_LOG_SINK)) for f, s in trials),
-        key=problem.held_out_error,
-    )
+    last = adam(embedding.start, embedding.rates, gradient_at, n_steps)
+    matrix, log_sink = embedding.head(last)
+    if not error.held.any():
+        return matrix, log_sink
+    log_sinks = np.maximum(np.add(log_sink, _SINK_SHIFTS), LEAST_LOG_SINK)
+    errors = [error.of_fold(factor * matrix, log_sinks, workers) for factor in _FACTORS]
+    factor, log_sink = list(product(_FACTORS, log_sinks))[np.argmin(errors)]
+    return factor * matrix, float(log_sink)

@@ -1,9 +1,7 @@
 """The trend's interactions: a kernel on an embedding of its own.
 
-    k(q, x) = exp(a (1 - √(1 + 2 |e(q) - e(x)|² / a)))
-
-It is the Gaussian for a large smoothness a, and the exponential for a small one. The
-embedding and a maximise the marginal likelihood of batches of rows, under a Gaussian
+It is the kernel of ``kernel.py`` on √(2δ) e(x). So it tends to exp(-|e(q) - e(x)|²) for
+a large δ, and is rougher for a small one. The embedding and δ maximise the marginal likelihood of batches of rows, under a Gaussian
 process (Rasmussen and Williams, 2006) with the covariance
 
     C = k + additive × (the additive trend's) + subject × [same subject] + noise / w + 1
@@ -14,29 +12,28 @@ That likelihood charges for flexibility, so it hardly overfits.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from .._softmax.contract import weighted_sums
-from .._softmax.scores import Scores
 from .._utils.arrays import Array
-from .._utils.threads import Workers
-from .attention import for_products, squared_distances, unscaled, with_norms
 from .descent import adam
 from .embedding import Embedding
+from .kernel import distances, kernel_of, with_norms
+from .regression import ridge_factor
 from .sample import Sample
 
-_BATCH = 176
-"""The rows in a step, which costs their number cubed."""
+_FIRST_BATCH, _LAST_BATCH = 80, 192
+"""The rows in a step, which costs their number cubed. Early steps can be rough."""
 
 _FIRST_SCALE = 2.0
 """Far wider than a head's, so that the rows of a batch see each other."""
 
-# Each has the smoothness, then the variances: additive, subject and noise.
+# Each has δ, then the variances: additive, subject and noise.
 _START = np.log([1.0, 0.3, 0.1, 0.1])
-_RATES = np.array([0.15, 0.15, 0.2, 0.2])
+_RATES = np.array([0.15, 0.15, 0.2, 0.2], np.float32)
 _PULL = np.array([0.3, 0.1, 0.0, 0.0])
 
 LEAST_NOISE = 1e-6
@@ -45,36 +42,12 @@ LEAST_NOISE = 1e-6
 class Interactions(NamedTuple):
     matrix: Array
     """Maps the basis to the embedding."""
-    smoothness: float
+    smoothing: float
     additive: float
     """The additive trend's variance, over the kernel's."""
     noise: float
-
-
-class Kernel:
-    """k between some embedded keys and any embedded queries."""
-
-    def __init__(self, keys: Array, smoothness: float) -> None:
-        self._smoothness, self._factor = smoothness, (2 / smoothness) ** 0.5
-        self._table = with_norms(keys * self._factor)
-
-    def __call__(self, queries: Array) -> tuple[Array, Array]:
-        """Return k for all pairs, and the root in it."""
-        roots = squared_distances(queries * self._factor, self._table, 1.0)
-        np.sqrt(roots.clip(1.0, (1 + 40 / self._smoothness) ** 2, out=roots), out=roots)
-        logs = 1 - roots
-        logs *= self._smoothness
-        return np.exp(logs, out=logs), roots
-
-    def times(self, queries: Array, values: Array, workers: Workers) -> Array:
-        """Return ``k @ values``, with ``k = exp(a - √(a² root²))`` as a softmax sum."""
-        a = self._smoothness
-        left = a**2 * for_products(queries.astype(float) * self._factor, 1.0)
-        left = left.astype(self._table.dtype, copy=False)
-        flat = values.reshape(len(values), -1)
-        sums = weighted_sums(Scores(left, self._table, None, a), flat, workers)
-        totals = unscaled(sums._replace(log_scale=sums.log_scale + a))
-        return totals.reshape(-1, *values.shape[1:])
+    parameters: Array
+    """Those of the ``Embedding``."""
 
 
 @dataclass(frozen=True)
@@ -92,42 +65,44 @@ class Likelihood:
 
         That is minus twice the log likelihood of a row, at the best scale of C.
         """
-        smoothness, additive, subject, noise = np.exp(logs).tolist()
-        columns, y = self.columns[batch], self.y[batch]
-        terms = self.terms[batch].astype(float)  # in float32, C may turn indefinite
-        embedded, units = (columns @ matrix).astype(float), self.rows.units[batch]
-        k, roots = Kernel(embedded, smoothness)(embedded)
-        linear, same = terms @ terms.T, np.nonzero(units[:, None] == units)
+        smoothing, additive, subject, noise = np.exp(logs).tolist()
         subject *= not self.rows.exclusion.is_local
+        columns, y = self.columns[batch], self.y[batch]
+        terms, units = self.terms[batch].astype(float), self.rows.units[batch]
+        embedded = (columns @ matrix).astype(float)
+        scaled = embedded * (2 * smoothing) ** 0.5
+        d = distances(scaled, with_norms(scaled), smoothing)
+        k, linear = kernel_of(d, smoothing), terms @ terms.T
+        same = np.nonzero(units[:, None] == units) if subject else (0, 0)
         per_row = 1 / self.rows.weights[batch].clip(1e-9)
         covariance = additive * linear
         covariance += k
         covariance += 1
         covariance[same] += subject
-        diagonal = np.diag_indices(len(y))
-        covariance[diagonal] += noise * per_row + LEAST_NOISE * covariance[diagonal]
-        factor = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)[0]
+        factor = ridge_factor(
+            covariance, noise * per_row + LEAST_NOISE * covariance.diagonal()
+        )
         log_determinant = 2 * np.log(factor.diagonal()).sum()
         half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         inverse = np.add(half, half.T, order="C")
-        inverse[diagonal] /= 2
+        np.fill_diagonal(inverse, half.diagonal())
         solved = inverse @ y
         fit = np.vdot(solved, y) + 1e-30
         by_covariance = inverse / len(y) - np.dot(solved, solved.T / fit)
         by_log_k = by_covariance * k
-        # d log k / d|e(q) - e(x)|² = -1 / root
-        by_squares = by_log_k / roots
+        # d log k / d|e(q) - e(x)|² = -δ / d
+        by_squares = by_log_k / d
         by_embedded = by_squares @ embedded - by_squares.sum(axis=1)[:, None] * embedded
         by_logs = [
-            smoothness
-            * (by_log_k.sum() - (np.vdot(by_log_k, roots) + by_squares.sum()) / 2),
+            smoothing * by_log_k.sum()
+            - (np.vdot(by_log_k, d) + smoothing**2 * by_squares.sum()) / 2,
             additive * np.vdot(by_covariance, linear),
             subject * by_covariance[same].sum(),
             noise * by_covariance.diagonal() @ per_row,
         ]
         return (
             log_determinant / len(y) + np.log(fit),
-            columns.T @ (4 * by_embedded).astype(columns.dtype),
+            columns.T @ (4 * smoothing * by_embedded).astype(columns.dtype),
             np.array(by_logs),
         )
 
@@ -139,35 +114,36 @@ def learn_interactions(
     n_steps: int,
     rng: np.random.Generator,
 ) -> Interactions:
-    """Learn from the rows ``own``."""
+    """Learn from the rows ``own``, in fewer steps than attention: they cost more."""
     start = np.r_[np.log(_FIRST_SCALE), embedding.start[1:], _START].astype(np.float32)
-    evidence = likelihood.rows.evidence[own].sum()
-    pull = 2 * np.r_[1.5 * embedding.pull, _PULL] / evidence
-    columns, places = likelihood.columns[own], list[Array]()
+    penalty = (
+        2 * np.r_[1.5 * embedding.pull, _PULL] / likelihood.rows.evidence[own].sum()
+    )
+    columns, places, cut = likelihood.columns[own], list[Array](), len(embedding.start)
+    sizes = np.linspace(
+        _LAST_BATCH, _FIRST_BATCH, ceil(0.7 * n_steps), dtype=int
+    ).tolist()
 
-    def batch_near_a_row(matrix: Array) -> Array:
+    def batch_near_a_row(matrix: Array, size: int) -> Array:
         """Draw from a neighbourhood of random size, to see detail and outline both."""
-        if len(own) <= _BATCH:
+        if len(own) <= size:
             return own
         if not places or rng.random() < 0.1:  # the embedding moves slowly
             places[:] = [with_norms(columns @ matrix)]
-        centre = places[0][rng.integers(len(own)), None, :-2]
-        size = int(_BATCH * (len(own) / _BATCH) ** rng.random())
-        near = np.argsort(squared_distances(centre, places[0])[0], kind="stable")[:size]
-        return own[rng.permutation(near)[:_BATCH]]
+        d = distances(places[0][rng.integers(len(own)), None, :-2], places[0])[0]
+        n_near = int(size * (len(own) / size) ** rng.random())
+        return own[rng.permutation(np.argsort(d, kind="stable")[:n_near])[:size]]
 
     def gradient_at(parameters: Array) -> Array:
-        own_parameters, logs = np.split(parameters, [-len(_START)])
-        matrix = embedding.head(own_parameters)[0]
+        matrix = embedding.head(parameters)[0]
         _, by_matrix, by_logs = likelihood.value_and_slopes(
-            matrix, logs, batch_near_a_row(matrix)
+            matrix, parameters[cut:], batch_near_a_row(matrix, sizes.pop())
         )
-        by_own = embedding.chain(own_parameters, matrix, by_matrix, 0.0)
-        return np.r_[by_own, by_logs] + pull * (parameters - start)
+        by_own = embedding.chain(parameters, matrix, by_matrix, 0.0)
+        return np.append(by_own, by_logs) + penalty * (parameters - start)
 
-    rates = np.r_[embedding.rates, _RATES].astype(np.float32)
-    *_, last = adam(start, rates, gradient_at, n_steps)
-    smoothness, additive, subject, noise = np.exp(last[-len(_START) :]).tolist()
+    last = adam(start, np.append(embedding.rates, _RATES), gradient_at, len(sizes))
+    smoothing, additive, subject, noise = np.exp(last[cut:]).tolist()
     noise += subject * (not likelihood.rows.exclusion.is_local)
-    matrix = embedding.head(last[: -len(_START)])[0]
-    return Interactions(matrix, smoothness, additive, noise + LEAST_NOISE)
+    matrix = embedding.head(last)[0] * (2 * smoothing) ** 0.5
+    return Interactions(matrix, smoothing, additive, noise + LEAST_NOISE, last[:cut])

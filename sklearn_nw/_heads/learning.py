@@ -3,14 +3,14 @@
 For each head, from the rows outside its fold:
 
 1. Learn the additive trend's priors.
-2. Learn attention on that trend's residuals. The fold says when to stop.
-3. Learn the interactions' kernel.
+2. Learn the interactions' kernel.
+3. Learn attention on the additive trend's residuals. The fold picks its width and sink.
 
-Then fit both trends' coefficients, without each part of the fold in turn. All the folds
+Both trends' coefficients are fitted without each part of the fold in turn. All the folds
 together choose the smooth trend's penalty, and how the parts are blended. On many rows,
 that blend is judged through the routes that predictions will take. Last come a trend
-for queries that are unlike these rows, unless ``groups`` made every fold such queries,
-and a forecast for later ones, if the rows have times.
+for queries that are unlike these rows, if the rows lie in clumps, and a forecast for
+later ones, if the rows have times.
 """
 
 from __future__ import annotations
@@ -25,23 +25,23 @@ from .._tables.schema import Schema
 from .._training.rows import Training
 from .._training.scores import score_estimates
 from .._utils.arrays import Array, sample
-from .._utils.threads import Workers
+from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Keys, Queries
-from .attention import SMOOTHING
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend
+from .clusters import Route, needs_routes
 from .fit import Head, HeadsFit
 from .forecasting import learn_forecast
-from .head import HeadTrainingSet, learn_attention
+from .head import SMOOTHING, AttentionError, learn_attention
 from .model import HeadsModel
-from .routes import needs_routes, with_routes
 from .sample import REFITS, Sample, draw_sample
-from .special_days import on_special_days, special_days
+from .special_days import learned_keys, learned_values, special_days
 from .stand_ins import StandInRule
-from .strangers import learn_strangers
+from .strangers import CLUMPED, learn_strangers
 from .trends import Trends
 
 
+@serial_blas()
 def learn_heads(
     training: Training,
     schema: Schema,
@@ -53,28 +53,27 @@ def learn_heads(
 ) -> HeadsModel:
     ignored = _useless_features(training, schema)
     used, positions = training.without(ignored)
-    # The Poisson deviance grows only as a miss does, and a cost's tail is its mean.
-    keys = used.validation_keys.keys if loss == "poisson" else used.tame_keys
-    centre, unit = _scale_of(keys, loss)
-    values = (keys.values - centre) / unit
+    centre, unit = _scale_of(learned_keys(used, loss), loss)
+    values = (learned_keys(used, loss).values - centre) / unit
     rows, folds = draw_sample(used, values, n_heads, seed)
     basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
     raw = (used.validation_keys.keys.values - centre) / unit
     if special := special_days(rows, raw[rows.keys], basis):
         basis = Basis((*basis.parts, *special)).centred(rows.points)
-        # An extreme value is no mistake on such a day.
-        values = np.where(on_special_days(basis, keys.points)[:, None], raw, values)
+        values = (learned_values(used, loss, basis) - centre) / unit
         rows = replace(rows, values=values[rows.keys])
-    n_rows, columns = len(rows.points), basis(rows.points, np.float32)
-    n_steps = n_steps or round(50 + 1.5 * min(n_rows, 10_000) ** 0.5)
-    workers = workers.for_pairs(n_heads * n_rows**2)
+    n_rows = len(rows.points)
+    n_steps = n_steps or round(35 + min(n_rows, 10_000) ** 0.5)
+    workers = workers.for_sums(n_heads * n_rows, n_rows, 1)
+    # The heads' share of the time. On many rows, the trends at the keys take the most.
+    share = 0.8 / (1 + len(used.keys) / 200_000)
     routed = needs_routes(len(used.keys))
     fit = HeadsFit(
-        ignored=np.zeros(used.n_features, dtype=bool),
+        ignored=ignored,
         parts=basis.parts,
         stand_ins=StandInRule(),
         heads=_learn_each_head(
-            rows, basis, columns, loss, n_heads, n_steps, seed, workers
+            rows, basis, loss, n_heads, n_steps, seed, workers.part(share)
         ),
         blend=_usual_blend(used, loss, centre / unit),
         loss=loss,
@@ -87,20 +86,25 @@ def learn_heads(
         n_steps=n_steps,
         reach=2.0 if loss == "log" else np.inf,
     )
-    model = HeadsModel(used, fit)
-    model = model.refitted(key_trends=model.ensemble.key_trends(workers))
+    model = HeadsModel(training, fit)
+    model.complete(
+        key_trends=model.ensemble.key_trends(workers.part(0.1 + 0.6 * routed))
+    )
     if routed:
-        model = model.routed(with_routes(model, workers))
-    if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
-        model = _with_blend(model, rows, workers)
-        if used.groups is None:
-            strangers = learn_strangers(model, rows, columns, seed, workers)
-            model = model.refitted(strangers=strangers)
-    if used.clock:
-        model = model.refitted(
-            forecast=learn_forecast(model, rows, values, seed, workers)
+        tables = model.ensemble.tables(fit.heads, slice(None))
+        routes = (Route.of(table, used.keys.weights) for table in tables)
+        model.complete(
+            heads=tuple(replace(h, route=r) for h, r in zip(fit.heads, routes))
         )
-    return model.refitted(training, ignored=ignored)
+    if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
+        _learn_blend(model, rows, workers.part(0.2))
+        model.complete(
+            strangers=learn_strangers(model.ensemble, seed, workers.part(0.1), CLUMPED)
+        )
+    if used.clock:
+        model.complete(forecast=learn_forecast(model, rows, values, seed, workers))
+    workers.finish()
+    return model
 
 
 def _useless_features(training: Training, schema: Schema) -> Array:
@@ -129,28 +133,31 @@ def _scale_of(keys: Keys, loss: str) -> tuple[float, float]:
 def _learn_each_head(
     rows: Sample,
     basis: Basis,
-    columns: Array,
     loss: str,
     n_heads: int,
     n_steps: int,
     seed: int,
     workers: Workers,
 ) -> tuple[Head, ...]:
+    columns = basis(rows.points, np.float32)
+
     def one_head(number: int) -> list[tuple[float, Head]]:
         """Return the head under each penalty, with its loss on its fold."""
         rng, held = np.random.default_rng([seed, number]), rows.held_by(number)
         trends, kept = Trends(rows, basis, columns, held), rows.kept_by_refits(number)
-        residuals = trends.additive.residuals, trends.additive.left_out_residuals
-        problem = HeadTrainingSet(
-            rows, columns, *residuals, held, workers.quiet().single()
-        )
-        matrix, log_sink = learn_attention(problem, trends.embedding(rng), n_steps, rng)
-        path = trends.smooth_path(kept, LOSSES[loss], n_steps, rng)
-        workers.say(f"head {number + 1} of {n_heads}: learned in {n_steps} steps")
-        parts = matrix, log_sink, SMOOTHING, trends.additive_refits(kept)
-        return [(error, Head(*parts, trend)) for error, trend in path]
+        embedding = trends.embedding(rng)
+        interactions = trends.interactions(embedding, n_steps, rng)
+        path = trends.smooth_path(interactions, kept, LOSSES[loss], rng)
+        # The interactions show which features count. But they can miss one that counts
+        # only close up, such as a subject's number, so half the heads start afresh.
+        if number % 2:
+            embedding.start_from(interactions.parameters, columns)
+        error = AttentionError(rows, columns, trends.additive, held)
+        attention = learn_attention(error, embedding, n_steps, rng, workers)
+        parts = *attention, SMOOTHING, trends.additive_refits(kept)
+        return [(loss_on_fold, Head(*parts, trend)) for loss_on_fold, trend in path]
 
-    by_penalty = zip(*workers.quiet().map(one_head, range(n_heads)))
+    by_penalty = zip(*workers.map(one_head, range(n_heads)))
     best = min(by_penalty, key=lambda trials: sum(error for error, _ in trials))
     return tuple(head for _, head in best)
 
@@ -162,7 +169,7 @@ def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
     return MeanBlend(least=least, least_share=0.2 * (loss == "poisson"))
 
 
-def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsModel:
+def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> None:
     """Weigh the parts by rows that they did not learn from, and score the result."""
     # Each draw is judged by its own fold. If one fold judged all the draws of a key,
     # the fold would give y away.
@@ -196,5 +203,4 @@ def _with_blend(model: HeadsModel, rows: Sample, workers: Workers) -> HeadsModel
     classes = training.settings.classes
     targets = y.argmax(axis=1) if classes else true_y
     scores = score_estimates(estimates, targets, weights, classes)
-    workers.say(f"out-of-fold score: {scores.score:.5f}")
-    return model.refitted(blend=blend_of(weights), scores=scores)
+    model.complete(blend=blend_of(weights), scores=scores)

@@ -13,24 +13,22 @@ from typing import Any
 import numpy as np
 
 from .._metrics.minkowski import Minkowski
-from .._selection.losses import LOSSES
 from .._selection.spread import robust_spread
 from .._selection.validation_set import SUBSET
-from .._training.model import Model, NoiseSpace, Outlook
+from .._training.model import Model, NoiseSpace, Outlook, cached
 from .._training.origins import Forecasts
 from .._training.rows import Training
 from .._training.scores import Scores
 from .._training.strangers import Strangers
 from .._utils.arrays import Array, ratio, sample
-from .._utils.threads import Workers
+from .._utils.threads import Workers, serial_blas
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
-from .basis import Basis
 from .ensemble import ALL, Ensemble, Parts
-from .fit import Head, HeadsFit
+from .fit import HeadsFit
 from .remote import Remote
-from .stand_ins import StandIns
+from .strangers import learn_strangers
 from .trends import additive_out_of_fold
 
 
@@ -39,78 +37,54 @@ class HeadsModel(Model):
 
     def __init__(self, training: Training, fit: HeadsFit) -> None:
         super().__init__(training, fit.ignored)
-        self.fit, self.basis, self.loss = fit, Basis(fit.parts), LOSSES[fit.loss]
-        keys = self.training.keys
-        self._stand_ins = StandIns(self.basis, keys.points, fit.stand_ins)
-        self._remote = Remote(self.training, fit, self.basis, self._stand_ins)
-        self.ensemble = Ensemble(self.training, fit, self._stand_ins)
+        self.ensemble = Ensemble(self.training, fit)
+        self.basis, self.loss = self.ensemble.basis, self.ensemble.loss
+        self._remote = Remote(self.ensemble)
 
-    def refitted(self, training: Training | None = None, **changes: Any) -> HeadsModel:
-        """Change parts of the fit that the heads' values at the keys do not need."""
-        model = HeadsModel(training or self.training, replace(self.fit, **changes))
-        model.ensemble.take_over(self.ensemble)
-        return model
+    @property
+    def fit(self) -> HeadsFit:
+        return self.ensemble.fit
 
-    def routed(self, heads: tuple[Head, ...]) -> HeadsModel:
-        self.ensemble.route(heads)
-        return self.refitted(heads=heads)
+    def complete(self, **parts: Any) -> None:
+        """Add parts to the fit while it is learned. Its trends must stay the same."""
+        self.ensemble.fit = replace(self.fit, **parts)
 
     @cached_property
     def rough(self) -> HeadsModel:
-        fits = np.abs(self.ensemble.key_values(Workers()).columns).max() < 1e20
-        if self.fit.precision == "float32" or not fits:
+        fit, trends = self.fit, self.ensemble.key_trends(Workers())
+        y = (self.training.keys.values - fit.centre) / fit.unit
+        if fit.precision == "float32" or np.abs(y).max() > 1e20:
             return self
-        fit = replace(
-            self.fit,
-            ignored=np.zeros(1, bool),
-            heads=tuple(replace(h, smooth=h.smooth.rough()) for h in self.fit.heads),
-            precision="float32",
-            key_trends=self.ensemble.key_trends(Workers()),
-        )
-        return HeadsModel(self.training, fit)
-
-    def remoteness(self, queries: Queries, workers: Workers) -> Array:
-        """Return it under all the heads, without the rows that the queries exclude."""
-        nearest = self.ensemble.nearest(queries, workers)
-        return self._remote.remoteness(queries.points, nearest)
-
-    def _lean(self, queries: Queries, workers: Workers) -> Array:
-        if not self.fit.strangers:
-            return np.zeros((len(queries), 1))
-        return self._remote.lean(self.remoteness(queries, workers))
+        heads = tuple(replace(head, smooth=head.smooth.rough()) for head in fit.heads)
+        fit = replace(fit, heads=heads, precision="float32", key_trends=trends)
+        return HeadsModel(self.given, fit)
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
-        found = self.ensemble.parts(queries, workers)
-        return self._blended(queries, *found, workers)[0]
+        return self._blended(queries, *self.ensemble.parts(queries, workers), workers)
 
     def _blended(
         self, queries: Queries, parts: Parts, nearest: Array, workers: Workers
-    ) -> tuple[Array, Array | None]:
-        """Return the estimates, and the remoteness of queries that are new."""
-        if queries.exclusion:
-            return self.in_units_of_y(self.fit.blend.estimate(*parts)), None
-        heads, remoteness = self._of_heads(queries.points, parts, nearest, workers)
-        return self.in_units_of_y(
-            self._carried_on(heads, queries.points, workers)
-        ), remoteness
+    ) -> Array:
+        """Return the estimates, from the ensemble's parts."""
+        estimates, points = self.fit.blend.estimate(*parts), queries.points
+        if not queries.exclusion:
+            workers = self.ensemble.for_job(len(points), workers)
+            lean = self._remote.lean(points, nearest, workers)
+            estimates = self._leaning(estimates, points, lean, parts, workers)
+            estimates = self._carried_on(estimates, points, workers)
+        return self.ensemble.in_units_of_y(estimates)
 
-    def _of_heads(
-        self, points: Array, parts: Parts, nearest: Array, workers: Workers
-    ) -> tuple[Array, Array]:
-        """Return new queries' estimates before any forecast, and their remoteness."""
-        workers = self.ensemble.for_job(len(points), workers)
-        estimates, remote = self.fit.blend.estimate(*parts), self._remote
-        remoteness = remote.remoteness(points, nearest)
-        # No row has a later query's season in its year. That makes it no stranger.
-        if len(later := np.flatnonzero(self._kept(points) < 1)):
-            remoteness[later] = self.remoteness(Queries(points[later]), workers)
-        estimates = remote.leaning(estimates, points, remote.lean(remoteness), workers)
-        if self.fit.reach < np.inf:
-            rates = self.ensemble.key_values(workers).overall[-1]
-            estimates = remote.towards_base_rates(estimates, points, rates)
-        return estimates, remoteness
+    def _leaning(
+        self, blended: Array, points: Array, lean: Array, parts: Parts, workers: Workers
+    ) -> Array:
+        """Return new queries' estimates before any forecast."""
+        estimates = self._remote.leaning(blended, points, lean, workers)
+        if self.fit.reach == np.inf:
+            return estimates
+        return self._remote.towards_base_rates(estimates, points, parts.overall[0, -1])
 
     def _kept(self, points: Array) -> Array:
+        """Return the heads' share beside the forecast, as a column."""
         forecast = self.fit.forecast
         return forecast.kept(points) if forecast else np.ones((len(points), 1))
 
@@ -120,38 +94,37 @@ class HeadsModel(Model):
         for some in self.basis.blocks(len(later)):
             assert self.fit.forecast
             rows = later[some]
-            basis = self._stand_ins.columns(points[rows]), points[rows]
+            basis = self.ensemble.columns(points[rows]), points[rows]
             result[rows] = self.fit.forecast.carried_on(
                 estimates[rows], *basis, workers, self.basis
             )
         return result
 
-    def in_units_of_y(self, estimates: Array) -> Array:
-        return np.maximum(estimates * self.fit.unit + self.fit.centre, self.least)
-
     def trend(self, queries: Queries, workers: Workers) -> Array:
         """Return what the estimate has beside the attention on the keys' residuals."""
-        trend = self.ensemble.trend(queries.points, workers)
+        points, blend = queries.points, self.fit.blend
+        parts, nearest = self.ensemble.parts(queries, workers)
         # A stranger attends evenly, and so gets the mean residual from there.
-        lean = self._lean(queries, workers)
-        attended = self.fit.blend.mean_residual(
-            self.ensemble.key_values(workers).overall
-        )
-        trend = self._remote.leaning(trend, queries.points, lean, workers, attended)
+        lean = self._remote.lean(points, nearest, workers)
+        attended = blend.mean_residual(parts.overall[0])
+        trend = blend.trend(parts.trends, parts.overall)
+        trend = self._remote.leaning(trend, points, lean, workers, attended)
         # So does a later query, in part. All else in its estimate is trend.
-        kept = self._kept(queries.points)
-        if len(rows := np.flatnonzero(kept < 1)):
-            later, kept = queries.take(rows), kept[rows]
-            found = self.ensemble.parts(later, workers)
-            heads = self._of_heads(later.points, *found, workers)[0]
-            attended = kept * (heads - trend[rows]) + (1 - kept) * attended
-            trend[rows] = self._carried_on(heads, later.points, workers) - attended
+        if (kept := self._kept(points)).min() < 1:
+            heads = self._leaning(blend.estimate(*parts), points, lean, parts, workers)
+            attended = kept * (heads - trend) + (1 - kept) * attended
+            trend = self._carried_on(heads, points, workers) - attended
         return trend * self.fit.unit + self.fit.centre
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
-        local = self.fit.blend.local * (1 - self._lean(queries, workers))
-        local *= self._kept(queries.points)
-        return self.ensemble.weights(queries.points, local, workers)
+        points, local = (
+            queries.points,
+            self.fit.blend.local * self._kept(queries.points),
+        )
+        if self.fit.strangers:
+            nearest = self.ensemble.parts(queries, workers)[1]
+            local *= 1 - self._remote.lean(points, nearest, workers)
+        return self.ensemble.weights(points, local, workers)
 
     def warps(self, j: int, cells: Array) -> Array:
         """Return each head's length of the cells' path, or levels' distance from 0."""
@@ -165,16 +138,20 @@ class HeadsModel(Model):
     def cv_scores(self, workers: Workers) -> Scores:
         return self.fit.scores or Scores(np.nan, None)
 
+    @cached
+    @serial_blas()
     def strangers(self, workers: Workers) -> Strangers | None:
-        return self.fit.strangers.record if self.fit.strangers else None
+        found = self.fit.strangers or learn_strangers(self.ensemble, 0, workers.quiet())
+        return found.record if found else None
 
     def forecasts(self, workers: Workers) -> Forecasts:
         assert self.fit.forecast
         return self.fit.forecast.record
 
     def judges(self, workers: Workers) -> Array:
-        in_a_fold = self.fit.folds[self.training.validation_keys.source] != ALL
-        chosen = np.flatnonzero(in_a_fold | (self.fit.corrections is not None))
+        chosen = np.flatnonzero(
+            self.fit.folds[self.training.validation_keys.source] != ALL
+        )
         return chosen[sample(len(chosen), SUBSET)]
 
     def outlook(
@@ -183,8 +160,10 @@ class HeadsModel(Model):
         (trends, near, overall), nearest = self.ensemble.parts(
             queries, workers, sizes=True
         )
-        parts = trends, near[:, :-1], overall[:, :-1]
-        estimates, remoteness = self._blended(queries, parts, nearest, workers)
+        parts = Parts(trends, near[:, :-1], overall[:, :-1])
+        estimates, remoteness = self._blended(queries, parts, nearest, workers), None
+        if not queries.exclusion:
+            remoteness = self._remote.remoteness(queries.points, nearest, workers)
         places = [estimates, near[:, -1] * self.fit.unit]
         if trend is not None:
             places.append(self.basis.times(queries.points, trend))
@@ -206,6 +185,4 @@ class HeadsModel(Model):
         # along it would read the miss off it.
         least, spread = np.array([usual, usual, 1]) / 4, robust_spread(points, {})
         spread[1:] *= spread[1:] > least[1:] / 2
-        # An embedding that saw every row costs about a parameter for each feature.
-        n_tuned = 0 if self.fit.corrections is None else len(self.fit.parts)
-        return NoiseSpace(points, spread, least, n_tuned, trend)
+        return NoiseSpace(points, spread, least, 0, trend)

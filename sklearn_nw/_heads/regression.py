@@ -10,32 +10,41 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import cho_solve, lapack
 from scipy.optimize import minimize
 
 from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array
 from .monotone import Cone
 
+_ROUNDING = 16
+"""A Gram matrix's relative error, in units of the float type's precision."""
+
 
 def gram_of(columns: Array, weights: Array) -> Array:
     scaled = columns * np.sqrt(weights).astype(columns.dtype)[:, None]
-    return (scaled.T @ scaled).astype(float)
+    return scaled.T @ scaled
 
 
 def ridge_factor(gram: Array, penalty: Array | float) -> Array:
-    """Return the lower Cholesky factor of ``gram + penalty``.
+    """Return the lower Cholesky factor of ``gram + penalty``, in the gram's precision.
 
     Rounding in float32 can leave a Gram matrix indefinite. The ridge grows to cover it.
     """
-    ridge = penalty + 2e-6 * np.abs(gram.diagonal())
-    for growth in 10.0 ** np.arange(12):
-        ridged = gram.copy().T
-        ridged[np.diag_indices(len(gram))] += growth * ridge
-        factor, failed = lapack.dpotrf(ridged, lower=True, overwrite_a=True)
+    ridge = penalty + _ROUNDING * np.finfo(gram.dtype).eps * np.abs(gram.diagonal())
+    potrf = lapack.get_lapack_funcs("potrf", [gram])
+    for growth in 4.0 ** np.arange(20):
+        ridged = gram.copy()
+        ridged.flat[:: len(gram) + 1] += growth * ridge
+        factor, failed = potrf(ridged.T, lower=True, overwrite_a=True)
         if not failed:
             return factor
     raise ValueError("The trend cannot be solved. Are some weights extremely uneven?")
+
+
+def inverse_of(factor: Array) -> Array:
+    """Invert a lower triangular matrix."""
+    return lapack.get_lapack_funcs("trtri", [factor])(factor, lower=True)[0]
 
 
 def on_columns(matrix: Any, array: Array) -> Array:
@@ -118,16 +127,17 @@ class Refits:
 
     def _lowest(self, factor: Array, moments: Array) -> Array:
         """Minimise ``bᵀ L Lᵀ b / 2 - b · moments``, where L is the ``factor``."""
-        flat = lapack.dpotrs(factor, moments.reshape(len(factor), -1), lower=True)[0]
-        free = flat.reshape(moments.shape)
+        flat = moments.reshape(len(factor), -1).astype(factor.dtype)
+        free = cho_solve((factor, True), flat, check_finite=False)
+        free = free.reshape(moments.shape).astype(float)
         return self._cone.nearest(free, factor) if self._cone else free
 
     def _objective(self, coefficients: Array, penalty: float) -> tuple[float, Array]:
         """Return half the sum over the refits, and its slopes."""
-        scores = self.scores(coefficients)
-        value = np.einsum("ir,irv->", self.weights, self.loss.value(scores, self.y))
+        means = self.loss.mean(self.scores(coefficients))
+        value = np.einsum("ir,irv->", self.weights, self.loss.deviance(means, self.y))
         value += penalty * np.vdot(coefficients, coefficients)
-        slopes = self._summed(self.loss.slope(scores, self.y)) / 2
+        slopes = self._summed(means - self.y)
         return value / 2, slopes + penalty * coefficients
 
     def _newton(self, penalty: float, now: Array) -> Array:
@@ -155,17 +165,14 @@ class Refits:
         """Run L-BFGS, in coordinates where the Hessian is near I."""
         shape = start.shape
         curvature = self.loss.variance(self.loss.mean(self.scores(start))).mean()
-        factor = ridge_factor(curvature * self._gram, penalty)
+        root = inverse_of(ridge_factor(float(curvature) * self._gram, penalty))
 
-        def divided(array: Array, transposed: bool) -> Array:
-            flat = array.reshape(shape[0], -1)
-            return solve_triangular(
-                factor, flat, int(transposed), lower=True, check_finite=False
-            ).reshape(shape)
+        def moved(move: Array) -> Array:
+            return start + on_columns(root.T, move.reshape(shape).astype(root.dtype))
 
         def objective(move: Array) -> tuple[float, Array]:
-            value, slopes = self._objective(start + divided(move, True), penalty)
-            return value, divided(slopes, False).ravel()
+            value, slopes = self._objective(moved(move), penalty)
+            return value, on_columns(root, slopes.astype(root.dtype)).ravel()
 
         max_steps, tolerance = self.loss.stopping
         options = {"maxiter": max_steps, "maxcor": 5, "ftol": tolerance}
@@ -176,4 +183,4 @@ class Refits:
             method="L-BFGS-B",
             options=options,
         )
-        return start + divided(found.x, True)
+        return moved(found.x)

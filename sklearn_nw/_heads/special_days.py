@@ -14,7 +14,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import median_filter
 
+from .._training.rows import Training
 from .._utils.arrays import Array, ratio
+from .._weights.keys import Keys
 from .basis import Basis, Part
 from .calendar import field_of
 from .sample import Sample
@@ -62,6 +64,21 @@ def on_special_days(basis: Basis, points: Array) -> Array:
         cells = points[:, part.feature]
         found |= np.isin(part.read(cells), np.asarray(part.levels)) & ~np.isnan(cells)
     return found
+
+
+def learned_keys(training: Training, loss: str) -> Keys:
+    """Return the validation keys, with outliers clipped unless the loss is Poisson's.
+
+    That deviance grows only as a residual does, and a cost's tail makes its mean.
+    """
+    return training.validation_keys.keys if loss == "poisson" else training.tame_keys
+
+
+def learned_values(training: Training, loss: str, basis: Basis) -> Array:
+    """Return those keys' values, but unclipped on special days, which explain them."""
+    keys = training.validation_keys.keys
+    special = on_special_days(basis, keys.points)[:, None]
+    return np.where(special, keys.values, learned_keys(training, loss).values)
 
 
 def _picked(

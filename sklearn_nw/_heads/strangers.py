@@ -13,13 +13,19 @@ import numpy as np
 
 from .._training.clusters import find_clusters
 from .._training.strangers import MOST_JUDGES, Strangers, Trial, clumped_share, shuffled
-from .._utils.arrays import Array, sample
+from .._utils.arrays import Array, even_slices, sample
 from .._utils.threads import Workers
-from .attention import Attention, squared_distances, summed_columns, with_norms
+from .._weights.keys import Queries
+from .ensemble import ALL, Ensemble
 from .fit import StrangerFit
-from .model import HeadsModel
-from .sample import Sample
+from .kernel import distances, with_norms
+from .remote import Remote
+from .sample import draw_sample
+from .special_days import learned_values
 from .trends import Trends
+
+CLUMPED = 0.7
+"""Where a lower share of the rows lies in clumps, this trend gains nothing."""
 
 _FOLDS = 8
 
@@ -34,72 +40,81 @@ _LEAST_REMOTENESS = 0.1
 
 
 def learn_strangers(
-    model: HeadsModel, rows: Sample, columns: Array, seed: int, workers: Workers
+    ensemble: Ensemble, seed: int, workers: Workers, least_clumped: float = 0.0
 ) -> StrangerFit | None:
-    """Take heads that are complete otherwise, and their rows in the basis."""
-    fit, training = model.fit, model.training
-    embedded = [with_norms(columns @ head.matrix) for head in fit.heads]
-    clusters, judges = _clusters_of(rows, embedded), np.flatnonzero(rows.folds >= 0)
+    """Return None with ``groups``, with one cluster, or with too few rows in clumps."""
+    fit, training, loss = ensemble.fit, ensemble.training, ensemble.loss
+    if training.groups is not None:
+        return None
+    values = (
+        learned_values(training, fit.loss, ensemble.basis) - fit.centre
+    ) / fit.unit
+    rows = draw_sample(training, values, len(fit.heads), seed)[0]
+    columns = ensemble.basis(rows.points, np.float32)
+    embedded = [columns @ head.matrix for head in fit.heads]
+    clusters = _clusters_of(rows.points, np.hstack(embedded))
+    judges = np.flatnonzero(fit.folds[rows.keys] != ALL)
     judges = judges[sample(len(judges), MOST_JUDGES)]
     if len(np.unique(clusters[judges])) < 2:
         return None
+    weights = rows.weights[judges]
+    gaps = [_gaps(each, judges, [rows.units, clusters]) for each in embedded]
+    to_other_units, to_other_clusters = np.mean(gaps, axis=0)
+    clumped = clumped_share(to_other_units, to_other_clusters, weights)
+    if clumped < least_clumped:
+        return None
+
     rng, n_clusters = np.random.default_rng([seed, len(fit.heads)]), clusters.max() + 1
     folds = rng.permutation(n_clusters)[clusters] % _FOLDS
-    apart, weights = replace(rows, units=clusters, folds=folds), rows.weights[judges]
-    queries = training.left_out(rows.keys[judges])
-    remoteness = model.remoteness(queries, workers)
-    to_others = _to_other_clusters(apart, judges, embedded, workers)
-
     # A cluster that is no clump is a region and not a subject, and all its rows count.
-    alike = 1 + _MOST_ALIKE * clumped_share(remoteness, to_others, weights)
-    trends = Trends(replace(apart, most_alike=alike), model.basis, columns)
-    trend = trends.across_folds(model.loss, fit.n_steps, rng)
-
-    by_refit = model.loss.mean(
-        trend.scores(columns[judges], rows.points[judges], workers)
-    )
+    alike = 1 + _MOST_ALIKE * clumped
+    apart = replace(rows, units=clusters, folds=folds, most_alike=alike)
+    trend = Trends(apart, ensemble.basis, columns).across_folds(loss, fit.n_steps, rng)
+    by_refit = loss.mean(trend.scores(columns[judges], rows.points[judges], workers))
     without_cluster = by_refit[np.arange(len(judges)), folds[judges]]
-    parts = model.ensemble.parts(queries, workers, rows.folds[judges])[0]
-    alone = fit.blend.estimate(*parts)
+
+    def remoteness_of(queries: Queries) -> Array:
+        """Return it under all the heads, without the rows that the queries exclude."""
+        nearest = ensemble.parts(queries, workers, np.full(len(queries), ALL))[1]
+        return Remote(ensemble).remoteness(queries.points, nearest, workers)
+
+    queries = training.left_out(rows.keys[judges])
+    alone = fit.blend.estimate(*ensemble.parts(queries, workers)[0])
+    remoteness = remoteness_of(queries)
     record = Strangers.of(
         training.values_of(training.row_of_validation_key[rows.keys[judges]]),
         weights,
         clusters[judges],
-        Trial(model.in_units_of_y(alone), remoteness),
-        Trial(model.in_units_of_y(without_cluster), to_others),
-        model.remoteness(shuffled(queries), workers),
+        Trial(ensemble.in_units_of_y(alone), remoteness),
+        Trial(ensemble.in_units_of_y(without_cluster), to_other_clusters),
+        remoteness_of(shuffled(queries)),
         _LEAST_REMOTENESS,
     )
-
     step = _MOST_SHARE * (without_cluster - alone)
 
     def deviance(share: Array) -> float:
-        scores = model.loss.link(alone + share * step)
-        return weights @ model.loss.value(scores, rows.values[judges]).sum(axis=1)
+        losses = loss.deviance(alone + share * step, rows.values[judges])
+        return weights @ losses.sum(axis=1)
 
-    workers.say(f"strangers: a trend learned across {n_clusters} clusters")
     ramp = record.ramp_for_estimates(remoteness, deviance)
     return StrangerFit(trend.last_refit(), ramp, _MOST_SHARE, record)
 
 
-def _clusters_of(rows: Sample, embedded: list[Array]) -> Array:
+def _clusters_of(points: Array, embedded: Array) -> Array:
     """Cluster the rows in all the heads' embeddings at once."""
-    table = with_norms(np.hstack([each[:, :-2] for each in embedded]).astype(float))
-
-    def distances(some: Array, others: Array) -> Array:
-        squares = squared_distances(table[some, :-2], table[others])
-        return np.sqrt(squares.clip(0, out=squares), out=squares)
-
-    return find_clusters(rows.points, distances)
+    table = with_norms(embedded.astype(float))
+    return find_clusters(points, lambda a, b: distances(table[a, :-2], table[b]))
 
 
-def _to_other_clusters(
-    rows: Sample, judges: Array, embedded: list[Array], workers: Workers
-) -> Array:
-    """Return the judges' remoteness from the rows outside their units."""
-    columns = summed_columns(rows.weights, rows.values[:, :0]).astype(np.float32)
-    left_out, total = rows.exclusion.take(judges), np.zeros(len(judges))
-    for table in embedded:
-        attention, queries = Attention(table, columns, 0.0), table[judges, :-2]
-        total += attention.nearest(queries, left_out, workers)
-    return total / len(embedded)
+def _gaps(embedded: Array, judges: Array, labellings: list[Array]) -> Array:
+    """Return the judges' distances to the nearest row with another label.
+
+    There is a line for each labelling, and each must be coarser than the one before.
+    """
+    table, gaps = with_norms(embedded), np.empty((len(labellings), len(judges)))
+    for some in even_slices(len(judges), 2**17 // len(table)):
+        d = distances(embedded[judges[some]], table)
+        for labels, line in zip(labellings, gaps):
+            d[labels[judges[some], None] == labels] = np.inf
+            line[some] = d.min(axis=1)
+    return gaps

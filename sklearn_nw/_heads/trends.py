@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import NamedTuple
 
-from .._selection.losses import LOSSES, Loss
-from .._utils.arrays import Array
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from .._selection.losses import LOSSES, Loss, SquaredError
+from .._utils.arrays import Array, even_slices
 from .additive import Design, fit_additive
 from .basis import Basis
 from .embedding import Embedding
-from .interactions import Likelihood, learn_interactions
+from .interactions import Interactions, Likelihood, learn_interactions
+from .kernel import distances, kernel_of, with_norms
 from .monotone import Signs
-from .rare_levels import find_rare_levels
-from .regression import Refits, on_columns
+from .rare_levels import find_rare_levels, level_effects
+from .regression import Refits, inverse_of, on_columns
 from .sample import Sample
-from .smooth_trend import COARSE, FINE, Detail, SmoothTrend, penalty_path
+from .smooth_trend import SmoothTrend
+
+_MOST_CENTRES = 1200
+"""The trend costs their number squared for each row."""
+
+_NEGLIGIBLE = 0.05
+"""A row is no centre if the others leave less of its variance than this share of the
+noise's. So a noisy table or a smooth kernel needs few."""
+
+
+class Detail(NamedTuple):
+    share_of_centres: float
+    penalties: tuple[float, ...]
+    """Those to try under squared error, over the noise."""
+
+
+FINE, COARSE = Detail(1.0, (9, 2.5, 0.7)), Detail(0.5, (81, 27, 9, 3, 1, 1 / 3))
+"""Less detail carries over between clusters of rows, and their noise is less sure."""
 
 
 class Trends:
@@ -34,6 +55,7 @@ class Trends:
         weights = rows.evidence * ~held
         self.additive = fit_additive(columns, Design.of(basis), self._y, weights)
         self._terms = columns @ self.additive.to_terms
+        self._size = float(np.sqrt(self._terms.var(axis=0).sum())) + 1e-9
         self._signs = Signs(basis.directions, rows.with_y * np.ones(y.shape[1]))
         coefficients = self.additive.coefficients
         self._relevance = basis.sizes_of_effects(columns[~held], coefficients)
@@ -51,34 +73,88 @@ class Trends:
         by_term = refits.on_given_columns(refits.solve(1.0))
         return signs.kept_by(on_columns(to_terms, by_term))
 
+    def interactions(
+        self, embedding: Embedding, n_steps: int, rng: np.random.Generator
+    ) -> Interactions:
+        terms = self._terms / self._size
+        likelihood = Likelihood(self._rows, self._columns, terms, self._y)
+        own = np.flatnonzero(~self._held)
+        return learn_interactions(likelihood, own, embedding, n_steps, rng)
+
     def smooth_path(
         self,
+        interactions: Interactions,
         kept: Array,
         loss: Loss,
-        n_steps: int,
         rng: np.random.Generator,
         detail: Detail = FINE,
     ) -> list[tuple[float, SmoothTrend]]:
-        """Return the trend under each penalty, with its loss on the rows not kept."""
-        rows, columns = self._rows, self._columns
-        size = float(np.sqrt(self._terms.var(axis=0).sum())) + 1e-9
-        interactions = learn_interactions(
-            Likelihood(rows, columns, self._terms / size, self._y),
-            np.flatnonzero(~self._held),
-            self.embedding(rng),
-            max(round(0.55 * n_steps), 1),  # these steps cost more, and settle sooner
-            rng,
+        """Return the trend under falling penalties, and its loss on rows not kept."""
+        rows, (matrix, smoothing, additive, noise, _) = self._rows, interactions
+        embedded = (self._columns @ matrix).astype(float)
+        most = min(14 * np.sqrt(len(embedded)), _MOST_CENTRES) * detail.share_of_centres
+        candidates = rng.permutation(embedded)[: int(most)]
+        centres, whitening = _centres(candidates, smoothing, noise)
+        m, factor = len(centres), additive**0.5 / self._size
+        design = np.ones((len(embedded), m + self._terms.shape[1] + 1), np.float32)
+        design[:, m:-1], table = factor * self._terms, with_norms(centres)
+        lower = np.asfortranarray(whitening, np.float32)
+        for some in even_slices(len(embedded), 256):
+            excess = distances(embedded[some], table, smoothing) - smoothing
+            k = kernel_of(excess.astype(np.float32), 0.0)
+            design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
+
+        to_terms = factor * self.additive.to_terms
+        cone = self._signs.cone(to_terms, others=(m, 1))
+        refits = Refits(
+            design, rows.values, rows.evidence, kept, loss, rows.offset, cone
         )
+        if type(loss) is SquaredError:
+            # What the centres miss of the kernel's variance, which is 1, acts as noise.
+            missed = max(1 - np.vecdot(design[:, :m], design[:, :m]).mean(), 0)
+            penalties = (noise + missed) * np.array(detail.penalties)
+        else:  # the noise of least squares says little of these losses
+            penalties = (design.var(axis=0).sum() + 1e-6) * 5.0 ** np.arange(1, -7, -1)
         rare = find_rare_levels(self._basis, rows.points)
-        parts = columns, self.additive.to_terms / size, interactions, rare, self._signs
-        return penalty_path(rows, kept, *parts, loss, rng, detail)
+        path, coefficients = list[tuple[float, SmoothTrend]](), None
+        for penalty in penalties:
+            if path and path[-1][0] > min(error for error, _ in path):
+                path.append(path[-1])  # it has overfitted, and will not recover
+                continue
+            coefficients = refits.solve(penalty, coefficients)
+            scores, by_level = level_effects(rare, refits, refits.scores(coefficients))
+            losses = loss.value(scores, refits.y).sum(axis=-1)
+            beta = refits.on_given_columns(coefficients)
+            trend = SmoothTrend(
+                matrix,
+                smoothing,
+                centres,
+                on_columns(whitening.T, beta[:m]),
+                self._signs.kept_by(on_columns(to_terms, beta[m:-1])),
+                refits.offset + beta[-1],
+                by_level,
+            )
+            path.append((np.vdot(rows.weights[:, None] * ~kept, losses), trend))
+        return path
 
     def across_folds(
         self, loss: Loss, n_steps: int, rng: np.random.Generator
     ) -> SmoothTrend:
         """Return a coarse trend, fitted without each fold and last on all the rows."""
-        path = self.smooth_path(self._rows.kept_by_folds, loss, n_steps, rng, COARSE)
+        kernel = self.interactions(self.embedding(rng), n_steps, rng)
+        path = self.smooth_path(kernel, self._rows.kept_by_folds, loss, rng, COARSE)
         return min(path, key=lambda trial: trial[0])[1]
+
+
+def _centres(candidates: Array, smoothing: float, noise: float) -> tuple[Array, Array]:
+    """Pick some by a pivoted Cholesky factor L of their kernel, and return L⁻¹ too.
+
+    The columns k(rows, centres) L⁻ᵀ have independent priors.
+    """
+    d = distances(candidates, with_norms(candidates), smoothing)
+    least = np.clip(_NEGLIGIBLE * noise, 1e-5, 0.5)
+    factor, order, rank, _ = lapack.dpstrf(kernel_of(d, smoothing), least, lower=True)
+    return candidates[order[:rank] - 1], inverse_of(np.tril(factor[:rank, :rank]))
 
 
 def additive_out_of_fold(

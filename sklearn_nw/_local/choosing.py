@@ -57,7 +57,7 @@ def choose(training: Training, request: Request, workers: Workers) -> Hyperparam
     request, n_steps = _checked(training, request), training.settings.robust_steps
     rows = training
     if n_steps and request.learns:
-        rows = _without_outliers(training, request, workers)
+        rows = _without_outliers(training, request, workers.part(0.6))
     with serial_blas():
         choice, jury = _without_search(rows, request, workers), None
         if choice is None:
@@ -140,22 +140,22 @@ def _judged(
     training: Training, request: Request, workers: Workers
 ) -> tuple[Hyperparameters, Jury]:
     """Search for the widths, and let a jury settle their common factor."""
-    found, quiet = _searched(training, request, workers), workers.quiet()
+    found = _searched(training, request, workers.part(0.7))
     free = request.free(training.n_features)
     jury = Jury.of(
         training,
         found.bandwidth,
         free & (found.importances is not None),  # a shared width has no ratios
-        lambda rows: _searched(rows, request, quiet),
+        lambda rows: _searched(rows, request, workers.part(0.3)),
     )
 
     def scaled(log: float) -> Hyperparameters:
         return found._replace(bandwidth=found.bandwidth * exp(log) ** free)
 
-    if not replace(width_error(training, quiet, 0.0), free=free).factor_matters:
+    if not replace(width_error(training, workers, 0.0), free=free).factor_matters:
         return found, jury
     settle = factor_for_classes if training.settings.classes else factor_for_targets
-    return scaled(settle(jury, scaled, quiet)), jury
+    return scaled(settle(jury, scaled, workers.quiet())), jury
 
 
 def _searched(
@@ -236,8 +236,8 @@ def _without_outliers(
     clipped = training.values.clip(centre - reach, centre + reach)
     rows = replace(training, values=clipped, settings=plain)
     for _ in range(2):
-        pilot = choose(rows, request._replace(adjust=1.0), workers)
-        kept = _robustness(training, pilot, 3, workers) > 0
+        pilot = choose(rows, request._replace(adjust=1.0), workers.part(0.4))
+        kept = _robustness(training, pilot, 3, workers.part(0.2)) > 0
         rows = replace(
             training, given_weights=training.given_weights * kept, settings=plain
         )

@@ -230,7 +230,7 @@ class WindowModel(Model):
         if not (request and (request.learns or given.settings.robust_steps)):
             return []
         for others, rows, weights in folds_of(given, _FOLDS, _SCORED):
-            choice = choose(others, request, workers.quiet())
+            choice = choose(others, request, workers.part(0.3))
             model = WindowModel(others, WindowFit(choice)).answering_all
             estimates = model.predict(given.X[rows], workers.quiet())
             found.append(Refit(choice, rows, weights, estimates))

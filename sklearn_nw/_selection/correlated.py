@@ -49,7 +49,6 @@ def learn_correlated(
     used = np.flatnonzero(sizes)
     curves = y[:, used[sample(len(used), _MOST_CURVES)]]
     rho, variance = noise_model(x, curves)
-    workers.say(f"noise: correlation {rho:.2f} between neighbours")
     # For e drawn with covariance C, the mean of eᵀ S e is tr(S C). So the trace costs a
     # few more columns in the same sums.
     white = np.random.default_rng(0).normal(

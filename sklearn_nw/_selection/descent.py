@@ -15,7 +15,7 @@ from .._engines.matmul import Matmul
 from .._softmax.contract import differentiated, most_queries
 from .._softmax.scores import Scores
 from .._utils.arrays import Array, Index, cut, even_slices, ratio
-from .._utils.threads import Workers
+from .._utils.threads import TRIAL, Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
 from .validation_set import ValidationSet
@@ -40,7 +40,7 @@ def error_and_gradient(
     keys, queries = validation.keys, validation.queries
     columns = WeightedColumns(keys.weights, keys.values).columns
     tiles = Matmul(keys, Window(validation.metric, GAUSSIAN, bandwidth), tolerance)
-    workers = workers.quiet().for_sums(len(queries), *keys.points.shape)
+    workers = workers.part(TRIAL).for_sums(len(queries), *keys.points.shape)
 
     def of_block(rows: Index, scores: Scores) -> tuple[float, Array]:
         sums, backward = differentiated(scores, columns, workers)

@@ -118,7 +118,6 @@ def learn_linear(
     def objective(point: Array) -> tuple[float, Array]:
         logs = point[:-1]
         error, by_logs, by_alpha = error_at(logs, alpha * np.exp(point[-1]))
-        workers.say(f"local linear bandwidths: leave-one-out error {error:.5f}")
         cost, by_penalty = equal_relevance_penalty(
             spread / start / np.exp(logs), validation.n_draws
         )

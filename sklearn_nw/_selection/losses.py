@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import entr, softmax, xlogy
+from scipy.special import entr, kl_div, softmax
 
 from .._utils.arrays import EPSILON, Array, ratio
 
@@ -36,8 +36,11 @@ class SquaredError:
         """Return that of y, up to a factor. It is half the curvature of ``value``."""
         return np.ones_like(means)
 
+    def deviance(self, means: Array, y: Array) -> Array:
+        return (means - y) ** 2
+
     def value(self, scores: Array, y: Array) -> Array:
-        return (scores - y) ** 2
+        return self.deviance(self.mean(scores), y)
 
     def slope(self, scores: Array, y: Array) -> Array:
         """Return the derivative of ``value``. Under each natural link it is this."""
@@ -60,8 +63,8 @@ class Poisson(SquaredError):
     def variance(self, means: Array) -> Array:
         return means
 
-    def value(self, scores: Array, y: Array) -> Array:
-        return 2 * (xlogy(y, y) - y * scores - y + self.mean(scores))
+    def deviance(self, means: Array, y: Array) -> Array:
+        return 2 * kl_div(y, np.maximum(means, 1e-300))
 
     def effect(self, steps: Array) -> Array:
         """A rate that is k times too low asks for k - 1, and needs log k."""
@@ -82,8 +85,8 @@ class Multinomial(Poisson):
     def variance(self, means: Array) -> Array:
         return means * (1 - means)
 
-    def value(self, scores: Array, y: Array) -> Array:
-        return 2 * y * log_loss(self.mean(scores))
+    def deviance(self, means: Array, y: Array) -> Array:
+        return 2 * y * log_loss(means)
 
     def effect(self, steps: Array) -> Array:
         """Large steps overshoot in the same way, but in both directions."""

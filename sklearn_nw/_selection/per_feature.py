@@ -82,7 +82,6 @@ def learn_per_feature(
         error, gradient = error_and_gradient(
             validation, start * np.exp(logs), chain_rule, workers, tolerance
         )
-        workers.say(f"bandwidth per feature: leave-one-out error {error:.5f}")
         gradient *= free * np.exp(-2 * logs) / (error + validation.floor)
         cost, by_penalty = equal_relevance_penalty(
             used / np.exp(logs), validation.n_draws

@@ -70,7 +70,6 @@ def _descend(
         error, gradient = error_and_gradient(
             mapped, np.ones(len(matrix)), chain_rule, workers
         )
-        workers.say(f"linear map: leave-one-out error {error:.5f}")
         apart = matrix - start
         moved = _FREE_MOVE + np.mean(apart**2)
         floored, n_rows = error + validation.floor, validation.n_draws

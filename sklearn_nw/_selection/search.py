@@ -60,7 +60,8 @@ def search_widths(
     n_rows = len(error.validation.keys)
     large = error.workers.for_sums(n_rows, n_rows, 1).large
     error = replace(error, workers=replace(error.workers, large=large))
-    pilot = replace(error, validation=error.validation.subset(n_keys))
+    workers = error.workers.part(0.5 if n_rows > n_keys else 1)
+    pilot = replace(error, validation=error.validation.subset(n_keys), workers=workers)
     choice, settled = Hyperparameters(pilot.window.bandwidth), False
 
     # 2. Learn the ratios between the widths, by descent under a Euclidean Gaussian.

@@ -15,7 +15,7 @@ from .._smoothers.mean import Smoother
 from .._smoothers.moments import LIMITS
 from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import Bandwidth, evenly_spaced, ratio
-from .._utils.threads import Workers
+from .._utils.threads import TRIAL, Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
 from .line_search import line_search
@@ -59,9 +59,10 @@ class WidthError:
             if self.degree:
                 error, self._alphas[log] = self._polynomial_error(smoother)
             else:
-                error = rows.error(smoother.predict(rows.queries, self.workers.quiet()))
-            self._errors[log], factor = error, np.exp(log)
-            self.workers.say(f"width x {factor:.4g}: leave-one-out error {error:.5f}")
+                error = rows.error(
+                    smoother.predict(rows.queries, self.workers.part(TRIAL))
+                )
+            self._errors[log] = error
         return self._errors[log]
 
     def at(self, bandwidth: Bandwidth) -> WidthError:
@@ -157,7 +158,7 @@ class WidthError:
 
     def _polynomial_error(self, mean: Smoother) -> tuple[float, float]:
         """Return the error under the mean's window, and the ridge that gave it."""
-        rows, workers = self._rows, self.workers.quiet()
+        rows, workers = self._rows, self.workers.part(TRIAL)
         alpha = 1e-4 if self.alpha is None else self.alpha
         local = LocalPolynomial(
             mean.keys, mean.window, mean.on_empty, degree=self.degree, alpha=alpha

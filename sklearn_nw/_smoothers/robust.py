@@ -105,8 +105,9 @@ def robustness_weights(
     queries = Queries(smoother.window.metric.as_queries(keys.points))
     smoother = replace(smoother, on_empty="nearest")
     for step in range(n_steps):
-        workers.say(f"robustness step {step + 1} of {n_steps}")
-        fitted = reweighted(smoother, robustness).predict(queries, workers.quiet())
+        fitted = reweighted(smoother, robustness).predict(
+            queries, workers.part(1 / (n_steps + 1 - step))
+        )
         sizes = np.abs(keys.values - fitted)
         limits = _limits(sizes, keys)
         if np.isinf(limits).all():

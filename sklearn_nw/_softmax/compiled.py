@@ -70,7 +70,7 @@ class Loop:
         more = columns[:, :0] if squared is None else squared.astype(dtype)
         n_totals = columns.shape[1] + more.shape[1]
         # A vector that straddles two lines of the cache loads at half the speed.
-        size = (3 * BLOCK + depth + lanes.factors.shape[1] + n_totals + 5) * n_lanes
+        size = (2 * BLOCK + depth + lanes.factors.shape[1] + n_totals + 5) * n_lanes
         memory = np.empty(size + n_lanes, dtype)
         memory = memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size]
         state, totals = lanes.state.astype(dtype), np.empty((n_rows, n_totals), dtype)
@@ -105,7 +105,7 @@ class Loop:
         found, state = self.run(queries, keys, scores, columns)
 
         def backward(by_totals: Array) -> UnstoredSlopes:
-            factors = (-by_totals / 2 if scores.least_root else by_totals).astype(dtype)
+            factors = by_totals.astype(dtype)
             return UnstoredSlopes(
                 self,
                 replace(queries, factors=factors, state=state),

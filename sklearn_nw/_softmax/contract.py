@@ -62,8 +62,7 @@ def weighted_sums(
 ) -> Sums:
     """Sum the columns in bounded memory, on this thread.
 
-    With no columns, it only finds the highest scores. ``squared`` holds more columns,
-    which are summed under the squared weights.
+    ``squared`` holds more columns, which are summed under the squared weights.
     """
     columns = columns.astype(scores.left.dtype, copy=False)
     return _server(scores, workers).sums(scores, columns, squared)
@@ -83,7 +82,7 @@ def compact_sums(
 def differentiated(
     scores: Scores, columns: Array, workers: Workers
 ) -> tuple[Sums, Backward]:
-    """Also return the way back. Give it at most ``most_queries`` at a time."""
+    """Also return the way back. It takes at most ``most_queries``, and no root."""
     columns = columns.astype(scores.left.dtype, copy=False)
     return _server(scores, workers).differentiated(scores, columns)
 

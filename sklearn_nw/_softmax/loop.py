@@ -146,13 +146,12 @@ def summed(
     has a ``power``, the four numbers of ``_note_nearest``.
 
     With factors, it sums slopes: each weight is under the given highest score and its
-    key's shift, and is multiplied by the factors' product and divided by its root.
+    key's shift, and is multiplied by the factors' product.
 
     ``hidden`` has the rows (query, key), in the order in which the loop meets them.
     """
     n_lanes, backward = memory.shape[1], left_factors.shape[1] > 0
-    scores, roots, factors = memory[:BLOCK], memory[BLOCK:], memory[2 * BLOCK :]
-    queries = memory[3 * BLOCK :]
+    scores, factors, queries = memory[:BLOCK], memory[BLOCK:], memory[2 * BLOCK :]
     sides = queries[left.shape[1] :]
     sums = sides[left_factors.shape[1] :]
     squares = sums[columns.shape[1] :]
@@ -181,8 +180,6 @@ def summed(
                 highest = larger(_highest(scores, size, least_root), highest)
                 kept = exp(load(tops, 0) - highest)
                 store(tops, 0, highest)
-            if columns.shape[1] == 0:
-                continue
             if power:
                 if not _note_nearest(scores, start, columns[start:stop, 0], tops):
                     continue
@@ -190,9 +187,7 @@ def summed(
             elif least_root > 0:  # in one pass, the roots hide behind the exponentials
                 for k in range(size):
                     root = sqrt(larger(least, load(scores, k)))
-                    store(roots, k, root)
-                    shift = spread(-shifts[start + k], memory)
-                    store(scores, k, exp(shift - highest - root))
+                    store(scores, k, exp(zero - highest - root))
             else:
                 for k in range(size):
                     shift = spread(shifts[start + k], memory)
@@ -202,10 +197,7 @@ def summed(
             if backward:
                 _add_product(factors, None, right_factors[start:stop], sides)
                 for k in range(size):
-                    slope = load(scores, k) * load(factors, k)
-                    store(
-                        scores, k, slope / load(roots, k) if least_root > 0 else slope
-                    )
+                    store(scores, k, load(scores, k) * load(factors, k))
             _add_product(sums, kept, columns[start:stop].T, scores)
             if squared.shape[1]:
                 for k in range(size):

@@ -19,17 +19,14 @@ _ROWS = 256
 _SCORES, _WEIGHTS = Scratch(), Scratch()
 
 
-def _decay(squares: Array, least: float, weigh: bool, roots: Array | None) -> Tile:
+def _decay(squares: Array, least: float) -> Tile:
     """Turn squares into ``exp(nearest - root)``, in place."""
-    # The cap keeps the nearest of no keys finite, and the margin of 2 keeps its square.
-    most = np.finfo(squares.dtype).max / 2
-    nearest = np.sqrt(np.minimum(np.maximum(squares.min(axis=1), least**2), most))
-    if weigh:
-        farthest = nearest.max() - lowest_logit(squares.dtype)
-        squares.clip(least**2, farthest**2, out=squares)
-        roots = np.sqrt(squares, out=squares if roots is None else roots)
-        np.exp(np.subtract(nearest[:, None], roots, out=squares), out=squares)
-    return Tile(-nearest, squares)
+    roots = np.sqrt(np.maximum(squares, least**2, out=squares), out=squares)
+    # The cap keeps the nearest of no keys finite.
+    nearest = roots.min(axis=1, initial=1e18)
+    logs = np.subtract(nearest[:, None], roots, out=roots)
+    np.maximum(logs, lowest_logit(logs.dtype), out=logs)
+    return Tile(-nearest, np.exp(logs, out=logs))
 
 
 def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
@@ -41,14 +38,8 @@ def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
     return tile, scores.adjust(tile, rows, keys) if scores.adjust else 0.0
 
 
-def tile_of(
-    scores: Scores,
-    rows: slice,
-    keys: slice,
-    weigh: bool = True,
-    roots: Array | None = None,
-) -> Tile:
-    """Return some weights, which the next call overwrites, and fill any ``roots``."""
+def tile_of(scores: Scores, rows: slice, keys: slice) -> Tile:
+    """Return some weights, which the next call overwrites."""
     (logits, lacking), least = products(scores, rows, keys), scores.least_root
     hidden = scores.hidden_in(rows, keys)
     if hidden and not scores.shallow:  # what is gone must not set the scale
@@ -56,8 +47,8 @@ def tile_of(
     if scores.shallow:
         tile = Tile(0.0, np.exp(logits, out=logits))
     else:
-        tile = _decay(logits, least, weigh, roots) if least else exponentiate(logits)
-    if hidden and weigh:
+        tile = _decay(logits, least) if least else exponentiate(logits)
+    if hidden:
         hidden.thin(tile.weights)
     return Tile(tile.log_scale + lacking, tile.weights)
 
@@ -67,7 +58,7 @@ def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
     cells = TILE_BYTES // scores.left.itemsize
 
     def tile_sums(rows: slice, keys: slice) -> Sums:
-        tile = tile_of(scores, rows, keys, weigh=columns.size > 0)
+        tile = tile_of(scores, rows, keys)
         return tile.sum(columns[keys], None if squared is None else squared[keys])
 
     if n_queries * n_keys <= 2 * cells:
@@ -118,13 +109,11 @@ def compact_sums(
 def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
     """It holds one tile of all the pairs, until this thread's next call."""
     shape = len(scores.left), len(scores.right), scores.left.dtype
-    roots = np.empty(shape[:2], shape[2]) if scores.least_root else None
-    tile = tile_of(scores, slice(0, shape[0]), slice(0, shape[1]), roots=roots)
+    tile = tile_of(scores, slice(0, shape[0]), slice(0, shape[1]))
 
     def backward(by_totals: Array) -> Array:
-        by_totals = (by_totals if roots is None else -by_totals / 2).astype(shape[2])
+        by_totals = by_totals.astype(shape[2])
         slopes = np.matmul(by_totals, columns.T, out=_WEIGHTS.matrix(*shape))
-        slopes *= tile.weights
-        return slopes if roots is None else np.divide(slopes, roots, out=slopes)
+        return np.multiply(slopes, tile.weights, out=slopes)
 
     return Sums(tile.log_scale, tile.weights @ columns), backward

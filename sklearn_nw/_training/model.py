@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -110,11 +110,6 @@ class Model(ABC):
         """This model, or a faster one whose estimates agree to some five digits."""
         return self
 
-    @cached_property
-    def least(self) -> Array:
-        """If no training value of a target is negative, no end of its intervals is."""
-        return np.where(self.training.keys.values.min(axis=0) < 0, -np.inf, 0.0)
-
     def queries(self, X: Any) -> Queries:
         whole = len(self.used) == self.given.n_features
         return Queries(X if whole else X.take(self.used, axis=1))
@@ -150,7 +145,7 @@ def cached(
     @wraps(compute)
     def once(model: Fitted, workers: Workers) -> Result:
         if compute.__name__ not in model.cache:
-            model.cache[compute.__name__] = compute(model, workers)
+            model.cache[compute.__name__] = compute(model, workers.part(0.5))
         return model.cache[compute.__name__]
 
     return once

@@ -220,6 +220,11 @@ class Training:
         low[list(self.settings.kinds)] = np.nan
         return np.where(self.metric.per_feature, low, np.nan), high
 
+    @cached_property
+    def least(self) -> Array:
+        """If no training value of a target is negative, no end of its intervals is."""
+        return np.where(self.keys.values.min(axis=0) < 0, -np.inf, 0.0)
+
     def unseen(self, points: Array) -> Array:
         """Return which cells hold a level that no row has."""
         found = np.zeros(points.shape, dtype=bool)

@@ -28,8 +28,17 @@ class Bands:
     """The errors at some queries. Results have a target axis, the second."""
 
     def __init__(self, model: WindowModel, queries: Queries, workers: Workers) -> None:
-        self.model, self.queries, self.workers = model, queries, workers
+        self.model, self.queries, self._workers = model, queries, workers
         self.covariance = covariance_of(model, workers)
+
+    @property
+    def workers(self) -> Workers:
+        """Those for one more of the few passes over the queries."""
+        return self._workers.part(0.4)
+
+    @cached_property
+    def estimates(self) -> Array:
+        return self.model.estimate(self.queries, self.workers)
 
     @cached_property
     def level(self) -> Level:
@@ -80,7 +89,7 @@ class Bands:
         This is robust bias correction (Calonico, Cattaneo and Farrell, 2018). For a
         target with two values, it also takes in Wilson's interval for their rate.
         """
-        estimate = self.model.estimate(self.queries, self.workers)
+        estimate = self.estimates
         centre = np.empty_like(estimate)
         sums = np.empty((len(estimate), self.covariance.n_sums))
         rest, parts = np.arange(len(estimate)), []
@@ -98,7 +107,7 @@ class Bands:
             tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
         error, freedom = self._error(sums)
         half = -stdtrit(freedom, tail) * error
-        least = self.model.least[:, None]
+        least = self.model.training.least[:, None]
         ends = centre[:, :, None].clip(least) + half[:, :, None] * [-1, 1]
         for target, (low, high), twin in _two_valued(self.model, self.workers):
             rates = Bands(twin, self.queries, self.workers)

@@ -40,10 +40,10 @@ def quantiles(
     n_levels, levels = len(levels), np.r_[levels.round(14), USUAL_LEVELS]
     queries, local = model.queries(X), noise(model, workers)
     estimates, places, gain, remoteness = model.outlook(
-        queries, local.learned.trend, workers
+        queries, local.learned.trend, workers.part(0.5)
     )
     widened = _conformal_levels(levels, local.learned.n_scores)
-    sizes = (gain * local.size(Queries(places), workers))[:, :, None]
+    sizes = (gain * local.size(Queries(places), workers.part(0.5)))[:, :, None]
     left = sizes * noise_left_later(model, X, workers)
     pooled = left * _scores_at(_tails(model, workers), estimates, [], widened)
     offsets = pooled.copy()
@@ -58,11 +58,15 @@ def quantiles(
         own = _scores_at(_tails_by_weight(model, workers), estimates, [logs], widened)
         offsets = with_own_noise(left * own, pooled, offsets, levels)
     # An estimate far below the floor must not leave the interval without width.
-    lowest = np.minimum(model.least, [bands[0] for bands in local.learned.bands])
+    lowest = np.minimum(
+        model.training.least, [bands[0] for bands in local.learned.bands]
+    )
     centres = np.maximum(estimates, lowest)[:, :, None]
-    ends = np.maximum(centres + offsets[:, :, :n_levels], model.least[:, None])
+    ends = np.maximum(centres + offsets[:, :, :n_levels], model.training.least[:, None])
     ends = onto_common_values(model, ends, sizes, workers)
-    return down_to_the_least(model, ends, estimates, logs, levels[:n_levels], workers)
+    ends = down_to_the_least(model, ends, estimates, logs, levels[:n_levels], workers)
+    workers.finish()
+    return ends
 
 
 def _conformal_levels(levels: Array, n_scores: float) -> Array:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -25,6 +27,9 @@ _WORTH_COMPILING = 1e7
 
 _MANY_KEYS = 1000
 """Above this many keys a tenth of that work will do, since searches repeat a call."""
+
+TRIAL = 0.07
+"""The share of a search that one more trial is taken for, since their number is open."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)
@@ -52,12 +57,28 @@ def serial_blas() -> Iterator[None]:
         _limiting.release()
 
 
+class Progress:
+    """The share of one call that is done. It prints a line for each tenth."""
+
+    def __init__(self) -> None:
+        self.done, self._start = 0.0, time.perf_counter()
+
+    def advance(self, done: float) -> None:
+        if int(10 * done + 1e-9) > int(10 * self.done + 1e-9):
+            left = round((time.perf_counter() - self._start) * (1 - done) / done)
+            line = f"{int(100 * done + 1e-8)}% done, {timedelta(seconds=left)} left"
+            print(f"[sklearn_nw] {line}", flush=True)
+        self.done = max(self.done, done)
+
+
 @dataclass(frozen=True)
 class Workers:
-    """The ``n_jobs`` and ``verbose`` of a call."""
+    """How a piece of a call's work runs: on which threads, and as what share of it."""
 
     n_jobs: int | None = None
-    verbose: int = 0
+    progress: Progress | None = None
+    until: float = 1.0
+    """The share of the call that is done once this piece is."""
     large: bool = False
     """Whether the job, however it is cut up, is worth the compiled sums."""
 
@@ -74,9 +95,9 @@ class Workers:
     def for_pairs(self, n_pairs: float) -> Workers:
         """Mark a job as ``large`` if it has enough pairs of a query and a key."""
         large = n_pairs >= _WORTH_COMPILING
-        return Workers(self.n_jobs, self.verbose, True) if large else self
+        return replace(self, large=True) if large else self
 
-    def for_sums(self, n_queries: int, n_keys: int, n_features: int) -> Workers:
+    def for_sums(self, n_queries: float, n_keys: int, n_features: int) -> Workers:
         """Settle both the threads and ``large``, for one pass over all the pairs."""
         n_pairs = n_queries * n_keys
         # Sixteen features take about as long as the rest of a pair's work.
@@ -85,38 +106,43 @@ class Workers:
         return workers.for_pairs(10 * work if n_keys > _MANY_KEYS else n_pairs)
 
     def single(self) -> Workers:
-        return Workers(None, self.verbose, self.large)
+        return replace(self, n_jobs=None)
+
+    def part(self, share: float) -> Workers:
+        """Return those for a step that takes a share of what is left of this work."""
+        if not self.progress:
+            return self
+        done = self.progress.done
+        return replace(self, until=done + share * (self.until - done))
 
     def quiet(self) -> Workers:
-        return Workers(self.n_jobs, 0, self.large)
+        return self.part(0)
 
-    def say(self, message: str) -> None:
-        if self.verbose:
-            print(f"[sklearn_nw] {message}", flush=True)
+    def finish(self) -> None:
+        """Report that this work is done."""
+        if self.progress:
+            self.progress.advance(self.until)
 
-    def counting(
-        self, results: Iterable[Result], total: int, doing: str
-    ) -> Iterator[Result]:
-        """Pass results on, and say when another tenth of them is dealt with."""
-        for done, result in enumerate(results, 1):
-            yield result
-            if 10 * done % total < 10:
-                self.say(f"{doing}: {done / total:.0%}")
+    def each(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Workers]]:
+        """Yield each task with the workers for its equal share of this work."""
+        for number, task in enumerate(tasks):
+            part = self.part(1 / (len(tasks) - number))
+            yield task, part
+            part.finish()
 
     def map(
-        self,
-        work: Callable[[Task], Result],
-        tasks: Sequence[Task],
-        doing: str = "weighing keys",
+        self, work: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Do each task and return the results in order. One task starts no thread."""
-        if len(tasks) == 1 and not self.verbose:
-            return [work(tasks[0])]
-        threads = min(self.n_threads, len(tasks))
         with ExitStack() as stack:
+            run: Callable[..., Iterable[Result]] = map
             if len(tasks) > 1:
                 stack.enter_context(serial_blas())
-            run: Callable[..., Iterable[Result]] = map
-            if threads > 1:
-                run = stack.enter_context(ThreadPoolExecutor(threads)).map
-            return list(self.counting(run(work, tasks), len(tasks), doing))
+                if (threads := min(self.n_threads, len(tasks))) > 1:
+                    run = stack.enter_context(ThreadPoolExecutor(threads)).map
+            return [result for _, result in zip(self.each(tasks), run(work, tasks))]
+
+
+def workers_of(estimator: Any) -> Workers:
+    """Return those for one call of an estimator's method."""
+    return Workers(estimator.n_jobs, Progress() if estimator.verbose else None)

@@ -28,8 +28,8 @@ class ShardedModel:
     """The delayed shards."""
     names: list[str] | None
 
-    def predict(self, X: da.Array, workers: Workers) -> da.Array:
-        recipe = replace(self.recipe, n_jobs=workers.n_jobs)
+    def predict(self, X: da.Array) -> da.Array:
+        recipe = self.recipe
         read = dask.delayed(
             partial(read_points, settings=recipe.settings, names=self.names)
         )
@@ -59,7 +59,7 @@ class ShardedModel:
             kept = validation.exclusion.self_weight_fraction
             fits = predicted(recipe, self.shards, dask.delayed(rows.X), rows, kept)
             residuals = (fits.compute() - rows.values) * validation.y_scale
-            workers.say(f"width x {np.exp(log):.4g}: summed over the cluster")
+            workers.part(0.2).finish()
             return validation.error(validation.targets + residuals)
 
         growth = np.log(n_rows / len(sample.keys))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._estimators.limits import Limits
-from .._estimators.persistence import all_or_nothing
+from .._estimators.persistence import all_or_nothing, get_state
 from .._estimators.regressor import NadarayaWatsonRegressor
+from .._estimators.states import ShardedState
+from .._estimators.window import power_of, publish, request_of
 from .._local.choosing import choose
 from .._local.model import WindowFit, WindowModel
 from .._metrics.resolve import metric_name, needs_rows
@@ -27,25 +29,12 @@ from .._tables.reading import full_schema, names_of
 from .._tables.targets import require_target
 from .._training.rows import Training
 from .._training.settings import Settings
-from .._utils.arrays import Array, Bandwidth
+from .._utils.threads import workers_of
 from .._utils.validation import RULES, check_alpha, is_named, lowered
 from ._graph import blocks, regrouped, tree_merged
 from ._model import ShardedModel
 from ._reading import as_array, boolean_columns, header_of, read_rows
 from ._shards import Overview, Recipe, Shard, blanked, read_shard
-
-
-@dataclass(frozen=True)
-class ShardedState:
-    settings: Settings
-    bandwidth: Bandwidth
-    alpha: float
-    heaviest: float
-    level: Array
-    """What all the shards take off their values."""
-    flat: bool
-    shards: list[tuple[Array, ...]] | None = None
-    """Only a pickle holds the rows."""
 
 
 class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
@@ -71,8 +60,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
 
     __module__ = "sklearn_nw.dask"
     _limits = Limits(columns=100_000)
-    _state_type = ShardedState
-    _model: ShardedModel  # type: ignore[assignment]
+    _state: ShardedState  # type: ignore[assignment]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -108,7 +96,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         schema, params = full_schema(self, None), dict(self.metric_params or {})
         periods = read_periods(self.period, schema, names_of(self))
         settings = replace(settings, metric_params=params, periods=periods)
-        if self.categorical_features and self._power() is not None:
+        if self.categorical_features and power_of(self) is not None:
             settings = replace(settings, categorical=boolean_columns("X", X))
         shards = self._shards(points, y, weights, settings)
         overview = tree_merged(
@@ -118,27 +106,34 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             raise ValueError("sample_weight is zero for all rows; make one positive.")
         sample: Shard = overview.sample
         pilot = Training(sample.X, sample.values, sample.weights, settings)
-        _, request = self._request(schema, alpha)
-        choice = choose(pilot, request, self._workers)
+        _, request = request_of(self, schema, alpha)
+        workers = workers_of(self)
+        choice = choose(pilot, request, workers.part(0.3))
         level, flat = np.clip(0.0, overview.low, overview.high), y.ndim == 1
         state = ShardedState(
-            settings, choice.bandwidth, choice.alpha, overview.heaviest, level, flat
+            settings,
+            choice.bandwidth,
+            choice.alpha,
+            overview.heaviest,
+            level,
+            flat,
+            shards,
         )
         if request.learns_width and len(pilot.keys) == SUBSET < overview.n_rows:
             free = request.free(len(schema))
-            width = self._sharded(state, shards).width_for_all_rows(
-                pilot, overview.n_rows, request.adjust, free, self._workers
+            width = self._sharded(state).width_for_all_rows(
+                pilot, overview.n_rows, request.adjust, free, workers
             )
-            state = replace(state, bandwidth=width)
+            state = state._replace(bandwidth=width)
         # The ridge counts identical rows as one, so they have to meet.
         if settings.degree and choice.alpha:
             shards = regrouped(
                 [dask.delayed(blanked)(s, choice.bandwidth) for s in shards]
             )
-        self._model = self._sharded(state, shards)
-        self._keep(choice._replace(bandwidth=state.bandwidth))
-        self.alpha_, self._state = choice.alpha, state
+        publish(self, choice._replace(bandwidth=state.bandwidth))
+        self.alpha_, self._state = choice.alpha, state._replace(shards=shards)
         self.algorithm_ = WindowModel(pilot, WindowFit(choice)).engine_name(sample.X)
+        workers.finish()
         return self
 
     def _local_model(self) -> Any:
@@ -194,11 +189,15 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         )
         return [read(*part) for part in parts]
 
-    def _sharded(self, state: ShardedState, shards: list[Any]) -> ShardedModel:
+    def _sharded(self, state: ShardedState) -> ShardedModel:
         choice = Hyperparameters(state.bandwidth, state.alpha)
         recipe = Recipe(
             state.settings, choice, state.heaviest, state.level, self.n_jobs
         )
+        shards = [
+            dask.delayed(Shard(*rows), traverse=False) if type(rows) is tuple else rows
+            for rows in state.shards
+        ]
         return ShardedModel(recipe, shards, names_of(self))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -224,23 +223,21 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         check_is_fitted(self)
         points, y, weights = read_rows(X, y, sample_weight)
         self._check_columns(X, points, reset=False)
-        lazy = self._model.predict(points, self._workers)
+        lazy = self._sharded(self._state).predict(points)
         y, predictions, weights = dask.compute(y, lazy, weights, optimize_graph=False)
         return float(r2_score(y, predictions, sample_weight=weights))
 
-    def _queries(self, X: Any) -> da.Array:
+    def _estimates(self, X: Any) -> Any:
         check_is_fitted(self)
         points = as_array("X", X, sized=False)
         self._check_columns(X, points, reset=False)
-        return points
+        return self._sharded(self._state).predict(points)
 
-    def _state_to_store(self) -> ShardedState:
+    def __getstate__(self) -> dict[str, Any]:
         """Gather the rows, so that the pickle outlives the cluster."""
-        rows = [tuple(shard) for shard in dask.compute(*self._model.shards)]
-        return replace(self._state, shards=rows)
-
-    def _rebuild(self) -> Any:
-        shards = [Shard(*rows) for rows in self._state.shards]
-        return self._sharded(
-            self._state, [dask.delayed(shard, traverse=False) for shard in shards]
-        )
+        gathered: Any = object.__new__(type(self))
+        vars(gathered).update(vars(self))
+        if hasattr(self, "_state"):
+            shards = dask.compute(*self._sharded(self._state).shards)
+            gathered._state = self._state._replace(shards=list(map(tuple, shards)))
+        return get_state(gathered)

@@ -80,7 +80,7 @@ class AttentionDisplay:
         steps, model = unwrap(estimator)
         queries = transformed(steps, X)
         display = cls(weights=model.attention_weights(queries))
-        keys, used = model._state.training.X, model._local_model().used
+        keys, used = model._local_model().given.X, model._local_model().used
         if len(used) > 1:
             display.order = similar_together(np.nan_to_num(display.weights))
             display.query_label = "queries, similar ones together"

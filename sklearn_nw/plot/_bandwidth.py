@@ -10,6 +10,7 @@ from .._explanation.summary import width_with_unit
 from .._tables.schema import time_unit
 from .._tables.times import TIMES
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from ._figure import new_axes
 from ._fitted import feature_names, unwrap
 from ._labels import fitted
@@ -82,7 +83,7 @@ class BandwidthDisplay:
                 "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
             )
         factors, names = 10 ** np.linspace(-1, 1, 25), feature_names(steps, model)
-        errors = model._local_model().error_curve(factors, model._workers)
+        errors = model._local_model().error_curve(factors, workers_of(model))
         chosen, label, in_seconds = 1.0, "multiple of the bandwidths", False
         if np.size(model.bandwidth_) == 1 and np.isfinite(model.bandwidth_):
             chosen = float(np.max(model.bandwidth_))

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.explained import Explained
+from .._estimators.base import Estimator
 from .._utils.arrays import Array
 from .._utils.validation import check_count
 
@@ -27,7 +27,7 @@ def unwrap(estimator: Any) -> tuple[list[Any], Any]:
             if step not in (None, "passthrough")
         ]
         return steps + inner, final
-    if not isinstance(estimator, Explained):
+    if not isinstance(estimator, Estimator):
         raise ValueError(
             "estimator must be a regressor or classifier of sklearn_nw, or a fitted "
             f"pipeline or search that ends in one; got {type(estimator).__name__}."

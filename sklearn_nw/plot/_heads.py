@@ -10,6 +10,7 @@ from .._explanation.background import partial_dependence
 from .._tables.arguments import position
 from .._tables.schema import decoded
 from .._utils.arrays import Array
+from .._utils.threads import workers_of
 from ._figure import concise_dates, new_axes
 from ._fitted import chosen_target, feature_names, unwrap
 from ._labels import fitted
@@ -160,7 +161,7 @@ def _sweep(
         if parts[0].knots is not None:
             cells = np.union1d(cells, parts[0].knots)
     asked = np.append(cells, np.nan)
-    effect = partial_dependence(heads, j, asked, model._workers)[:, target]
+    effect = partial_dependence(heads, j, asked, workers_of(model))[:, target]
     if_missing = effect[-1] if len(known) < len(column) else None
     order = np.arange(len(cells))
     if entry["kind"] == "category":

@@ -112,7 +112,7 @@ class PredictionDisplay:
         label, targets = chosen_target(model, target)
         (weights,), (rows,) = model.top_rows(query, min(_MOST_ROWS, len(targets)))
         weights, rows = weights[weights != 0], rows[weights != 0]
-        keys = model._state.training.X
+        keys = model._local_model().given.X
         points = np.vstack([keys[rows], model._queries(query)])
         texts = map(coded_texts, points.T, model._schema, keys.T)
         *similar, values = map(list, zip(*texts))

@@ -31,7 +31,9 @@ def run(kind, folds, **settings):
 
 def own_loss(model, y):
     """Return the out-of-fold loss that ``summary()`` reports, as a mean over rows."""
-    score, log_loss, *_ = model._model.fit.scores  # summary() costs the importances
+    score, log_loss, *_ = (
+        model._local_model().fit.scores
+    )  # summary() costs the importances
     return (1 - score) * y.var() if log_loss is None else log_loss
 
 

@@ -9,8 +9,8 @@ from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_limits
 
 import sklearn_nw as nw
-from tests.heads.test_routing import with_full_sums
 from tests.memory import traced
+from tests.stored import with_full_sums
 
 from .measure import header, row, seconds
 from .peers import prepared

@@ -16,8 +16,8 @@ from sklearn.model_selection import GridSearchCV
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor as DaskRegressor
-from tests.estimators.test_pickle import assert_only_public_names
 from tests.formula import assert_agrees
+from tests.stored import assert_only_public_names
 
 UNEVEN = (2, 0, 25, 1, 0, 32)
 

@@ -1,7 +1,4 @@
-"""Heads with every part that a fit can have, and queries that reach each part.
-
-To add a format's file, run this module on that release. Never rewrite an older one.
-"""
+"""Heads with every part that a fit can have, and queries that reach each part."""
 
 import numpy as np
 import pandas as pd

@@ -1,13 +1,11 @@
 import pickle
-import pickletools
 import sys
-from dataclasses import FrozenInstanceError, fields
 
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.base import is_classifier
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor, kernels
@@ -18,11 +16,7 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._heads.stand_ins import StandInRule
 from sklearn_nw._smoothers.moments import Limits
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor as DaskRegressor
-
-
-def assert_only_public_names(payload):
-    names = [arg for _, arg, _ in pickletools.genops(payload) if isinstance(arg, str)]
-    assert not [name for name in names if name.startswith("sklearn_nw._")]
+from tests.stored import assert_only_public_names, stored
 
 
 @pytest.mark.parametrize(
@@ -60,17 +54,17 @@ def test_a_users_subclass_keeps_its_type(data):
     assert type(pickle.loads(pickle.dumps(Subclass().fit(*data[:2])))) is Subclass
 
 
-def test_calibration_is_stored_once_it_is_computed(data, capsys):
+def test_calibration_is_stored_once_it_is_computed(data):
     X, y, w, Q = data
-    model = Regressor(degree=1, verbose=1).fit(X, y, w)
+    model = Regressor(degree=1).fit(X, y, w)
+    assert stored(model)["calibration"] is None
     before = model.predict_interval(Q), model.predict_quantiles(Q, [0.2, 0.7])
     payload = pickle.dumps(model)
     assert_only_public_names(payload)
-    assert "leave-one-out error" in capsys.readouterr().out
     loaded = pickle.loads(payload)
+    assert stored(loaded)["calibration"]["scores"].shape == (60, 1)
     assert_array_equal(loaded.predict_interval(Q), before[0])
     assert_array_equal(loaded.predict_quantiles(Q, [0.2, 0.7]), before[1])
-    assert "leave-one-out error" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("kind", [Regressor, Classifier])
@@ -135,9 +129,23 @@ def test_no_constant_of_the_code_changes_a_stored_model(model, rng, monkeypatch)
     assert_allclose(answers(pickle.loads(payload)), expected, rtol=1e-7)
 
 
-def test_a_fit_cannot_be_changed(data):
-    model = AttentionRegressor(1, max_iter=2).fit(*data[:2])
-    fit = model._state.fit
-    for record in (model._state, fit, fit.heads[0], fit.parts[0], fit.blend):
-        with pytest.raises(FrozenInstanceError):
-            setattr(record, fields(record)[0].name, None)
+def leaves(plain):
+    if isinstance(plain, dict):
+        plain = list(plain.values())
+    if type(plain) in (list, tuple):
+        return [leaf for part in plain for leaf in leaves(part)]
+    return [plain]
+
+
+@pytest.mark.parametrize(
+    "model", [Regressor(), Classifier(), Imputer(), AttentionRegressor(1, max_iter=2)]
+)
+def test_a_fit_is_stored_as_plain_data_and_read_back_whole(model, rng):
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=60), "x": rng.random(60)})
+    model.fit(X, rng.integers(1, 3, 60))
+    if hasattr(model, "predict_quantiles"):
+        model.predict_quantiles(X.assign(day=X.day + pd.Timedelta(days=9)), 0.5)
+    plain = stored(model)
+    kinds = {type(leaf).__module__ for leaf in leaves(plain)}
+    assert kinds == {"builtins", "numpy"}
+    assert_equal(stored(pickle.loads(pickle.dumps(model))), plain)

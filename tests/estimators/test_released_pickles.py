@@ -1,10 +1,12 @@
 """Estimators pickled in each released format must keep loading, whole.
 
-To add a format's file, run this module. Never rewrite an older one.
+To add a format's files, run this module. Never rewrite an older one.
 """
 
+import lzma
 import pickle
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,10 +16,9 @@ from scipy import sparse
 from sklearn.base import clone
 
 import sklearn_nw as nw
-from sklearn_nw._estimators.migrations import FORMAT
-from sklearn_nw._heads import clusters, routes
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor
-from tests.estimators.test_pickle import assert_only_public_names
+from tests.estimators import released_heads
+from tests.stored import assert_only_public_names, stored
 
 FOLDER = Path(__file__).with_name("pickles")
 RELEASED = [1, 2, 3, 4]
@@ -127,13 +128,15 @@ def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
             model = pickle.loads(pickle.dumps(model))
         assert clone(model).get_params() == fresh.get_params()
         found = getattr(model, method)(QUERIES.get(name, rows))
-        symmetric = version != 4 and hasattr(model, "bandwidth_")
-        if method == "predict_interval" and symmetric:
-            # These were symmetric about the estimate, but for queries with gaps. The
-            # stored calibration still gives the end on the side of its largest score.
-            whole = ~np.isnan(rows).any(axis=1)
-            assert_allclose(model.predict(rows[whole]), expected[whole].mean(axis=1))
-            assert_allclose(np.abs(found - expected)[whole].min(axis=1), 0, atol=1e-9)
+        if method == "predict_interval" and version != 4:
+            # They are calibrated again, on twelve rows.
+            lengths = [np.ptp(ends, axis=1).mean() for ends in (found, expected)]
+            assert 0.5 < lengths[0] / lengths[1] < 2
+            if hasattr(model, "bandwidth_"):  # these were symmetric, but for gaps
+                whole = ~np.isnan(rows).any(axis=1)
+                assert_allclose(
+                    model.predict(rows[whole]), expected[whole].mean(axis=1)
+                )
             continue
         # Format 1 was released with a wrong rule for queries that have gaps.
         right = slice(None)
@@ -156,16 +159,39 @@ def test_released_pickles_are_judged_by_their_fit_alone(version):
                 version == 2
             )
         if name == "routed heads":
-            for head in model._model.fit.heads:
-                assert head.route.n_open <= head.route.labels.max()
+            for head in stored(model)["fit"]["heads"]:
+                assert head["route"]["n_open"] <= head["route"]["labels"].max()
+
+
+@pytest.fixture(scope="module")
+def heads_of_format_4():
+    return lzma.decompress((FOLDER / "format_4_heads.pkl.xz").read_bytes())
+
+
+@pytest.mark.parametrize("case", released_heads.cases(), ids=lambda case: case[0])
+def test_every_part_of_released_heads_answers_as_it_did(case, heads_of_format_4):
+    name, *_, Q = case
+    model, expected = pickle.loads(heads_of_format_4)[name]
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        for what, found in released_heads.answers(each, Q).items():
+            assert_allclose(found, expected[what], atol=1e-8, err_msg=what)
+    if hasattr(model, "predict_interval"):
+        assert (np.diff(model.predict_interval(Q, 0.8)) > 0).all()
 
 
 if __name__ == "__main__":
-    # Routes need thousands of rows, which would make the file large.
-    routes._OPEN_KEYS, clusters._LEAST_SIZE = 20, 10
-    found = {}
-    for name, (model, rows, method) in CASES.items():
-        model = fitted(name, model, rows)
-        found[name] = model, getattr(model, method)(QUERIES.get(name, rows))
-    with open(FOLDER / f"format_{FORMAT}.pkl", "xb") as file:
+    # Routes need thousands of rows, which would make the files large.
+    with patch.multiple("sklearn_nw._heads.clusters", OPEN_KEYS=20, _LEAST_SIZE=10):
+        found, heads = {}, {}
+        for name, (model, rows, method) in CASES.items():
+            model = fitted(name, model, rows)
+            found[name] = model, getattr(model, method)(QUERIES.get(name, rows))
+    version = model.__getstate__()["_format"]
+    for name, model, rows, y, Q in released_heads.cases():
+        few = {"OPEN_KEYS": 20 if name == "routed" else 4000, "_LEAST_SIZE": 10}
+        with patch.multiple("sklearn_nw._heads.clusters", **few):
+            heads[name] = model.fit(rows, y), released_heads.answers(model, Q)
+    with open(FOLDER / f"format_{version}.pkl", "xb") as file:
         pickle.dump(found, file, protocol=4)
+    with lzma.open(FOLDER / f"format_{version}_heads.pkl.xz", "xb") as file:
+        pickle.dump(heads, file, protocol=4)

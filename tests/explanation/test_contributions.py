@@ -153,17 +153,14 @@ def test_only_the_callers_rows_obey_on_empty():
     assert np.isnan(model.predict_contributions(far)).all()
 
 
-def test_memory_does_not_grow_with_the_queries_and_progress_is_shown(rng, capsys):
+def test_memory_does_not_grow_with_the_queries(rng):
     X = rng.normal(size=(64, 6))
     model, peaks = Regressor(bandwidth=1).fit(X, X[:, 0]), []
     for n in (2, 60):
         with traced() as memory:
             model.predict_contributions(X[:n] + 1)
         peaks.append(memory.peak)
-    assert peaks[1] < 1.2 * peaks[0] and not capsys.readouterr().out
-    model.set_params(verbose=1).predict_contributions(X[:20])
-    lines = capsys.readouterr().out.splitlines()
-    assert [line.split()[-1] for line in lines] == [f"{k}0%" for k in range(1, 11)]
+    assert peaks[1] < 1.2 * peaks[0]
 
 
 def test_what_has_no_features_to_blend_is_refused(data):

@@ -9,6 +9,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss, r2_score
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor
+from tests.stored import stored
 
 
 @pytest.mark.parametrize("n_rows", [1000, 2010])
@@ -18,7 +19,7 @@ def test_a_noisy_credit_table_is_not_overfitted(n_rows):
     y = X.pop("Status")
     model = AttentionClassifier().fit(X[:n_rows], y[:n_rows])
     assert log_loss(y[3400:], model.predict_proba(X[3400:])) < 0.47
-    own = model._model.fit.scores.score
+    own = stored(model)["fit"]["scores"]["score"]
     assert own == pytest.approx(model.score(X[3400:], y[3400:]), abs=0.04)
 
 
@@ -42,7 +43,7 @@ def test_noise_in_far_more_columns_than_rows_gets_no_good_score(model, rng):
     """Each refit leaves one row out, and passes through all the others."""
     X, y = rng.normal(size=(16, 100)), np.arange(16) % 2
     chance = 0.5 if isinstance(model, AttentionClassifier) else 0
-    assert model.fit(X, y)._model.fit.scores.score < chance + 0.35
+    assert model.fit(X, y).summary().cv_score < chance + 0.35
 
 
 def test_a_signal_across_features_is_found_in_few_rows(rng):

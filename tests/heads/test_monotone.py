@@ -1,7 +1,6 @@
 """A constrained feature moves every prediction one way, whatever the others are."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,10 @@ from scipy.optimize import LinearConstraint, minimize
 from sklearn.isotonic import isotonic_regression
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor
-from sklearn_nw._heads import clusters, routes
 from sklearn_nw._heads.monotone import Cone
 from sklearn_nw._heads.regression import Refits
 from sklearn_nw._selection.losses import LOSSES
-from sklearn_nw._utils.threads import Workers
+from tests.stored import edited, stored
 
 DIRECTIONS = {"income": -1, "amount": 1}
 QUICK = {"n_heads": 2, "max_iter": 10}
@@ -94,12 +92,10 @@ def test_a_free_model_turns_round_on_those_queries(rng):
     assert worst_and_best_step(AttentionRegressor(**QUICK).fit(X, y), X, rng)[0] < -0.01
 
 
-def test_routed_heads_keep_the_directions_up_to_their_rounding(rng, monkeypatch):
-    monkeypatch.setattr(routes, "_OPEN_KEYS", 100)
-    monkeypatch.setattr(clusters, "_LEAST_SIZE", 20)
-    X, y = loans(rng)
-    model = AttentionRegressor(monotonic_cst=DIRECTIONS, **QUICK).fit(X, y)
-    assert model._model.fit.heads[0].route
+def test_routed_heads_keep_the_directions_up_to_their_rounding(rng):
+    X, y = loans(rng, 8100)
+    model = AttentionRegressor(1, max_iter=4, monotonic_cst=DIRECTIONS).fit(X, y)
+    assert stored(model)["fit"]["heads"][0]["route"]
     assert worst_and_best_step(model, X, rng)[0] > -1e-6
 
 
@@ -207,10 +203,13 @@ def test_a_level_that_decays_fast_turns_no_direction_round(rng):
     X = pd.DataFrame({"year": np.arange(400) / 10, "dose": rng.random(400)})
     y = np.exp(X.dose - X.year / 5)
     model = AttentionRegressor(time_feature="year", monotonic_cst=[0, 1], **QUICK)
-    heads = model.fit(X, y)._model
-    forecast = replace(heads.fit.forecast, least_kept=0.9)
-    # The worst case is heads that are flat, and an estimate that nothing bounds.
-    forecast = replace(forecast, logarithm=replace(forecast.logarithm, leeway=np.inf))
-    later, flat = np.c_[np.full(11, 50), np.arange(11) / 10], np.ones((11, 1))
-    found = forecast.carried_on(flat, heads.basis(later), later, Workers(), heads.basis)
-    assert np.diff(found[:, 0]).min() >= 0
+
+    def worst_case(state):
+        """The heads are flat and count most, and nothing bounds the estimate."""
+        state["fit"]["blend"] |= {"trust": 0.0, "local": 0.0}
+        state["fit"]["strangers"], forecast = None, state["fit"]["forecast"]
+        forecast["least_kept"], forecast["logarithm"]["leeway"] = 0.9, np.inf
+
+    later = pd.DataFrame({"year": 50, "dose": np.arange(11) / 10})
+    rises = np.diff(edited(model.fit(X, y), worst_case).predict(later))
+    assert rises.min() >= 0 < rises.max()

@@ -8,10 +8,16 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 
-from sklearn_nw._heads.additive import Design, _by_columns, _by_rows, fit_additive
+from sklearn_nw._heads.additive import (
+    Additive,
+    Design,
+    _by_columns,
+    _by_rows,
+    fit_additive,
+)
 from sklearn_nw._heads.basis import Basis
 from sklearn_nw._heads.embedding import Embedding
-from sklearn_nw._heads.head import HeadTrainingSet
+from sklearn_nw._heads.head import AttentionError
 from sklearn_nw._heads.interactions import Likelihood
 from sklearn_nw._heads.regression import Refits
 from sklearn_nw._heads.sample import Sample
@@ -49,11 +55,13 @@ class TestGradients:
     def test_of_attention(self, rng, n_values, rows_per_subject):
         rows, basis, embedding, point = small_problem(rng, n_values, rows_per_subject)
         y = rows.values
-        problem = HeadTrainingSet(rows, basis(rows.points), y, 1.1 * y, EVERY < 5)
+        problem = AttentionError(
+            rows, basis(rows.points), Additive(None, None, y, 1.1 * y), EVERY < 5
+        )
 
         def at(parameters):
             matrix, log_sink = embedding.head(parameters)
-            error, *by = problem.error_and_slopes(matrix, log_sink, EVERY[:20], EVERY)
+            error, *by = problem.with_slopes(matrix, log_sink, EVERY[:20], EVERY)
             return error, embedding.chain(parameters, matrix, *by)
 
         assert_is_gradient(at, point)

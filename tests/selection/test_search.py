@@ -216,7 +216,12 @@ def test_classes_that_separate_get_no_wild_probabilities():
 
 def test_a_rare_class_is_held_out_whole_and_weighed_back(rng):
     X, y = rng.normal(size=(3000, 2)), np.arange(3000) < 60
-    rows = Classifier(bandwidth=1).fit(X, y)._model.training.validation.with_log_loss()
+    rows = (
+        Classifier(bandwidth=1)
+        .fit(X, y)
+        ._local_model()
+        .training.validation.with_log_loss()
+    )
     few = rows.holding_out(500)
     rare = few.targets[:, 1] > 0
     assert (len(rare), rare.sum()) == (500, 60)

@@ -25,10 +25,10 @@ SIZES = st.sampled_from([1, 2, 7, 31, 32, 33, 63, 64, 65, 130, 300])
 
 
 @st.composite
-def problems(draw):
+def problems(draw, roots=(0.0, 0.7)):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
     n_queries, n_keys, depth = draw(SIZES), draw(SIZES), draw(st.integers(1, 9))
-    dtype, root = draw(st.sampled_from("fd")), draw(st.sampled_from([0.0, 0.7]))
+    dtype, root = draw(st.sampled_from("fd")), draw(st.sampled_from(roots))
     left = rng.uniform(0.5, 3, (n_queries, depth)).astype(
         dtype, draw(st.sampled_from("CF"))
     )
@@ -42,14 +42,13 @@ def problems(draw):
 
 
 def formula(scores, fraction):
-    """Return the highest scores, the weights under them, and d score / d product."""
+    """Return the highest scores, and the weights under them."""
     products = scores.left.astype(float) @ scores.right.T.astype(float)
-    logs, slopes = products, 1.0
+    logs = products
     if scores.least_root:
         logs = -np.sqrt(products.clip(scores.least_root**2))
-        slopes = 0.5 / logs
     top = np.max(logs, axis=1, where=fraction > 0, initial=-np.inf)
-    return top, np.exp((logs - top[:, None]).clip(max=0)) * fraction, slopes
+    return top, np.exp((logs - top[:, None]).clip(max=0)) * fraction
 
 
 def tolerance(scores):
@@ -60,23 +59,21 @@ def tolerance(scores):
 def test_sums_follow_the_formula(server, problem):
     scores, fraction, columns = problem
     server = server(columns.dtype)
-    top, weights, _ = formula(scores, fraction)
+    top, weights = formula(scores, fraction)
     sums, some = server.sums(scores, columns, columns[:, :2]), np.isfinite(top)
     assert_allclose(sums.totals, weights @ columns, **tolerance(scores))
     assert_allclose(sums.squares, weights**2 @ columns[:, :2], **tolerance(scores))
     assert_allclose(sums.log_scale[some], top[some], **tolerance(scores))
     assert not sums.totals[~some].any()
-    alone = server.sums(scores, columns[:, :0], None).log_scale
-    assert_allclose(alone[some], top[some], **tolerance(scores))
 
 
-@given(problems())
+@given(problems(roots=[0.0]))
 def test_slopes_follow_the_formula_both_ways(server, problem):
     scores, fraction, columns = problem
     server = server(columns.dtype)
-    _, weights, by_product = formula(scores, fraction)
+    _, weights = formula(scores, fraction)
     by_totals = np.cos(np.add.outer(range(len(weights)), range(columns.shape[1])))
-    expected = weights * by_product * (by_totals @ columns.T)
+    expected = weights * (by_totals @ columns.T)
     slopes = server.differentiated(scores, columns)[1](by_totals / 10)
     assert_allclose(
         slopes @ scores.right, expected @ scores.right / 10, **tolerance(scores)
@@ -109,7 +106,7 @@ def test_scores_of_any_size_merge_across_tiles(server, rng):
 def test_the_callers_arrays_stay_as_they_were(server, rng):
     arrays = rng.random((3, 70, 4))
     before = arrays.copy()
-    server(float).differentiated(Scores(*arrays[:2], None, 0.5), arrays[2])[1](
-        arrays[0]
-    ) @ arrays[1]
+    server(float).differentiated(Scores(*arrays[:2]), arrays[2])[1](arrays[0]) @ arrays[
+        1
+    ]
     assert_array_equal(arrays, before)

@@ -17,6 +17,7 @@ from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._tables.zones import utc_offsets
 from tests.formula import column
+from tests.stored import stored
 
 
 @pytest.mark.parametrize("chunked", [True, False])
@@ -92,7 +93,9 @@ def test_only_a_declared_order_is_used():
     levels = pa.DictionaryArray.from_arrays([1, 0, 2] * 10, list("abc"), ordered=True)
 
     def ranks(X):
-        return AttentionRegressor(max_iter=1).fit(X, range(30))._schema[0].get("ranks")
+        return stored(AttentionRegressor(max_iter=1).fit(X, range(30)))["schema"][
+            0
+        ].get("ranks")
 
     assert ranks(pl.DataFrame({"g": pl.Series(cells, dtype=pl.Categorical)})) is None
     assert ranks(pa.table({"g": pa.array(cells).dictionary_encode()})) is None

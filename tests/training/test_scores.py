@@ -78,9 +78,10 @@ def test_pure_noise_scores_nothing_in_any_unit(model, rng):
         assert_allclose(other.loo_score, plain.loo_score, atol=1e-3)
 
 
-def test_many_rows_are_scored_on_a_sample(monkeypatch, rng):
-    x = rng.normal(size=(3000, 1))
-    y = np.sin(2 * x[:, 0]) + rng.normal(0, 0.3, 3000)
-    whole = Regressor().fit(x, y).summary().cv_score
-    monkeypatch.setattr("sklearn_nw._local.model._SCORED", 500)
-    assert 0 < abs(Regressor().fit(x, y).summary().cv_score - whole) < 0.03
+def test_many_rows_are_scored_on_a_sample_and_score_as_new_rows_do(rng):
+    x = rng.normal(size=(60_000, 1))
+    y = np.sin(2 * x[:, 0]) + rng.normal(0, 0.3, 60_000)
+    model = Regressor().fit(x[:30_000], y[:30_000])
+    summary = model.summary()
+    assert summary.n_rows_used < 5000
+    assert abs(summary.cv_score - model.score(x[30_000:], y[30_000:])) < 0.015

@@ -16,6 +16,7 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw.datasets import make_sine_trend
 from tests.formula import column, inside
 from tests.memory import traced
+from tests.stored import stored
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2])
@@ -144,10 +145,10 @@ def test_shapes_order_and_invariances(settings, data):
             assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
 
 
-def test_noise_is_learned_on_demand_and_in_bounded_memory(rng, capsys):
+def test_noise_is_learned_on_demand_and_in_bounded_memory(rng):
     X, y = rng.normal(size=(6000, 2)), rng.normal(size=6000)
-    model = Regressor(bandwidth=2, verbose=1).fit(X, y)
-    assert not capsys.readouterr().out
+    model = Regressor(bandwidth=2).fit(X, y)
+    assert stored(model)["calibration"] is None
     with traced() as memory:
         model.predict(X, return_std=True)
         model.predict_quantiles(X[:2000], 0.5)

@@ -15,6 +15,7 @@ from sklearn.metrics import r2_score
 import sklearn_nw as nw
 from sklearn_nw.plot import HeadsDisplay, PredictionDisplay, SmoothDisplay
 from tests.formula import attention, inside
+from tests.stored import stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*noise is correlated")
 DAYS = np.arange(460)
@@ -123,11 +124,12 @@ def test_the_heads_forward_score_is_near_that_of_a_literal_refit():
 def test_the_window_is_judged_by_the_formula_on_the_rows_up_to_each_origin():
     days = DAYS[:80].astype(float)
     model = nw.NadarayaWatsonRegressor(bandwidth=3, time_feature=0)
-    record = model.fit(days[:, None], GROWTH[:80])._model.forecasts(model._workers)
-    times = days[(record.targets == GROWTH[:80]).argmax(axis=1)]
-    seen = days <= (times - record.horizons)[:, None]
+    model.fit(days[:, None], GROWTH[:80]).predict_interval([[90]])
+    record = stored(model)["forecasts"]
+    times = days[(record["targets"] == GROWTH[:80]).argmax(axis=1)]
+    seen = days <= (times - record["horizons"])[:, None]
     weights = attention((times[:, None] - days) / 3, w=seen)
-    assert_allclose(record.estimates[:, 0], weights @ GROWTH[:80])
+    assert_allclose(record["estimates"][:, 0], weights @ GROWTH[:80])
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)

@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss, r2_score
 
 import sklearn_nw as nw
 from tests.formula import attention, distances, inside, with_sink
+from tests.stored import stored
 
 REGRESSORS = [nw.AttentionRegressor, nw.NadarayaWatsonRegressor]
 CLASSIFIERS = [nw.AttentionClassifier, nw.NadarayaWatsonClassifier]
@@ -115,7 +116,8 @@ def test_a_strangers_prediction_is_still_made_of_weights_on_the_rows():
 
 def test_a_strangers_probabilities_are_a_mix_of_two_windows():
     model, X, y = fitted(nw.NadarayaWatsonClassifier, 0)
-    own, (other, ramp) = model._model.choice, model._model.fit.strangers
+    own, remote = (stored(model)["fit"][key] for key in ("choice", "strangers"))
+    other, ramp = remote["choice"], [remote["ramp"][key] for key in ("start", "end")]
     Q, X, labels, w = X[490::10], X[FIT], 1 * y[FIT], np.ones(500)
     nearest = distances(Q, X, model.bandwidth_).min(axis=1, keepdims=True)
     lean = np.interp(nearest, ramp, [0, 1])
@@ -128,13 +130,14 @@ def test_the_record_equals_literal_refits_without_each_cluster():
     X, y, _ = panel(0)
     X, y, widths = X[:200], y[:200], [0.5, 0.5, 0.5, 1]
     model = nw.NadarayaWatsonRegressor(bandwidth=widths).fit(X, y)
-    clusters, refitted, nearest = model._model.remoteness.clusters, 0 * y, 0 * y
+    score, record = model.summary().cluster_score, stored(model)["strangers"]
+    clusters = record["clusters"][(record["targets"] == y).argmax(axis=0)]
+    refitted, nearest = 0 * y, 0 * y
     for out in (clusters == cluster for cluster in set(clusters)):
         u = distances(X[out], X[~out], widths)
         refitted[out], nearest[out] = attention(u) @ y[~out], u.min(axis=1)
-    assert model.summary().cluster_score == pytest.approx(r2_score(y, refitted))
-    record = model._model.strangers(model._workers)
-    assert_allclose(np.sort(record.remoteness), np.sort(nearest))
+    assert score == pytest.approx(r2_score(y, refitted))
+    assert_allclose(np.sort(record["remoteness"]), np.sort(nearest))
 
 
 @pytest.mark.parametrize("metric", ["precomputed", "cityblock", "chebyshev"])

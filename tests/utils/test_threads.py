@@ -41,16 +41,6 @@ def test_one_task_stays_on_the_calling_thread():
     ]
 
 
-def test_verbose_reports_progress_and_the_default_is_silent(data, capsys):
-    X, y, _, Q = data
-    Regressor().fit(X, y).predict(Q)
-    assert capsys.readouterr().out == ""
-    model = Regressor(verbose=1).fit(X, y)
-    assert "leave-one-out error" in capsys.readouterr().out
-    model.predict(Q)
-    assert "100%" in capsys.readouterr().out
-
-
 def test_calls_that_overlap_leave_the_limit_as_it_was(two_blas_threads):
     entered, released = threading.Event(), threading.Event()
 
