@@ -14,7 +14,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import comb
 
-from .._training.model import Model
+from .._training.model import Model, cached
 from .._utils.arrays import Array, even_slices
 from .._utils.threads import Workers
 from .._weights.keys import Queries
@@ -31,16 +31,16 @@ _MOST_EXACT = 8
 def contributions(model: Model, X: Array, workers: Workers) -> Array:
     """Return (queries, value columns, features + 1), with the base value last."""
     queries = model.queries(X)
-    # Each query takes a thousand hybrids or more.
-    quiet = workers.quiet().for_pairs(len(X) * 1000 * len(model.training.keys))
+    # Subsets double with each feature, until orders are sampled in their place.
+    n_hybrids = len(X) * _BACKGROUND * 2 ** min(len(model.used), 6)
+    quiet = workers.quiet().for_pairs(n_hybrids * len(model.training.keys))
     estimates = model.estimate(queries, quiet)
     # A hybrid is no row of the caller's, so its window may be empty without an error.
     model = model.answering_all
     keys, classes = model.training.keys, model.training.settings.classes
-    rows, shares = background(model.training, _BACKGROUND)
+    rows, shares, starts = _background(model, Workers())
     unit = np.ones(1) if classes else np.ptp(keys.values, axis=0)
 
-    starts = model.estimate(Queries(rows), quiet)
     exact = rows.shape[1] <= _MOST_EXACT
     # A sampled path keeps its exact ends, so rounding only moves a little along it.
     between = model if exact else model.rough
@@ -63,6 +63,13 @@ def contributions(model: Model, X: Array, workers: Workers) -> Array:
     workers.map(explain, range(len(queries)))
     result[np.isnan(estimates)] = np.nan  # as on_empty="nan" asks
     return result
+
+
+@cached
+def _background(model: Model, workers: Workers) -> tuple[Array, Array, Array]:
+    """Return its rows, their shares and their estimates."""
+    rows, shares = background(model.training, _BACKGROUND)
+    return rows, shares, model.estimate(Queries(rows), workers)
 
 
 def _exact(journey: Journey) -> Array:

@@ -28,8 +28,9 @@ from .kernel import distances, kernel_of, kernel_sums
 OPEN_KEYS = 4000
 """The keys that a query weighs exactly, in clusters of the usual size."""
 
-_LEAST_SIZE, _MOST_CLUSTERS = 400, 500
-"""Each cluster is one product, and a smaller one would not repay Python's overhead."""
+_LEAST_SIZE, _LEAST_OPEN = 400, 3
+"""A smaller cluster would not repay Python's overhead for its product. With fewer open,
+a query near a border would lose its neighbours."""
 
 
 def needs_routes(n_keys: int) -> bool:
@@ -51,11 +52,16 @@ class Route(NamedTuple):
         """Cluster the keys of a table ``with_norms``."""
         labels = _k_means_labels(table[:, :-2])
         n_open = ceil(OPEN_KEYS * (int(labels.max()) + 1) / len(labels))
-        return cls(labels, n_open, cluster_means(labels, table, weights))
+        return cls(
+            labels, max(n_open, _LEAST_OPEN), cluster_means(labels, table, weights)
+        )
 
 
 def _k_means_labels(keys: Array) -> Array:
-    n_clusters = int(np.clip(len(keys) // _LEAST_SIZE, 1, _MOST_CLUSTERS))
+    # A batch pays for each cluster that it opens, and a query for each key in its own.
+    n_clusters = len(keys) // max(
+        _LEAST_SIZE, int(_LEAST_SIZE * (len(keys) / 20_000) ** 0.5)
+    )
     means = KMeans(n_clusters, init="random", n_init=1, max_iter=10, random_state=0)
     # More threads would add in another order, so the clusters would follow n_jobs.
     with threadpool_limits(1, "openmp"), warnings.catch_warnings():

@@ -114,7 +114,7 @@ def learn_attention(
     penalty = 2 * embedding.pull / error.rows.evidence[own].sum()
 
     # Among too small a share of the rows, a query has no close neighbour to learn from.
-    n_keys = max(_KEYS, len(own) // 5)
+    n_keys = max(_KEYS, len(own) // 4)
 
     def gradient_at(parameters: Array) -> Array:
         """Return that of the error's logarithm, plus the penalty's."""

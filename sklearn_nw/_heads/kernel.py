@@ -55,6 +55,9 @@ def kernel_sums(
     hidden: Hidden | None = None,
 ) -> tuple[Array, Array]:
     """Return ``k @ columns`` in bounded memory, and each query's highest log k."""
+    if len(queries) < 8 and not hidden:  # tiles would cost more than they save
+        d = distances(queries, table, smoothing)
+        return kernel_of(d, smoothing) @ columns, smoothing - d.min(axis=1)
     left = for_products(queries, smoothing).astype(table.dtype, copy=False)
     sums = weighted_sums(Scores(left, table, hidden, smoothing), columns, workers)
     highest = np.asarray(sums.log_scale) + smoothing

@@ -64,9 +64,15 @@ class Loop:
         """Return the sums for the rows in the lanes, and those rows' final state."""
         dtype, (n_rows, depth) = lanes.points.dtype, lanes.points.shape
         n_lanes = VECTOR_BYTES // dtype.itemsize
-        order = np.argsort(lanes.hidden // n_lanes * len(stream.points) + stream.hidden)
-        hidden = np.column_stack([lanes.hidden, stream.hidden])[order].astype(np.intp)
-        fraction = scores.hidden.fraction[order] if scores.hidden else order
+        hidden, fraction = np.empty((0, 2), np.intp), np.empty(0)
+        if scores.hidden:
+            order = np.argsort(
+                lanes.hidden // n_lanes * len(stream.points) + stream.hidden
+            )
+            hidden = np.column_stack([lanes.hidden, stream.hidden])[order].astype(
+                np.intp
+            )
+            fraction = scores.hidden.fraction[order].astype(float)
         more = columns[:, :0] if squared is None else squared.astype(dtype)
         n_totals = columns.shape[1] + more.shape[1]
         # A vector that straddles two lines of the cache loads at half the speed.
@@ -82,7 +88,7 @@ class Loop:
                 *profile[:2],
                 profile.edge,
             ),
-            *(hidden, fraction.astype(float), lanes.factors, stream.factors),
+            *(hidden, fraction, lanes.factors, stream.factors),
             *(stream.state[:, 0], columns, more, memory.reshape(-1, n_lanes)),
             *(state, totals),
         )
@@ -122,7 +128,8 @@ def _sides(scores: Scores, start: Any = None) -> tuple[Side, Side]:
     rows, columns = (
         (hidden.rows, hidden.columns) if hidden else np.empty((2, 0), np.intp)
     )
-    state = np.tile(start or np.finfo(left.dtype).min, (len(left), 1))
+    start = start or [np.finfo(left.dtype).min]
+    state = np.full((len(left), len(start)), start)
     return (
         Side(left, rows, left[:, :0], state),
         Side(right, columns, right[:, :0], np.zeros((len(right), 1), left.dtype)),

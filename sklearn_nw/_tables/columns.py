@@ -130,9 +130,12 @@ def read_column(source: Any, label: str) -> Column:
     if nw.dependencies.is_pandas_series(source):
         # These need no conversion, which would be most of the time of one prediction.
         name = "numpy" if isinstance(source.dtype, np.dtype) else source.dtype.name
-        if name in ("numpy", "str") or (name == "category" and not source.hasnans):
-            column = _read_cells(np.asarray(source.values), label)
-            return column._replace(declared=name == "category")
+        if name in ("numpy", "str"):
+            return _read_cells(np.asarray(source.values), label)
+        if name == "category":
+            codes, levels = source.values.codes, np.asarray(source.dtype.categories)
+            column = _read_around(codes < 0, levels[codes[codes >= 0]], label)
+            return column._replace(declared=True)
         if name.startswith("period"):
             source = source.dt.to_timestamp()
     series = nw.from_native(source, series_only=True)
@@ -144,12 +147,8 @@ def read_column(source: Any, label: str) -> Column:
     if (declared or dtype.is_integer()) and series.null_count():
         # A gap would turn whole numbers into floats, which merge beyond 2⁵³.
         gaps = series.is_null()
-        column = _read_cells(series.filter(~gaps).to_numpy(), label)
-        missing = gaps.to_numpy().astype(bool)
-        missing[~missing] = column.missing
-        column = Column.around_gaps(
-            column.kind, column.present, missing, zone=column.zone
-        )
+        cells = series.filter(~gaps).to_numpy()
+        column = _read_around(gaps.to_numpy().astype(bool), cells, label)
     else:
         column = _read_cells(series.to_numpy(), label)
     column = column._replace(declared=declared)
@@ -172,6 +171,15 @@ def declared_order(source: Any) -> Column | None:
     else:
         return None
     return read_column(as_cells(levels), "")
+
+
+def _read_around(gaps: Array, cells: Array, label: str) -> Column:
+    """Read the cells that lie between the gaps."""
+    column = _read_cells(cells, label)
+    if not gaps.any():
+        return column
+    gaps[~gaps] = column.missing
+    return Column.around_gaps(column.kind, column.present, gaps, zone=column.zone)
 
 
 def _read_cells(cells: Array, label: str) -> Column:

@@ -23,6 +23,8 @@ from .schema import (
     labels_of,
 )
 
+_is_pandas = nw.dependencies.is_pandas_dataframe
+
 _LIST_IT = " If the column holds labels, list it in categorical_features."
 _KEEP_THE_FRAME = (
     " Or give a data frame, whose text is read as labels: a ColumnTransformer returns "
@@ -51,7 +53,7 @@ def as_table(X: Any) -> Any:
 
 
 def is_numeric(X: Any) -> bool:
-    if nw.dependencies.is_pandas_dataframe(X):  # far faster on thousands of columns
+    if _is_pandas(X):  # far faster on thousands of columns
         return all(dtype.kind in "iuf" for dtype in X.dtypes)
     if is_frame(X):
         return all(
@@ -62,13 +64,13 @@ def is_numeric(X: Any) -> bool:
 
 def floats_of(X: Any) -> Array:
     """Return a numeric frame or array as floats, with NaN in its gaps."""
-    if nw.dependencies.is_pandas_dataframe(X):
+    if _is_pandas(X):
         return X.to_numpy(np.float64, na_value=np.nan)
     return np.asarray(nw.from_native(X).to_numpy() if is_frame(X) else X, np.float64)
 
 
 def series_of(X: Any) -> list[Any]:
-    if nw.dependencies.is_pandas_dataframe(X):  # narwhals refuses repeated names
+    if _is_pandas(X):  # narwhals refuses repeated names
         return [series for _, series in X.items()]
     if is_frame(X):
         return [series.to_native() for series in nw.from_native(X).iter_columns()]
@@ -118,7 +120,9 @@ def read_training(
 def read_queries(estimator: Any, X: Any, schema: Schema | None) -> Any:
     """Return X as numbers, coded as the training rows were."""
     X = as_table(X)
-    validate_data(estimator, X, reset=False, skip_check_array=True)
+    # scikit-learn's check takes longer than one prediction, so equal names skip it.
+    if not (_is_pandas(X) and X.columns.tolist() == names_of(estimator)):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
     if schema is None and is_numeric(X):
         return _numbers(estimator, X, copy=False)
     schema = full_schema(estimator, schema)
@@ -133,15 +137,10 @@ def full_schema(estimator: Any, schema: Schema | None) -> Schema:
 
 
 def _numbers(estimator: Any, X: Any, copy: bool) -> Any:
-    X = check_array(
-        floats_of(X) if is_frame(X) else X,
-        accept_sparse="csr",
-        dtype=np.float64,
-        order="C",
-        copy=copy,
-        ensure_all_finite=False,
-        input_name="X",
-    )
+    if sparse.issparse(X):
+        X = check_array(X, "csr", dtype=float, copy=copy, ensure_all_finite=False)
+    else:
+        X = np.array(floats_of(X), order="C", copy=copy or None)
     check_magnitude(X, names_of(estimator))
     return X
 
