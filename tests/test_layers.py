@@ -54,6 +54,7 @@ def test_imports_point_down_and_use_public_scikit_learn(source):
             assert not any(part.startswith("_") for part in parts), parts
 
 
+@pytest.mark.slow
 def test_only_the_estimators_and_what_is_above_them_know_which_model_they_have():
     for source in SOURCES:
         seen = {parts[1] for parts in imports(source) if parts[0] == "sklearn_nw"}

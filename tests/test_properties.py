@@ -19,6 +19,7 @@ def assert_same(actual, expected, y):
     assert_allclose(actual, expected, rtol=0, atol=1e-6 * np.ptp(y))
 
 
+@pytest.mark.slow
 @given(SEEDS, WIDTHS, DEGREES)
 def test_keys_of_negligible_weight_change_nothing(seed, h, degree):
     X, y, Q = awkward(seed, n_queries=6)
@@ -32,6 +33,7 @@ def test_keys_of_negligible_weight_change_nothing(seed, h, degree):
             assert_same(model.fit(X[kept], y[kept]).predict([query]), answer, y)
 
 
+@pytest.mark.slow
 @given(
     SEEDS,
     WIDTHS,
@@ -56,6 +58,7 @@ def test_an_answer_is_the_same_alone_in_a_batch_and_on_every_engine(
         assert_same(model.set_params(algorithm=engine).fit(X, y).predict(Q), batch, y)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     SEEDS, st.sampled_from([0, 1]), st.sampled_from(["infinite", "constant", "label"])
@@ -78,6 +81,7 @@ def test_an_ignored_column_changes_nothing(seed, degree, kind):
     assert_same(wider.predict_interval(more), plain.predict_interval(Q), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_learned_widths_are_never_clearly_worse_than_a_shared_one(seed):
     X, y, _ = awkward(seed, n_rows=200)

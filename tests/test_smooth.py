@@ -61,6 +61,7 @@ def test_many_curves_with_gaps_take_one_fit(monkeypatch, rng):
     assert len(fits) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["brute", "tree"])
 @pytest.mark.parametrize(
     "params", [{}, {"kernel": "tricube"}, {"degree": 1, "alpha": 1}, {"span": 5}]

@@ -106,7 +106,7 @@ class Workers:
         return workers.for_pairs(10 * work if n_keys > _MANY_KEYS else n_pairs)
 
     def single(self) -> Workers:
-        return replace(self, n_jobs=None)
+        return replace(self, n_jobs=None) if self.n_jobs else self
 
     def part(self, share: float) -> Workers:
         """Return those for a step that takes a share of what is left of this work."""
@@ -134,12 +134,14 @@ class Workers:
         self, work: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Do each task and return the results in order. One task starts no thread."""
+        if len(tasks) == 1 and not self.progress:
+            return [work(tasks[0])]
         with ExitStack() as stack:
             run: Callable[..., Iterable[Result]] = map
             if len(tasks) > 1:
                 stack.enter_context(serial_blas())
-                if (threads := min(self.n_threads, len(tasks))) > 1:
-                    run = stack.enter_context(ThreadPoolExecutor(threads)).map
+            if (threads := min(self.n_threads, len(tasks))) > 1:
+                run = stack.enter_context(ThreadPoolExecutor(threads)).map
             return [result for _, result in zip(self.each(tasks), run(work, tasks))]
 
 

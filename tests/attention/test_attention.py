@@ -49,6 +49,7 @@ def test_float32_stays_and_huge_logits_give_a_mean(attend, causal, rng):
     assert not attend(q, k[:, :0], v[:, :0]).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attend", [exact, performer])
 def test_memory_is_linear(attend, rng):
     q, k, v = rng.normal(size=(3, 6000, 8))
@@ -57,6 +58,7 @@ def test_memory_is_linear(attend, rng):
     assert memory.peak < 8 * 6000**2 / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("scale", [None, -0.2])
 def test_performer_converges_to_exact(causal, scale, rng):

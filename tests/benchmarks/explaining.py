@@ -1,6 +1,7 @@
 """What contributions cost, and what their two kinds of sampling lose."""
 
 import warnings
+from copy import deepcopy
 from unittest.mock import patch
 
 import numpy as np
@@ -20,7 +21,7 @@ def errors(model, Q, **exact):
     """Return each query's summed error over its summed size, against other settings."""
     found = model.predict_contributions(Q)[..., :-1].reshape(len(Q), -1)
     with patch.multiple(orders if "_WORK" in exact else contributions, **exact):
-        right = model.predict_contributions(Q)[..., :-1].reshape(len(Q), -1)
+        right = deepcopy(model).predict_contributions(Q)[..., :-1].reshape(len(Q), -1)
     return np.abs(found - right).sum(axis=1) / np.abs(right).sum(axis=1)
 
 

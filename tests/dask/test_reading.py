@@ -24,6 +24,7 @@ SHUFFLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_rows_stay_paired_across_a_shuffle(shuffle):
     frame = shuffle(dd.from_pandas(TABLE, npartitions=4))
@@ -33,6 +34,7 @@ def test_rows_stay_paired_across_a_shuffle(shuffle):
     assert model.score(frame[["x"]], frame.y) > 0.9999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_rows_in_no_fixed_order_are_refused_unless_they_share_it(shuffle):
     frame, model = shuffle(dd.from_pandas(TABLE, 4)), DaskRegressor(bandwidth=0.3)

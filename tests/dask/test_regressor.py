@@ -26,6 +26,7 @@ def spread(array, lengths=UNEVEN):
     return da.from_array(array, chunks=(lengths, *[2] * (array.ndim - 1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("polynomial", [{}, {"degree": 1}, {"degree": 1, "alpha": 0.5}])
 @pytest.mark.parametrize(
     "settings",
@@ -88,6 +89,7 @@ def test_frames_lazy_queries_and_pickle(data):
         model.fit(frame.assign(b="text"), frame.y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_learned_width_uses_all_rows_however_they_are_cut(degree, rng):
     x, grid = rng.random((60_000, 1)), np.linspace(0, 1, 500)[:, None]
@@ -146,6 +148,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_worker_processes_give_the_same_answer(degree, client, data):
     X, y, w, Q = data
@@ -157,6 +160,7 @@ def test_worker_processes_give_the_same_answer(degree, client, data):
     assert_agrees(client.compute(lazy).result(), local.fit(X, y, w).predict(Q), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Regressor, DaskRegressor])
 def test_grid_search_under_the_dask_back_end(kind, client, data):
     grid = {"kernel": ["gaussian", "tricube"], "bandwidth": [0.5, 2]}
@@ -185,6 +189,7 @@ def test_a_worker_that_dies_in_a_prediction_changes_nothing(client, data, tmp_pa
     assert not armed.exists()
 
 
+@pytest.mark.slow
 def test_persisted_frames_outlive_the_callers_references(client, data):
     table, y = pd.DataFrame(data[0], columns=list("abc")), data[1]
 

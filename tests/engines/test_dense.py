@@ -51,6 +51,7 @@ def test_matmul_agrees_with_cdist(seed, n_features, offset, stray, power, per_fe
     assert_agrees(fast.loo_predict(), slow.loo_predict(), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("algorithm", ["brute", "matmul"])
 def test_threads_change_nothing_and_no_full_matrix_is_held(algorithm, degree, rng):
@@ -69,6 +70,7 @@ def test_auto_takes_the_shortcut_only_for_large_problems(rng):
     assert Regressor(bandwidth=2).fit(X[:30], y[:30]).algorithm_ == "brute"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [1, 5])
 @pytest.mark.parametrize("bandwidth", [1e-4, 0.02, 0.3, 30.0])
 def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):

@@ -59,6 +59,7 @@ def engines_run(monkeypatch):
     return names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(80))
 def test_auto_equals_brute_in_a_batch_of_any_size(seed):
     settings, rows, Q = random_case(seed)
@@ -71,6 +72,7 @@ def test_auto_equals_brute_in_a_batch_of_any_size(seed):
         assert error <= bound * np.ptp(rows[1]), size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [1, 2])
 def test_a_ridged_span_equals_brute_at_each_size_of_batch(degree, engines_run, rng):
     """Engines differ in the units of their terms, to which a ridge is sensitive."""

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw._engines.brute import Brute
 from sklearn_nw._uncertainty import lattice
 from tests.formula import assert_agrees
 from tests.memory import traced
@@ -27,20 +26,6 @@ def both(X, y, w=None, fast="series", **settings):
     ]
 
 
-@pytest.fixture
-def weighed(monkeypatch):
-    """Counts the queries that are weighed pair by pair."""
-    counts = []
-    for_each_block = Brute.for_each_block
-
-    def counting(engine, queries, *rest):
-        counts.append(len(queries))
-        return for_each_block(engine, queries, *rest)
-
-    monkeypatch.setattr(Brute, "for_each_block", counting)
-    return counts
-
-
 @pytest.mark.parametrize(("degree", "alpha"), [(0, 0), (1, 0), (2, 0), (1, 0.5)])
 @pytest.mark.parametrize("kernel", POLYNOMIAL)
 @pytest.mark.parametrize(("span", "decimals"), [(0.3, 12), (25, 1), (2.0, 2)])
@@ -55,6 +40,7 @@ def test_span_equals_brute(span, decimals, kernel, degree, alpha, rng):
     assert_agrees(fast.loo_predict(), brute.loo_predict(), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 @pytest.mark.parametrize("kernel", ["boxcar", "triweight", "tricube"])
 def test_a_long_skewed_lowess_weighs_next_to_no_pairs(kernel, degree, weighed, rng):
@@ -63,7 +49,7 @@ def test_a_long_skewed_lowess_weighs_next_to_no_pairs(kernel, degree, weighed, r
         x, y, fast="auto", kernel=kernel, bandwidth=1, span=0.3, degree=degree
     )
     answers = fast.predict(x)
-    assert sum(weighed) < 0.005 * len(x)
+    assert weighed.queries < 0.005 * len(x)
     some = np.argsort(x[:, 0])[np.r_[0:60_000:1500, -3000:0:100]]
     assert_agrees(answers[some], brute.predict(x[some]), y)
 
@@ -102,7 +88,7 @@ def test_gaps_a_category_and_a_period_equal_brute(
     )
     fast, brute = both(X, y, rng.random(900), kernel=kernel, bandwidth=h, **settings)
     answers, left_out = fast.predict(Q), fast.loo_predict()
-    assert sum(weighed) < 110
+    assert weighed.queries < 110
     assert_agrees(answers, brute.predict(Q), y)
     assert_agrees(left_out, brute.loo_predict(), y)
 
@@ -121,6 +107,7 @@ def test_categories_in_the_product_equal_brute(h, rng):
     assert_agrees(fast.loo_predict(), brute.loo_predict(), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 @pytest.mark.parametrize(
     "settings",
@@ -169,6 +156,7 @@ def test_thousands_of_classes_need_no_indicator_matrix(rng):
     assert (Classifier().fit(X, y[:400]).loo_predict() == y[:400]).mean() > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "count"), [(1e7, 1), (-1e20, 1), (1e20, 30)])
 @pytest.mark.parametrize(
     "settings",
@@ -189,7 +177,7 @@ def test_huge_targets_leave_the_sums_linear_and_exact(
     fast, brute = both(x, y, fast="auto", bandwidth=0.1, **settings)
     answers, left_out = fast.predict(x), fast.loo_predict()
     assert fast.algorithm_ == "series"
-    assert sum(weighed) < 0.01 * len(x)
+    assert weighed.queries < 0.01 * len(x)
     assert_allclose(answers[:200], brute.predict(x[:200]), rtol=1e-6, atol=1e-8)
     wild = np.flatnonzero(y[:, 0] == size)[0]
     alone = brute.fit(np.delete(x, wild, 0), np.delete(y, wild, 0)).predict(x[[wild]])
@@ -205,6 +193,7 @@ def test_a_smooth_peak_has_no_huge_targets(rng):
     assert_agrees(fast.predict(x)[:200], brute.predict(x[:200]), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"kernel": "epanechnikov", "degree": 1}, {"period": {0: 9}}]
 )

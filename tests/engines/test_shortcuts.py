@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw._engines.brute import Brute
 from tests import formula
 from tests.formula import assert_agrees
 from tests.memory import traced
@@ -40,12 +39,14 @@ def check(algorithm, X, y, w, Q, h, **settings):
     assert_agrees(fast.loo_predict(), slow.loo_predict(), y)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(awkward(1), st.sampled_from(["gaussian"] * 4 + SERIES_KERNELS))
 def test_series_agrees(case, kernel):
     check("series", *case, kernel=kernel)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     st.sampled_from([1, 2, 3]).flatmap(awkward),
@@ -61,6 +62,7 @@ def test_tree_agrees(case, kernel, window, metric, per_feature):
     check("tree", *arrays, h, kernel=kernel, metric=metric, **window)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     awkward(1),
@@ -92,6 +94,7 @@ def test_textbook_polynomials_agree(kernel, h, degree, algorithm, rng):
     check(algorithm, X, y, None, X + 0.001, h, kernel=kernel, degree=degree)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [{}, {"n_neighbors": 3}])
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
 @pytest.mark.parametrize("n_features", [1, 2])
@@ -106,39 +109,33 @@ def test_tree_agrees_when_one_task_mixes_all_kinds_of_window(
     check("tree", X, rng.normal(size=len(X)), None, Q, 1.0, kernel=kernel, **window)
 
 
-@pytest.fixture
-def weighed_pairs(monkeypatch):
-    """Counts the pairs that go through `cdist`."""
-    pairs, weigher = [], Brute.weigher
-
-    def counting(engine, queries):
-        def weigh(chosen):
-            tile = weigher(engine, queries)(chosen)
-            pairs.append(tile.weights.size)
-            return tile
-
-        return weigh
-
-    monkeypatch.setattr(Brute, "weigher", counting)
-    return pairs
+@pytest.mark.parametrize("kernel", ["gaussian", "tricube"])
+@pytest.mark.parametrize("degree", [0, 1])
+@pytest.mark.parametrize("algorithm", ["brute", "matmul", "tree"])
+def test_a_wide_window_weighs_every_pair(algorithm, degree, kernel, weighed, data):
+    """So the counts of the tests that follow miss no engine."""
+    X, y, _, Q = data
+    Regressor(kernel, 50, degree=degree, algorithm=algorithm).fit(X, y).predict(Q)
+    assert weighed.queries >= len(Q) and weighed.pairs >= len(Q) * len(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "tricube"])
-def test_one_outlier_changes_neither_curve_nor_work(kernel, degree, weighed_pairs, rng):
+def test_one_outlier_changes_neither_curve_nor_work(kernel, degree, weighed, rng):
     x = np.append(rng.random(100_000), 1e6)[:, None]
     y = np.sin(8 * x[:, 0]) + rng.normal(0, 0.3, len(x))
     model = Regressor(kernel, 0.02, degree=degree)
     strayed = model.fit(x, y).predict(x)
     assert model.algorithm_ == "series"
-    assert sum(weighed_pairs) < 100 * len(x)
+    assert weighed.pairs < 100 * len(x)
     assert_agrees(strayed[:100], model.fit(x[:-1], y[:-1]).predict(x[:100]), y)
 
 
-def test_tree_skips_far_keys_and_a_wide_window_builds_no_list(weighed_pairs, rng):
+def test_tree_skips_far_keys_and_a_wide_window_builds_no_list(weighed, rng):
     X, y = rng.random((20_000, 2)), rng.normal(size=20_000)
     Regressor("boxcar", 0.02).fit(X, y).predict(X)
-    assert 0 < sum(weighed_pairs) < 0.05 * len(X) ** 2
+    assert 0 < weighed.pairs < 0.05 * len(X) ** 2
     wide = Regressor("epanechnikov", 5, algorithm="tree").fit(X, y)
     with traced() as memory:
         wide.predict(X[:1000])

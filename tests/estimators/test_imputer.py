@@ -179,6 +179,7 @@ def test_an_enum_gains_the_level_that_fills_it():
     assert imputer.transform(X)["a"].to_list() == ["u", "v"]
 
 
+@pytest.mark.slow
 def test_output_that_needs_pyarrow_says_so():
     program = """if True:
         import sys

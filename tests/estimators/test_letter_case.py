@@ -12,6 +12,7 @@ from sklearn_nw.dask import DaskNadarayaWatsonRegressor
 REGRESSOR, CLASSIFIER = nw.NadarayaWatsonRegressor, nw.NadarayaWatsonClassifier
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options"),
     [

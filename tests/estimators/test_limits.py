@@ -39,6 +39,7 @@ def test_classes(kind, limit):
         kind().fit(np.zeros((3, 1)), np.arange(limit))
 
 
+@pytest.mark.slow
 def test_sparse_columns_count_only_if_they_become_dense():
     X, y = sparse.eye(3, 2**20, format="csr"), [1.0, 2.0, 6.0]
     model = nw.NadarayaWatsonRegressor(bandwidth=0.1).fit(X, y)

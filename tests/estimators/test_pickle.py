@@ -54,6 +54,7 @@ def test_a_users_subclass_keeps_its_type(data):
     assert type(pickle.loads(pickle.dumps(Subclass().fit(*data[:2])))) is Subclass
 
 
+@pytest.mark.slow
 def test_calibration_is_stored_once_it_is_computed(data):
     X, y, w, Q = data
     model = Regressor(degree=1).fit(X, y, w)
@@ -92,6 +93,7 @@ def test_skops_files_that_name_the_defining_module_load(kind, data, monkeypatch)
     assert_array_equal(skops.io.loads(payload, [private]).predict(Q), model.predict(Q))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -119,15 +119,15 @@ def released(version):
     return pickle.loads(payload)
 
 
-@pytest.mark.parametrize("stored_again", [False, True])
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [*RELEASED, "2_stored_again_in_3"])
-def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
+def test_released_pickles_load_and_answer_as_they_did(version):
     for name, (model, expected) in released(version).items():
         fresh, rows, method = CASES[name]
-        if stored_again:
-            model = pickle.loads(pickle.dumps(model))
         assert clone(model).get_params() == fresh.get_params()
         found = getattr(model, method)(QUERIES.get(name, rows))
+        again = getattr(pickle.loads(pickle.dumps(model)), method)
+        assert_allclose(again(QUERIES.get(name, rows)), found, atol=1e-12)
         if method == "predict_interval" and version != 4:
             # They are calibrated again, on twelve rows.
             lengths = [np.ptp(ends, axis=1).mean() for ends in (found, expected)]
@@ -145,6 +145,7 @@ def test_released_pickles_load_and_answer_as_they_did(version, stored_again):
         assert_allclose(found[right], expected[right], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", RELEASED)
 def test_released_pickles_are_judged_by_their_fit_alone(version):
     for name, (model, _) in released(version).items():
@@ -154,7 +155,7 @@ def test_released_pickles_are_judged_by_their_fit_alone(version):
             summary = model.set_params(bandwidth=50.0).summary()
             assert_allclose(summary.cv_score, again.summary().cv_score, atol=1e-6)
             assert_allclose(model.predict_interval(rows), twin.predict_interval(rows))
-        if "heads" in name:
+        if name in ("heads", "heads groups"):
             assert ("too few rows were held out" in repr(model.summary())) == (
                 version == 2
             )
@@ -168,7 +169,8 @@ def heads_of_format_4():
     return lzma.decompress((FOLDER / "format_4_heads.pkl.xz").read_bytes())
 
 
-@pytest.mark.parametrize("case", released_heads.cases(), ids=lambda case: case[0])
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [*released_heads.cases()], ids=lambda case: case[0])
 def test_every_part_of_released_heads_answers_as_it_did(case, heads_of_format_4):
     name, *_, Q = case
     model, expected = pickle.loads(heads_of_format_4)[name]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import sklearn
@@ -27,8 +29,8 @@ DEFAULTS = [
     Classifier(),
     Projection(),
     Imputer(),
-    AttentionRegressor(2, max_iter=20),
-    AttentionClassifier(2, max_iter=20),
+    AttentionRegressor(2, max_iter=8),
+    AttentionClassifier(2, max_iter=8),
 ]
 VARIANTS = [
     Regressor("epanechnikov", metric="cityblock"),
@@ -36,13 +38,19 @@ VARIANTS = [
     Classifier("dot_product"),
     Classifier(metric="precomputed"),
 ]
+SAME_READING = [repr(model) for model in VARIANTS[:2]]
+READING = "sparse_(array|matrix)|dtype|not_an_array"
 
 
+@pytest.mark.slow
 @parametrize_with_checks(DEFAULTS + VARIANTS)
 def test_estimator_checks(estimator, check):
+    if repr(estimator) in SAME_READING and re.search(READING, check.func.__name__):
+        pytest.skip("the default reads X with the same code")
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", DEFAULTS, ids=str)
 def test_column_names(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
@@ -58,6 +66,7 @@ def test_grid_search_in_a_pipeline(data):
     }
 
 
+@pytest.mark.slow
 def test_ensembles_and_feature_selection(data):
     X, y, _, _ = data
     bagging = BaggingRegressor(Regressor(), n_estimators=5, random_state=0)

@@ -58,6 +58,7 @@ def table(rng):
     return X, y.to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_raw_frame_gets_the_values_of_the_definition(kind, table):
     (X, y), weights = table, np.arange(45) % 3
@@ -100,6 +101,7 @@ def test_eight_features_that_count_are_exact_beside_ignored_ones():
     assert not found[8:11].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [9, 12])
 @pytest.mark.parametrize("kind", [Regressor, Classifier, AttentionRegressor])
 def test_sampled_values_are_near_the_exact_ones(kind, n_features):
@@ -192,6 +194,7 @@ def test_the_base_value_holds_a_rare_class_and_a_long_tail(seed):
         assert_allclose(base, answer(model, X).mean(axis=0), rtol=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("far", [0.5, 1e3])
 def test_sampling_goes_on_where_an_order_and_its_reverse_err_alike(
     far, rng, monkeypatch

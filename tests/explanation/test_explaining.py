@@ -32,6 +32,7 @@ def cars(request):
     return clone(request.param).fit(X[::2], y[::2]), X[::2], y[::2], X[1::2]
 
 
+@pytest.mark.slow
 def test_summary_equals_its_definitions(cars):
     model, X, y, _ = cars
     summary, a, left_out = (
@@ -91,6 +92,7 @@ def test_support_falls_far_along_a_feature_that_hardly_counts(rng):
     assert model.support([[0.5, 5]]) == 0 < model.support([[0.5, 0.5]])
 
 
+@pytest.mark.slow
 def test_importances_follow_held_out_permutation_not_narrowness(rng):
     X = rng.random((1600, 3))
     y = 3 * X[:, 0] + 0.5 * np.sin(25 * X[:, 1]) + rng.normal(0, 0.1, 1600)
@@ -112,6 +114,7 @@ def test_widths_have_units_and_empty_windows_do_not_stop_a_summary(data):
     assert model.summary().widths == ["28 days", "0.001", "ignored"]
 
 
+@pytest.mark.slow
 def test_many_rows_take_linear_memory_and_the_summary_says_it_sampled(rng):
     X = rng.normal(size=(30_000, 2))
     model = Regressor(bandwidth=0.1).fit(X, X[:, 0])
@@ -122,6 +125,7 @@ def test_many_rows_take_linear_memory_and_the_summary_says_it_sampled(rng):
     assert "sample of 1,333 rows" in str(summary)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Classifier, AttentionClassifier])
 @pytest.mark.parametrize("class_weight", ["balanced", {"rare": 5}])
 def test_class_weight_is_a_sample_weight(class_weight, kind, data):

@@ -101,6 +101,7 @@ def test_predictions_equal_the_formula_written_out(rng):
     assert_agrees(model.predict(Q), expected, y)
 
 
+@pytest.mark.slow
 def test_a_table_is_predicted_by_its_trend_plus_attention_in_any_batch(fitted):
     model, X, y, _, Q, t = fitted
     assert model.score(Q, t) > 0.8
@@ -140,6 +141,7 @@ def test_the_trend_has_interactions_and_far_queries_stay_near(fitted):
     assert_allclose(model.predict(Q.assign(hour=Q.hour - 48)), model.predict(Q))
 
 
+@pytest.mark.slow
 def test_threads_library_labels_order_and_units_change_nothing(fitted):
     model, X, y, w, Q, _ = fitted
     assert_array_equal(
@@ -154,6 +156,7 @@ def test_threads_library_labels_order_and_units_change_nothing(fitted):
     assert_allclose(other.predict(recast(Q)) / 8, model.predict(Q), atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [400, 21_000])
 def test_it_beats_boosting_and_knows_its_error_and_features(n_rows):
     (X, y), (Q, t) = (
@@ -172,6 +175,7 @@ def test_it_beats_boosting_and_knows_its_error_and_features(n_rows):
     )
 
 
+@pytest.mark.slow
 def test_intervals_follow_skewed_noise_of_growing_size(rng):
     X = rng.random((4000, 2))
     y = np.sin(6 * X[:, 0]) + rng.exponential(0.1 + X[:, 1])
@@ -187,6 +191,7 @@ def test_intervals_follow_skewed_noise_of_growing_size(rng):
     assert_array_equal(pickle.loads(payload).predict_interval(Q), interval)
 
 
+@pytest.mark.slow
 def test_groups_give_errors_for_new_subjects(rng):
     (X, y, groups), (Q, t, _) = patients(rng), patients(rng, 600)
     X.iloc[0], y.iloc[0] = X.iloc[-1], y.iloc[-1]  # a key that two groups share
@@ -197,6 +202,7 @@ def test_groups_give_errors_for_new_subjects(rng):
     assert 0.85 < inside(t, model.predict_interval(Q)).mean() < 0.95
 
 
+@pytest.mark.slow
 def test_probabilities_are_calibrated_and_a_rare_class_is_served(rng):
     X = rng.normal(size=(3000, 4))
     chance = 1 / (1 + np.exp(-2 * X[:, 0] * X[:, 1] - X[:, 2]))
@@ -215,6 +221,7 @@ def test_probabilities_are_calibrated_and_a_rare_class_is_served(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_awkward_data_is_mostly_explained(seed):
     X, y, Q = awkward(seed)
@@ -247,6 +254,7 @@ def test_bad_arguments_are_named(settings, data):
         AttentionClassifier(**settings).fit(data[0], data[1] > 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [320, 321, 900])
 def test_a_feature_is_found_among_hundreds(n_features, rng):
     X = rng.normal(size=(400, n_features))

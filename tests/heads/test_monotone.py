@@ -76,6 +76,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", [0, 1])
 def test_every_query_keeps_the_directions(kind, seed):
@@ -92,6 +93,7 @@ def test_a_free_model_turns_round_on_those_queries(rng):
     assert worst_and_best_step(AttentionRegressor(**QUICK).fit(X, y), X, rng)[0] < -0.01
 
 
+@pytest.mark.slow
 def test_routed_heads_keep_the_directions_up_to_their_rounding(rng):
     X, y = loans(rng, 8100)
     model = AttentionRegressor(1, max_iter=4, monotonic_cst=DIRECTIONS).fit(X, y)

@@ -71,6 +71,7 @@ def route_of(model):
     return stored(model)["fit"]["heads"][0]["route"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [8000, 8001])
 def test_predictions_use_the_weights_that_are_shown(n_rows):
     (X, y), (Q, _) = (
@@ -87,6 +88,7 @@ def test_predictions_use_the_weights_that_are_shown(n_rows):
     assert_array_equal(pickle.loads(payload).predict(Q), found)
 
 
+@pytest.mark.slow
 def test_routes_lose_nothing_where_attention_does_the_work(rng):
     X = rng.random((20_500, 4))
     y = np.sin(12 * X).prod(axis=1)
@@ -104,13 +106,15 @@ def test_routes_lose_nothing_where_attention_does_the_work(rng):
     assert routed < 0.9 * trend
 
 
+@pytest.mark.slow
 def test_no_subject_reaches_itself_through_a_closed_cluster(rng):
-    subject = np.arange(9000) // 1500
-    X = rng.normal(0, 3, (6, 3))[subject] + rng.normal(size=(9000, 3))
+    subject = np.arange(8100) // 450
+    X = rng.normal(0, 3, (18, 3))[subject] + rng.normal(size=(8100, 3))
     model = AttentionRegressor(2, max_iter=2).fit(X, subject % 2, groups=subject)
     assert_allclose(model.loo_predict(), with_full_sums(model).loo_predict(), atol=0.05)
 
 
+@pytest.mark.slow
 def test_keys_that_coincide_are_routed_alike_on_any_threads_and_in_any_order(rng):
     X = rng.integers(0, 3, (9000, 1))
     y, filters = rng.normal(X[:, 0], 0.1), list(warnings.filters)

@@ -26,6 +26,7 @@ def test_adjust_multiplies_all_but_given_widths(bandwidth, factors, kind, data):
     assert_allclose(adjusted.bandwidth_, plain.bandwidth_ * np.array(factors))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"degree": 1, "alpha": 0.1}, {"kernel": "tricube"}]
 )
@@ -62,6 +63,7 @@ def test_the_ridge_is_learned_under_a_given_width(bandwidth):
     assert Regressor(**settings).fit(X, y).alpha_ == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 @pytest.mark.parametrize("bandwidth", [1, "loo"])
 def test_the_span_is_learned_and_reproduces(bandwidth, degree):

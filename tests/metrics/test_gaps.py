@@ -15,6 +15,7 @@ def test_a_gap_does_not_act_as_the_mean():
     assert_allclose(model.predict([[np.nan, 18]]), 17.986098, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 @pytest.mark.parametrize("gaps_in_fit", [0, 0.1])
 @pytest.mark.parametrize(
@@ -49,6 +50,7 @@ def test_the_same_with_more_features_than_rows(rng):
     assert_agrees(answers[1:], fewer.predict(Q[1:, 50:]), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [Regressor(), Regressor(degree=1), AttentionRegressor(2)], ids=str
 )

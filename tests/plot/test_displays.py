@@ -126,6 +126,7 @@ def test_durations_are_drawn_in_seconds(frame):
     assert (display.ax_.get_xlabel(), display.grid[0][-1]) == ("wait (seconds)", 3540)
 
 
+@pytest.mark.slow
 def test_frozen_models_and_dollar_signs_are_drawn(data):
     X = pd.DataFrame(data[0][:, :2], columns=["price_$_per_$", "b"])
     y = pd.Series(data[1], name="$^$")
@@ -160,6 +161,7 @@ def test_a_surface_fades_where_there_is_no_data(rng):
     assert opacity[10, 10] == 0 and opacity[0, -1] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
 def test_a_curve_for_each_level(kind, library, data):
@@ -214,6 +216,7 @@ def test_attention_puts_similar_rows_together(n_queries, rng):
     assert_allclose(display.weights, model.attention_weights(X[:n_queries]))
 
 
+@pytest.mark.slow
 def test_long_names_and_many_levels_stay_in_the_figure(rng):
     names = [f"An answer to a question that goes on {'and on ' * 12}{k}" for k in "ab"]
     level = rng.integers(0, 30, 300)

@@ -21,6 +21,7 @@ def table(rng):
     return X, y + rng.normal(0, 0.1, 600)
 
 
+@pytest.mark.slow
 def test_the_effect_is_the_mean_prediction_with_the_feature_set(table):
     X, y = table
     model = AttentionRegressor(2).fit(X, y)

@@ -27,6 +27,7 @@ def houses(rng):
     return X, (X.area + 4000 * (X.town == "b")).to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", [Regressor, Classifier, AttentionRegressor, AttentionClassifier]
 )
@@ -63,6 +64,7 @@ def test_a_row_in_any_form_gives_one_picture(houses):
         PredictionDisplay.from_estimator(model, X[:2])
 
 
+@pytest.mark.slow
 def test_a_pipeline_names_the_features_and_the_values_stay_the_callers(houses):
     X, y = houses
     steps = make_column_transformer(

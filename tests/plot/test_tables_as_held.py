@@ -15,6 +15,7 @@ def legend(display):
     return [text.get_text() for text in display.ax_.get_legend().get_texts()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [[], [Imputer()]])
 def test_a_table_in_text_draws_as_the_clean_one(steps):
     days = pd.Series(pd.date_range("2024", periods=40, unit="us"))

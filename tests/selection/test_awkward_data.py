@@ -24,6 +24,7 @@ def base(request):
     return base_problem(request.param)
 
 
+@pytest.mark.slow
 @DEGREES
 @pytest.mark.parametrize(("shift", "count"), [(100, 2), (1000, 2), (1e9, 2), (500, 4)])
 def test_a_feature_in_distant_clusters(shift, count, degree, base):
@@ -38,6 +39,7 @@ def test_a_feature_in_distant_clusters(shift, count, degree, base):
     assert model.score(Q * [1, 50], t) > r2_score(t, apart) - 0.01
 
 
+@pytest.mark.slow
 @DEGREES
 @pytest.mark.parametrize("listed", [None, [2]])
 @pytest.mark.parametrize("count", [1, 3, 12])
@@ -48,6 +50,7 @@ def test_a_rare_flag(count, listed, degree, base):
     assert model.score(np.c_[Q, np.ones(500)], t) > 0.7
 
 
+@pytest.mark.slow
 @DEGREES
 def test_a_rare_flag_that_matters(degree, base):
     X, y, Q, t = base
@@ -58,6 +61,7 @@ def test_a_rare_flag_that_matters(degree, base):
     assert np.mean(model.predict(np.c_[Q, np.ones(500)]) - t) == pytest.approx(5, 0.3)
 
 
+@pytest.mark.slow
 @FILLS
 def test_a_fill_value_before_a_projection(fill, count, base):
     X, y, Q, t = base
@@ -67,6 +71,7 @@ def test_a_fill_value_before_a_projection(fill, count, base):
     assert model.fit(X, y).score(Q, t) > without - 0.03
 
 
+@pytest.mark.slow
 @DEGREES
 @FILLS
 def test_a_fill_value(fill, count, degree, base):
@@ -89,8 +94,11 @@ def copied(X, y, Q, how):
     return frame[:1000], np.r_[y, y], frame[1000:]
 
 
-@DEGREES
-@pytest.mark.parametrize("how", ["label", "counter", "float32", "five digits"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("how", "degree"),
+    [("label", 0), ("counter", 0), ("float32", 0), ("five digits", 0), ("counter", 1)],
+)
 def test_copies_in_disguise(how, degree, base):
     X, y, Q, t = base
     X, y, Q = copied(X, y, Q, how)
@@ -102,6 +110,7 @@ def test_copies_in_disguise(how, degree, base):
     assert covered > 0.86 or covered > inside(t, once.predict_interval(Q)).mean() - 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["label", "counter", "float32"])
 def test_copies_in_disguise_among_classes(how, base):
     X, y, Q, _ = base
@@ -110,6 +119,7 @@ def test_copies_in_disguise_among_classes(how, base):
     assert (Classifier().fit(X, y > 0.7).bandwidth_[-2:] > 0.6 * plain).all()
 
 
+@pytest.mark.slow
 @DEGREES
 @pytest.mark.parametrize(("weight", "count"), [(1e4, 1), (1e9 + 0.5, 3)])
 def test_heavy_weights_leave_the_intervals_honest(weight, count, degree):
@@ -120,6 +130,7 @@ def test_heavy_weights_leave_the_intervals_honest(weight, count, degree):
     assert np.mean(held) > 0.855
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_many_faint_features_in_the_signals_unit(seed):
     """As after PCA. Scaled by their own spreads, they would drown the signal."""

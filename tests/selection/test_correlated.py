@@ -25,6 +25,7 @@ def test_the_noise_is_recovered(rho, rng):
     assert found[1] == pytest.approx(0.09, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spacing", ["even", "uneven", "tied"])
 @pytest.mark.parametrize("settings", [{}, {"degree": 1}, {"kernel": "epanechnikov"}])
 def test_the_width_is_near_the_best(settings, spacing, rng):
@@ -49,6 +50,7 @@ def test_a_fast_wave_is_not_taken_for_noise(even, period, noise, rng):
     assert np.mean((smoothed - truth) ** 2) <= 0.8 * noise**2 + 1e-3
 
 
+@pytest.mark.slow
 def test_dates_gaps_order_and_many_curves(rng):
     Y = (
         CURVES["smooth"](x)[:, None]
@@ -80,6 +82,7 @@ def test_a_series_handed_back_is_pointed_out_but_not_a_clean_curve(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{"span": 0.3}, {"period": {0: 1}}, {"metric": "canberra"}]
 )

@@ -83,6 +83,7 @@ def test_classes_follow_their_level():
     assert Classifier().fit(X, y).score(X, y) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rates", "n_rows", "tolerance"),
     [([0, 1, 0, 1, 0, 1, 0.3, 0.6], 800, 0.05), ([0.4, 0.6], 10_000, 0.02)],
@@ -101,6 +102,7 @@ def test_each_level_keeps_its_rate(counter, rates, n_rows, tolerance, rng):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     sizes=st.lists(st.integers(2, 6), min_size=1, max_size=3),

@@ -7,6 +7,7 @@ from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._selection import width_error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("frequency", [8, 9000])
 def test_width_is_set_against_all_rows(frequency, degree, rng):
@@ -21,6 +22,7 @@ def test_width_is_set_against_all_rows(frequency, degree, rng):
     assert error("loo") < 1.5 * min(map(error, np.geomspace(0.03, 0.6, 9) / frequency))
 
 
+@pytest.mark.slow
 def test_outlier_and_row_order_leave_the_width_alone(rng):
     x = rng.random((30_000, 1))
     y = np.sin(8 * x[:, 0]) + rng.normal(0, 0.3, len(x))
@@ -31,16 +33,21 @@ def test_outlier_and_row_order_leave_the_width_alone(rng):
     )
 
 
-@pytest.mark.parametrize("n_rows", [2000, 2001])
-def test_a_rough_search_finds_the_widths_of_an_exact_one(n_rows, rng, monkeypatch):
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_rows", "n_filled"), [(2001, 0), (4500, 100)])
+def test_a_rough_search_finds_the_widths_of_an_exact_one(
+    n_rows, n_filled, rng, monkeypatch
+):
     X = rng.normal(size=(n_rows, 3))
     y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.3, n_rows)
-    X[:100, 1] = 1e37  # a fill value, whose square is beyond float32
+    X[:n_filled, 1] = 1e37  # a fill value, whose square is beyond float32
     rough = Regressor().fit(X, y).bandwidth_
     monkeypatch.setattr(width_error, "_EXACT_KEYS", np.inf)
-    assert_allclose(rough, Regressor().fit(X, y).bandwidth_, rtol=0.02)
+    # Without any difference, both searches would have been exact.
+    assert 0 < np.abs(rough / Regressor().fit(X, y).bandwidth_ - 1).max() < 0.02
 
 
+@pytest.mark.slow
 def test_a_rare_class_on_many_rows_does_not_stall_the_search(rng):
     X = rng.normal(size=(2600, 3))
     y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.2, 2600)

@@ -28,6 +28,7 @@ def loo_errors(x, y, kernel, widths):
     return ((fits - y) ** 2).mean(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", sorted(set(formula.KERNELS) - {"epanechikov"}))
 def test_search_comes_within_two_percent_of_a_fine_grid(kernel):
     for seed in range(20):
@@ -38,6 +39,7 @@ def test_search_comes_within_two_percent_of_a_fine_grid(kernel):
         assert loo_errors(X, y, kernel, found)[0] <= 1.02 * best, seed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel", ["gaussian", "epanechnikov", "exponential", "boxcar"]
 )
@@ -66,6 +68,7 @@ def test_row_order_does_not_matter_and_the_bandwidth_reproduces(bandwidth, data,
     assert isinstance(model.bandwidth_, float) == (bandwidth == "loo_shared")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [Regressor, Classifier])
 @pytest.mark.parametrize("n_features", [1, 3])
 def test_copied_rows_do_not_collapse_the_bandwidth(estimator, n_features, rng):
@@ -176,6 +179,7 @@ def test_analytic_gradient_equals_finite_differences(
     assert_allclose(*seen[-1], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [None, [1, 2]])
 def test_useless_discrete_features_are_ignored_beside_a_sharp_one(listed, rng):
     X = np.c_[rng.random(800), rng.integers(0, 2, 800), rng.integers(0, 3, 800)]
@@ -189,6 +193,7 @@ def test_a_span_learned_from_one_row_predicts_it(settings):
     assert_allclose(model.predict(column(0, 5)), 1)
 
 
+@pytest.mark.slow
 def test_the_classifier_does_as_well_as_the_width_with_the_least_log_loss(rng):
     x = rng.normal(size=(300, 1))
     y = rng.random(300) < 1 / (1 + np.exp(-4 * x[:, 0]))
@@ -207,6 +212,7 @@ def test_the_classifier_does_as_well_as_the_width_with_the_least_log_loss(rng):
     assert learned < 1.02 * best
 
 
+@pytest.mark.slow
 def test_classes_that_separate_get_no_wild_probabilities():
     X, y = load_wine(return_X_y=True)
     folds = StratifiedKFold(5, shuffle=True, random_state=0)

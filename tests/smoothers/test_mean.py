@@ -75,6 +75,7 @@ def test_leave_one_out_example(algorithm):
     assert_allclose(model.loo_predict(), [11.824255, 10, 8.175745], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_empty", ["nearest", "mean"])
 @pytest.mark.parametrize("h", [0.01, 1.0])
 @pytest.mark.parametrize("kernel", ["gaussian", "constant", "boxcar", "tricube"])

@@ -98,6 +98,7 @@ def test_the_gradient_is_the_derivative_along_every_feature(span, metric):
     assert_allclose(model.predict_gradient(Q).T, numeric, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("ours", "theirs"),
@@ -130,6 +131,7 @@ def test_places_across_the_date_line():
     assert_allclose(model.fit(moved, y).predict(moved), model.fit(X, y).predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -161,6 +163,7 @@ def test_learned_widths_recover_the_coefficients(settings):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [500, 4500])
 def test_the_search_sees_a_slope_that_no_mean_shows(n_rows, rng):
     X = np.column_stack([rng.random((n_rows, 3)), rng.normal(size=n_rows)])
@@ -170,6 +173,7 @@ def test_the_search_sees_a_slope_that_no_mean_shows(n_rows, rng):
     assert (model.bandwidth_[1:3] > 3 * model.bandwidth_[0]).all()
 
 
+@pytest.mark.slow
 def test_a_frame_with_a_date_a_category_gaps_and_idle_columns(rng):
     day, price = rng.uniform(0, 365, 600), rng.normal(50, 10, 600)
     truth = -1 - np.sin(day / 60)
@@ -197,6 +201,7 @@ def test_a_frame_with_a_date_a_category_gaps_and_idle_columns(rng):
     assert timed.bandwidth_.tolist() == [30 * 86400, np.inf]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [0, 1])
 @pytest.mark.parametrize(
     "window", [{"span": 0.3, "kernel": "tricube", "bandwidth": 1}, {"bandwidth": 0.05}]
@@ -248,6 +253,7 @@ def test_the_dask_regressor_refuses_it():
         DaskNadarayaWatsonRegressor(degree=1, parametric=[2]).fit(*places(30, 0)[:2])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn_nw.ReliabilityWarning")
 def test_the_default_coefficient_is_not_shrunken():
     found = []

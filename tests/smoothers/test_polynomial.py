@@ -42,6 +42,7 @@ def test_far_apart_clusters_do_not_cancel(degree, rng):
     assert_agrees(model.predict(x), local_polynomial(x, x, y, a, 1.0, degree), y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize(
     "window",
@@ -87,6 +88,7 @@ def test_undetermined_directions_get_no_slope(shape, rng):
     assert_agrees(Regressor(bandwidth=h, degree=1).fit(X, y).predict(Q), expected, y)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.sampled_from([1, 2]), st.sampled_from(["loo", 0.3]))
 def test_far_queries_stay_near_the_data(seed, degree, bandwidth):
     rng = np.random.default_rng(seed)
@@ -96,6 +98,7 @@ def test_far_queries_stay_near_the_data(seed, degree, bandwidth):
     assert np.abs(model.predict(column(-1e100, -1e6, 1e6, 1e12))).max() < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize(
     "settings", [{}, {"bandwidth": "loo_shared"}, {"kernel": "tricube"}, {"span": 0.3}]
@@ -123,6 +126,7 @@ def test_a_key_with_next_to_no_weight_sets_no_slope():
     assert_allclose(model.predict([[0.3, 0.6, 0]]), 1.45)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize("h", [0.1, 0.3, 1])
 def test_sparse_windows_of_a_real_table_stay_near_the_targets(h, degree):

@@ -74,6 +74,7 @@ def test_each_curve_has_its_own_weights(rng):
         assert_allclose(curve, lowess(x[seen], Y[name][seen], 0.4, at=x))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [5, 1e3])
 @pytest.mark.parametrize("bandwidth", ["loo", "correlated"])
 def test_the_search_resists_outliers_and_intervals_cover_them(bandwidth, size, rng):
@@ -110,6 +111,7 @@ def test_a_compact_window_that_is_all_rejected_looks_further(steps, rng):
     assert np.abs(fit - np.sin(x)).max() < 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [{}, {"degree": 1}, {"kernel": "tricube", "span": "loo", "degree": 1}]
 )

@@ -26,6 +26,7 @@ def test_the_probabilities_are_the_formula(data):
     assert_allclose(model.attention_weights(Q) @ np.eye(3)[labels], expected, atol=1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(2, 40), st.sampled_from([0.1, 1, 1e4]))
 def test_no_chance_is_far_below_one_in_n(seed, n_rows, reach):
@@ -37,6 +38,7 @@ def test_no_chance_is_far_below_one_in_n(seed, n_rows, reach):
     assert shares.min() >= 0.499 / (n_rows + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_levels", [3, 40])
 def test_engines_agree_on_the_weight_of_a_window(n_levels, rng):
     codes = rng.integers(0, n_levels, 460)

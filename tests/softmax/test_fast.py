@@ -57,6 +57,7 @@ def table(rng):
     return X.mask(rng.random(X.shape) < 0.05), y.to_numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 @pytest.mark.parametrize("bandwidth", [0.05, 0.6, 30])
 @pytest.mark.parametrize("groups", [None, np.arange(300) % 50])
@@ -119,6 +120,7 @@ def test_both_learn_the_same_widths_and_map(both, table):
     assert_allclose(*both(lambda: Projection().fit(numbers, y).components_), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [False, True])
 def test_both_give_the_heads_answers(both, table, classes):
     X, y = table
@@ -196,6 +198,7 @@ print("numpy" if contract._loop(X.dtype) is tiled else "compiled")
 """
 
 
+@pytest.mark.slow
 def test_a_script_on_some_hundred_rows_never_imports_numba():
     code = """
 import sklearn_nw as nw
@@ -229,6 +232,7 @@ nw.NadarayaWatsonRegressor(bandwidth=1).fit(np.eye(300), np.arange(300))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "environment"),
     [
@@ -243,6 +247,7 @@ def test_numpy_sums_where_numba_is_unusable(damage, environment):
     assert output(damage + LARGE, **environment).split() == ["right", "numpy"]
 
 
+@pytest.mark.slow
 def test_it_compiles_with_no_folder_to_cache_in_and_for_any_processor():
     """Numba finds no folder if it may look only where IPython would cache."""
     settings = {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
@@ -250,6 +255,7 @@ def test_it_compiles_with_no_folder_to_cache_in_and_for_any_processor():
     assert found.split() == ["right", "compiled"]
 
 
+@pytest.mark.slow
 def test_neither_a_damaged_nor_an_outdated_cache_runs(tmp_path):
     package = tmp_path / "sklearn_nw"
     ignored = shutil.ignore_patterns("__pycache__")

@@ -154,6 +154,7 @@ def test_spellings_and_parameters_of_metrics():
     assert_allclose(model.predict(np.outer(np.arange(1, 50) / 10, [2, 2, 1])), 1)
 
 
+@pytest.mark.slow
 def test_tall_sparse_x_stays_sparse_or_says_its_size(rng):
     rows = np.arange(400_000)
     X = sparse.csr_matrix((1.0 + rows % 3, (rows, rows % 900)))

@@ -33,6 +33,7 @@ def as_read(cells):
     return Imputer(bandwidth=1).fit_transform(table(cells))["when"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("times", "form"),
     [
@@ -99,6 +100,7 @@ def test_a_date_is_read_as_it_was_written_or_refused(times, day, clock):
             as_read(texts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -108,6 +108,7 @@ def test_nan_euclidean_follows_scikit_learn(data, rng):
     assert not get_tags(Regressor(metric="cityblock")).input_tags.allow_nan
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -135,6 +136,7 @@ def test_raw_frame_with_gaps_and_idle_columns_is_learned(settings, table, rng):
     )
 
 
+@pytest.mark.slow
 def test_coding_and_library_do_not_matter(table):
     frame, y = table
     frame = frame[["town", "open", "size", "day"]]
@@ -241,6 +243,7 @@ def test_degrees_and_gaps_are_refused_where_they_cannot_be_measured():
         )
 
 
+@pytest.mark.slow
 def test_neither_frame_library_is_needed():
     code = (
         "import sys\n"
@@ -262,6 +265,7 @@ def test_haversine_equals_scikit_learns(rng):
     assert_agrees(model.predict(X), attention(haversine_distances(X) / 0.5) @ y, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bandwidth", [1e-3, 0.1, 2.5])
 @pytest.mark.parametrize(
     "settings",

@@ -27,6 +27,7 @@ def table(cells):
     return pd.DataFrame({"code": cells})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [Regressor(), AttentionRegressor(max_iter=2)])
 @pytest.mark.parametrize(
     ("known", "asked"),
@@ -109,6 +110,7 @@ def test_classes_keep_the_spelling_that_a_scorer_will_see():
     assert accuracy_score(y, Classifier().fit(POINTS, y).predict(POINTS)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize(
     "labels",

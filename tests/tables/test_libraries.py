@@ -112,6 +112,7 @@ def test_only_a_declared_order_is_used():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fill", [0.0, np.nan])
 def test_a_frame_of_sparse_columns_is_the_dense_one(fill, data):
     X, y, _, _ = data

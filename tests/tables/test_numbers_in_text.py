@@ -25,6 +25,7 @@ def fitted(cells, y=Y):
     return Regressor().fit(table(cells), y).predict(table(cells))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["{}", " {:.2f} ", "{:e}", "{:+}", "{}\xa0"])
 def test_plain_numbers_are_read_everywhere(form):
     texts, X = [form.format(size) for size in SIZES], table(SIZES)
@@ -44,6 +45,7 @@ def test_plain_numbers_are_read_everywhere(form):
     assert model.score(X, texts, texts) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", [" ", "", "n/a", "NULL", "?", "nan"])
 @pytest.mark.parametrize("sizes", [SIZES, -SIZES, SIZES.round()])
 def test_a_blank_among_numbers_is_a_gap(gap, sizes):
@@ -51,6 +53,7 @@ def test_a_blank_among_numbers_is_a_gap(gap, sizes):
     assert_allclose(fitted([gap, *texts[1:]]), fitted([np.nan, *sizes[1:]]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cells", "message"),
     [

@@ -130,6 +130,7 @@ def fitted(model, table):
     return lambda queries: answer(features(queries))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 @settings(max_examples=10)
 @given(st.integers(0, 99), st.booleans(), storages(), st.sampled_from(LIBRARIES))
@@ -148,6 +149,7 @@ def pandas_reader(**options):
     return partial(pd.read_csv, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("saved", "before", "after", "read"),
     [

@@ -31,6 +31,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn_nw.ReliabilityWarning")
 Q = GRID[:, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", DESIGNS)
 def test_bands_and_slopes_hold_the_truth(design):
     each, whole, slopes, middle = [], [], [], GRID[15:-15:5]
@@ -48,6 +49,7 @@ def test_bands_and_slopes_hold_the_truth(design):
     assert np.mean(slopes) >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_the_bands_of_a_rare_outcome_hold_its_rate(degree):
     at, each, whole = np.linspace(0.05, 0.95, 19)[:, None], [], []
@@ -62,6 +64,7 @@ def test_the_bands_of_a_rare_outcome_hold_its_rate(degree):
     assert np.all(whole, axis=1).mean() >= 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("power", [0, 1])
 @pytest.mark.parametrize("whole", [True, False])
 def test_weights_may_be_inverse_variances_or_a_surveys(power, whole):
@@ -98,6 +101,7 @@ def test_one_heavy_row_that_fits_by_luck_is_not_taken_for_precise(rng):
     assert model.predict([[5]], return_std=True)[1] > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", ["level", "slope", "nothing"])
 def test_errors_with_groups_match_the_scatter_of_repeated_fits(shared, rng):
     subject, x = np.repeat(np.arange(60), 8), rng.uniform(-1, 1, (480, 1))
@@ -111,6 +115,7 @@ def test_errors_with_groups_match_the_scatter_of_repeated_fits(shared, rng):
     assert_allclose(np.quantile(errors, 0.1, axis=1), slopes.std(axis=1), rtol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{}, {"degree": 1, "alpha": 2}, {"degree": 2}, {"kernel": "tricube", "span": 0.5}],
@@ -150,6 +155,7 @@ def test_a_paste_is_no_further_evidence_and_a_tally_is():
         assert_allclose(band[:, 0], 1 - band[:, 1, ::-1])
 
 
+@pytest.mark.slow
 def test_the_simultaneous_band_follows_from_which_queries_are_given(rng):
     x, y = np.repeat(np.arange(20.0), 200)[:, None], rng.normal(size=4000)
     model, at = Regressor(bandwidth=0.01).fit(x, y), np.unique(x)[:, None]
@@ -168,6 +174,7 @@ def test_the_simultaneous_band_follows_from_which_queries_are_given(rng):
     assert stretch(at, 0.9999) > 1.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["Subjects", "Inverse-variance weights"])
 def test_bands_do_not_depend_on_order_units_engine_or_a_pickle(design, rng):
     X, y, arguments = sample(design, "bump", "even", 0)
@@ -190,6 +197,7 @@ def test_bands_do_not_depend_on_order_units_engine_or_a_pickle(design, rng):
         assert_allclose(bands(fitted(unit=unit)) / unit, expected, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_simultaneous_band_allows_for_correlated_noise():
     x, held = np.linspace(0, 10, 400), []
     for white in np.random.default_rng(0).normal(0, 0.2, (20, 400)):
@@ -201,6 +209,7 @@ def test_the_simultaneous_band_allows_for_correlated_noise():
     assert np.all(held, axis=1).mean() >= 0.8
 
 
+@pytest.mark.slow
 def test_bands_take_linear_memory(rng):
     n_rows = 4000
     x, y = rng.random((n_rows, 1)), rng.normal(size=n_rows)
@@ -212,6 +221,7 @@ def test_bands_take_linear_memory(rng):
     assert inside(np.zeros(n_rows), band).mean() > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("rate", RATES)
 def test_the_classifiers_band_holds_the_rate(rate, grouped):
@@ -250,6 +260,7 @@ def test_the_classifiers_band_for_any_number_of_classes(n_classes, grouped, rng)
         model.predict_interval(X, 95)
 
 
+@pytest.mark.slow
 def test_nothing_is_below_zero_if_no_target_is():
     table = data("AER", "NMES1988")[:900]
     X, y = table[["age", "chronic", "health", "visits"]], table["hospital"]
@@ -270,6 +281,7 @@ def test_an_estimate_below_zero_leaves_the_interval_a_width(kind, rng):
     assert model.predict([[1.3]]) < low == 0 < high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"span": 0.5}, {"bandwidth": 4}])
 def test_bands_hold_the_truth_about_a_window_that_is_far_too_wide(settings):
     means, rates = [], []
@@ -286,6 +298,7 @@ def test_bands_hold_the_truth_about_a_window_that_is_far_too_wide(settings):
     assert min(np.mean(means), np.mean(rates)) > 0.85
 
 
+@pytest.mark.slow
 def test_a_new_levels_rate_is_as_unsure_as_the_levels_differ(rng):
     level, rates = rng.integers(0, 20, 2000), rng.random(20)
     X = pd.DataFrame({"shop": level.astype(str), "x": rng.random(2000)})
@@ -297,6 +310,7 @@ def test_a_new_levels_rate_is_as_unsure_as_the_levels_differ(rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [Regressor, nw.AttentionRegressor])
 def test_an_unseen_level_widens_the_intervals(estimator, rng):
     level, x = rng.integers(0, 60, 2400), rng.random(2400)
@@ -310,6 +324,7 @@ def test_an_unseen_level_widens_the_intervals(estimator, rng):
         assert inside(y[~known], band).mean() > 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator", [Regressor, Classifier, nw.AttentionRegressor, nw.AttentionClassifier]
 )
@@ -342,6 +357,7 @@ def test_importance_errors_match_the_scatter_and_count_subjects():
     assert summary(0, copies=6).importance_errors[1] > 0.7 * errors[0]
 
 
+@pytest.mark.slow
 def test_one_large_subject_does_not_decide_how_the_others_go_together():
     subject, held = np.r_[np.zeros(300, int), 1 + np.arange(300) // 6], []
     for rng in map(np.random.default_rng, range(60)):

@@ -19,6 +19,7 @@ from tests.memory import traced
 from tests.stored import stored
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 def test_std_matches_the_scatter_of_repeated_fits(degree, rng):
     x, Q = rng.beta(1, 2, (600, 1)), column(0.1, 0.5, 0.8)
@@ -33,6 +34,7 @@ def test_std_matches_the_scatter_of_repeated_fits(degree, rng):
     assert (np.diff(std.mean(axis=1)) > 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_prediction_band_follows_noise_along_a_feature_that_the_mean_ignores(
     degree, rng
@@ -50,6 +52,7 @@ def test_prediction_band_follows_noise_along_a_feature_that_the_mean_ignores(
         )
 
 
+@pytest.mark.slow
 def test_a_gap_in_a_weak_feature_keeps_the_local_noise(rng):
     X = rng.random((4000, 2))
     y = 3 * X[:, 0] + 0.1 * X[:, 1] + rng.normal(0, 0.1 + X[:, 0] ** 2)
@@ -59,6 +62,7 @@ def test_a_gap_in_a_weak_feature_keeps_the_local_noise(rng):
         assert 0.84 < held[half].mean() < 0.96
 
 
+@pytest.mark.slow
 def test_small_tables_allow_for_the_widths_that_were_tuned_on_them(rng):
     held = []
     for X in rng.normal(size=(12, 540, 12)):
@@ -76,6 +80,7 @@ def test_copied_rows_do_not_narrow_the_band():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1, 2])
 def test_confidence_band_allows_for_bias(degree):
     grid, hits = np.linspace(0, 5, 50), []
@@ -87,6 +92,7 @@ def test_confidence_band_allows_for_bias(degree):
     assert 0.91 < np.mean(hits) < 0.995
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_quantiles_recover_a_skewed_law(degree, rng):
     x, levels, q = rng.random(6000), [0.9, 0.1, 0.5], column(0.2, 0.8)
@@ -102,6 +108,7 @@ def test_quantiles_recover_a_skewed_law(degree, rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -145,6 +152,7 @@ def test_shapes_order_and_invariances(settings, data):
             assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_noise_is_learned_on_demand_and_in_bounded_memory(rng):
     X, y = rng.normal(size=(6000, 2)), rng.normal(size=6000)
     model = Regressor(bandwidth=2).fit(X, y)
@@ -185,6 +193,7 @@ def test_bands_stay_sensible_beyond_the_data(rng):
     ).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", [False, True])
 @pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
 def test_scattered_gaps_are_covered_even_if_features_stood_in_for_each_other(
@@ -203,6 +212,7 @@ def test_scattered_gaps_are_covered_even_if_features_stood_in_for_each_other(
     assert 0.86 < held.mean() < 0.94 and held[both].mean() > 0.78
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.integers(0, 10**6),
@@ -237,6 +247,7 @@ def test_even_noise_gives_the_conformal_quantiles_of_literal_refits(rng):
     assert_allclose(model.predict_quantiles([[0]], levels)[0], expected, rtol=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
 def test_tails_follow_a_skew_that_changes_with_the_estimate(kind, rng):
     x = rng.uniform(-1, 1, (6000, 1))
@@ -247,6 +258,7 @@ def test_tails_follow_a_skew_that_changes_with_the_estimate(kind, rng):
             assert 0.02 < outside[side].mean() < 0.085
 
 
+@pytest.mark.slow
 def test_new_patterns_of_gaps_do_not_grow_the_model_for_ever(rng):
     X = rng.normal(size=(100, 14))
     model = Regressor(bandwidth=3).fit(X, X.sum(axis=1))

@@ -41,6 +41,7 @@ def grown(kind):
     return kind().fit(dated(DAYS[FIT]), GROWTH[FIT])
 
 
+@pytest.mark.slow
 def test_days_of_the_month_and_holidays_come_round_again(rng):
     dates = pd.date_range("2017", "2022-12-31")
     on, known = dates.strftime("%m-%d"), dates.year < 2022
@@ -84,6 +85,7 @@ def test_intervals_cover_growth_and_keep_widening(kind):
     assert (np.diff(widths[1:]) > 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [heads, nw.NadarayaWatsonRegressor])
 def test_the_interval_of_a_random_walk_grows_as_its_spread_does(make):
     covered, widths, X = [], [], dated(np.arange(330))
@@ -113,6 +115,7 @@ def test_the_windows_forward_score_is_that_of_a_literal_refit():
     assert f"R² on later dates: {summary.forward_score:.3f}" in repr(summary)
 
 
+@pytest.mark.slow
 def test_the_heads_forward_score_is_near_that_of_a_literal_refit():
     X, y = dated(DAYS[FIT]), GROWTH[FIT]
     literal = heads().fit(X[:350], y[:350]).score(X[350:], y[350:])
@@ -176,6 +179,7 @@ ALIKE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALIKE)
 def test_growth_is_found_in_any_kind_of_table(name, rng):
     X, rows = ALIKE[name](dated(SHORT), rng), rng.permutation(np.r_[:90, 120:200])
@@ -197,6 +201,7 @@ def test_a_price_that_only_rose_keeps_its_effect(rng):
     assert model.predict(dated([420], price=12)) == pytest.approx(140, abs=2.5)
 
 
+@pytest.mark.slow
 def test_series_that_have_just_begun_do_not_spoil_the_others(rng):
     day, shop = np.indices((120, 8)).reshape(2, -1)
     mean = 30 * shop + 0.1 * (shop % 3) * day
@@ -222,6 +227,7 @@ def test_rows_without_weight_are_not_part_of_the_past():
     assert_allclose(weighed.predict(X[200:]), dropped.predict(X[200:]), atol=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grouped", [False, True])
 def test_each_series_of_a_long_table_follows_its_own_line(grouped, rng):
     year, shop = np.indices((30, 12)).reshape(2, -1)
@@ -244,6 +250,7 @@ def test_a_rate_of_counts_goes_on_rising_and_stays_positive_as_it_falls(rng):
     assert 0 < model.predict(X[200:]).min() <= model.predict(X[200:]).max() < 0.5
 
 
+@pytest.mark.slow
 def test_a_rate_that_was_zero_until_lately_is_forecast_at_its_new_size():
     y = np.random.default_rng(2).poisson(18, 300) * (DAYS[:300] > 280)
     model = heads(loss="poisson").fit(dated(DAYS[:300]), y)
@@ -251,6 +258,7 @@ def test_a_rate_that_was_zero_until_lately_is_forecast_at_its_new_size():
     assert model.predict_interval(dated([310])).max() < 100
 
 
+@pytest.mark.slow
 def test_a_classes_base_rate_drifts_on(rng):
     days = rng.integers(400, size=2000)
     y = rng.random(2000) < expit(days / 100 - 3)

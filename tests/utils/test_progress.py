@@ -31,6 +31,7 @@ def shown(capsys):
     return done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
 def test_each_call_rises_to_the_end_once_and_the_default_is_silent(model, data, capsys):
     X, y, _, Q = data

@@ -74,6 +74,7 @@ def patients(rng, n=120, visits=6):
     return X, X.dose + rng.normal(size=n)[groups] + rng.normal(0, 0.2, len(X)), groups
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_widths_and_intervals_suit_new_subjects(degree, rng):
     (X, y, groups), (Q, t, _) = patients(rng), patients(rng, 600)

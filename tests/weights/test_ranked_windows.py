@@ -68,6 +68,7 @@ def test_span_sets_the_radius_then_n_neighbors_truncates(span, data):
         )
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 999),
     st.sampled_from([None, 1, 4, 99]),
