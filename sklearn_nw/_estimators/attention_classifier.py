@@ -56,7 +56,7 @@ class AttentionClassifier(ClassifierMixin, Estimator):
     n_jobs : int, default=None
         The number of threads. None is one, and -1 is all cores.
     verbose : int, default=0
-        1 prints progress.
+        1 prints each call's progress, with the time left.
 
     Attributes
     ----------

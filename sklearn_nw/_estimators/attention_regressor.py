@@ -28,8 +28,8 @@ class AttentionRegressor(RegressorMixin, Estimator):
 
     The trend g and each head's embedding e are learned. It needs no tuning, scaling or
     encoding, and every prediction points to the rows behind it. If no training target
-    is negative, no prediction or interval is. A query far from the rows, such as a new
-    subject's, leans on a trend that carries over between clusters of rows.
+    is negative, no prediction or interval is. If the rows lie in clumps, a query far
+    from them, such as a new subject's, leans on a trend that carries over between them.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class AttentionRegressor(RegressorMixin, Estimator):
     n_jobs : int, default=None
         The number of threads. None is one, and -1 is all cores.
     verbose : int, default=0
-        1 prints progress.
+        1 prints each call's progress, with the time left.
 
     Attributes
     ----------

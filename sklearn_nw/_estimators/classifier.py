@@ -66,7 +66,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
     n_jobs : int, default=None
         The number of threads.
     verbose : int, default=0
-        1 prints progress.
+        1 prints each call's progress, with the time left.
 
     Attributes
     ----------

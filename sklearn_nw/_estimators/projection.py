@@ -59,7 +59,7 @@ class NadarayaWatsonProjection(
     n_jobs : int, default=None
         The number of threads.
     verbose : int, default=0
-        1 prints progress.
+        1 prints each call's progress, with the time left.
 
     Attributes
     ----------

@@ -102,7 +102,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
     n_jobs : int, default=None
         The number of threads. None is one, and -1 is all cores.
     verbose : int, default=0
-        1 prints the progress of the search and of predictions.
+        1 prints each call's progress, with the time left.
 
     Attributes
     ----------

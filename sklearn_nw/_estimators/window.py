@@ -125,10 +125,9 @@ def fit_window(
 
 
 def publish(estimator: Any, choice: Hyperparameters) -> None:
-    estimator.bandwidth_, estimator.span_ = (
-        copy(choice.bandwidth),
-        choice.span or estimator.span,
-    )
+    """Set the attributes that show the window."""
+    estimator.bandwidth_ = copy(choice.bandwidth)
+    estimator.span_ = choice.span or estimator.span
     if choice.importances is not None:
         estimator.feature_importances_ = choice.importances.copy()
 

@@ -35,8 +35,8 @@ class Attention:
 
     @property
     def block_size(self) -> int:
-        """The number of queries to take at once."""
-        return max(2**21 // len(self._table), 256)
+        """The number of queries to take at once. Threads take whole blocks."""
+        return max(2**19 // len(self._table), 256)
 
     def means(
         self, queries: Array, left_out: Exclusion | None, workers: Workers

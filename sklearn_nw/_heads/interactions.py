@@ -1,8 +1,9 @@
 """The trend's interactions: a kernel on an embedding of its own.
 
 It is the kernel of ``kernel.py`` on √(2δ) e(x). So it tends to exp(-|e(q) - e(x)|²) for
-a large δ, and is rougher for a small one. The embedding and δ maximise the marginal likelihood of batches of rows, under a Gaussian
-process (Rasmussen and Williams, 2006) with the covariance
+a large δ, and is rougher for a small one. The embedding and δ maximise the marginal
+likelihood of batches of rows, under a Gaussian process (Rasmussen and Williams, 2006)
+with the covariance
 
     C = k + additive × (the additive trend's) + subject × [same subject] + noise / w + 1
 
@@ -73,7 +74,7 @@ class Likelihood:
         scaled = embedded * (2 * smoothing) ** 0.5
         d = distances(scaled, with_norms(scaled), smoothing)
         k, linear = kernel_of(d, smoothing), terms @ terms.T
-        same = np.nonzero(units[:, None] == units) if subject else (0, 0)
+        same = np.nonzero(units[:, None] == units)
         per_row = 1 / self.rows.weights[batch].clip(1e-9)
         covariance = additive * linear
         covariance += k
@@ -116,13 +117,11 @@ def learn_interactions(
 ) -> Interactions:
     """Learn from the rows ``own``, in fewer steps than attention: they cost more."""
     start = np.r_[np.log(_FIRST_SCALE), embedding.start[1:], _START].astype(np.float32)
-    penalty = (
-        2 * np.r_[1.5 * embedding.pull, _PULL] / likelihood.rows.evidence[own].sum()
-    )
+    evidence = likelihood.rows.evidence[own].sum()
+    penalty = 2 * np.r_[1.5 * embedding.pull, _PULL] / evidence
     columns, places, cut = likelihood.columns[own], list[Array](), len(embedding.start)
-    sizes = np.linspace(
-        _LAST_BATCH, _FIRST_BATCH, ceil(0.7 * n_steps), dtype=int
-    ).tolist()
+    n_steps = ceil(0.7 * n_steps)
+    sizes = iter(np.linspace(_FIRST_BATCH, _LAST_BATCH, n_steps, dtype=int))
 
     def batch_near_a_row(matrix: Array, size: int) -> Array:
         """Draw from a neighbourhood of random size, to see detail and outline both."""
@@ -137,12 +136,12 @@ def learn_interactions(
     def gradient_at(parameters: Array) -> Array:
         matrix = embedding.head(parameters)[0]
         _, by_matrix, by_logs = likelihood.value_and_slopes(
-            matrix, parameters[cut:], batch_near_a_row(matrix, sizes.pop())
+            matrix, parameters[cut:], batch_near_a_row(matrix, next(sizes))
         )
         by_own = embedding.chain(parameters, matrix, by_matrix, 0.0)
         return np.append(by_own, by_logs) + penalty * (parameters - start)
 
-    last = adam(start, np.append(embedding.rates, _RATES), gradient_at, len(sizes))
+    last = adam(start, np.append(embedding.rates, _RATES), gradient_at, n_steps)
     smoothing, additive, subject, noise = np.exp(last[cut:]).tolist()
     noise += subject * (not likelihood.rows.exclusion.is_local)
     matrix = embedding.head(last)[0] * (2 * smoothing) ** 0.5

@@ -6,11 +6,11 @@ For each head, from the rows outside its fold:
 2. Learn the interactions' kernel.
 3. Learn attention on the additive trend's residuals. The fold picks its width and sink.
 
-Both trends' coefficients are fitted without each part of the fold in turn. All the folds
-together choose the smooth trend's penalty, and how the parts are blended. On many rows,
-that blend is judged through the routes that predictions will take. Last come a trend
-for queries that are unlike these rows, if the rows lie in clumps, and a forecast for
-later ones, if the rows have times.
+Both trends' coefficients are fitted without each part of the fold in turn. All the
+folds together choose the smooth trend's penalty, and how the parts are blended. On many
+rows, that blend is judged through the routes that predictions will take. Last come a
+trend for queries that are unlike these rows, if the rows lie in clumps, and a forecast
+for later ones, if the rows have times.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def learn_heads(
         rows = replace(rows, values=values[rows.keys])
     n_rows = len(rows.points)
     n_steps = n_steps or round(35 + min(n_rows, 10_000) ** 0.5)
-    workers = workers.for_sums(n_heads * n_rows, n_rows, 1)
+    workers = replace(workers, large=workers.for_sums(n_rows, n_rows, 1).large)
     # The heads' share of the time. On many rows, the trends at the keys take the most.
     share = 0.8 / (1 + len(used.keys) / 200_000)
     routed = needs_routes(len(used.keys))

@@ -29,7 +29,7 @@ _MANY_KEYS = 1000
 """Above this many keys a tenth of that work will do, since searches repeat a call."""
 
 TRIAL = 0.07
-"""The share of a search that one more trial is taken for, since their number is open."""
+"""The share of the rest of a search that a trial counts as: their number is open."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)

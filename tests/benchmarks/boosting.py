@@ -13,6 +13,7 @@ from sklearn.metrics import mean_poisson_deviance
 
 import sklearn_nw as nw
 from tests.formula import inside
+from tests.stored import stored
 
 from .measure import header, row
 from .peers import prepared
@@ -31,9 +32,8 @@ def run(kind, folds, **settings):
 
 def own_loss(model, y):
     """Return the out-of-fold loss that ``summary()`` reports, as a mean over rows."""
-    score, log_loss, *_ = (
-        model._local_model().fit.scores
-    )  # summary() costs the importances
+    scores = stored(model)["fit"]["scores"]  # summary() costs the importances
+    score, log_loss = scores["score"], scores["log_loss"]
     return (1 - score) * y.var() if log_loss is None else log_loss
 
 

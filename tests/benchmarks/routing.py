@@ -63,7 +63,7 @@ def a_million_rows():
     few = nw.AttentionRegressor().fit(X[:20_000], y[:20_000])
     with traced() as memory:
         many = nw.AttentionRegressor().fit(X, y)
-    for n in (2000, 20_000):
+    for n in (1000, 20_000):
         slower = seconds(many.predict, Q[:n]) / seconds(few.predict, Q[:n])
         row(
             f"Time of {n:,} predictions after a million rows, over that after 20,000",

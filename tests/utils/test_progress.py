@@ -24,7 +24,7 @@ METHODS = (
 
 
 def shown(capsys):
-    """Return the percentages that were printed, after checking that they rise to 100."""
+    """Return the printed percentages, after checking that they rise to 100."""
     lines = capsys.readouterr().out.splitlines()
     done = [int(LINE.fullmatch(line)[1]) for line in lines]
     assert done == sorted(set(done)) and len(done) <= 10 and done[-1] == 100
