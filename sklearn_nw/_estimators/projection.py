@@ -59,7 +59,7 @@ class NadarayaWatsonProjection(
     n_jobs : int, default=None
         The number of threads.
     verbose : int, default=0
-        1 prints each call's progress, with the time left.
+        1 prints the progress of ``fit``, with the time left.
 
     Attributes
     ----------

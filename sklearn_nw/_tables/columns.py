@@ -133,8 +133,11 @@ def read_column(source: Any, label: str) -> Column:
         if name in ("numpy", "str"):
             return _read_cells(np.asarray(source.values), label)
         if name == "category":
-            codes, levels = source.values.codes, np.asarray(source.dtype.categories)
-            column = _read_around(codes < 0, levels[codes[codes >= 0]], label)
+            codes, levels = source.values.codes, source.dtype.categories
+            if len(levels) < 1000:  # NumPy picks faster, but converts every level
+                levels = np.asarray(levels)
+            cells = np.asarray(levels.take(codes[codes >= 0]))
+            column = _read_around(codes < 0, cells, label)
             return column._replace(declared=True)
         if name.startswith("period"):
             source = source.dt.to_timestamp()

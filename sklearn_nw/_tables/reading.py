@@ -121,7 +121,7 @@ def read_queries(estimator: Any, X: Any, schema: Schema | None) -> Any:
     """Return X as numbers, coded as the training rows were."""
     X = as_table(X)
     # scikit-learn's check takes longer than one prediction, so equal names skip it.
-    if not (_is_pandas(X) and X.columns.tolist() == names_of(estimator)):
+    if not (_is_pandas(X) and [*map(str, X.columns.tolist())] == names_of(estimator)):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     if schema is None and is_numeric(X):
         return _numbers(estimator, X, copy=False)

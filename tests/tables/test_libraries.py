@@ -17,6 +17,7 @@ from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
 from sklearn_nw._tables.zones import utc_offsets
 from tests.formula import column
+from tests.memory import traced
 from tests.stored import stored
 
 
@@ -149,3 +150,24 @@ def test_the_heads_take_arrows_offsets(zone):
     X = named.cast(pa.schema({"t": pa.timestamp("us", zone)}))
     model = AttentionRegressor(max_iter=2, random_state=0)
     assert_allclose(model.fit(X, y).predict(X), model.fit(named, y).predict(named))
+
+
+@pytest.mark.parametrize("n_levels", [999, 1000, 200_000])
+def test_a_query_is_read_without_its_unused_levels(n_levels):
+    names = [f"level {i}" for i in range(n_levels)]
+    X = pd.DataFrame({"id": pd.Categorical.from_codes([0, 1, -1, 1], names)})
+    model, plain = (
+        AttentionRegressor(1, max_iter=1).fit(rows, [0, 3, 1, 4])
+        for rows in (X, X.astype(object))
+    )
+    with traced() as memory:
+        found = model.predict(X)
+    assert found.tolist() == plain.predict(X).tolist()
+    assert memory.peak < 1e6
+
+
+def test_a_missing_column_name_gets_scikit_learns_error():
+    X = pd.DataFrame({"a": [0, 1], "b": [1, 0]})
+    model = AttentionRegressor(1, max_iter=1).fit(X, [0, 1])
+    with pytest.raises(TypeError, match="string names"):
+        model.predict(X.set_axis(pd.Index(["a", pd.NA], dtype="string"), axis=1))
