@@ -54,7 +54,8 @@ class Estimator(BaseEstimator):
 
     def _estimates(self, X: Any) -> Array:
         """Return the model's, as (queries, value columns)."""
-        return self._local_model().predict(self._queries(X), workers_of(self))
+        queries = self._queries(X)
+        return self._state.model.predict(queries, workers_of(self))
 
     def _like_y(self, result: Array) -> Array:
         """Drop the second axis, that of the targets or classes, if y had one column."""

@@ -103,7 +103,7 @@ class Ensemble:
     def _trends(self, scores: Array) -> Array:
         """Turn (heads, rows, 2, values) scores into the two trends' means."""
         scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
-        return scores.mean(axis=0)
+        return scores.sum(axis=0) / len(scores)
 
     def key_trends(self, workers: Workers, fold: int = ALL) -> Array:
         """Return the (keys, 2, values) trends, the additive one without its level."""
@@ -200,11 +200,11 @@ class Ensemble:
         def fill(predictor: _Predictor, rows: Array) -> None:
             put(found, rows, self._block_parts(predictor, queries.take(rows), workers))
 
-        for fold in np.unique(folds).tolist():
+        for fold in sorted(set(folds.tolist())):
             rows = np.flatnonzero(folds == fold)
             predictor = self._predictor(workers, fold, sizes)
             blocks = cut(rows, min(predictor.attentions[0].block_size, most))
-            share = len(rows) / np.sum(folds >= fold)
+            share = len(rows) / np.count_nonzero(folds >= fold)
             workers.part(share).map(partial(fill, predictor), blocks)
         return Parts(*found[:3]), found[3]
 

@@ -35,7 +35,7 @@ class Head:
     def scores(self, columns: Array, points: Array, workers: Workers) -> Array:
         """Return both trends on the link's scale, as (rows, 2, refits, values)."""
         smooth = self.smooth.scores(columns, points, workers)
-        return np.stack([on_columns(columns, self.additive), smooth], axis=1)
+        return np.array([on_columns(columns, self.additive), smooth]).swapaxes(0, 1)
 
     def mixed(self, shares: Array) -> Head:
         """Return it with one refit, in which each of its own has a share."""

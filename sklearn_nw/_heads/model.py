@@ -90,12 +90,13 @@ class HeadsModel(Model):
 
     def _carried_on(self, estimates: Array, points: Array, workers: Workers) -> Array:
         """Move the estimates of later queries to their times."""
-        later, result = np.flatnonzero(self._kept(points) < 1), estimates.copy()
+        if not (forecast := self.fit.forecast):
+            return estimates
+        later, result = np.flatnonzero(forecast.kept(points) < 1), estimates.copy()
         for some in self.basis.blocks(len(later)):
-            assert self.fit.forecast
             rows = later[some]
             basis = self.ensemble.columns(points[rows]), points[rows]
-            result[rows] = self.fit.forecast.carried_on(
+            result[rows] = forecast.carried_on(
                 estimates[rows], *basis, workers, self.basis
             )
         return result

@@ -72,10 +72,12 @@ class Remote:
         self, own: Array, points: Array, lean: Array, workers: Workers, less: Any = 0.0
     ) -> Array:
         """Move estimates towards the trend for strangers, ``less`` a constant."""
-        ensemble, remote, result = self._ensemble, np.flatnonzero(lean), own.copy()
+        ensemble = self._ensemble
+        if not (strangers := ensemble.fit.strangers):
+            return own
+        remote, result = np.flatnonzero(lean), own.copy()
         for some in ensemble.basis.blocks(len(remote)):
-            assert ensemble.fit.strangers
-            rows, trend = remote[some], ensemble.fit.strangers.trend
+            rows, trend = remote[some], strangers.trend
             scores = trend.scores(ensemble.columns(points[rows]), points[rows], workers)
             means = ensemble.loss.mean(scores[:, 0])
             result[rows] += lean[rows] * (means - less - own[rows])

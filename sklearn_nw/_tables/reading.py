@@ -54,7 +54,7 @@ def as_table(X: Any) -> Any:
 
 def is_numeric(X: Any) -> bool:
     if _is_pandas(X):  # far faster on thousands of columns
-        return all(dtype.kind in "iuf" for dtype in X.dtypes)
+        return all(dtype.kind in "iuf" for dtype in X.dtypes.tolist())
     if is_frame(X):
         return all(
             t.is_integer() or t.is_float() for t in nw.from_native(X).schema.dtypes()
