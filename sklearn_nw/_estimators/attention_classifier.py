@@ -32,7 +32,7 @@ class AttentionClassifier(ClassifierMixin, Estimator):
         How many heads are learned. Each leaves one fold of the rows out, and is judged
         by it. A single head leaves out a fifth.
     max_iter : int or "auto", default="auto"
-        The steps that each head takes. ``"auto"`` is 35 + √rows, up to 135.
+        The steps that each head takes. ``"auto"`` is 35 + √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
         category and boolean columns, and text that holds no numbers or dates.

@@ -40,7 +40,7 @@ class AttentionRegressor(RegressorMixin, Estimator):
         ``"poisson"`` is for a target that is never negative, such as a count or a cost.
         It predicts a positive mean, on which the features act as factors.
     max_iter : int or "auto", default="auto"
-        The steps that each head takes. ``"auto"`` is 35 + √rows, up to 135.
+        The steps that each head takes. ``"auto"`` is 35 + √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
         Indices, names or a mask of the categories. ``"auto"`` takes a frame's
         category and boolean columns, and text that holds no numbers or dates.

@@ -114,12 +114,13 @@ def learn_attention(
     penalty = 2 * embedding.pull / error.rows.evidence[own].sum()
 
     # Among too small a share of the rows, a query has no close neighbour to learn from.
-    n_keys = max(_KEYS, len(own) // 4)
+    # A large table has finer detail to learn, which takes less noise in each step.
+    sizes = max(_QUERIES, len(own) // 90), max(_KEYS, len(own) // 4)
 
     def gradient_at(parameters: Array) -> Array:
         """Return that of the error's logarithm, plus the penalty's."""
         matrix, log_sink = embedding.head(parameters)
-        rows, keys = (rng.permutation(own)[:size] for size in (_QUERIES, n_keys))
+        rows, keys = (rng.permutation(own)[:size] for size in sizes)
         value, by_matrix, by_sink = error.with_slopes(matrix, log_sink, rows, keys)
         recent.append(value)
         gradient = embedding.chain(parameters, matrix, by_matrix, by_sink)

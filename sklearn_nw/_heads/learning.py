@@ -63,7 +63,7 @@ def learn_heads(
         values = (learned_values(used, loss, basis) - centre) / unit
         rows = replace(rows, values=values[rows.keys])
     n_rows = len(rows.points)
-    n_steps = n_steps or round(35 + min(n_rows, 10_000) ** 0.5)
+    n_steps = n_steps or min(round(35 + max(n_rows, len(used.keys)) ** 0.5), 200)
     workers = replace(workers, large=workers.for_sums(n_rows, n_rows, 1).large)
     # The heads' share of the time. On many rows, the trends at the keys take the most.
     share = 0.8 / (1 + len(used.keys) / 200_000)
@@ -91,11 +91,7 @@ def learn_heads(
         key_trends=model.ensemble.key_trends(workers.part(0.1 + 0.6 * routed))
     )
     if routed:
-        tables = model.ensemble.tables(fit.heads, slice(None))
-        routes = (Route.of(table, used.keys.weights) for table in tables)
-        model.complete(
-            heads=tuple(replace(h, route=r) for h, r in zip(fit.heads, routes))
-        )
+        model.complete(heads=_with_routes(model))
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
         _learn_blend(model, rows, workers.part(0.2))
         model.complete(
@@ -160,6 +156,12 @@ def _learn_each_head(
     by_penalty = zip(*workers.map(one_head, range(n_heads)))
     best = min(by_penalty, key=lambda trials: sum(error for error, _ in trials))
     return tuple(head for _, head in best)
+
+
+def _with_routes(model: HeadsModel) -> tuple[Head, ...]:
+    heads, weights = model.fit.heads, model.training.keys.weights
+    pairs = zip(heads, model.ensemble.tables(heads, slice(None)))
+    return tuple(replace(head, route=Route.of(table, weights)) for head, table in pairs)
 
 
 def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
