@@ -28,7 +28,7 @@ from .kernel import distances, kernel_of, kernel_sums
 OPEN_KEYS = 4000
 """The keys that a query weighs exactly, in clusters of the usual size."""
 
-_LEAST_SIZE, _LEAST_OPEN = 400, 3
+_LEAST_SIZE, _LEAST_OPEN = 400, 2
 """A smaller cluster would not repay Python's overhead for its product. With fewer open,
 a query near a border would lose its neighbours."""
 
