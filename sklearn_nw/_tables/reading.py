@@ -140,7 +140,8 @@ def _numbers(estimator: Any, X: Any, copy: bool) -> Any:
     if sparse.issparse(X):
         X = check_array(X, "csr", dtype=float, copy=copy, ensure_all_finite=False)
     else:
-        X = np.array(floats_of(X), order="C", copy=copy or None)
+        cells = floats_of(X) if is_frame(X) else X
+        X = np.array(cells, float, order="C", copy=copy or None)
     check_magnitude(X, names_of(estimator))
     return X
 
