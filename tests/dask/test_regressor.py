@@ -172,6 +172,7 @@ def test_grid_search_under_the_dask_back_end(kind, client, data):
     )
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_in_a_prediction_changes_nothing(client, data, tmp_path):
     X, y, _, Q = data
     armed = tmp_path / "armed"

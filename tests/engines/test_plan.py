@@ -86,6 +86,7 @@ def test_a_ridged_span_equals_brute_at_each_size_of_batch(degree, engines_run, r
     assert {"brute", "series"} <= set(engines_run)
 
 
+@pytest.mark.slow
 def test_the_random_cases_cross_every_limit_of_the_rule(monkeypatch):
     changes, loops, run = set(), [], compiled.Loop.run
     monkeypatch.setattr(compiled.Loop, "run", lambda *a: loops.append(1) or run(*a))

@@ -141,6 +141,7 @@ def test_errors_through_knots_are_close_to_those_at_each_query(rng, monkeypatch)
     assert 0 < apart.max() < 0.01
 
 
+@pytest.mark.slow
 def test_thousands_of_classes_need_no_indicator_matrix(rng):
     X, y = rng.normal(size=(4000, 2)), np.arange(4000) // 4
     with traced() as memory:

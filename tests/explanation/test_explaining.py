@@ -54,6 +54,7 @@ def test_summary_equals_its_definitions(cars):
     )
 
 
+@pytest.mark.slow
 def test_top_rows_are_the_largest_attention_weights(cars):
     model, _, _, Q = cars
     (weights, rows), a = model.top_rows(Q, 4), model.attention_weights(Q)

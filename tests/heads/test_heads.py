@@ -130,6 +130,7 @@ def test_a_number_that_names_a_subject_is_found():
     assert np.std(model.predict(X[test]) - y[test]) < 16
 
 
+@pytest.mark.slow
 def test_the_trend_has_interactions_and_far_queries_stay_near(fitted):
     model, _, y, _, Q, _ = fitted
     small, large = (model.predict_trend(Q.assign(size=size)) for size in (0.5, 2))

@@ -16,6 +16,7 @@ from sklearn_nw import AttentionClassifier, AttentionRegressor
 from tests.formula import column, inside
 
 
+@pytest.mark.slow
 def test_one_text_column_decides_y():
     X, y = pd.DataFrame({"item": list("xyz") * 80}), np.tile([5.0, 15, 40], 80)
     assert_allclose(AttentionRegressor().fit(X, y).predict(X[:3]), y[:3], atol=0.1)
@@ -152,6 +153,7 @@ def test_the_season_carries_into_a_later_year(rng):
     assert AttentionRegressor(2).fit(X[:365], y[:365]).score(X[365:], y[365:]) > 0.85
 
 
+@pytest.mark.slow
 def test_an_ordered_category_keeps_its_order(rng):
     names = [f"grade {i}" for i in rng.permutation(50)]
     ranks = rng.choice(np.setdiff1d(np.arange(50), [20]), 150)

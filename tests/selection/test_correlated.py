@@ -41,6 +41,7 @@ def test_the_width_is_near_the_best(settings, spacing, rng):
     assert ours < 1.3 * min(fixed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("period", "noise"), [(9.5, 0.2), (19, 0.3), (19, 0)])
 @pytest.mark.parametrize("even", [True, False])
 def test_a_fast_wave_is_not_taken_for_noise(even, period, noise, rng):

@@ -122,6 +122,7 @@ def test_one_row_is_read_in_the_order_that_fit_found(model):
         answer(table(["10/17/2020"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "zone", ["UTC", "Asia/Kolkata", "Europe/Paris", "America/Denver"]
 )
@@ -163,6 +164,7 @@ def test_quarters_times_of_day_and_extremes():
     assert as_read([*fine, "9999-12-31"]).dt.year.tolist() == [2020, 2020, 9999]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gap", ["", " ", "NA", "NaT", "null", None])
 def test_a_blank_among_dates_is_a_gap(gap):
     clean = table(DAYS.mask(DAYS.index == 7))

@@ -143,6 +143,7 @@ def test_the_imputer_keeps_arrows_types(kind, in_pandas):
     assert (filled.type, filled.to_pylist()) == (pa.table(X)["g"].type, ["b", "a", "a"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["+0530", "+05:30"])
 def test_the_heads_take_arrows_offsets(zone):
     times = pd.date_range("2023", periods=99, freq="5h", tz="Asia/Kolkata", unit="us")

@@ -97,6 +97,7 @@ def test_the_interval_of_a_random_walk_grows_as_its_spread_does(make):
     assert_allclose(np.mean(widths, axis=0), 3.29 * np.sqrt([1, 9, 30]), rtol=0.45)
 
 
+@pytest.mark.slow
 def test_a_query_within_the_period_loses_nothing():
     X, Q = dated(DAYS[FIT]), dated(DAYS[:399] + 0.5)
     plain = nw.AttentionRegressor(time_feature=None).fit(X, GROWTH[FIT])

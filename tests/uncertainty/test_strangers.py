@@ -51,6 +51,7 @@ def test_one_call_covers_new_subjects_and_keeps_known_ones_narrow(kind):
     assert np.mean(found, axis=0).min() > 0.8
 
 
+@pytest.mark.slow
 def test_the_heads_predict_new_subjects_and_know_how_well():
     scores = [
         (model.score(X[NEW], y[NEW]), model.summary().cluster_score)
@@ -230,6 +231,7 @@ def test_a_new_level_is_no_hole_among_the_other_features(rng):
     assert widths_at(model, *X[300:]).mean() < 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_an_absurd_query_gets_the_base_rates(kind, rng):
     X = rng.normal(size=(400, 2))
