@@ -51,10 +51,11 @@ class HeadsModel(Model):
 
     @cached_property
     def rough(self) -> HeadsModel:
-        fit, trends = self.fit, self.ensemble.key_trends(Workers())
+        fit = self.fit
         y = (self.training.keys.values - fit.centre) / fit.unit
         if fit.precision == "float32" or np.abs(y).max() > 1e20:
             return self
+        trends = self.ensemble.key_trends(Workers())
         heads = tuple(replace(head, smooth=head.smooth.rough()) for head in fit.heads)
         fit = replace(fit, heads=heads, precision="float32", key_trends=trends)
         return HeadsModel(self.given, fit)
@@ -118,10 +119,8 @@ class HeadsModel(Model):
         return trend * self.fit.unit + self.fit.centre
 
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
-        points, local = (
-            queries.points,
-            self.fit.blend.local * self._kept(queries.points),
-        )
+        points = queries.points
+        local = self.fit.blend.local * self._kept(points)
         if self.fit.strangers:
             nearest = self.ensemble.parts(queries, workers)[1]
             local *= 1 - self._remote.lean(points, nearest, workers)

@@ -20,18 +20,21 @@ class Remote:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble, self._training = ensemble, ensemble.training
 
-    def _lengths(self, steps: Array) -> Array:
-        """Return the heads' mean length of some steps in the basis."""
-        embedded = [steps @ head.matrix for head in self._ensemble.fit.heads]
+    def _lengths(self, steps: Array, columns: slice = slice(None)) -> Array:
+        """Return the heads' mean length of some steps along columns of the basis."""
+        embedded = [steps @ head.matrix[columns] for head in self._ensemble.fit.heads]
         return np.linalg.norm(embedded, axis=-1).mean(axis=0)
 
     @cached_property
     def _extents(self) -> Array:
         """The distance that the heads put between the ends of each feature's range."""
         (low, high), basis = self._training.ranges, self._ensemble.basis
-        step = np.diff(basis(np.nan_to_num([low, high])), axis=0)
-        by_feature = (step * (basis.sources == j) for j in range(len(low)))
-        return np.concatenate(list(map(self._lengths, by_feature))) * (high > low)
+        start, end = basis(np.nan_to_num([low, high]))
+        step, extents = end - start, np.zeros(len(low))
+        for j in np.flatnonzero(high > low):
+            own = slice(*basis.sources.searchsorted([j, j + 1]))
+            extents[j] = self._lengths(step[own], own)
+        return extents
 
     @cached_property
     def _to_a_level(self) -> Array:

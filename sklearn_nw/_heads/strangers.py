@@ -73,10 +73,12 @@ def learn_strangers(
     by_refit = loss.mean(trend.scores(columns[judges], rows.points[judges], workers))
     without_cluster = by_refit[np.arange(len(judges)), folds[judges]]
 
+    remote = Remote(ensemble)
+
     def remoteness_of(queries: Queries) -> Array:
         """Return it under all the heads, without the rows that the queries exclude."""
         nearest = ensemble.parts(queries, workers, np.full(len(queries), ALL))[1]
-        return Remote(ensemble).remoteness(queries.points, nearest, workers)
+        return remote.remoteness(queries.points, nearest, workers)
 
     queries = training.left_out(rows.keys[judges])
     alone = fit.blend.estimate(*ensemble.parts(queries, workers)[0])
