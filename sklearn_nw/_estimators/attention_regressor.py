@@ -133,7 +133,9 @@ class AttentionRegressor(RegressorMixin, Estimator):
         y : array-like of shape (n_samples,)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, on any scale. A weighted row is one draw of the noise.
+            Non-negative weights. A weighted row is one draw of the noise, and then the
+            weights' scale does not matter. But in a tally, whose rows split each point
+            among a few outcomes, they count the draws, so give the true counts.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject. Rows with the same label are left out together.
 

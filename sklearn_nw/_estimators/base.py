@@ -15,8 +15,7 @@ from .._explanation.similar_rows import attention_weights, top_rows
 from .._explanation.summary import Summary, summarise
 from .._explanation.support import support
 from .._heads.learning import learn_heads
-from .._local.choosing import choose
-from .._local.model import WindowFit, WindowModel
+from .._local.model import WindowModel
 from .._tables.reading import full_schema, names_of, read_queries
 from .._tables.schema import Schema
 from .._training.model import Model
@@ -176,11 +175,9 @@ class Estimator(BaseEstimator):
 
         def refit(rows: Training) -> Model:
             """Repeat the fit on other rows, whatever the arguments are by now."""
-            if isinstance(fit, WindowFit):
-                assert fit.request
-                choice = choose(rows, fit.request, workers.part(0.9))
-                return WindowModel(rows, WindowFit(choice))
-            choices = fit.loss, len(fit.heads), fit.n_steps, 0
+            if isinstance(model, WindowModel):
+                return model.refit(rows, workers.part(0.9))
+            choices = fit.loss, len(fit.heads), fit.n_steps, fit.seed
             return learn_heads(rows, schema, *choices, workers.part(0.9))
 
         return summarise(model, names, schema, bandwidth, refit, workers)

@@ -145,7 +145,10 @@ def _heads_from_3(state: Plain) -> Plain:
 
 
 def _from_4(estimator: Any, state: Plain) -> Plain:
-    """The heads' two kernels became one, which is 1 at a distance of 0."""
+    """The heads' two kernels became one, which is 1 at a distance of 0.
+
+    Format 5 has no key for what was calibrated, so that is learned again on first use.
+    """
     if "heads" not in (fit := state.get("fit", {})):
         return state
     fit["heads"] = heads = tuple(

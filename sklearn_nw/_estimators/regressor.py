@@ -202,7 +202,9 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The values. All targets share the bandwidth.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights, on any scale. A weighted row is one draw of the noise.
+            Non-negative weights. A weighted row is one draw of the noise, and then the
+            weights' scale does not matter. But in a tally, whose rows split each point
+            among a few outcomes, they count the draws, so give the true counts.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject, such as a patient. Rows with the same label are left out
             together, so that widths, ``loo_predict`` and intervals suit new subjects.

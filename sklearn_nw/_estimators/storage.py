@@ -13,7 +13,7 @@ from .._heads.basis import Part
 from .._heads.blend import ClassBlend, MeanBlend
 from .._heads.calendar import Calendar
 from .._heads.clusters import Route
-from .._heads.fit import Head, HeadsFit, StrangerFit
+from .._heads.fit import Fallback, Head, HeadsFit
 from .._heads.forecast import Forecast, Level, Logarithm
 from .._heads.levels import Horizons
 from .._heads.model import HeadsModel
@@ -21,19 +21,17 @@ from .._heads.series import Series
 from .._heads.smooth_trend import SmoothTrend
 from .._heads.stand_ins import StandInRule
 from .._local.choosing import Request
-from .._local.model import StrangerWindow, WindowFit, WindowModel
+from .._local.model import RemoteWindow, WindowFit, WindowModel
 from .._selection.search import Hyperparameters
 from .._smoothers.classes import Sink
 from .._smoothers.moments import Limits
 from .._training.clock import Clock
+from .._training.held_out import HeldOut, Scores
 from .._training.model import Model
-from .._training.origins import Forecasts
+from .._training.remote import ByCluster, Ramp
 from .._training.rows import Training
-from .._training.scores import Scores
 from .._training.settings import Settings
-from .._training.strangers import Ramp, Strangers
-from .._uncertainty.exposure import Exposure, Law
-from .._uncertainty.noise import Calibration, Noise, noise
+from .._uncertainty.local import NoiseWindow, noise_window
 from .layout import Layout, OneOf, Plain
 from .states import ImputerState, ModelState, ShardedState
 
@@ -56,38 +54,34 @@ _ROWS = Layout(
 
 # Held-out rows, and what they showed.
 _RAMP = Layout(Ramp, "start", "end")
-_CLUSTERS_HELD_OUT = Layout(
-    Strangers,
-    "targets", "weights", "clusters", "estimates", "remoteness", ("ramp", _RAMP),
-    "suspected", "are_harder",
+_HELD_OUT = Layout(
+    HeldOut,
+    "targets", "estimates", "weights", "rows", "units", "distances", "horizons",
+    "series", "flattery",
 )
-_TIMES_HELD_OUT = Layout(
-    Forecasts, "targets", "estimates", "weights", "horizons", "flattery"
+_BY_CLUSTER = Layout(
+    ByCluster, ("alone", _HELD_OUT), ("apart", _HELD_OUT), ("ramp", _RAMP)
 )
-_EXPOSURE = Layout(
-    Exposure,
-    "key_logs", "keys", "logs",
-    ("laws", Layout(Law, "power", "floor", "least", "bands")), "picks_outcomes",
-)
-_CALIBRATION = Layout(
-    Calibration,
-    "points", "trend", "weights", "draws", "estimates", "sizes", "bandwidth", "prior",
-    "scores", "n_scores", "shape", "bands", "n_shuffled", "targets",
-    ("exposure", _EXPOSURE),
-)
+_COMPUTED = {
+    "held_out": (Model.held_out, _HELD_OUT),
+    "by_cluster": (Model.by_cluster, _BY_CLUSTER),
+    "forecasts": (Model.forecasts, _HELD_OUT),
+    "noise": (noise_window, Layout(NoiseWindow, "points", "trend", "bandwidth")),
+}
+"""What is kept if it has been computed since the fit, and the function that does so."""
 
 # A Nadaraya-Watson fit.
 _CHOICE = Layout(
     Hyperparameters,
     "bandwidth", "alpha", "importances", "span", "correlation", "robustness",
-    ("sink", Layout(Sink, "log_weight", "least_share", "even_share")),
+    ("sink", Layout(Sink, "log_weight", "least_share", "even_share")), "factor",
 )
 _WINDOW = Layout(
     WindowFit,
     ("choice", _CHOICE),
     ("request", Layout(Request, "bandwidth", "alpha", "adjust", "learns_span")),
     "units",
-    ("strangers", Layout(StrangerWindow, ("choice", _CHOICE), ("ramp", _RAMP))),
+    ("strangers", Layout(RemoteWindow, ("choice", _CHOICE), ("ramp", _RAMP))),
 )
 
 # A fit of the heads.
@@ -110,10 +104,7 @@ _BLEND = OneOf(
     Layout(MeanBlend, "smooth", "local", "trust", "least", "least_share"),
     Layout(ClassBlend, "bias", "factors", "least_shares", "smooth", "even_share"),
 )
-_REMOTE = Layout(
-    StrangerFit,
-    ("trend", _TREND), ("ramp", _RAMP), "most_share", ("record", _CLUSTERS_HELD_OUT),
-)
+_FALLBACK = Layout(Fallback, ("trend", _TREND), ("ramp", _RAMP), "most_share")
 _LEVEL = Layout(
     Level, ("series", Layout(Series, "features", "labels")), "levels", "slopes"
 )
@@ -122,7 +113,7 @@ _FORECAST = Layout(
     Forecast,
     ("clock", _CLOCK), "loss", ("trend", _TREND),
     ("horizons", Layout(Horizons, "knots", "damping")), ("levels", _LEVEL),
-    ("logarithm", _LOG_SCALE), ("record", _TIMES_HELD_OUT), "least_kept",
+    ("logarithm", _LOG_SCALE), ("record", _HELD_OUT), "least_kept",
 )
 _HEADS = Layout(
     HeadsFit,
@@ -133,7 +124,8 @@ _HEADS = Layout(
     ("scores", Layout(
         Scores, "score", "log_loss", "baseline_score", "baseline_log_loss"
     )),
-    ("strangers", _REMOTE), ("forecast", _FORECAST), "reach", "key_trends",
+    ("strangers", _FALLBACK), ("forecast", _FORECAST), "reach", "key_trends", "bounds",
+    "seed",
 )
 
 _OTHERS = OneOf(
@@ -157,16 +149,17 @@ def to_plain(state: Any) -> Plain:
     """Return a fit as built-ins and arrays, with what has been computed since."""
     if not isinstance(state, ModelState):
         return _OTHERS.dump(state)
-    model, cache = state.model, state.model.cache
-    calibrated = cache.get(noise.__name__)
+    model = state.model
     return {
         "training": _ROWS.dump(model.given),
         "schema": state.schema,
         "flat": state.flat,
         "fit": _FIT.dump(model.fit),
-        "calibration": _CALIBRATION.dump(calibrated and calibrated.learned),
-        "strangers": _CLUSTERS_HELD_OUT.dump(cache.get(Model.strangers.__name__)),
-        "forecasts": _TIMES_HELD_OUT.dump(cache.get(Model.forecasts.__name__)),
+        "computed": {
+            key: layout.dump(model.cache[function.__name__])
+            for key, (function, layout) in _COMPUTED.items()
+            if function.__name__ in model.cache
+        },
     }
 
 
@@ -176,11 +169,7 @@ def from_plain(plain: Plain) -> Any:
         return _OTHERS.load(plain)
     rows, fit = _ROWS.load(plain["training"]), _FIT.load(plain["fit"])
     model = (HeadsModel if isinstance(fit, HeadsFit) else WindowModel)(rows, fit)
-    calibration = _CALIBRATION.load(plain.get("calibration"))
-    computed = {
-        noise.__name__: calibration and Noise(model, calibration),
-        Model.strangers.__name__: _CLUSTERS_HELD_OUT.load(plain.get("strangers")),
-        Model.forecasts.__name__: _TIMES_HELD_OUT.load(plain.get("forecasts")),
-    }
-    model.cache |= {name: found for name, found in computed.items() if found}
+    for key, found in plain.get("computed", {}).items():
+        function, layout = _COMPUTED[key]
+        model.cache[function.__name__] = layout.load(found)
     return ModelState(model, plain["schema"], plain["flat"])

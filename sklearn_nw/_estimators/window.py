@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy, deepcopy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from .._local.reliability import (
     warn_if_summed,
     warn_if_wild,
 )
-from .._local.strangers import learn_window_for_strangers
+from .._local.remote import with_remote_window
 from .._metrics.resolve import metric_name, minkowski_power
 from .._metrics.similarity import is_similarity
 from .._selection.search import Hyperparameters
@@ -103,8 +102,8 @@ def fit_window(
     given, request = request_of(estimator, schema, alpha, training.settings.parametric)
     choice = choose(training, request, workers.part(0.9))
     model = WindowModel(training, WindowFit(choice, deepcopy(request)))
-    if choice.sink and (strangers := learn_window_for_strangers(model, workers)):
-        model = WindowModel(training, replace(model.fit, strangers=strangers))
+    if choice.sink:
+        model = with_remote_window(model, workers)
     if choice.robustness is not None:
         warn_if_steps_erase_the_signal(training, choice.robustness)
     elif request.learns_width:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.special import stdtrit
+from scipy.stats import rankdata
 
 from .._training.draws import Draws
 from .._training.model import Model, cached
-from .._utils.arrays import Array, even_slices, sample
+from .._utils.arrays import Array, even_slices, ratio, sample
 from .._utils.threads import Workers
 
-_PAIRS, _SHUFFLED = 2e7, 30_000
-"""The pairs that one feature may weigh, and the estimates that all may take."""
+_ESTIMATES = 200_000
+"""What all the features together may take."""
+
+_COPY = 0.99
+"""The rank correlation from which one feature is a copy of another."""
 
 
 @cached
@@ -27,11 +31,32 @@ def importances(model: Model, workers: Workers) -> tuple[Array, Array]:
     return np.full(len(rises), 1 / len(rises)), np.ones(len(rises))
 
 
+def _originals(points: Array, categorical: list[int]) -> Array:
+    """Return for each feature the first one of which it is a copy, in any units.
+
+    Copies stand in for each other, so each alone would seem of little use. They are
+    shuffled together, and the first gets their importance.
+    """
+    points = np.nan_to_num(points[sample(len(points), 1000)], nan=np.inf)
+    for j in categorical:  # number the levels by their first rows
+        _, first, levels = np.unique(points[:, j], True, True)
+        points[:, j] = first[levels]
+    ranks = rankdata(points, axis=0) - (len(points) + 1) / 2
+    ranks = ratio(ranks, np.linalg.norm(ranks, axis=0)).T
+    originals = np.arange(len(ranks))
+    for j, own in enumerate(ranks):
+        if len(alike := np.flatnonzero(np.abs(ranks[:j] @ own) > _COPY)):
+            originals[j] = originals[alike[0]]
+    return originals
+
+
 def _rises(model: Model, workers: Workers) -> tuple[Array, Array]:
     training, draws = model.training, Draws.of(model.training, 10**6)
     # A small table is shuffled several times over, unless its features are many.
-    affordable = min(_PAIRS // len(training.keys), _SHUFFLED // len(model.used))
-    n_rows = int(np.clip(affordable, min(len(draws.keys), 200), 1000))
+    n_rows = max(
+        min(len(draws.keys), model.n_scored), min(30_000 // len(model.used), 1000)
+    )
+    n_rows = min(n_rows, max(_ESTIMATES // len(model.used), 200))
     chosen = np.resize(sample(len(draws.keys), n_rows), n_rows)
     queries = training.left_out(draws.keys[chosen])
     targets = training.values_of(training.row_of_validation_key[draws.keys[chosen]])
@@ -41,21 +66,22 @@ def _rises(model: Model, workers: Workers) -> tuple[Array, Array]:
     shares = draws.weights[chosen] / draws.weights[chosen].sum()
     units = np.unique(draws.units[chosen], return_inverse=True)[1]
 
-    def losses(features: range) -> Array:
+    originals = _originals(queries.points, training.settings.categorical)
+
+    def losses(features: Array) -> Array:
         """Return a line of losses for each feature that is shuffled; -1 is none."""
         copies = queries.take(np.tile(np.arange(n_rows), len(features)))
         for points, j in zip(np.split(copies.points, len(features)), features):
-            if j >= 0:
-                points[:, j] = shuffled[:, j]
+            np.copyto(points, shuffled, where=originals == j)
         estimates = model.estimate(copies, workers).reshape(len(features), n_rows, -1)
         return (((estimates - targets) * scale) ** 2).sum(axis=2)
 
-    features = range(-1, len(model.used))
+    features = np.r_[-1, np.unique(originals)]
     rises, errors = np.zeros((2, model.given.n_features))
     block = min(2**20 // queries.points.size, 4000 // n_rows)
     blocks = even_slices(len(features), block)
     before, *after = np.vstack([losses(features[some]) for some in blocks])
-    for j, change in zip(model.used, after - before):
+    for j, change in zip(model.used[features[1:]], after - before):
         rises[j] = shares @ change
         # A row's noise counts twice: in its own loss, and in those that it predicts.
         by_unit = np.bincount(units, shares * (change - rises[j]))

@@ -9,12 +9,12 @@ import numpy as np
 
 from .._tables.schema import Schema, time_unit
 from .._tables.times import TIMES
+from .._training.held_out import HeldOut
 from .._training.model import Model
-from .._training.scores import score_estimates
 from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .forward import Refit, forward_score
+from .forward import Refit, forward_scores
 from .importances import importances
 from .similar_rows import row_weights
 
@@ -25,6 +25,11 @@ _MOST_LINES = 25
 """More features than this would not fit on a screen."""
 
 _NO_SCORE = "none, as too few rows were held out. Fit again, or on more rows."
+
+_LATER = (
+    "Quote {:.3f} for later dates. The other scores hold only within the training\n"
+    "period, where rows lie on both sides of a date."
+)
 
 _WHICH = (
     "Quote {:.3f} for rows like the training rows, such as a known subject's next,\n"
@@ -89,7 +94,8 @@ class Summary:
     importance_errors: Array | None
     n_rows: int
     n_rows_used: int
-    _strangers_are_harder: bool = False
+    _shows_subjects: bool = False
+    _forward_baseline: float | None = None
 
     def __repr__(self) -> str:
         columns = {"feature": self.features, "kind": self.kinds}
@@ -115,14 +121,18 @@ class Summary:
         plain = "the mean" if self.score_name == "R²" else "the base rates"
         score = f"{self.cv_score:.3f}, against {self.baseline_score:.3f} for {plain}"
         score = _NO_SCORE if np.isnan(self.cv_score) else score
-        lines += ["", f"Cross-validated {self.score_name}: {score}"]
+        lines.append("")
+        if self.forward_score is not None:
+            lines.append(
+                f"{name} on later dates: {self.forward_score:.3f}, against "
+                f"{self._forward_baseline:.3f} for {plain} of the earlier rows"
+            )
+        lines.append(f"Cross-validated {self.score_name}: {score}")
         if self.cv_log_loss is not None:
             loss = f"{self.cv_log_loss:.3f}, against {self.baseline_log_loss:.3f}"
             lines.append(f"Cross-validated log loss: {loss} for {plain}")
         if not np.isnan(self.cluster_score):
             lines.append(f"{name} on new clusters: {self.cluster_score:.3f}")
-        if self.forward_score is not None:
-            lines.append(f"{name} on later dates: {self.forward_score:.3f}")
         lines.append(f"Leave-one-out {self.score_name}: {self.loo_score:.3f}")
         if self.degrees_of_freedom is not None:
             lines.append(f"Degrees of freedom: {self.degrees_of_freedom:,.1f}")
@@ -131,7 +141,9 @@ class Summary:
             lines.append(
                 f"These figures come from a sample of {self.n_rows_used:,} rows."
             )
-        if self._strangers_are_harder and self.cluster_score < self.cv_score - 0.01:
+        if self.forward_score is not None:
+            lines += ["", _LATER.format(self.forward_score)]
+        elif self._shows_subjects and self.cluster_score < self.cv_score - 0.03:
             lines += ["", _WHICH.format(self.cv_score, self.cluster_score)]
         return "\n".join(lines)
 
@@ -155,7 +167,7 @@ def summarise(
         model.estimate(queries, workers.part(0.05)),
         training.weights[rows],
     )
-    left_out = score_estimates(estimates, targets, weights, settings.classes)
+    left_out = HeldOut(targets, estimates, weights).scores()
     own, squares = np.empty((2, len(rows)))
     for some, a in row_weights(model, Queries(queries.points), workers.part(0.1)):
         own[some], squares[some] = a[np.arange(len(a)), rows[some]], np.vecdot(a, a)
@@ -170,10 +182,12 @@ def summarise(
             widths[j] = "parametric"
     cv = model.cv_scores(workers) or left_out
     baseline = left_out if cv.baseline_score is None else cv
-    strangers, cluster_score = model.strangers(workers), np.nan
-    if strangers or training.groups is not None:
-        cluster_score = (strangers.scores(settings.classes) if strangers else cv).score
-    forward = forward_score(model, schema, refit, workers)
+    clusters, cluster_score = model.by_cluster(workers), np.nan
+    if clusters or training.groups is not None:
+        cluster_score = (clusters.apart.scores() if clusters else cv).score
+    if model.given.clock and "forward" not in model.cache:
+        model.cache["forward"] = forward_scores(model, schema, refit, workers)
+    forward, forward_baseline = model.cache.get("forward", (None, None))
     workers.finish()
     return Summary(
         features=names,
@@ -196,7 +210,8 @@ def summarise(
         importance_errors=errors,
         n_rows=n_rows,
         n_rows_used=len(rows),
-        _strangers_are_harder=bool(strangers and strangers.are_harder),
+        _shows_subjects=bool(clusters and clusters.suspected > 0.1),
+        _forward_baseline=forward_baseline,
     )
 
 

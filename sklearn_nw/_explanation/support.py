@@ -6,15 +6,14 @@ the others', while it only shifts the ranks of the distances by one.
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from .._engines.matmul import Matmul
+from .._training.distances import neighbours, radii
 from .._training.model import Model, cached
-from .._training.remoteness import neighbours, radii
-from .._uncertainty.gaps import Pattern, patterns_of, trial_of
-from .._utils.arrays import Array, even_slices, sample
+from .._utils.arrays import Array, even_slices, gap_patterns, sample
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .._weights.window import kth_smallest
@@ -39,14 +38,18 @@ class Reference:
             training, units if np.size(units) > 1 else 1.0, _RANK
         )
         rows = training.some_rows(_MOST_ROWS)
-        self._weights, queries = training.weights[rows], training.row_queries(rows)
-        self._whole = trial_of(self._distances, queries)
-        self._gapped = trial_of(self._gapped_distances, queries)
+        self._weights, self._rows = training.weights[rows], training.row_queries(rows)
+        self._trial = lru_cache(maxsize=256)(self._with_gaps)
 
-    def _distances(self, queries: Queries, workers: Workers) -> Array:
-        return radii(self._neighbours, queries, workers)
+    def _with_gaps(self, gaps: tuple[int, ...], size: int, workers: Workers) -> Array:
+        """Return the distances of that many rows, which lack those features."""
+        rows = self._rows.take(sample(len(self._rows), size))
+        if not gaps:
+            return radii(self._neighbours, rows, workers)
+        rows.points[:, gaps] = np.nan
+        return self._gapped_distances(rows)
 
-    def _gapped_distances(self, rows: Queries, workers: Workers) -> Array:
+    def _gapped_distances(self, rows: Queries) -> Array:
         """No tree serves gaps, so go through all the keys."""
         keys, engine = self._neighbours.keys, self._for_gaps
         found, every = np.empty(len(rows)), slice(0, len(keys))
@@ -71,16 +74,18 @@ class Reference:
         return Matmul(smoother.keys, window.gaussian())
 
     def ranks(self, queries: Queries, workers: Workers) -> Array:
-        distances, result = self._distances(queries, workers), np.empty(len(queries))
+        distances = radii(self._neighbours, queries, workers)
+        result = np.empty(len(queries))
         # Rows that tie with the query, as on a grid, count half.
         about = np.array([distances * (1 - 1e-9), distances * (1 + 1e-9) + 1e-300])
-        whole = Pattern(), np.arange(len(queries))
-        for pattern, rows in [whole, *patterns_of(queries)]:
-            few = max(_MOST_ROWS // max(len(pattern.gaps), 1) ** 2, _LEAST_ROWS)
-            # Gaps shorten a query's distances, so the rows get them too.
-            trial = self._gapped if pattern.gaps else self._whole
+        dense = isinstance(queries.points, np.ndarray)
+        flags = np.isnan(queries.points) if dense else np.zeros((len(queries), 1), bool)
+        # Gaps shorten a query's distances, so the rows get them too.
+        for mask, rows in gap_patterns(flags):
+            gaps = tuple(np.flatnonzero(mask).tolist())
+            few = max(_MOST_ROWS // max(len(gaps), 1) ** 2, _LEAST_ROWS)
             for size in sorted({few, _MOST_ROWS}):
-                reference = trial(pattern, size, workers.quiet())
+                reference = self._trial(gaps, size, workers.quiet())
                 order = np.argsort(reference)
                 weights = self._weights[sample(len(self._weights), size)][order]
                 reached = np.append(0, weights.cumsum())

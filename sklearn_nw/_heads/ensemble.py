@@ -19,7 +19,6 @@ from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
 from .attention import Attention, summed_columns
 from .basis import Basis
-from .blend import MeanBlend
 from .clusters import Clusters, RoutedAttention
 from .fit import Head, HeadsFit
 from .kernel import with_norms
@@ -56,7 +55,7 @@ class Ensemble:
         self.columns = StandIns(self.basis, keys.points, fit.stand_ins).columns
         self._weights = keys.weights * fit.total_weight / keys.weights.sum()
         self._key_scores: Array | None = None
-        self._predictors: dict[tuple[int, bool], _Predictor] = {}
+        self._predictors: dict[int, _Predictor] = {}
 
     def in_units_of_y(self, estimates: Array) -> Array:
         fit = self.fit
@@ -128,11 +127,9 @@ class Ensemble:
             np.einsum("r,hitrv->hitv", shares, self._key_scores[own_heads])
         )
 
-    def _predictor(
-        self, workers: Workers, fold: int = ALL, sizes: bool = False
-    ) -> _Predictor:
-        if (fold, sizes) in self._predictors:
-            return self._predictors[fold, sizes]
+    def _predictor(self, workers: Workers, fold: int = ALL) -> _Predictor:
+        if fold in self._predictors:
+            return self._predictors[fold]
         trends, blend = self.key_trends(workers.quiet(), fold), self.fit.blend
         y = (self.training.keys.values - self.fit.centre) / self.fit.unit
         residuals = y - trends[:, 0]
@@ -140,9 +137,6 @@ class Ensemble:
         level = first + np.average(residuals - first, axis=0, weights=self._weights)
         trends[:, 0] += level
         values = blend.values(y, trends)
-        if sizes and isinstance(blend, MeanBlend):
-            residuals = blend.residuals(values, np.average(y, 0, self._weights))
-            values = np.hstack([values, np.abs(residuals)[:, None]])
         columns = summed_columns(self._weights, values.reshape(len(y), -1))
         own_heads, shares = self._refits_of(fold)
         heads, makers = self.fit.heads[own_heads], self._attention_makers[own_heads]
@@ -153,7 +147,7 @@ class Ensemble:
             np.average(values, axis=0, weights=self._weights),
         )
         if fold == ALL or len(y) < 50_000:  # or the folds would take much memory
-            self._predictors[fold, sizes] = predictor
+            self._predictors[fold] = predictor
         return predictor
 
     def _block_parts(
@@ -177,19 +171,17 @@ class Ensemble:
         queries: Queries,
         workers: Workers,
         folds: Array | None = None,
-        sizes: bool = False,
     ) -> tuple[Parts, Array]:
         """Return what the blend takes, and the heads' mean distance to the nearest key.
 
-        A row that is left out gets its own fold, unless ``folds`` are given. With
-        ``sizes``, the keys' last value is their absolute residual.
+        A row that is left out gets its own fold, unless ``folds`` are given.
         """
         left_out, workers = queries.exclusion, self.for_job(len(queries), workers)
         if folds is None:
             own = left_out.own_keys if left_out else np.full(len(queries), -1)
             folds = np.where(own < 0, ALL, self.fit.folds[own])
         n_values = self.training.keys.values.shape[1]
-        shapes = 2, *[self.fit.blend.n_parts + sizes] * 2
+        shapes = 2, *[self.fit.blend.n_parts] * 2
         found: list[Array] = [np.empty((len(queries), n, n_values)) for n in shapes]
         found.append(np.empty(len(queries)))
         # Neither the columns nor the pairs that are left out may take much memory.
@@ -202,7 +194,7 @@ class Ensemble:
 
         for fold in sorted(set(folds.tolist())):
             rows = np.flatnonzero(folds == fold)
-            predictor = self._predictor(workers, fold, sizes)
+            predictor = self._predictor(workers, fold)
             blocks = cut(rows, min(predictor.attentions[0].block_size, most))
             share = len(rows) / np.count_nonzero(folds >= fold)
             workers.part(share).map(partial(fill, predictor), blocks)

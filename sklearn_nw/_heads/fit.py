@@ -7,8 +7,8 @@ from math import inf
 
 import numpy as np
 
-from .._training.scores import Scores
-from .._training.strangers import Ramp, Strangers
+from .._training.held_out import Scores
+from .._training.remote import Ramp
 from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .basis import Part
@@ -44,14 +44,13 @@ class Head:
 
 
 @dataclass(frozen=True)
-class StrangerFit:
+class Fallback:
     """What a query leans on, the further it lies from the training rows."""
 
     trend: SmoothTrend
     ramp: Ramp
     most_share: float
     """That of this trend in the estimate, at the end of the ramp."""
-    record: Strangers
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,12 @@ class HeadsFit:
     n_steps: int
     scores: Scores | None = None
     """Out of fold, if there were two folds or more."""
-    strangers: StrangerFit | None = None
+    fallback: Fallback | None = None
     forecast: Forecast | None = None
     reach: float = inf
     """This many ranges beyond the data, the base rates are half of the answer."""
     key_trends: Array | None = None
     """The two trends at each key, which a loaded model would take long to find."""
+    bounds: Array | tuple[float, float] = (-inf, inf)
+    """Those of the estimates, in the units of y."""
+    seed: int = 0

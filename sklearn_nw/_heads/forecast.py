@@ -20,7 +20,7 @@ import numpy as np
 
 from .._selection.losses import LOSSES
 from .._training.clock import Clock
-from .._training.origins import Forecasts
+from .._training.held_out import HeldOut
 from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers
 from .basis import Basis
@@ -92,7 +92,7 @@ class Forecast:
     horizons: Horizons
     levels: tuple[Level, ...]
     logarithm: Logarithm | None
-    record: Forecasts
+    record: HeldOut
     least_kept: float
     """The heads' share, once a query fully counts as later."""
 

@@ -13,7 +13,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from .._training.origins import BLOCKS, Dated, Forecasts, soonest
+from .._training.held_out import HeldOut
+from .._training.origins import BLOCKS, Dated, soonest
 from .._utils.arrays import Array
 from .._utils.threads import Workers
 from .following import Past
@@ -25,7 +26,7 @@ from .series import Series, naming_features
 
 _ORIGINS, _PAIRS = 150, 4000
 
-_FLATTERY = 1.15
+_OPTIMISM = 1.15
 """Those pairs weigh the settings too, and their trend has seen later blocks."""
 
 
@@ -66,7 +67,7 @@ def learn_forecast(
     logarithm = logarithm and _weighed(logarithm, past, found)
     estimates = model.ensemble.in_units_of_y(as_estimates(found, fit.loss, logarithm))
     true = training.values_of(training.row_of_validation_key[dated[pairs.rows]])
-    record = Forecasts(true, estimates, votes, past.ahead, _FLATTERY)
+    record = HeldOut(true, estimates, votes, horizons=past.ahead, optimism=_OPTIMISM)
     kept = 0.6 if fit.loss == "log" else 0.4 * _trust_in_heads(model, record)
     return Forecast(
         clock,
@@ -93,7 +94,7 @@ def _with_known_series(means: Array, series: Series, past: Past) -> Array:
     return means
 
 
-def _trust_in_heads(model: HeadsModel, record: Forecasts) -> float:
+def _trust_in_heads(model: HeadsModel, record: HeldOut) -> float:
     """Return 1, unless they fill holes far worse than the next rows are forecast.
 
     That happens when the series are too many for the heads to tell apart.
@@ -102,7 +103,7 @@ def _trust_in_heads(model: HeadsModel, record: Forecasts) -> float:
     y = (keys.values[:, 0] - fit.centre) / fit.unit
     variance = np.cov(y, aweights=keys.weights, bias=True)
     heads = variance * (1 - fit.scores.score if fit.scores else 0)
-    misses = (record.targets - record.estimates)[:, 0] / fit.unit
+    misses = record.residuals[:, 0] / fit.unit
     near = soonest(record.weights, record.horizons)
     forecast = 2 * np.average(misses**2, weights=near)
     return float(forecast / heads) if heads > forecast else 1.0

@@ -22,14 +22,15 @@ import numpy as np
 from .._selection.losses import LOSSES
 from .._selection.validation_set import SUBSET
 from .._tables.schema import Schema
+from .._training.held_out import HeldOut
 from .._training.rows import Training
-from .._training.scores import score_estimates
 from .._utils.arrays import Array, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Keys, Queries
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend
 from .clusters import Route, needs_routes
+from .fallback import CLUMPED, learn_fallback
 from .fit import Head, HeadsFit
 from .forecasting import learn_forecast
 from .head import SMOOTHING, AttentionError, learn_attention
@@ -37,7 +38,6 @@ from .model import HeadsModel
 from .sample import REFITS, Sample, draw_sample
 from .special_days import learned_keys, learned_values, special_days
 from .stand_ins import StandInRule
-from .strangers import CLUMPED, learn_strangers
 from .trends import Trends
 
 
@@ -85,6 +85,8 @@ def learn_heads(
         folds=folds,
         n_steps=n_steps,
         reach=2.0 if loss == "log" else np.inf,
+        bounds=used.bounds,
+        seed=seed,
     )
     model = HeadsModel(training, fit)
     model.complete(
@@ -94,9 +96,9 @@ def learn_heads(
         model.complete(heads=_with_routes(model))
     if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
         _learn_blend(model, rows, workers.part(0.2))
-        model.complete(
-            strangers=learn_strangers(model.ensemble, seed, workers.part(0.1), CLUMPED)
-        )
+        if found := learn_fallback(model.ensemble, workers.part(0.1), CLUMPED):
+            fallback, model.cache[model.by_cluster.__name__] = found
+            model.complete(fallback=fallback)
     if used.clock:
         model.complete(forecast=learn_forecast(model, rows, values, seed, workers))
     workers.finish()
@@ -204,5 +206,5 @@ def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> None:
         estimates[own] = blend_of(weights * ~own).estimate(*parts)[own]
     classes = training.settings.classes
     targets = y.argmax(axis=1) if classes else true_y
-    scores = score_estimates(estimates, targets, weights, classes)
+    scores = HeldOut(targets, estimates, weights).scores()
     model.complete(blend=blend_of(weights), scores=scores)

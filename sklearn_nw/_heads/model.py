@@ -1,6 +1,6 @@
 """The fitted heads: a trend, plus attention on its residuals.
 
-A query that lies far from all the rows leans on the trend for strangers, and one that
+A query that lies far from all the rows leans on the fallback trend, and one that
 is later than them all on the forecast.
 """
 
@@ -15,25 +15,25 @@ import numpy as np
 from .._metrics.minkowski import Minkowski
 from .._selection.spread import robust_spread
 from .._selection.validation_set import SUBSET
+from .._training.held_out import HeldOut, Scores
 from .._training.model import Model, NoiseSpace, Outlook, cached
-from .._training.origins import Forecasts
+from .._training.remote import ByCluster
 from .._training.rows import Training
-from .._training.scores import Scores
-from .._training.strangers import Strangers
 from .._utils.arrays import Array, ratio, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .ensemble import ALL, Ensemble, Parts
+from .fallback import learn_fallback
 from .fit import HeadsFit
 from .remote import Remote
-from .strangers import learn_strangers
 from .trends import additive_out_of_fold
 
 
 class HeadsModel(Model):
     noise_window = Window(Minkowski(), GAUSSIAN, 1.0)
+    n_scored = 20_000
 
     def __init__(self, training: Training, fit: HeadsFit) -> None:
         super().__init__(training, fit.ignored)
@@ -73,7 +73,8 @@ class HeadsModel(Model):
             lean = self._remote.lean(points, nearest, workers)
             estimates = self._leaning(estimates, points, lean, parts, workers)
             estimates = self._carried_on(estimates, points, workers)
-        return self.ensemble.in_units_of_y(estimates)
+        estimates = self.ensemble.in_units_of_y(estimates)
+        return self.training.bounded(estimates, points, self.fit.bounds)
 
     def _leaning(
         self, blended: Array, points: Array, lean: Array, parts: Parts, workers: Workers
@@ -106,7 +107,7 @@ class HeadsModel(Model):
         """Return what the estimate has beside the attention on the keys' residuals."""
         points, blend = queries.points, self.fit.blend
         parts, nearest = self.ensemble.parts(queries, workers)
-        # A stranger attends evenly, and so gets the mean residual from there.
+        # A remote query attends evenly, and so gets the mean residual from there.
         lean = self._remote.lean(points, nearest, workers)
         attended = blend.mean_residual(parts.overall[0])
         trend = blend.trend(parts.trends, parts.overall)
@@ -121,7 +122,7 @@ class HeadsModel(Model):
     def key_weights(self, queries: Queries, workers: Workers) -> Array:
         points = queries.points
         local = self.fit.blend.local * self._kept(points)
-        if self.fit.strangers:
+        if self.fit.fallback:
             nearest = self.ensemble.parts(queries, workers)[1]
             local *= 1 - self._remote.lean(points, nearest, workers)
         return self.ensemble.weights(points, local, workers)
@@ -139,50 +140,40 @@ class HeadsModel(Model):
         return self.fit.scores or Scores(np.nan, None)
 
     @cached
-    @serial_blas()
-    def strangers(self, workers: Workers) -> Strangers | None:
-        found = self.fit.strangers or learn_strangers(self.ensemble, 0, workers.quiet())
-        return found.record if found else None
+    def held_out(self, workers: Workers) -> HeldOut:
+        folds = self.fit.folds[self.training.validation_keys.source]
+        keys = np.flatnonzero(folds != ALL)
+        return self.leave_out(keys[sample(len(keys), SUBSET)], workers)
 
-    def forecasts(self, workers: Workers) -> Forecasts:
+    @cached
+    @serial_blas()
+    def by_cluster(self, workers: Workers) -> ByCluster | None:
+        found = learn_fallback(self.ensemble, workers.quiet())
+        return found[1] if found else None
+
+    def forecasts(self, workers: Workers) -> HeldOut:
         assert self.fit.forecast
         return self.fit.forecast.record
 
-    def judges(self, workers: Workers) -> Array:
-        chosen = np.flatnonzero(
-            self.fit.folds[self.training.validation_keys.source] != ALL
-        )
-        return chosen[sample(len(chosen), SUBSET)]
+    def outlook(self, queries: Queries, workers: Workers) -> Outlook:
+        parts, nearest = self.ensemble.parts(queries, workers)
+        distances = self._remote.distances(queries.points, nearest, workers)
+        return Outlook(self._blended(queries, parts, nearest, workers), distances)
 
-    def outlook(
-        self, queries: Queries, trend: Array | None, workers: Workers
-    ) -> Outlook:
-        (trends, near, overall), nearest = self.ensemble.parts(
-            queries, workers, sizes=True
-        )
-        parts = Parts(trends, near[:, :-1], overall[:, :-1])
-        estimates, remoteness = self._blended(queries, parts, nearest, workers), None
-        if not queries.exclusion:
-            remoteness = self._remote.remoteness(queries.points, nearest, workers)
-        places = [estimates, near[:, -1] * self.fit.unit]
-        if trend is not None:
-            places.append(self.basis.times(queries.points, trend))
-        gain = np.ones((len(queries), 1))
-        return Outlook(estimates, np.hstack(places), gain, remoteness)
-
-    def noise_space(
-        self, misses: Keys, places: Array, units: Array, workers: Workers
-    ) -> NoiseSpace:
-        """Its axes are the estimate, the attended |residual|, and a trend in |miss|."""
-        usual, weights = np.abs(misses.values).mean(), misses.weights
-        sizes = ratio(np.abs(misses.values), usual)
-        sizes -= np.average(sizes, axis=0, weights=weights)
+    def noise_space(self, sizes: Keys, estimates: Array, units: Array) -> NoiseSpace:
+        """Its axes are the estimate, and an additive trend in the absolute residual."""
+        usual, weights = sizes.values.mean(), sizes.weights
+        relative = ratio(sizes.values, usual)
+        relative -= np.average(relative, axis=0, weights=weights)
         trend, unseen = additive_out_of_fold(
-            self.basis, misses.points, sizes, weights, units
+            self.basis, sizes.points, relative, weights, units
         )
-        points = np.hstack([places, unseen])
+        points = np.hstack([estimates, unseen])
         # A mean that leaves a row out falls as that row rises, so a narrow window
-        # along it would read the miss off it.
-        least, spread = np.array([usual, usual, 1]) / 4, robust_spread(points, {})
-        spread[1:] *= spread[1:] > least[1:] / 2
-        return NoiseSpace(points, spread, least, 0, trend)
+        # along it would read the residual off it.
+        least, spread = np.array([usual, 1]) / 4, robust_spread(points, {})
+        spread[1] *= spread[1] > least[1] / 2
+        return NoiseSpace(points, spread, least, trend)
+
+    def noise_points(self, queries: Queries, estimates: Array, trend: Array) -> Array:
+        return np.hstack([estimates, self.basis.times(queries.points, trend)])

@@ -1,6 +1,6 @@
 """What changes in the heads' estimate as a query leaves the training rows.
 
-estimate = (1 - lean) × the heads' + lean × the trend for strangers
+estimate = (1 - lean) × the heads' + lean × the fallback trend
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class Remote:
         """Return the distance beyond the data, which a flat embedding does not show."""
         return np.linalg.norm(self._training.overshoot(points) * self._extents, axis=1)
 
-    def remoteness(self, points: Array, nearest: Array, workers: Workers) -> Array:
+    def distances(self, points: Array, nearest: Array, workers: Workers) -> Array:
         """Take the distances to the nearest key in the embeddings.
 
         No row has a later query's season in its year, and none is near a new level.
@@ -66,21 +66,21 @@ class Remote:
 
     def lean(self, points: Array, nearest: Array, workers: Workers) -> Array:
         """Return it as a column."""
-        if not (strangers := self._ensemble.fit.strangers):
+        if not (fallback := self._ensemble.fit.fallback):
             return np.zeros((len(points), 1))
-        share = strangers.ramp.share(self.remoteness(points, nearest, workers))
-        return strangers.most_share * share
+        share = fallback.ramp.share(self.distances(points, nearest, workers))
+        return fallback.most_share * share
 
     def leaning(
         self, own: Array, points: Array, lean: Array, workers: Workers, less: Any = 0.0
     ) -> Array:
-        """Move estimates towards the trend for strangers, ``less`` a constant."""
+        """Move estimates towards the fallback trend, ``less`` a constant."""
         ensemble = self._ensemble
-        if not (strangers := ensemble.fit.strangers):
+        if not (fallback := ensemble.fit.fallback):
             return own
         remote, result = np.flatnonzero(lean), own.copy()
         for some in ensemble.basis.blocks(len(remote)):
-            rows, trend = remote[some], strangers.trend
+            rows, trend = remote[some], fallback.trend
             scores = trend.scores(ensemble.columns(points[rows]), points[rows], workers)
             means = ensemble.loss.mean(scores[:, 0])
             result[rows] += lean[rows] * (means - less - own[rows])

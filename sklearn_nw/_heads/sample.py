@@ -9,9 +9,11 @@ import numpy as np
 
 from .._training.draws import Draws, design_effects
 from .._training.rows import Training
-from .._training.strangers import MOST_ROWS
 from .._utils.arrays import Array, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
+
+MOST_ROWS = 20_000
+"""The most draws in the sample."""
 
 REFITS = 4
 """A head's fold is cut into this many parts, and its trend fitted without each. So the

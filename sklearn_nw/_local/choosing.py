@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from math import exp
 from typing import Any, NamedTuple
 
@@ -19,9 +20,9 @@ from .._utils.arrays import Array, evenly_spaced, weighted_median
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import LEARNED, RULES, check_bandwidth, is_named
 from .._weights.keys import Queries
-from .jury import Jury
 from .smoother import narrowed, smoother_of, width_error
-from .verdicts import factor_for_classes, factor_for_targets, sink_for
+from .tuning import factor_for_classes, factor_for_targets, sink_for
+from .validation import CrossValidation
 
 
 class Request(NamedTuple):
@@ -59,13 +60,13 @@ def choose(training: Training, request: Request, workers: Workers) -> Hyperparam
     if n_steps and request.learns:
         rows = _without_outliers(training, request, workers.part(0.6))
     with serial_blas():
-        choice, jury = _without_search(rows, request, workers), None
+        choice, validation = _without_search(rows, request, workers), None
         if choice is None:
-            choice, jury = _judged(rows, request, workers)
+            choice, validation = _cross_validated(rows, request, workers)
         choice = _adjusted(choice, request)
         choice = _with_span_and_ridge(rows, request, choice, workers)
-        if jury and rows.settings.classes:
-            choice = choice._replace(sink=sink_for(jury, choice, workers.quiet()))
+        if validation and rows.settings.classes:
+            choice = choice._replace(sink=sink_for(validation, choice, workers.quiet()))
     if n_steps:
         robustness = _robustness(training, choice, n_steps, workers)
         choice = choice._replace(robustness=robustness)
@@ -136,31 +137,26 @@ def _without_search(
     return found._replace(bandwidth=found.bandwidth * factor, alpha=alpha)
 
 
-def _judged(
+def _cross_validated(
     training: Training, request: Request, workers: Workers
-) -> tuple[Hyperparameters, Jury]:
-    """Search for the widths, and let a jury settle their common factor."""
-    found = _searched(training, request, workers.part(0.7))
+) -> tuple[Hyperparameters, CrossValidation]:
+    """Search for the widths, and choose their common factor by cross-validation."""
+    found = searched(training, request, workers.part(0.7))
     free = request.free(training.n_features)
-    jury = Jury.of(
-        training,
-        found.bandwidth,
-        free & (found.importances is not None),  # a shared width has no ratios
-        lambda rows: _searched(rows, request, workers.part(0.3)),
-    )
+    search = partial(searched, request=request, workers=workers.quiet())
+    validation = CrossValidation.of(training, found, free, search)
 
     def scaled(log: float) -> Hyperparameters:
-        return found._replace(bandwidth=found.bandwidth * exp(log) ** free)
+        return found.widened(exp(log) ** free)
 
     if not replace(width_error(training, workers, 0.0), free=free).factor_matters:
-        return found, jury
-    settle = factor_for_classes if training.settings.classes else factor_for_targets
-    return scaled(settle(jury, scaled, workers.quiet())), jury
+        return found, validation
+    factor = factor_for_classes if training.settings.classes else factor_for_targets
+    return scaled(factor(validation, scaled, workers.quiet())), validation
 
 
-def _searched(
-    training: Training, request: Request, workers: Workers
-) -> Hyperparameters:
+def searched(training: Training, request: Request, workers: Workers) -> Hyperparameters:
+    """Return the widths, and the ridge if it is open, with the least error."""
     # The ridge is learned later, if it goes with a learned span.
     alpha = 0.0 if request.learns_span else request.given_alpha
     if request.bandwidth == "loo_shared" or not training.metric.per_feature:
@@ -189,8 +185,7 @@ def _adjusted(choice: Hyperparameters, request: Request) -> Hyperparameters:
     """Apply ``adjust`` to the widths that were not given."""
     if not isinstance(request.bandwidth, str | dict):
         return choice
-    factor = request.adjust ** request.free(np.size(choice.bandwidth))
-    return choice._replace(bandwidth=choice.bandwidth * factor)
+    return choice.widened(request.adjust ** request.free(np.size(choice.bandwidth)))
 
 
 def _with_span_and_ridge(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,19 +18,20 @@ from .._smoothers.gradient import check_slopes, coefficient_shares, slopes
 from .._smoothers.mean import Attention, Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._smoothers.robust import reweighted
-from .._training.draws import folds_of
+from .._training.distances import Distances, radii
+from .._training.draws import random_folds
+from .._training.held_out import Fold, HeldOut, Scores, cross_fit
 from .._training.model import Model, NoiseSpace, Outlook, cached
-from .._training.origins import Dated, Forecasts, up_to
-from .._training.remoteness import Remoteness
+from .._training.origins import Dated, up_to
+from .._training.remote import ByCluster, Ramp
 from .._training.rows import Training
-from .._training.scores import Scores, score_estimates
-from .._training.strangers import Ramp, Strangers, Trial, shuffled
-from .._utils.arrays import Array, Bandwidth, ratio, sample
+from .._utils.arrays import Array, Bandwidth, ratio
 from .._utils.threads import Workers, serial_blas
 from .._utils.validation import name_column, warn_unreliable
 from .._weights.keys import Keys, Queries
-from .choosing import Request, choose
+from .choosing import Request, choose, searched
 from .smoother import smoother_of, width_error
+from .validation import CrossValidation
 
 _WIDEST = 3.0
 """The most that a distance discounts a feature, beside the most relevant one. So a
@@ -41,17 +42,7 @@ _FOLDS, _SCORED = 5, 5000
 """That many rows place a score to about 0.01, so further folds are not refitted."""
 
 
-class Refit(NamedTuple):
-    """What the whole fit gives when it is repeated without a fold."""
-
-    choice: Hyperparameters
-    rows: Array
-    """Some of the fold's."""
-    weights: Array
-    estimates: Array
-
-
-class StrangerWindow(NamedTuple):
+class RemoteWindow(NamedTuple):
     """What a classifier leans on, the further a query lies from the training rows."""
 
     choice: Hyperparameters
@@ -66,7 +57,7 @@ class WindowFit:
     """What ``fit`` was asked to learn, which cross-validation repeats."""
     units: Array | None = None
     """The window's ``parametric`` units. None takes them from the rows."""
-    strangers: StrangerWindow | None = None
+    remote: RemoteWindow | None = None
 
 
 class WindowModel(Model):
@@ -99,26 +90,26 @@ class WindowModel(Model):
         if self.choice.sink is None:
             return self.estimate_by(self.smoother, queries, workers)
         found = with_log_mass(self.smoother, queries, workers, self._class_shares)
-        rates = self._base_rates
+        rates = self.base_rates
         even = (rates > 0) / np.count_nonzero(rates)
         own = self.choice.sink.mix(*found, rates, even)
         return self._leaning(own, WindowModel.estimate, queries, workers)
 
     @cached_property
-    def _for_strangers(self) -> WindowModel:
-        assert self.fit.strangers
-        return WindowModel(self.training, WindowFit(self.fit.strangers.choice))
+    def _remote_model(self) -> WindowModel:
+        assert self.fit.remote
+        return WindowModel(self.training, WindowFit(self.fit.remote.choice))
 
     def _leaning(
         self, own: Array, answer: Callable, queries: Queries, workers: Workers
     ) -> Array:
-        """Move a classifier's answers towards those of its window for strangers."""
-        if not self.fit.strangers or queries.exclusion:
+        """Move a classifier's answers towards those of its remote window."""
+        if not self.fit.remote or queries.exclusion:
             return own
-        share = self.fit.strangers.ramp.share(self.remoteness.of(queries, workers))
+        share = self.fit.remote.ramp.share(self.distances.of(queries, workers))
         if len(rows := np.flatnonzero(share)):
             other = answer(
-                self._for_strangers.answering_all, queries.take(rows), workers
+                self._remote_model.answering_all, queries.take(rows), workers
             )
             own[rows] += share[rows] * (other - own[rows])
         return own
@@ -140,7 +131,7 @@ class WindowModel(Model):
         )
 
     @cached_property
-    def _base_rates(self) -> Array:
+    def base_rates(self) -> Array:
         weights = self.training.weights
         return np.bincount(self.training.targets, weights) / weights.sum()
 
@@ -154,7 +145,7 @@ class WindowModel(Model):
         if sink is None:
             return self.smoother.per_query(queries, on_all_keys, (len(keys),), workers)
         found = with_log_mass(self.smoother, queries, workers, (on_all_keys, len(keys)))
-        overall, rates = keys.weights / keys.weights.sum(), self._base_rates
+        overall, rates = keys.weights / keys.weights.sum(), self.base_rates
         of_class = overall / rates[self._on_keys(self.training.targets)]
         own = sink.mix(*found, overall, of_class / np.count_nonzero(rates))
         return self._leaning(own, WindowModel.key_weights, queries, workers)
@@ -223,144 +214,101 @@ class WindowModel(Model):
         relevance = self.training.spread / widths
         return units / np.maximum(ratio(relevance, relevance.max()), 1 / _WIDEST)
 
-    @cached
-    def refits(self, workers: Workers) -> list[Refit]:
-        """Leaving a row out of the sum is not enough once anything was tuned on it."""
-        request, given, found = self.fit.request, replace(self.given), []
-        if not (request and (request.learns or given.settings.robust_steps)):
-            return []
-        for others, rows, weights in folds_of(given, _FOLDS, _SCORED):
-            choice = choose(others, request, workers.part(0.3))
-            model = WindowModel(others, WindowFit(choice)).answering_all
-            estimates = model.predict(given.X[rows], workers.quiet())
-            found.append(Refit(choice, rows, weights, estimates))
-        return found
+    def refit(self, rows: Training, workers: Workers) -> WindowModel:
+        """Repeat the whole fit on other rows."""
+        assert self.fit.request
+        return WindowModel(rows, WindowFit(choose(rows, self.fit.request, workers)))
 
+    @cached
     def cv_scores(self, workers: Workers) -> Scores | None:
-        if not (refits := self.refits(workers)):
+        """Leaving a row out of the sum is not enough once anything was tuned on it."""
+        request, given = self.fit.request, replace(self.given)
+        tuned = request and (request.learns or given.settings.robust_steps)
+        if not (tuned and any(random_folds(given, _FOLDS, 1))):
             return None
-        rows, weights, estimates = map(np.concatenate, list(zip(*refits))[1:])
-        targets, classes = self.given.targets[rows], self.given.settings.classes
-        return score_estimates(estimates, targets, weights, classes)
 
-    def _fair_refits(self, workers: Workers) -> list[Refit]:
-        """Return the refits, if the intervals need them since ratios were learned."""
-        has_ratios = self.choice.importances is not None and len(self.used) > 1
-        classes = self.training.settings.classes
-        return self.refits(workers) if has_ratios and not classes else []
+        def predict(fold: Fold) -> Array:
+            model = self.refit(fold.seen, workers.part(0.3)).answering_all
+            return model.predict(given.X[fold.rows], workers.quiet())
 
-    def judges(self, workers: Workers) -> Array:
-        validation = self.training.validation
-        of_row = self.training.validation_keys.of_row
-        if refits := self._fair_refits(workers):
-            keys = np.unique(of_row[np.concatenate([refit.rows for refit in refits])])
-            return keys[sample(len(keys), SUBSET)]
-        return np.arange(len(validation.keys))[self._affordable(validation).held_out]
+        return cross_fit(given, random_folds(given, _FOLDS, _SCORED), predict).scores()
 
     @cached
-    def _fold_smoothers(self, workers: Workers) -> tuple[list[Smoother], Array]:
-        """Return one with each refit's widths, then its own, and each key's number."""
-        own, smoothers = self.smoother, []
-        refits = self._fair_refits(workers)
-        fold_of_key = np.full(len(self.training.keys), len(refits))
-        for fold, refit in enumerate(refits):
-            fold_of_key[self.training.key_of_row[refit.rows]] = fold
-            fit = smoother_of(self.training, refit.choice.of_features(self.used))
-            on_empty = scored_fallback(own.on_empty)
-            smoothers.append(replace(fit, keys=own.keys, on_empty=on_empty))
-        return [*smoothers, self.answering_all.smoother], fold_of_key
+    @serial_blas()
+    def held_out(self, workers: Workers) -> HeldOut:
+        request, choice, keys = self.fit.request, self.fit.choice, self.smoother.keys
 
-    def _held_out(self, queries: Queries, workers: Workers) -> Array:
-        """Estimate training rows, each under the widths of a refit that lacked it."""
-        assert queries.exclusion
-        if not self._fair_refits(workers):
-            return self.estimate(queries, workers)
-        smoothers, fold_of_key = self._fold_smoothers(workers)
-        folds = fold_of_key[queries.exclusion.own_keys]
-        result = np.empty((len(queries), len(self.smoother.y_offset)))
-        for fold in np.unique(folds):
-            some = queries.take(folds == fold)
-            result[folds == fold] = smoothers[fold].predict(some, workers)
-        return result
+        def search(rows: Training) -> Hyperparameters:
+            assert request
+            if choice.robustness is not None:
+                weights = rows.given_weights * choice.robustness.clip(1e-9)
+                rows = replace(rows, given_weights=weights)
+            return searched(rows, request, workers.part(0.4))
+
+        if request and choice.importances is not None:
+            free = request.free(self.given.n_features)
+            folds = CrossValidation.of(replace(self.given), choice, free, search)
+            if folds.refits:
+                return folds.held_out(choice, keys, lambda s, q: s.predict(q, workers))
+        rows = self._affordable(self.training.validation)
+        return self.leave_out(np.arange(len(rows.keys))[rows.held_out], workers)
 
     @cached_property
-    def remoteness(self) -> Remoteness:
-        return Remoteness(self.training, self.smoother.window.bandwidth)
+    def distances(self) -> Distances:
+        return Distances(self.training, self.smoother.window.bandwidth)
 
     @cached
     @serial_blas()
-    def strangers(self, workers: Workers) -> Strangers | None:
-        training, remoteness, quiet = self.training, self.remoteness, workers.quiet()
-        if training.groups is not None:
+    def by_cluster(self, workers: Workers) -> ByCluster | None:
+        training, quiet = self.training, workers.quiet()
+        if training.groups is not None or not (fold := self.distances.cluster_fold()):
             return None
-        keys, weights = remoteness.judges()
-        rows = training.row_of_validation_key[keys]
-        if len(np.unique(clusters := remoteness.clusters[rows])) < 2:
-            return None
-        near = training.left_out(keys)
-        alone = Trial(
-            self.answering_all._held_out(near, quiet), remoteness.of(near, quiet)
-        )
-        model = WindowModel(
-            remoteness.clustered(), WindowFit(self.choice, None, self.fit.units)
-        )
-        far = model.training.row_queries(rows)
-        distances = model.remoteness.of(far, quiet)
-        if self.fit.strangers:
-            model = WindowModel(model.training, WindowFit(self.fit.strangers.choice))
-        apart = Trial(model.answering_all.estimate(far, quiet), distances)
-        by_chance: Any = np.inf
-        if training.metric.per_feature:
-            by_chance = remoteness.of(shuffled(near), quiet)
-        targets = training.values_of(rows)
-        return Strangers.of(targets, weights, clusters, alone, apart, by_chance)
+        keys = training.validation_keys.of_row[fold.rows]
+        alone, queries = self.leave_out(keys, quiet), training.left_out(keys)
+        model = WindowModel(fold.seen, WindowFit(self.choice, None, self.fit.units))
+        far = model.distances.of(model.training.row_queries(fold.rows), quiet)
+        if self.fit.remote:
+            model = WindowModel(fold.seen, WindowFit(self.fit.remote.choice))
+        keys = model.training.validation_keys.of_row[fold.rows]
+        apart = replace(model.leave_out(keys, quiet), distances=far)
+        # Within half the window's radius of a row, a query is never remote.
+        radius = 1.0
+        if self.smoother.window.span:
+            radius = np.median(radii(self.answering_all.smoother, queries, quiet))
+        distances = partial(self.distances.of, workers=quiet)
+        return ByCluster.of(training, alone, apart, distances, radius / 2)
 
     @cached
     @serial_blas()
-    def forecasts(self, workers: Workers) -> Forecasts:
+    def forecasts(self, workers: Workers) -> HeldOut:
         keys, weights, line = Dated.of(given := replace(self.given))
-        rows = given.row_of_validation_key[keys]
+        rows, weights = given.row_of_validation_key[keys], weights * line.recency
         # Each origin costs about as much as a fit with given widths.
         n_origins = int(np.clip(10**6 // len(rows), 5, 24))
         chosen, origins = line.rolling(n_origins, 2000)
-        targets = self.given.values_of(rows[chosen])
-        estimates, fit = np.empty_like(targets), WindowFit(self.fit.choice)
-        for origin in np.unique(origins):
-            model = WindowModel(up_to(given, origin), fit).answering_all
-            X = self.given.X[rows[chosen[origins == origin]]]
-            estimates[origins == origin] = model.predict(X, workers.quiet())
-        votes = (weights * line.recency)[chosen]
-        return Forecasts(targets, estimates, votes, line.times[chosen] - origins)
+        each = ((origin, chosen[origins == origin]) for origin in np.unique(origins))
+        folds = (Fold(up_to(given, t), rows[some], weights[some]) for t, some in each)
 
-    def outlook(
-        self, queries: Queries, trend: Array | None, workers: Workers
-    ) -> Outlook:
-        gain = np.ones((len(queries), 1))
-        if queries.exclusion:
-            return Outlook(self._held_out(queries, workers), queries.points, gain)
-        if self.training.settings.degree:
-            # Only a polynomial magnifies the noise, as it extrapolates to a new query.
-            shares = self.training.squared_shares
-            estimates, norms = self.smoother.predict_with_norms(
-                queries, shares, workers
-            )
-            gain = np.maximum(norms, 1.0)
-        else:
-            estimates = self.estimate(queries, workers)
-        if self.training.groups is not None:  # every query counts as a stranger
-            return Outlook(estimates, queries.points, gain)
-        remoteness = self.remoteness.of(queries, workers)
-        return Outlook(estimates, queries.points, gain, remoteness)
+        def predict(fold: Fold) -> Array:
+            model = WindowModel(fold.seen, WindowFit(self.fit.choice)).answering_all
+            return model.predict(given.X[fold.rows], workers.quiet())
 
-    def noise_space(
-        self, misses: Keys, places: Any, units: Array, workers: Workers
-    ) -> NoiseSpace:
+        horizons = (line.times[chosen] - origins)[np.argsort(origins, kind="stable")]
+        return replace(cross_fit(given, folds, predict), horizons=horizons)
+
+    def outlook(self, queries: Queries, workers: Workers) -> Outlook:
+        distances = self.distances.of(queries, workers)
+        if not self.training.settings.degree:
+            return Outlook(self.estimate(queries, workers), distances)
+        # Only a polynomial magnifies the noise, as it extrapolates to a new query.
+        shares = self.training.squared_shares
+        estimates, norms = self.smoother.predict_with_norms(queries, shares, workers)
+        return Outlook(estimates, distances, np.maximum(norms, 1.0))
+
+    def noise_space(self, sizes: Keys, estimates: Array, units: Array) -> NoiseSpace:
         """It is the features' own."""
         window, spread = self.smoother.window, self.training.spread
-        # Neighbours in a narrow window predict each other, so their misses mirror. The
-        # noise's window must reach past them, or each would vouch for the other.
+        # Neighbours in a narrow window predict each other, so their residuals mirror.
         plain = window.metric.per_feature and not window.ranked
         least = np.minimum(3 * window.bandwidth, spread / 4) if plain else 0.0
-        n_widths = int(np.isfinite(window.bandwidth).sum())
-        n_tuned = 0 if self._fair_refits(workers) else n_widths
-        return NoiseSpace(misses.points, spread, least, n_tuned)
+        return NoiseSpace(sizes.points, spread, least)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from .._selection.search import Hyperparameters
-from .._selection.width_error import WidthError
+from .._selection.validation_set import ValidationSet
+from .._smoothers.mean import Smoother
 from .._training.rows import Training
 from .._utils.arrays import Array, sample, weighted_median
 from .._utils.threads import Workers, serial_blas
@@ -22,7 +22,7 @@ _FEWEST_SUBJECTS = 10
 _SUSPECTS = 3
 """How many of the most relevant features that repeat are tried as identifiers."""
 
-_LOST_SCORE = 0.25
+_LOST_SCORE = 0.3
 """The fall in R², from new rows to new subjects, that is worth a warning."""
 
 _FEWEST_POINTS = 30
@@ -108,51 +108,58 @@ def warn_if_dependent(
 def _subject_identifier(
     training: Training, choice: Hyperparameters, workers: Workers
 ) -> tuple[int, float, float] | None:
-    """Find a feature, with the error from leaving out one row and all that share it."""
+    """Find a feature whose repeated values the fit has learned by heart.
+
+    Return it with 1 - R² from leaving out one row, and all that share its value.
+    """
     points, settings = training.keys.points, training.settings
     suspects: list[int] = []
     for j in np.argsort(-training.spread / choice.bandwidth).tolist():
         if len(suspects) == _SUSPECTS or not training.spread[j]:
             break
-        cells = np.sort(points[~np.isnan(points[:, j]), j])
-        n_values, eighth = 1 + np.count_nonzero(np.diff(cells)), len(cells) // 8 + 1
+        counts = np.unique(points[~np.isnan(points[:, j]), j], return_counts=True)[1]
         # A category with few, large levels is more likely a place or a kind.
-        is_category = j in settings.categorical
+        is_category, n_cells = j in settings.categorical, counts.sum()
         fewest = max(_FEWEST_SUBJECTS, np.sqrt(len(points)) * is_category)
-        no_eighth_shares_a_value = (cells[eighth:] > cells[:-eighth]).all()
-        if fewest <= n_values <= 0.7 * len(cells) and no_eighth_shares_a_value:
+        if fewest <= len(counts) <= 0.7 * n_cells and counts.max() <= n_cells / 8:
             suspects.append(j)
     if not suspects or training.copies.is_lookup_table:
         return None
-    validation = training.validation.rough
-    window, quiet = smoother_of(training, choice).window, workers.quiet()
-    width_error = WidthError(
-        validation, window, settings.on_empty, quiet, settings.degree, choice.alpha
+    rows = training.validation.rough
+    smoother = replace(
+        smoother_of(training, choice), keys=rows.keys, on_empty="nearest"
     )
 
-    @cache
-    def error(j: int | None, ignored: bool = False) -> float:
-        posed, widths = validation, window.bandwidth
-        if ignored and training.metric.per_feature:
-            widths = np.where(np.arange(training.n_features) == j, np.inf, widths)
-        if j is not None:
-            cells = points[:, j]
-            values = np.unique(cells, return_inverse=True)[1]
-            values[np.isnan(cells)] += np.arange(np.isnan(cells).sum())
-            posed = replace(validation, exclusion=LeaveGroupOut.of_keys(values))
-        return replace(width_error.at(widths), validation=posed)(0.0)
+    def squares(fit: Smoother, posed: ValidationSet) -> Array:
+        residuals = fit.predict(posed.queries, workers.quiet()) - rows.targets
+        return rows.shares * (residuals**2).sum(axis=1)
 
-    j = max(suspects, key=error)
-    single, grouped = error(None), error(j)
-    # The widths were tuned on single rows, which flatters that error. By Akaike's rule
-    # that is twice the parameters over the rows.
-    single_at_most = single + 2 * training.n_features / training.copies.draws.sum()
-    if grouped < max(single_at_most + _LOST_SCORE, 1.5 * single_at_most):
-        return None
-    # An honest feature with big steps loses that much too, but other features make up
-    # for it. Those cannot replace what only a subject's own rows know.
-    misled = grouped > 0.9 or error(j, ignored=True) > single_at_most + _LOST_SCORE
-    return (j, single, grouped) if misled else None
+    alone = squares(smoother, rows)
+    # The widths were tuned on single rows, which by Akaike's rule lowers that error.
+    optimism = 2 * training.n_features / training.copies.draws.sum()
+    for j in suspects:
+        values = np.unique(points[:, j], return_inverse=True, equal_nan=False)[1]
+        by_value = replace(rows, exclusion=LeaveGroupOut.of_keys(values))
+        apart, values = squares(smoother, by_value), values[rows.held_out]
+        # A few values may be special codes, so the 5% that lose most do not count.
+        rises = np.bincount(values, apart - alone)
+        kept = rises[values] < np.quantile(rises, 0.95, method="lower")
+        if not kept.any():
+            continue
+        y, shares = rows.targets[kept], rows.shares[kept]
+        total = shares @ ((y - shares @ y / shares.sum()) ** 2).sum(axis=1) + 1e-12
+        single, grouped = alone[kept].sum() / total, apart[kept].sum() / total
+        if grouped < max(single + optimism + _LOST_SCORE, 1.5 * (single + optimism)):
+            continue
+        # An honest feature with big steps loses that much too, but other features make
+        # up for it. Those cannot replace what only a subject's own rows know.
+        if grouped < 0.9 and training.metric.per_feature:
+            window = smoother.window.without(np.arange(training.n_features) == j)
+            without = squares(replace(smoother, window=window), by_value)
+            if without[kept].sum() / total < single + optimism + _LOST_SCORE / 2:
+                continue
+        return j, single, grouped
+    return None
 
 
 def _echoes_noise(
@@ -176,6 +183,11 @@ def _echoes_noise(
     # 3.5 / √n in the logarithm. The largest are left out, since a jump is not noise.
     near, far = (np.sort(off_chord(lag), 0)[: -len(i) // 4].sum() for lag in (1, 3))
     if far <= near * np.exp(7 / np.sqrt(len(i))):
+        return False
+    # Bends that come round again are a season, which a narrow window rightly follows.
+    bends = np.diff(y[:2000, 0], 2)
+    products = np.correlate(bends, bends, "full")[len(bends) - 1 :]
+    if products[4:].max() > 0.4 * products[0]:
         return False
     smoother = replace(smoother_of(training, choice), on_empty="nearest")
     rows = training.validation.rough

@@ -30,6 +30,13 @@ class Hyperparameters(NamedTuple):
     robustness: Array | None = None
     """The robustness weight of each of the caller's rows."""
     sink: Sink | None = None
+    factor: Bandwidth = 1.0
+    """The widths over those that the search found."""
+
+    def widened(self, factor: Bandwidth) -> Hyperparameters:
+        return self._replace(
+            bandwidth=self.bandwidth * factor, factor=self.factor * factor
+        )
 
     @property
     def ignored(self) -> Array:

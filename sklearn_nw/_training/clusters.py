@@ -29,15 +29,19 @@ _FEWEST = 12
 def find_clusters(points: Array, distances: Callable[[Array, Array], Array]) -> Array:
     """Number the clusters of sorted points; ``distances`` takes their positions."""
     distinct = np.flatnonzero(np.r_[True, differs_from_previous(points)])
-    nodes = distinct[sample(len(distinct), _NODES)]
+    counts, few = np.diff(distinct, append=len(points)), sample(len(distinct), _NODES)
+    nodes = distinct[few]
     n_links = min(_LINKS, len(nodes) - 1)
     lengths, ends = _nearest(nodes, nodes, n_links + 1, distances)
-    labels = _communities(lengths[:, 1:], ends[:, 1:])
+    # A link that is far longer than the usual way to a row's third neighbour would tie
+    # a small subject to another one. Rows at the same point are neighbours too.
+    third = lengths[np.arange(len(nodes)), (4 - counts[few]).clip(0, n_links)]
+    labels = _communities(lengths[:, 1:], ends[:, 1:], 2.2 * np.median(third))
     by_point = np.empty(len(points), dtype=np.intp)
     by_point[nodes] = labels
     if len(rest := np.setdiff1d(distinct, nodes)):
         by_point[rest] = labels[_nearest(rest, nodes, 1, distances)[1][:, 0]]
-    return np.repeat(by_point[distinct], np.diff(distinct, append=len(points)))
+    return np.repeat(by_point[distinct], counts)
 
 
 def _nearest(
@@ -54,7 +58,7 @@ def _nearest(
     return lengths, ends
 
 
-def _communities(lengths: Array, ends: Array) -> Array:
+def _communities(lengths: Array, ends: Array, longest: float) -> Array:
     n, k = ends.shape
     labels = np.arange(n)
     if n <= _FEWEST:
@@ -63,6 +67,7 @@ def _communities(lengths: Array, ends: Array) -> Array:
     # among them. It is relative to the longest, so no unit of distance matters.
     strengths = (ratio(lengths, lengths[:, -1:]) + 0.1) ** -4
     strengths /= strengths.sum(axis=1, keepdims=True)
+    strengths *= lengths <= longest
     links = sparse.csr_array(
         (strengths.ravel(), (labels.repeat(k), ends.ravel())), (n, n)
     )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._selection.validation_set import capped
 from .._utils.arrays import Array, ratio, sample
+from .held_out import Fold
 from .rows import Training
 
 
@@ -28,7 +28,7 @@ class Draws(NamedTuple):
     def of(cls, training: Training, most: int) -> Draws:
         """A tally of more than ``most`` draws is thinned, and keeps every cell."""
         keys, source, exclusion, _ = training.validation_keys
-        weights, counts = capped(keys.weights, exclusion), exclusion.draws.round()
+        weights, counts = training.capped_weights, exclusion.draws.round()
         counts = np.ceil(counts * min(most / counts.sum(), 1)).astype(np.intp)
         chosen = np.repeat(np.arange(len(keys)), counts)
         units = np.arange(len(chosen))
@@ -55,23 +55,14 @@ def _numbered_by_content(units: Array, source: Array, weights: Array) -> Array:
     return np.argsort(np.lexsort(marks))[units]
 
 
-class Fold(NamedTuple):
-    others: Training
-    """The training rows without the fold."""
-    rows: Array
-    """One for each key that has draws in it."""
-    weights: Array
-    """Those of their draws."""
-
-
-def folds_of(training: Training, n_folds: int, enough: int) -> Iterator[Fold]:
+def random_folds(training: Training, n_folds: int, enough: int) -> Iterator[Fold]:
     """Yield folds until they hold ``enough`` keys; none, if there is a single unit."""
     plain = training
     if training.metric.per_feature and training.has_features:
         plain, _ = training.without(training.spread == 0)  # as the search will
     draws, weights = Draws.of(plain, 10**6), training.given_weights
     folds = draws.dealt(np.random.default_rng(0)) % n_folds
-    keys, _, _, key_of_row = plain.validation_keys
+    key_of_row = plain.validation_keys.of_row
     counts, n_held = np.bincount(draws.keys), 0
     for fold in np.unique(folds) if folds.any() else ():
         held = np.bincount(draws.keys, folds == fold)
@@ -82,7 +73,7 @@ def folds_of(training: Training, n_folds: int, enough: int) -> Iterator[Fold]:
         yield Fold(
             replace(training, given_weights=others),
             plain.row_of_validation_key[chosen],
-            (keys.weights * held / counts)[chosen],
+            (plain.capped_weights * held / counts)[chosen],
         )
         if (n_held := n_held + len(chosen)) >= enough:
             return

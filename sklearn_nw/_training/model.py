@@ -14,36 +14,31 @@ from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
-from .origins import Forecasts
+from .held_out import HeldOut, Scores, cross_fit, single_fold
+from .remote import ByCluster
 from .rows import Training
-from .scores import Scores
-from .strangers import Strangers
 
 
 class Outlook(NamedTuple):
-    """Some estimates, and what foretells the size of their misses."""
+    """Some new queries' estimates, and what makes them less sure."""
 
     estimates: Array
-    places: Any
-    """Where the queries lie in the model's ``NoiseSpace``."""
-    gain: Array
-    """How much each estimate magnifies the noise there, as one column."""
-    remoteness: Array | None = None
-    """Each query's distance to the nearest row, where that tells strangers apart."""
+    distances: Array
+    """From each query to the nearest training row."""
+    gain: Array | float = 1.0
+    """The factor by which each estimate magnifies the noise, as a column."""
 
 
 class NoiseSpace(NamedTuple):
-    """Coordinates along which the size of a model's misses changes smoothly."""
+    """Coordinates along which the size of a model's residuals changes smoothly."""
 
     points: Array
     """Those of the held-out rows."""
     spread: Array
     least_width: Bandwidth
-    """A narrower window would let a row's own miss vouch for it."""
-    n_tuned: int
-    """How many of the model's parameters were tuned on the held-out rows too."""
+    """In a narrower window, a row's neighbours would mirror its own residual."""
     trend: Array | None = None
-    """What the model learned of the sizes. It is handed back to ``outlook``."""
+    """What the model learned of the sizes. It is handed back to ``noise_points``."""
 
 
 class Model(ABC):
@@ -51,6 +46,8 @@ class Model(ABC):
 
     noise_window: Window
     """The Gaussian window in its ``NoiseSpace``."""
+    n_scored = 4000
+    """The most rows on which each feature's importance is affordable."""
 
     def __init__(self, training: Training, ignored: Array) -> None:
         self.given = replace(training)
@@ -72,28 +69,34 @@ class Model(ABC):
         """Score unseen rows; None if leaving one out is enough to make it unseen."""
 
     @abstractmethod
-    def judges(self, workers: Workers) -> Array:
-        """Return the validation keys that it can fairly and affordably hold out."""
+    def held_out(self, workers: Workers) -> HeldOut:
+        """Predict as many rows as is affordable, each by a fit that did not see it."""
 
     @abstractmethod
-    def strangers(self, workers: Workers) -> Strangers | None:
+    def by_cluster(self, workers: Workers) -> ByCluster | None:
         """Predict rows without their clusters; None if ``groups`` are the clusters."""
 
     @abstractmethod
-    def forecasts(self, workers: Workers) -> Forecasts:
+    def forecasts(self, workers: Workers) -> HeldOut:
         """Predict rows from earlier ones, by rolling origins. It needs a clock."""
 
     @abstractmethod
-    def outlook(
-        self, queries: Queries, trend: Array | None, workers: Workers
-    ) -> Outlook:
-        """Estimate, and place the queries in the noise's space."""
+    def outlook(self, queries: Queries, workers: Workers) -> Outlook:
+        """Estimate new queries, and measure their distances."""
 
     @abstractmethod
-    def noise_space(
-        self, misses: Keys, places: Any, units: Array, workers: Workers
-    ) -> NoiseSpace:
-        """Take held-out keys with their misses, places, and what left together."""
+    def noise_space(self, sizes: Keys, estimates: Array, units: Array) -> NoiseSpace:
+        """Take held-out keys whose values are their absolute residuals."""
+
+    def noise_points(self, queries: Queries, estimates: Array, trend: Any) -> Any:
+        """Return where some queries lie in the ``NoiseSpace``."""
+        return queries.points
+
+    def leave_out(self, keys: Array, workers: Workers) -> HeldOut:
+        """Predict some validation keys, each without the rows of its own unit."""
+        training = self.training
+        estimates = self.answering_all.estimate(training.left_out(keys), workers)
+        return cross_fit(training, [single_fold(training, keys)], lambda _: estimates)
 
     @property
     def distance_units(self) -> Bandwidth:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._selection.validation_set import capped
 from .._utils.arrays import Array
 from .clock import Clock
 from .rows import Training
@@ -78,25 +77,13 @@ class Dated(NamedTuple):
 
     @classmethod
     def of(cls, training: Training) -> Dated:
-        (keys, _, exclusion, _), clock = training.validation_keys, training.clock
+        exclusion, clock = training.validation_keys.exclusion, training.clock
         assert clock
         times = training.X[training.row_of_validation_key, clock.feature]
         dated = np.flatnonzero(times <= clock.last)
-        weights = capped(keys.weights, exclusion)[dated]
+        weights = training.capped_weights[dated]
         weights *= exclusion.draws[dated].sum() / weights.sum()
         return cls(dated, weights, Timeline(times[dated], clock))
-
-
-@dataclass(frozen=True)
-class Forecasts:
-    """What some rows were forecast to be. They judge a query that is as far ahead."""
-
-    targets: Array
-    estimates: Array
-    weights: Array
-    horizons: Array
-    flattery: float = 1.0
-    """The factor by which new forecasts miss more, if a model learned from these."""
 
 
 def soonest(weights: Array, horizons: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._metrics.base import Metric
 from .._selection.spread import robust_spread
-from .._selection.validation_set import ValidationSet
+from .._selection.validation_set import ValidationSet, capped
 from .._selection.wild import tamed
 from .._utils.arrays import FARTHEST, Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
@@ -181,6 +181,12 @@ class Training:
         return first[numbers >= 0]
 
     @cached_property
+    def capped_weights(self) -> Array:
+        """Each validation key's weight in a held-out error, which none may rule."""
+        keys, _, exclusion, _ = self.validation_keys
+        return capped(keys.weights, exclusion)
+
+    @cached_property
     def tame_keys(self) -> Keys:
         """The validation keys, with any wild targets clipped."""
         keys, _, exclusion, _ = self.validation_keys
@@ -224,6 +230,31 @@ class Training:
     def least(self) -> Array:
         """If no training value of a target is negative, no end of its intervals is."""
         return np.where(self.keys.values.min(axis=0) < 0, -np.inf, 0.0)
+
+    @cached_property
+    def bounds(self) -> Array:
+        """Each target's lower and upper bound, as (2, targets).
+
+        An end of y that many distinct rows share is a point mass, such as a cap or a
+        limit of detection. Without one, only the sign of y gives a bound.
+        """
+        values, weights = self.keys.values, self.keys.weights
+        ends = np.array([values.min(axis=0), values.max(axis=0)])
+        at_end = values == ends[:, None]
+        share = weights @ at_end / weights.sum()
+        is_mass = (at_end.sum(axis=1) >= 5) & (share >= 0.01) & (ends[0] < ends[1])
+        return np.where(is_mass, ends, np.broadcast_arrays(self.least, np.inf))
+
+    def bounded(self, values: Array, points: Array, bounds: Any) -> Array:
+        """Clip some queries' values, whose last axis is the target, to the bounds.
+
+        A later query keeps only the sign of y, since a set price may yet change.
+        """
+        result = values.clip(*bounds)
+        if self.clock:
+            later = self.clock.ahead(points) > 0
+            result[later] = values[later].clip(self.least)
+        return result
 
     def unseen(self, points: Array) -> Array:
         """Return which cells hold a level that no row has."""

@@ -11,13 +11,14 @@ from scipy.special import ndtr, ndtri, stdtrit
 from .._local.model import WindowFit, WindowModel
 from .._smoothers.gradient import check_slopes, slope_weights, slopes
 from .._smoothers.mean import Attention, Smoother
-from .._training.model import cached
+from .._training.model import Outlook, cached
 from .._utils.arrays import Array, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .covariance import Deviation, covariance_of
-from .gaps import gap_effects
+from .gaps import gap_errors
 from .less_biased import less_biased_fits
+from .remote import remote_errors
 from .row_noise import Level
 
 # These place a simultaneous band's 95% width to about a hundredth.
@@ -44,13 +45,18 @@ class Bands:
     def level(self) -> Level:
         return self.covariance.level(self.queries, self.workers)
 
+    @property
+    def noise(self) -> Array:
+        """The standard deviation of one row at each query."""
+        return self.level.value * np.sqrt(self.level.one_row)
+
     def _error(self, sums: Array) -> Deviation:
         """Return the error of the estimates, with that of gaps in the queries."""
         error, freedom = self.covariance.error(sums, self.level)
-        for gap in gap_effects(self.model, self.queries, self.workers):
-            # No number of rows tells a new level's own effect.
-            error[gap.rows] = np.hypot(gap.growth * error[gap.rows], gap.new_level)
-        return Deviation(error, freedom)
+        gaps, new_levels = gap_errors(self.model, self.queries, self.workers)
+        # A gap adds to each row's noise. No number of rows tells a new level's effect.
+        growth = np.hypot(1, ratio(gaps, self.noise))
+        return Deviation(np.hypot(growth * error, new_levels), freedom)
 
     def _fitted(self, fit: Smoother, queries: Queries) -> tuple[Array, Array]:
         return self.covariance.estimates_and_sums(fit, queries, self.workers)
@@ -106,15 +112,18 @@ class Bands:
         if simultaneous:
             tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
         error, freedom = self._error(sums)
-        half = -stdtrit(freedom, tail) * error
-        least = self.model.training.least[:, None]
-        ends = centre[:, :, None].clip(least) + half[:, :, None] * [-1, 1]
+        model, queries = self.model, self.queries
+        outlook = Outlook(estimate, model.distances.of(queries, self.workers))
+        remote = remote_errors(model, queries, outlook, self.noise, self.workers)
+        half = np.hypot(stdtrit(freedom, tail) * error, ndtri(tail) * remote)
+        bounds = self.model.training.bounds[:, :, None]
+        ends = centre[:, :, None].clip(*bounds) + half[:, :, None] * [-1, 1]
         for target, (low, high), twin in _two_valued(self.model, self.workers):
             rates = Bands(twin, self.queries, self.workers)
             wilson = low + (high - low) * rates._wilson(coverage, simultaneous)[:, 1]
             both = np.hstack([ends[:, target], wilson]).clip(low, high)
             ends[:, target] = np.column_stack([both.min(axis=1), both.max(axis=1)])
-        return _stretched(ends, estimate).clip(least)
+        return _stretched(ends, estimate).clip(*bounds)
 
     def _tail_for_all(
         self, parts: list[tuple[Smoother, Array]], variance: Array, tail: float
@@ -160,11 +169,11 @@ class Bands:
         k = z**2 * variance * heaviness
         centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k**2 / 4)
         low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
-        unseen = np.zeros_like(p)
-        for gap in gap_effects(self.model, self.queries, self.workers):
-            # The share of a miss's variance, p (1 - p), that is a new level's own rate.
-            share = ratio(np.sum(gap.new_level**2), np.sum(gap.shares @ gap.misses**2))
-            unseen[gap.rows] = z * np.sqrt(share * (p * (1 - p))[gap.rows])
+        # The share of a residual's variance, p (1 - p), that is a new level's own rate.
+        new_levels = gap_errors(self.model, self.queries, self.workers)[1]
+        rates = self.model.base_rates
+        share = ratio(np.sum(new_levels**2, axis=1), rates @ (1 - rates))
+        unseen = z * np.sqrt(share[:, None] * p * (1 - p))
         low, high = p - np.hypot(p - low, unseen), p + np.hypot(high - p, unseen)
         return np.dstack([low, high]).clip(0, 1)
 

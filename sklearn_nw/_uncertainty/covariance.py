@@ -25,7 +25,6 @@ from .._utils.arrays import Array, Index, even_slices, ratio
 from .._utils.threads import Workers
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
-from .held_out import hold_out
 from .lattice import along_lattice
 from .row_noise import Level, RowNoise
 
@@ -138,13 +137,14 @@ class WithinSubjects(_Correlated):
     def __init__(self, model: WindowModel, workers: Workers) -> None:
         super().__init__(model, workers)
         rows, training = self.rows, model.training
-        held_out = hold_out(model, np.arange(len(rows.source)), workers)
-        residuals = held_out.misses * rows.kept[:, None]
+        held_out = model.leave_out(np.arange(len(rows.source)), workers)
+        residuals = training.values_of(held_out.rows) - held_out.estimates
+        residuals *= rows.kept[:, None]
         self._unit = np.abs(residuals).max(axis=0)  # so that no square overflows
         residuals, deviations = ratio(residuals, self._unit), np.sqrt(rows.variances)
         # Number the subjects by their first keys, so that no draw follows row order.
         _, first, codes = np.unique(
-            held_out.exclusion.units, return_index=True, return_inverse=True
+            held_out.units, return_index=True, return_inverse=True
         )
         subjects, self.n_subjects = first.argsort().argsort()[codes], len(first)
         scores = residuals / deviations[:, None]

@@ -1,182 +1,114 @@
-"""Judging a query with gaps by training rows that are given the same gaps.
+"""gap(x): the error that a query adds by lacking features, or by having new levels.
 
-A level that ``fit`` never saw tells as little as a gap, and is treated alike.
+Held-out rows are given the same gaps. By the law of total variance, what those features
+told is then noise:
+
+    gap² = mean of (change in the estimate)² + local(x)² - local(x with the gaps)²
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from .._training.model import Model, cached
-from .._training.rows import Training
-from .._utils.arrays import Array, even_slices, gap_patterns, ratio, sample
+from .._utils.arrays import Array, even_slices, gap_patterns, sample
 from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .held_out import hold_out
+from .noise import noise
 
-_ROWS = 500
-"""The held-out rows that are given a query's gaps."""
+_MOST_ROWS, _LEAST_ROWS = 512, 48
+"""Those that are given one gap. Patterns of k gaps are many, and get 1 / k² of them."""
 
-_PROBES, _PRECISION = (12, 60), 0.15
-"""The rows that check a guess at some misses, and how far its size may be off."""
-
-
-class Pattern(NamedTuple):
-    """The features that a query lacks, and those in which it has a new level."""
-
-    gaps: tuple[int, ...] = ()
-    unseen: tuple[int, ...] = ()
-
-    @property
-    def singles(self) -> list[Pattern]:
-        return [Pattern((j,)) for j in self.gaps] + [
-            Pattern((), (j,)) for j in self.unseen
-        ]
-
-    def given_to(self, rows: Queries) -> Queries:
-        points = rows.points.copy()
-        points[:, self.gaps] = np.nan
-        points[:, self.unseen] = -1  # the code of no level
-        return Queries(points, rows.exclusion)
+_REMEMBERED = 256
+"""The patterns whose errors are kept. There can be any number."""
 
 
-def patterns_of(
-    queries: Queries, training: Training | None = None
-) -> Iterator[tuple[Pattern, Array]]:
-    """Yield each pattern, and the positions of its queries. Whole ones are skipped.
-
-    Without the ``training`` rows, no level counts as unseen.
-    """
-    if not isinstance(queries.points, np.ndarray):  # sparse X has no gaps
-        return
-    flags = np.zeros((len(queries), 2, queries.points.shape[1]), dtype=bool)
-    flags[:, 0] = np.isnan(queries.points)
-    if training:
-        flags[:, 1] = training.unseen(queries.points)
-    flagged = np.flatnonzero(flags.any(axis=(1, 2)))
-    for masks, rows in gap_patterns(flags[flagged]):
-        features = (tuple(np.flatnonzero(mask).tolist()) for mask in masks)
-        yield Pattern(*features), flagged[rows]
-
-
-Trial = Callable[[Pattern, int, Workers], Array]
-
-
-def trial_of(measure: Callable[[Queries, Workers], Array], rows: Queries) -> Trial:
-    """Return a function that gives some number of these rows a pattern, and measures.
-
-    It remembers the latest patterns, of which there can be any number.
-    """
-
-    @lru_cache(maxsize=256)
-    def trial(pattern: Pattern, size: int, workers: Workers) -> Array:
-        some = rows.take(sample(len(rows), size))
-        return measure(pattern.given_to(some) if any(pattern) else some, workers)
-
-    return trial
+def gap_errors(model: Model, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+    """Return the (queries, targets) errors from gaps, and those from new levels."""
+    training, points = model.training, queries.points
+    errors = np.zeros((2, len(queries), training.values_of(np.arange(1)).size))
+    if not isinstance(points, np.ndarray):  # sparse X has neither
+        return errors[0], errors[1]
+    gaps, unseen = np.isnan(points), training.unseen(points)
+    # A class's variance follows from its share, with gaps or without.
+    gaps &= not training.settings.classes and ~noise(model, workers).learned_gaps
+    # The code -1 is that of no level.
+    for found, flags, code in zip(errors, (gaps, unseen), (np.nan, -1)):
+        if len(rows := np.flatnonzero(flags.any(axis=1))):
+            masks, positions = zip(*gap_patterns(flags[rows]))
+            each = _blanked_rows(model, workers.quiet()).errors(
+                masks, code, workers.quiet()
+            )
+            for some, error in zip(positions, each):
+                found[rows[some]] = error
+    # Each of k known levels is part of their mean, and a new one is not. So it lies
+    # further off, by the root of (k + 1) / (k - 1).
+    fewest = np.full(len(queries), np.inf)
+    for j, levels in training.levels.items():
+        np.minimum(fewest, max(len(levels), 2), out=fewest, where=unseen[:, j])
+    return errors[0], errors[1] * np.sqrt(1 + 2 / (fewest[:, None] - 1))
 
 
-class GapEffect(NamedTuple):
-    """Some queries with one pattern, and what it does to held-out rows."""
-
-    rows: Array
-    misses: Array
-    shares: Array
-    growth: Array
-    """The factor on each target's mean absolute miss."""
-    new_level: Array
-    """The root mean square of a new level's own effect on each target."""
-
-
-def gap_effects(
-    model: Model, queries: Queries, workers: Workers
-) -> Iterator[GapEffect]:
-    levels, quiet = model.training.levels, workers.quiet()
-    found = dict(patterns_of(queries, model.training))
-    if not found or model.training.validation.n_draws < 2:
-        return
-    tried = _gapped_rows(model, quiet)
-    known_level = [Pattern(pattern.gaps) for pattern in found]
-    under, shares = tried.misses_under([*found, *known_level], quiet), tried.shares
-    for pattern, rows in found.items():
-        misses = under[Pattern(pattern.gaps)]
-        # Each of k known levels is part of their mean, and a new one is not. So it lies
-        # further off, by the root of (k + 1) / (k - 1).
-        k = max(min((len(levels[j]) for j in pattern.unseen), default=0), 2)
-        effects = (under[pattern] - misses) * np.sqrt((k + 1) / (k - 1))
-        misses = misses + effects
-        growth = ratio(shares @ np.abs(misses), shares @ np.abs(tried.whole))
-        size = np.hypot.reduce(np.sqrt(shares)[:, None] * effects)
-        yield GapEffect(rows, misses, shares, growth.clip(1.0), size)
-
-
-class GappedRows:
-    """Some held-out rows' misses, under any pattern.
-
-    Scattered gaps give nearly every query a pattern of its own, too many to try on all
-    the rows. So add up what each gap does alone, and check that guess on a few rows
-    under the whole pattern. If they do not confirm it, as where two missing features
-    could have stood in for each other, all the rows are tried.
-    """
+class BlankedRows:
+    """Some training rows, each left out, whose cells can be blanked."""
 
     def __init__(self, model: Model, workers: Workers) -> None:
-        judges = model.judges(workers)
-        self._rows = rows = hold_out(model, judges[sample(len(judges), _ROWS)], workers)
-        self.whole = rows.misses
-        self.shares = rows.keys.weights / rows.keys.weights.sum()
-        self._model, self._trial = model, trial_of(self._estimate, rows.queries)
+        self._model, weights = model, model.training.capped_weights
+        keys = sample(len(weights), _MOST_ROWS)
+        self._rows, self._weights = model.training.left_out(keys), weights[keys]
+        self._unit = (
+            1.0
+            if model.training.settings.classes
+            else np.ptp(model.training.keys.values, axis=0).clip(1e-300)
+        )
+        self._estimates, self._variances = self._moments(self._rows, workers)
+        self._known: dict[tuple[bool, bytes], Array] = {}
 
-    def _estimate(self, rows: Queries, workers: Workers) -> Array:
-        return self._model.answering_all.outlook(rows, None, workers).estimates
+    def _moments(self, rows: Queries, workers: Workers) -> tuple[Array, Array]:
+        """Return the estimates and the noise's variances, in units of y's range."""
+        model = self._model
+        estimates = model.answering_all.estimate(rows, workers)
+        if model.training.settings.classes:
+            return estimates, 0 * estimates
+        # A normal error's variance is π / 2 times its squared mean size.
+        sizes = noise(model, workers).local(rows, workers, estimates).size
+        return estimates / self._unit, np.pi / 2 * (sizes / self._unit) ** 2
 
-    def _on_all(self, pattern: Pattern, workers: Workers) -> Array:
-        return self._rows.keys.values - self._trial(pattern, _ROWS, workers)
+    def _chosen(self, mask: Array) -> Array:
+        """Return a pattern's own rows, which are evenly spaced in their estimates."""
+        order = np.argsort(self._estimates[:, 0], kind="stable")
+        size = min(max(_MOST_ROWS // mask.sum() ** 2, _LEAST_ROWS), len(order))
+        start = np.random.default_rng(np.flatnonzero(mask)).random()
+        return order[((np.arange(size) + start) * len(order) / size).astype(int)]
 
-    def misses_under(
-        self, patterns: Sequence[Pattern], workers: Workers
-    ) -> dict[Pattern, Array]:
-        singles = {one for pattern in patterns for one in pattern.singles}
-        known = {one: self._on_all(one, workers) for one in singles}
-        known[Pattern()] = self.whole
-        for size in _PROBES:
-            unknown = sorted(set(patterns) - known.keys())
-            if unknown and 2 * size < len(self.whole):
-                for some in even_slices(len(unknown), 2**13 // size):
-                    self._probe(unknown[some], size, known, workers)
-        rest = set(patterns) - known.keys()
-        return known | {pattern: self._on_all(pattern, workers) for pattern in rest}
-
-    def _probe(
-        self,
-        patterns: list[Pattern],
-        size: int,
-        known: dict[Pattern, Array],
-        workers: Workers,
-    ) -> None:
-        """Add to ``known`` the guesses that ``size`` rows confirm."""
-        # Each pattern has its own rows, or one unlucky draw would pass them all.
-        seeds = ([*pattern.gaps, *pattern.unseen] for pattern in patterns)
-        starts = [np.random.default_rng(seed).random() for seed in seeds]
-        steps = (np.c_[starts] + np.arange(size)) / size
-        chosen = self.shares.cumsum()[:-1].searchsorted(steps)
-        queries, targets = self._rows.queries, self._rows.keys.values[chosen]
-        gapped = [p.given_to(queries.take(rows)) for p, rows in zip(patterns, chosen)]
-        points = np.vstack([some.points for some in gapped])
-        together = replace(queries.take(chosen.ravel()), points=points)
-        tried = targets - self._estimate(together, workers).reshape(targets.shape)
-        for pattern, rows, found in zip(patterns, chosen, tried):
-            guess = self.whole + sum(known[one] - self.whole for one in pattern.singles)
-            sizes = np.abs([guess[rows], found])
-            errors = ratio(sizes[0] - sizes[1], sizes.sum(axis=1).max(axis=0))
-            # The error in the guess's size on these rows, plus its standard error.
-            doubt = np.abs(errors.sum(axis=0)) + errors.std(axis=0) * size**0.5
-            if doubt.max() <= _PRECISION:
-                known[pattern] = guess
+    def errors(
+        self, masks: tuple[Array, ...], code: float, workers: Workers
+    ) -> list[Array]:
+        """Return each target's error, for each mask of features that get the code."""
+        names = [(code == -1, mask.tobytes()) for mask in masks]
+        found = dict(self._known)
+        new = [(name, mask) for name, mask in zip(names, masks) if name not in found]
+        for block in even_slices(len(new), min(2**21 // self._rows.points.size, 64)):
+            chosen = [self._chosen(mask) for _, mask in new[block]]
+            lengths, every = list(map(len, chosen)), np.concatenate(chosen)
+            rows = self._rows.take(every)
+            blank = np.repeat([mask for _, mask in new[block]], lengths, axis=0)
+            rows = replace(rows, points=np.where(blank, code, rows.points))
+            estimates, variances = self._moments(rows, workers)
+            squares = (
+                (estimates - self._estimates[every]) ** 2
+                + self._variances[every]
+                - variances
+            )
+            starts, weights = np.cumsum([0, *lengths[:-1]]), self._weights[every, None]
+            means = np.add.reduceat(weights * squares, starts) / np.add.reduceat(
+                weights, starts
+            )
+            found.update(zip(dict(new[block]), self._unit * np.sqrt(means.clip(0))))
+        self._known = dict(list(found.items())[:_REMEMBERED])
+        return [found[name] for name in names]
 
 
-_gapped_rows = cached(GappedRows)
+_blanked_rows = cached(BlankedRows)

@@ -1,9 +1,7 @@
-"""The quantiles of a query that is later than all the training rows.
+"""horizon(x): the error that a query adds by being later than all the training rows.
 
-Forecasts from earlier origins show how far such a query is missed. What that adds to
-the query's own noise is an error of the level, which is as likely up as down:
-
-    offset² = own offset² + added²
+Forecasts from earlier origins show how far such a query is missed. What that has beyond
+the query's other errors is the horizon's.
 """
 
 from __future__ import annotations
@@ -14,32 +12,35 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from .._training.clock import Clock
+from .._training.held_out import HeldOut
 from .._training.model import Model, cached
-from .._training.origins import Forecasts, soonest
+from .._training.origins import soonest
 from .._utils.arrays import EPSILON, Array, ratio, weighted_quantiles
 from .._utils.threads import Workers, serial_blas
 from .noise import noise
-from .remote import with_added_error
 from .size import Size
 
 
-class LaterMisses:
-    """One target's misses by those forecasts.
+class LaterResiduals:
+    """One target's residuals of those forecasts.
 
     Their size rises with the log horizon, in three straight pieces. For a positive y it
     can rise with the log estimate too, and so keep up with exponential growth.
     """
 
-    def __init__(self, record: Forecasts, target: int, clock: Clock) -> None:
+    def __init__(self, record: HeldOut, target: int, clock: Clock) -> None:
         estimates, targets = record.estimates[:, target], record.targets[:, target]
         self._clock, self._weights = clock, record.weights
         self._knots = np.linspace(np.log(clock.step), np.log(clock.reach), 4)
         self._least = np.quantile(targets, 0.01) * (targets.min() > 0)
         self._usual = np.median(targets)
-        misses, rising = targets - estimates, self._rising(estimates, record.horizons)
-        self._size = Size(misses, self._weights, estimates, rising, 0.02)
-        self._scores = record.flattery * ratio(
-            abs(misses), self._size(estimates, rising)
+        residuals, rising = (
+            targets - estimates,
+            self._rising(estimates, record.horizons),
+        )
+        self._size = Size(residuals, self._weights, estimates, rising, 0.02)
+        self._scores = record.optimism * ratio(
+            abs(residuals), self._size(estimates, rising)
         )
 
     def _rising(self, estimates: Array, ahead: Array) -> Array:
@@ -63,10 +64,10 @@ class LaterMisses:
 
 @cached
 @serial_blas()
-def _later_misses(model: Model, workers: Workers) -> list[LaterMisses]:
+def _later_residuals(model: Model, workers: Workers) -> list[LaterResiduals]:
     record, clock = model.forecasts(workers), model.given.clock
     assert clock
-    return [LaterMisses(record, j, clock) for j in range(record.targets.shape[1])]
+    return [LaterResiduals(record, j, clock) for j in range(record.targets.shape[1])]
 
 
 def noise_left_later(model: Model, X: Any, workers: Workers) -> Array:
@@ -77,37 +78,29 @@ def noise_left_later(model: Model, X: Any, workers: Workers) -> Array:
     clock = model.given.clock
     if not clock or not clock.ahead(X).any():
         return np.ones(1)
-    record, rows = model.forecasts(workers), noise(model, workers).learned
-    misses = record.flattery * np.abs(record.targets - record.estimates)
+    record, rows = model.forecasts(workers), noise(model, workers).residuals.sizes
+    residuals = record.optimism * np.abs(record.residuals)
     left = ratio(
-        np.average(misses, axis=0, weights=soonest(record.weights, record.horizons)),
-        np.average(rows.sizes, axis=0, weights=rows.weights),
+        np.average(residuals, axis=0, weights=soonest(record.weights, record.horizons)),
+        np.average(rows.values, axis=0, weights=rows.weights),
     )
-    return 1 - (clock.lateness(X) * (1 - left.clip(max=1)))[:, :, None]
+    return 1 - (clock.lateness(X) * (1 - left.clip(max=1)))
 
 
-def with_later(
-    model: Model,
-    X: Any,
-    estimates: Array,
-    levels: Array,
-    offsets: Array,
-    workers: Workers,
+def horizon_errors(
+    model: Model, X: Any, estimates: Array, half: Array, levels: Array, workers: Workers
 ) -> Array:
-    """Spread the quantiles' offsets from the estimates, for the queries that are later.
+    """Return the sizes of their quantiles, as (queries, targets, levels).
 
-    Both have the ``USUAL_LEVELS`` last. Those say how much is added, at all levels
-    alike, so that no quantiles cross.
+    ``half`` is half the width of each 90% interval without them. The last level is
+    0.95. It says how much is added, at all levels alike, so that no quantiles cross.
     """
-    clock = model.given.clock
+    clock, errors = model.given.clock, np.zeros((*estimates.shape, len(levels)))
     if not clock or not len(rows := np.flatnonzero(clock.ahead(X))):
-        return offsets
+        return errors
     ahead, lateness = clock.ahead(X[rows]), clock.lateness(X[rows])
-    result = offsets.copy()
-    for target, misses in enumerate(_later_misses(model, workers)):
-        own = offsets[rows, target]
-        theirs = misses.reaches(estimates[rows, target], ahead, levels)
-        explained = ratio(np.diff(own[:, -2:]) / 2, theirs[:, -1:]).clip(max=1)
-        added = theirs * np.sqrt(lateness * (1 - explained**2))
-        result[rows, target] = with_added_error(own, added, levels)
-    return result
+    for target, residuals in enumerate(_later_residuals(model, workers)):
+        reaches = residuals.reaches(estimates[rows, target], ahead, levels)
+        explained = ratio(half[rows, target, None], reaches[:, -1:]).clip(max=1)
+        errors[rows, target] = reaches * np.sqrt(lateness * (1 - explained**2))
+    return errors

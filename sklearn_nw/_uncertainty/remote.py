@@ -1,84 +1,118 @@
-"""The quantiles of a stranger: a query that is unlike the training rows."""
+"""remote(x): the error that a query adds by lying far from the training rows.
+
+    remote² = ramp(distance) × excess(distance)² + extrapolation²
+
+The excess is what rows lose when they are held out with their clusters. It holds as far
+as those rows lay from the others. Further out, in a hole or beyond the data, y may go
+on changing as it did on the way there, which is the extrapolation.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from .._training.draws import effective_draws
-from .._training.model import Model, cached
-from .._training.strangers import Strangers
-from .._utils.arrays import Array, ratio, weighted_quantiles
+from .._training.model import Model, Outlook, cached
+from .._training.remote import ByCluster
+from .._utils.arrays import FARTHEST, Array, ratio
 from .._utils.threads import Workers, serial_blas
+from .._weights.keys import Queries
 from .size import Size
 
-USUAL_LEVELS = np.array([0.5, 0.05, 0.95])
+_HOLE = 0.05
+"""A stretch of a feature without rows is a hole from this share of its range on."""
 
 
-def with_added_error(offsets: Array, added: Array, levels: Array) -> Array:
-    """Spread offsets about their median, by an independent error with these quantiles.
-
-    Both have the ``USUAL_LEVELS`` last.
-    """
-    median = offsets[..., [-3]]
-    return median + np.sign(levels - 0.5) * np.hypot(offsets - median, added)
-
-
-class StrangerMisses:
-    """One target's misses on rows that were left out with their clusters.
-
-    Their size rises with the log remoteness.
-    """
-
-    def __init__(self, record: Strangers, target: int) -> None:
-        estimates, self._weights = record.estimates[:, target], record.weights
-        misses = record.targets[:, target] - estimates
-        self._span = np.quantile(record.remoteness, [0.01, 0.5, 0.99]) + 1e-300
-        rising = self._rising(record.remoteness)
-        pull = 0.1 / len(np.unique(record.clusters))
-        self._size = Size(misses, record.weights, estimates, rising, pull)
-        self._scores = ratio(misses, self._size(estimates, rising))
-        self._n_scores = effective_draws(self._scores[:, None], record.clusters)
-
-    def _rising(self, remoteness: Array) -> Array:
-        low, middle, high = self._span
-        return np.log(remoteness.clip(low, high) / middle + 0.05)[:, None]
-
-    def offsets(self, estimates: Array, remoteness: Array, levels: Array) -> Array:
-        """Return the (queries, levels) quantiles, less the estimates."""
-        widened = (0.5 + (levels - 0.5) * (1 + 1 / self._n_scores)).clip(0, 1)
-        tails = weighted_quantiles(self._scores, self._weights, widened)
-        return self._size(estimates, self._rising(remoteness))[:, None] * tails
+def remote_errors(
+    model: Model, queries: Queries, outlook: Outlook, noise: Array, workers: Workers
+) -> Array:
+    """Return them as (queries, targets), as the size of the ``noise`` is given."""
+    estimates, distances, _ = outlook
+    errors = _extrapolation(model, queries, noise, workers.quiet())
+    record = model.by_cluster(workers)
+    if record and (shares := record.ramp.share(distances)).any():
+        curves = zip(_excess_curves(model, workers), estimates.T)
+        excess = np.transpose([curve(own, distances) for curve, own in curves])
+        errors = np.hypot(errors, np.sqrt(shares) * excess)
+    return errors
 
 
 @cached
 @serial_blas()
-def _stranger_misses(model: Model, workers: Workers) -> list[StrangerMisses]:
-    record = model.strangers(workers)
+def _excess_curves(model: Model, workers: Workers) -> list[Callable]:
+    record = model.by_cluster(workers)
     assert record
-    return [StrangerMisses(record, j) for j in range(record.targets.shape[1])]
+    return [_excess_curve(record, j) for j in range(record.apart.targets.shape[1])]
 
 
-def towards_strangers(
-    model: Model,
-    estimates: Array,
-    remoteness: Array | None,
-    levels: Array,
-    offsets: Array,
-    workers: Workers,
+def _excess_curve(record: ByCluster, target: int) -> Callable[[Array, Array], Array]:
+    """Return the excess as a function of the estimates and the distances."""
+    alone, apart, _ = record
+    low, middle, high = np.quantile(apart.distances, [0.01, 0.5, 0.99]) + 1e-300
+
+    def rising(distances: Array) -> Array:
+        return np.log(distances.clip(low, 2 * high) / middle + 0.05)[:, None]
+
+    estimates = apart.estimates[:, target]
+    changes, pull = estimates - alone.estimates[:, target], 0.1 / len(set(apart.units))
+    size = Size(changes, apart.weights, estimates, rising(apart.distances), pull)
+    # A deviation is 1.25 mean sizes for a normal error, and 1.41 for Laplace's.
+    return lambda estimates, distances: 4 / 3 * size(estimates, rising(distances))
+
+
+@cached
+def _holes(model: Model, workers: Workers) -> tuple[Array, Array, Array]:
+    """Return the feature, the start and the end of each hole."""
+    (low, high), cells = model.training.ranges, np.sort(model.training.keys.points, 0)
+    wide = np.diff(cells / 2, axis=0) > _HOLE * (high / 2 - low / 2)
+    ranks, features = np.nonzero(wide)
+    return features, cells[ranks, features], cells[ranks + 1, features]
+
+
+def _edges(model: Model, points: Array, workers: Workers) -> Array:
+    """Move each cell that lies in a hole, or beyond its range, to the nearest edge."""
+    low, high = model.training.ranges
+    edges = np.where(np.isnan(low), points, points.clip(low, high))
+    features, starts, ends = _holes(model, workers)
+    cells = points[:, features]
+    rows, holes = np.nonzero((starts < cells) & (cells < ends))
+    past_middle = cells[rows, holes] > (starts / 2 + ends / 2)[holes]
+    edges[rows, features[holes]] = np.where(past_middle, ends[holes], starts[holes])
+    return edges
+
+
+def _extrapolation(
+    model: Model, queries: Queries, noise: Array, workers: Workers
 ) -> Array:
-    """Move the quantiles' offsets from the estimates to those of strangers.
+    """Return how far the estimate f is from carrying on as it came.
 
-    Both have the ``USUAL_LEVELS`` last. Those say which are wider, at all levels alike,
-    so that no quantiles cross. Being remote never makes an interval narrower.
+    With e the query's nearest edge and s a step towards the query, that is the second
+    difference f(e + s) - 2 f(e) + f(e - s). A mean levels off, so it is the change over
+    the last step within the data. For a local line it is only the bend.
     """
-    if remoteness is None or not (record := model.strangers(workers)):
-        return offsets
-    share, result = record.ramp.share(remoteness), offsets.copy()
-    if not share.any():
-        return offsets
-    for target, misses in enumerate(_stranger_misses(model, workers)):
-        own = offsets[:, target]
-        theirs = misses.offsets(estimates[:, target], remoteness, levels)
-        wider = np.diff(theirs[:, -2:]) > np.diff(own[:, -2:])
-        result[:, target] += share * wider * (theirs - own)
-    return result
+    training, errors = model.training, np.zeros_like(noise)
+    if not (training.has_features and training.metric.per_feature):
+        return errors
+    (low, high), points = training.ranges, training.held_back(queries.points)
+    edges = _edges(model, points, workers)
+    halves = np.nan_to_num(points / 2 - edges / 2)  # so that no difference overflows
+    if not len(rows := np.flatnonzero(halves.any(axis=1))):
+        return errors
+    edges, halves, estimate = edges[rows], halves[rows], model.answering_all.estimate
+    with np.errstate(over="ignore"):
+        lengths = np.nan_to_num(ratio(abs(halves), high / 4 - low / 4))
+    middle = estimate(Queries(edges), workers)
+    # One step could span a whole wave or a flat stretch, so the way to the query is
+    # taken as 3, 1 and 1 / 3 steps. The data show none longer than half their range.
+    for n_steps in np.maximum(lengths.max(axis=1), np.c_[[3, 1, 1 / 3]])[:, :, None]:
+        ahead, behind = (
+            estimate(Queries(edges + sign * (halves / n_steps)), workers) - middle
+            for sign in (2, -2)
+        )
+        # A change that is small beside the noise is the estimate's own scatter.
+        bend = np.maximum(abs(ahead + behind), noise[rows] / 2)
+        bend *= np.sqrt(1 - ratio(noise[rows] / 2, bend) ** 2)
+        growth = np.maximum(n_steps, np.sqrt(n_steps)).clip(max=FARTHEST)
+        errors[rows] = np.maximum(errors[rows], growth * bend)
+    return errors

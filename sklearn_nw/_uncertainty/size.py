@@ -1,4 +1,4 @@
-"""The size of misses that are too few, or too alike, for a local mean."""
+"""The size of residuals that are too few, or too alike, for a local mean."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Size:
 
     def __init__(
         self,
-        misses: Array,
+        residuals: Array,
         weights: Array,
         estimates: Array,
         rising: Array,
@@ -25,9 +25,9 @@ class Size:
         levels = np.linspace(0, 1, 21)
         marks, first = np.unique(np.quantile(estimates, levels), return_index=True)
         self._ranks = marks, levels[first] - 0.5
-        self._unit = np.average(np.abs(misses), weights=weights)
+        self._unit = np.average(np.abs(residuals), weights=weights)
         columns, n = self._columns(estimates, rising), rising.shape[1]
-        sizes, shares = ratio(np.abs(misses), self._unit), weights / weights.sum()
+        sizes, shares = ratio(np.abs(residuals), self._unit), weights / weights.sum()
         pulls = np.r_[1e-3, np.full(2 + n, pull)]
 
         def objective(factors: Array) -> tuple[float, Array]:

@@ -92,8 +92,8 @@ def held_out(kind, X, y, splits, groups=None):
         model = kind()
         model.fit(rows, y[train], groups=None if groups is None else groups[train])
         found[test] = np.c_[model.predict(queries), model.predict_interval(queries)]
-        if record := model._local_model().strangers(Workers()):  # summary() costs more
-            claims.append(record.scores(classes=False).score)
+        if record := model._local_model().by_cluster(Workers()):  # summary() costs more
+            claims.append(record.apart.scores().score)
     return found[:, 0], found[:, 1:], np.mean(claims or np.nan)
 
 

@@ -128,11 +128,12 @@ def test_released_pickles_load_and_answer_as_they_did(version):
         found = getattr(model, method)(QUERIES.get(name, rows))
         again = getattr(pickle.loads(pickle.dumps(model)), method)
         assert_allclose(again(QUERIES.get(name, rows)), found, atol=1e-12)
-        if method == "predict_interval" and version != 4:
+        if method == "predict_interval":
             # They are calibrated again, on twelve rows.
             lengths = [np.ptp(ends, axis=1).mean() for ends in (found, expected)]
             assert 0.5 < lengths[0] / lengths[1] < 2
-            if hasattr(model, "bandwidth_"):  # these were symmetric, but for gaps
+            if hasattr(model, "bandwidth_") and version != 4:
+                # These were symmetric, but for gaps
                 whole = ~np.isnan(rows).any(axis=1)
                 assert_allclose(
                     model.predict(rows[whole]), expected[whole].mean(axis=1)

@@ -152,3 +152,19 @@ def test_support_with_scattered_gaps_is_even_and_seldom_zero(rng):
     support = model.support(Q)
     assert abs(support.mean() - 0.5) < 0.05 and (support == 0).mean() < 0.008
     assert not model.support(Q[:20] + 30).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [AttentionRegressor, Regressor])
+def test_copies_of_a_feature_do_not_hide_its_importance(kind, rng):
+    a, b = rng.normal(size=(2, 400))
+    X, y = np.c_[a, b, (32 + 1.8 * a).round(1), -a], rng.normal(2 * a + b, 0.3)
+    assert_allclose(kind().fit(X, y).summary().importances, [0.8, 0.2, 0, 0], atol=0.07)
+
+
+@pytest.mark.slow
+def test_more_rows_give_importances_smaller_errors(rng):
+    X = rng.normal(size=(6400, 2))
+    y, model = rng.normal(X @ [1, 0.5]), AttentionRegressor(1, max_iter=5)
+    few, many = (model.fit(X[:n], y[:n]).summary() for n in (1600, 6400))
+    assert many.importance_errors[1] < 0.65 * few.importance_errors[1]

@@ -17,7 +17,10 @@ from tests.stored import edited, stored
 def test_the_probabilities_are_the_formula(data):
     X, y, w, Q = data
     Q, labels = np.r_[Q, 3 * Q], np.digitize(y, [-0.5, 0.5])
-    model = Classifier().fit(X, labels, w)
+    model = edited(
+        Classifier().fit(X, labels, w),
+        lambda state: state["fit"].update(strangers=None),  # no remote window
+    )
     choice = stored(model)["fit"]["choice"]
     assert choice["sink"]["even_share"] == pytest.approx(1.5 / (60 + 1.5))
     expected = with_sink(Q, X, labels, w, choice)

@@ -23,8 +23,12 @@ def test_a_subjects_rows_stay_together(size, n_nodes, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("side", [1, 3, 4, 25])
-def test_a_grid_is_cut_into_several_and_its_repeats_stay_together(side):
+def test_a_grid_is_cut_into_several_clusters(side):
     grid = np.indices((side, side), dtype=float).reshape(2, -1).T
-    found = clusters_of(grid.repeat(15, axis=0)).reshape(-1, 15)
+    assert min(side**2, 6) <= len(np.unique(clusters_of(grid))) <= 60
+
+
+def test_a_point_with_several_rows_is_a_cluster_of_its_own(rng):
+    found = clusters_of(rng.normal(size=(70, 4)).repeat(5, axis=0)).reshape(70, 5)
     assert not np.ptp(found, axis=1).any()
-    assert min(side**2, 6) <= len(np.unique(found)) <= 60
+    assert len(np.unique(found)) == 70

@@ -63,6 +63,67 @@ def test_a_gap_in_a_weak_feature_keeps_the_local_noise(rng):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_gap_keeps_the_noise_that_the_other_features_show(kind, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((6000, 2))
+    y = rng.normal(3 * X[:, 1], np.where(X[:, 0] > 0.85, 3, 0.1))
+    model, Q, t = kind().fit(X[:1500], y[:1500]), X[1500:], y[1500:]
+    noisy = Q[:, 0] > 0.87
+    whole, gapped = (model.predict_interval(Q[noisy] * [1, k]) for k in (1, np.nan))
+    assert inside(t[noisy], gapped).mean() > 0.8
+    assert np.diff(gapped).mean() >= np.diff(whole).mean()
+    # Without the feature that tells the noise, a query may be noisy or not.
+    assert inside(t, model.predict_interval(Q * [np.nan, 1])).mean() > 0.87
+
+
+@pytest.mark.slow
+@settings(max_examples=12)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([Regressor(), Regressor(degree=1), AttentionRegressor(2)]),
+    st.permutations(range(3)),
+)
+def test_on_average_less_information_never_narrows_an_interval(seed, model, order):
+    rng = np.random.default_rng(seed)
+    X, (effects, on_noise) = rng.normal(size=(600, 3)), rng.integers(0, 2, (2, 3))
+    y = rng.normal(np.sin(X) @ effects, 0.3 * np.exp(np.tanh(X) @ on_noise / 2))
+    model, Q = clone(model).fit(X[:300], y[:300]), X[300:]
+    widths = [np.diff(model.predict_interval(Q)).mean()]
+    for feature in order:
+        Q[:, feature] = np.nan
+        widths.append(np.diff(model.predict_interval(Q)).mean())
+    # A feature that tells nothing moves the width by a few percent either way.
+    assert (widths > 0.95 * np.maximum.accumulate(widths)).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("model", [Regressor(degree=1), AttentionRegressor()], ids=str)
+def test_a_point_mass_at_either_end_is_a_bound(model, sign, rng):
+    X = rng.random((2800, 2))
+    y = sign * np.minimum(rng.normal(80 + X @ [25, 10], 3), 100) + 200
+    model, Q = clone(model).fit(X[:800], y[:800]), np.r_[X[800:], [[3, 3]]]
+    ends = model.predict_interval(Q)
+    assert 0.88 < inside(y[800:], ends[:-1]).mean() < 0.97
+    if isinstance(model, AttentionRegressor):
+        others = model.predict(Q)
+    else:
+        others = model.predict_interval(Q, kind="confidence")
+    assert (sign * (ends - 200)).max() == (sign * (others - 200)).max() == 100
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
+def test_a_set_price_may_still_rise_later(kind):
+    days = np.arange(200.0)[:, None]
+    model = kind(time_feature=0).fit(days, 10 + days[:, 0] // 20)
+    within, later = model.predict_interval([[190], [260]])
+    assert within[1] == 19 < later[1]
+
+
+@pytest.mark.slow
 def test_small_tables_allow_for_the_widths_that_were_tuned_on_them(rng):
     held = []
     for X in rng.normal(size=(12, 540, 12)):
@@ -156,7 +217,7 @@ def test_shapes_order_and_invariances(settings, data):
 def test_noise_is_learned_on_demand_and_in_bounded_memory(rng):
     X, y = rng.normal(size=(6000, 2)), rng.normal(size=6000)
     model = Regressor(bandwidth=2).fit(X, y)
-    assert stored(model)["calibration"] is None
+    assert not stored(model)["computed"]
     with traced() as memory:
         model.predict(X, return_std=True)
         model.predict_quantiles(X[:2000], 0.5)
@@ -183,9 +244,9 @@ def test_bad_requests_are_named(data):
 def test_bands_stay_sensible_beyond_the_data(rng):
     x, Q = rng.random((300, 1)), column(1.02, 1.1, 1.2, 1.5)
     y = np.sin(6 * x[:, 0]) + rng.normal(0, 0.2, 300)
-    assert np.diff(
-        Regressor().fit(x, y).predict_interval(Q, kind="confidence")
-    ).max() < np.ptp(y)
+    band = Regressor().fit(x, y).predict_interval(Q, kind="confidence")
+    assert (np.diff(np.ptp(band, axis=1)) > 0).all()
+    assert np.diff(band[:3]).max() < np.ptp(y)
     line = Regressor(bandwidth=0.06, degree=1).fit(x, y)
     assert (
         np.diff(line.predict_interval(Q))[:, 0]

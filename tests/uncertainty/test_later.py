@@ -117,6 +117,26 @@ def test_the_windows_forward_score_is_that_of_a_literal_refit():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_the_summary_leads_with_the_forward_score_and_its_baseline(kind):
+    summary = grown(kind).summary()
+    baseline = r2_score(GROWTH[350:400], np.full(50, GROWTH[:350].mean()))
+    _, scores, advice = repr(summary).split("\n\n")
+    score = f"{summary.forward_score:.3f}"
+    assert scores.startswith(f"R² on later dates: {score}, against {baseline:.3f}")
+    assert advice.startswith(f"Quote {score} for later dates")
+
+
+@pytest.mark.slow
+def test_the_forward_score_follows_the_seed(rng):
+    X, y = dated(DAYS[:160], x=rng.random(160)), GROWTH[:160]
+    models = [heads(random_state=seed) for seed in (1, 2)]
+    literal = [m.fit(X[:140], y[:140]).score(X[140:], y[140:]) for m in models]
+    found = [m.fit(X, y).summary().forward_score for m in models]
+    assert_allclose(found, literal, atol=np.ptp(literal) / 3)
+
+
+@pytest.mark.slow
 def test_the_heads_forward_score_is_near_that_of_a_literal_refit():
     X, y = dated(DAYS[FIT]), GROWTH[FIT]
     literal = heads().fit(X[:350], y[:350]).score(X[350:], y[350:])
@@ -129,7 +149,7 @@ def test_the_window_is_judged_by_the_formula_on_the_rows_up_to_each_origin():
     days = DAYS[:80].astype(float)
     model = nw.NadarayaWatsonRegressor(bandwidth=3, time_feature=0)
     model.fit(days[:, None], GROWTH[:80]).predict_interval([[90]])
-    record = stored(model)["forecasts"]
+    record = stored(model)["computed"]["forecasts"]
     times = days[(record["targets"] == GROWTH[:80]).argmax(axis=1)]
     seen = days <= (times - record["horizons"])[:, None]
     weights = attention((times[:, None] - days) / 3, w=seen)

@@ -85,7 +85,7 @@ def test_the_summary_says_which_score_to_quote(kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", REGRESSORS)
-def test_independent_rows_get_no_such_advice_and_few_count_as_strangers(kind, rng):
+def test_independent_rows_get_no_such_advice_and_few_count_as_remote(kind, rng):
     X = rng.normal(size=(800, 4))
     y = rng.normal(X[:, 0])
     model = kind().fit(X[:300], y[:300])
@@ -106,7 +106,7 @@ def test_neither_the_batch_nor_a_pickle_changes_an_answer(kind):
 
 
 @pytest.mark.slow
-def test_a_strangers_prediction_is_still_made_of_weights_on_the_rows():
+def test_a_remote_prediction_is_still_made_of_weights_on_the_rows():
     model, X, y = fitted(nw.AttentionRegressor, 0)
     weights, residuals = (
         model.attention_weights(X),
@@ -121,7 +121,7 @@ def test_a_strangers_prediction_is_still_made_of_weights_on_the_rows():
     assert_allclose(model.predict(X[KNOWN]), formula)
 
 
-def test_a_strangers_probabilities_are_a_mix_of_two_windows():
+def test_remote_probabilities_are_a_mix_of_two_windows():
     model, X, y = fitted(nw.NadarayaWatsonClassifier, 0)
     own, remote = (stored(model)["fit"][key] for key in ("choice", "strangers"))
     other, ramp = remote["choice"], [remote["ramp"][key] for key in ("start", "end")]
@@ -137,14 +137,15 @@ def test_the_record_equals_literal_refits_without_each_cluster():
     X, y, _ = panel(0)
     X, y, widths = X[:200], y[:200], [0.5, 0.5, 0.5, 1]
     model = nw.NadarayaWatsonRegressor(bandwidth=widths).fit(X, y)
-    score, record = model.summary().cluster_score, stored(model)["strangers"]
-    clusters = record["clusters"][(record["targets"] == y).argmax(axis=0)]
+    score = model.summary().cluster_score
+    record = stored(model)["computed"]["by_cluster"]["apart"]
+    clusters = record["units"][(record["targets"] == y).argmax(axis=0)]
     refitted, nearest = 0 * y, 0 * y
     for out in (clusters == cluster for cluster in set(clusters)):
         u = distances(X[out], X[~out], widths)
         refitted[out], nearest[out] = attention(u) @ y[~out], u.min(axis=1)
     assert score == pytest.approx(r2_score(y, refitted))
-    assert_allclose(np.sort(record["remoteness"]), np.sort(nearest))
+    assert_allclose(np.sort(record["distances"]), np.sort(nearest))
 
 
 @pytest.mark.slow
@@ -200,12 +201,65 @@ def widths_at(model, *queries):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("degree", [0, 1])
+def test_a_band_opens_in_a_hole_as_it_does_beyond_the_data(degree):
+    at, held = np.array([1.5, 4, 6, 11, -1]), []
+    for rng in map(np.random.default_rng, range(20)):
+        x = rng.uniform(0, 6, 300)
+        x += 4 * (x > 3)
+        model = nw.NadarayaWatsonRegressor(degree=degree)
+        model.fit(x[:, None], rng.normal(np.sin(x), 0.2))
+        band = model.predict_interval(at[:, None], 0.95, "confidence")
+        held.append(inside(np.sin(at), band))
+        assert np.ptp(band[0]) < 0.5
+    assert np.sum(held, axis=0).min() >= 17
+
+
+@pytest.mark.slow
+def test_a_band_opens_in_a_hole_that_no_single_feature_shows(rng):
+    X = rng.uniform(0, 10, (900, 2))
+    X = X[np.linalg.norm(X - 5, axis=1) > 2.5]
+    model = nw.NadarayaWatsonRegressor().fit(X, rng.normal(np.sin(X).sum(axis=1), 0.2))
+    band = model.predict_interval([[1, 1], [5, 5]], 0.95, "confidence")
+    assert np.ptp(band[1]) > 4 * np.ptp(band[0])
+    assert inside(2 * np.sin([1, 5]), band).all()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*noise is correlated")
+@pytest.mark.parametrize("kind", REGRESSORS)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_months_that_are_written_as_integers_are_covered(kind, seed):
+    month = np.arange(36)
+    X = np.c_[100 * (2019 + month // 12) + month % 12 + 1]
+    y = np.random.default_rng(seed).normal(100 + 5 * month, 2)
+    ends = kind().fit(X[:29], y[:29]).predict_interval(X[29:])
+    assert inside(y[29:], ends).mean() >= 0.6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_varying", "tolerance"), [(0, 1e-9), (1, 0.15)])
+def test_the_cluster_score_is_that_of_holding_out_subjects(n_varying, tolerance):
+    differences = []
+    for rng in map(np.random.default_rng, range(4)):
+        subject = np.repeat(np.arange(70), rng.geometric(0.15, 70))
+        X = rng.normal(size=(70, 4))[subject]
+        X = np.c_[X, rng.normal(size=(len(X), n_varying))]
+        y = rng.normal(X[:, 0] + X[:, -1] + rng.normal(size=70)[subject], 0.3)
+        model = nw.NadarayaWatsonRegressor(bandwidth=0.3)
+        claimed = model.fit(X, y).summary().cluster_score
+        told = r2_score(y, model.fit(X, y, groups=subject).loo_predict())
+        differences.append(claimed - told)
+    assert abs(np.mean(differences)) < tolerance
+
+
+@pytest.mark.slow
 def test_only_what_may_really_drift_widens_an_interval(rng):
     Regressor, X = nw.NadarayaWatsonRegressor, rng.uniform(size=(300, 2))
     y = rng.normal(5 * X[:, 0], 0.05)
     useless = widths_at(Regressor().fit(X, y), [0.5, 3], [0.5, 50])
     assert useless[1] < 1.5 * useless[0] < 4
-    assert widths_at(Regressor(degree=1).fit(X[:, :1], y), [1.5]) < 1
+    assert widths_at(Regressor(bandwidth=1, degree=1).fit(X[:, :1], y), [1.5]) < 1
     angle = Regressor(metric="cosine").fit(X, rng.normal(X[:, 0] / X.sum(axis=1), 0.05))
     assert_allclose(*widths_at(angle, X[0], 10 * X[0]))
     x = rng.lognormal(0, 2, (300, 1))
@@ -241,7 +295,7 @@ def test_an_absurd_query_gets_the_base_rates(kind, rng):
 
 
 @pytest.mark.slow
-def test_a_new_number_in_a_column_of_identifiers_is_a_stranger():
+def test_a_new_number_in_a_column_of_identifiers_is_remote():
     X, y, subject = panel(0)
     X = np.c_[subject, X[:, 3]]
     model = nw.AttentionRegressor().fit(X[FIT], y[FIT])

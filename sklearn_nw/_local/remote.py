@@ -1,0 +1,52 @@
+"""A classifier's window for remote queries, which is learned across clusters of rows.
+
+The best window for a known subject finds that subject's rows. On a new subject it
+copies the class of the nearest one, and is far too sure of it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._selection.losses import log_loss
+from .._training.remote import clumped_share
+from .._utils.arrays import Array
+from .._utils.threads import Workers, serial_blas
+from .choosing import choose
+from .model import RemoteWindow, WindowFit, WindowModel
+
+_CLUMPED = 0.55
+"""Where a lower share of the rows lies in clumps, the sink serves remote queries."""
+
+
+@serial_blas()
+def with_remote_window(model: WindowModel, workers: Workers) -> WindowModel:
+    """Return the classifier with that window, if its rows lie in clumps."""
+    record, training = model.by_cluster(workers := workers.quiet()), model.training
+    if (
+        not record
+        or clumped_share(record.alone.distances, record.apart.distances) < _CLUMPED
+    ):
+        return model
+    assert model.fit.request
+    alone, apart, _ = record
+    clusters = np.full(len(training.validation_keys.keys) + 1, -1)
+    keys = training.validation_keys.of_row[alone.rows]
+    clusters[keys] = apart.units
+    groups = clusters[training.validation_keys.of_row]
+    weights = training.given_weights * (groups >= 0)
+    rows = replace(model.given, given_weights=weights, groups=groups.clip(0))
+    choice = choose(rows, model.fit.request, workers).of_features(model.used)
+    if np.ndim(choice.bandwidth):  # the same features keep the same keys
+        widths = np.where(choice.ignored, model.choice.bandwidth, choice.bandwidth)
+        choice = choice._replace(bandwidth=widths)
+    other = WindowModel(training, WindowFit(choice)).leave_out(keys, workers)
+
+    def deviance(share: Array) -> float:
+        errors = alone.residuals + share * (other.residuals - alone.residuals)
+        return alone.mean(log_loss(1 - errors[:, 0]))
+
+    remote = RemoteWindow(choice, record.ramp_for_estimates(deviance))
+    return WindowModel(model.given, replace(model.fit, remote=remote))

@@ -1,0 +1,123 @@
+"""local(x): a kernel mean of the held-out rows' absolute residuals.
+
+It has widths of its own, since the noise varies unlike the mean. A query with gaps gets
+the mean over the features that it has.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engines.columns import WeightedColumns
+from .._selection.search import search_widths
+from .._selection.validation_set import ValidationSet, capped
+from .._selection.width_error import WidthError
+from .._smoothers.mean import Smoother
+from .._smoothers.robust import outlier_limit
+from .._training.model import Model, cached
+from .._utils.arrays import Array, Bandwidth, ratio
+from .._utils.threads import Workers, serial_blas
+from .._weights.exclusion import Exclusion
+from .._weights.keys import Keys, Queries
+
+_PRIOR = 3.0
+"""The overall mean counts in every local one as this many rows."""
+
+_PILOT = 1500
+"""The rows that choose the widths. The noise needs less detail than the mean."""
+
+
+class Residuals(NamedTuple):
+    """The held-out rows, with one entry for each validation key among them."""
+
+    positions: Array
+    """Which validation keys they are, in order."""
+    sizes: Keys
+    """Their values are the absolute residuals, and their counts the draws."""
+    exclusion: Exclusion
+    estimates: Array
+    targets: Array
+
+    @classmethod
+    def of(cls, model: Model, workers: Workers) -> Residuals:
+        keys, _, exclusion, of_row = model.training.validation_keys
+        rows = model.held_out(workers)
+        positions, first = np.unique(of_row[rows.rows], return_index=True)
+        keys, exclusion = keys.take(positions), exclusion.among(positions)
+        if exclusion.draws.sum() < 2:
+            raise ValueError(
+                "The noise cannot be estimated from one distinct training row, or from "
+                "one that is held out. Give more rows."
+            )
+        sizes, weights = abs(rows.residuals[first]), capped(keys.weights, exclusion)
+        # Outliers keep their scores, so that intervals cover them, but set no scale.
+        if model.training.settings.robust_steps:
+            sizes = np.minimum(sizes, outlier_limit(sizes, weights))
+        keys = Keys(keys.points, sizes, weights, exclusion.draws.round())
+        return cls(
+            positions, keys, exclusion, rows.estimates[first], rows.targets[first]
+        )
+
+
+class NoiseWindow(NamedTuple):
+    """The held-out keys' points in the model's ``NoiseSpace``, and the widths there."""
+
+    points: Array
+    trend: Array | None
+    bandwidth: Bandwidth
+
+
+@cached
+@serial_blas()
+def noise_window(model: Model, workers: Workers) -> NoiseWindow:
+    _, sizes, exclusion, estimates, _ = Residuals.of(model, workers)
+    space = model.noise_space(sizes, estimates, exclusion.units)
+    keys, window = replace(sizes, points=space.points), model.noise_window
+    rows = ValidationSet.of(keys, window.metric, exclusion)
+    error = WidthError(rows, window, "mean", workers)
+    widths = search_widths(error, space.spread, n_keys=_PILOT).bandwidth
+    return NoiseWindow(space.points, space.trend, np.maximum(widths, space.least_width))
+
+
+class Local(NamedTuple):
+    """What the held-out rows near each query show."""
+
+    size: Array
+    """The mean absolute residual of each target."""
+    log_weight: Array
+    """The rows' mean log weight."""
+    n_rows: Array
+    """The effective number of rows behind those, as a column."""
+
+
+class LocalMeans:
+    def __init__(
+        self, model: Model, window: NoiseWindow, sizes: Keys, log_weights: Array
+    ) -> None:
+        self._unit, weights = sizes.values.max(axis=0), sizes.weights
+        values = np.c_[ratio(sizes.values, self._unit), log_weights]
+        self._overall = np.average(values, axis=0, weights=weights)
+        # A key's weight is spread over its draws, so their squares sum to this.
+        squares = WeightedColumns(weights**2 / sizes.counts)
+        self._columns = WeightedColumns(weights, values, squares)
+        self._smoother = Smoother(
+            Keys(window.points, values, weights, np.ones(len(values), np.intp)),
+            replace(model.noise_window, bandwidth=window.bandwidth),
+            "mean",
+            "brute" if model.training.settings.algorithm == "brute" else "auto",
+        )
+
+    def at(self, queries: Queries, workers: Workers) -> Local:
+        """Take queries in the model's ``NoiseSpace``."""
+
+        def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
+            sums = smoother.sums(part, self._columns, workers).sums
+            n_rows = ratio(np.ones(1), sums.mean_squares())
+            return np.c_[n_rows, sums.means()], np.zeros(len(part), dtype=bool)
+
+        n_rows, means = np.hsplit(self._smoother.with_fallback(queries, compute), [1])
+        means += _PRIOR / (n_rows + _PRIOR) * (self._overall - means)
+        return Local(self._unit * means[:, :-1].clip(0), means[:, -1], n_rows + _PRIOR)

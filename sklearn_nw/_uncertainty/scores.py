@@ -1,0 +1,91 @@
+"""The quantiles of the held-out scores, whose shape changes with the estimate.
+
+A count that is expected to be low can hardly be missed from below, and often is 0. What
+sets that shape is how many scales the estimate lies from the end of y:
+
+    position = log(|estimate - end| / scale)
+
+So each score is weighed by a kernel in that position. The same weights give the chance
+that y is at one of its bounds.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+import numpy as np
+
+from .._utils.arrays import FARTHEST, Array, ratio, weighted_quantiles
+
+_KNOTS = np.linspace(0.02, 0.98, 9)
+"""The quantiles of the positions at which the kernel is placed."""
+
+_LEAST_ROWS, _SPAN, _PRIOR = 400, 1 / 3, 20
+"""A window holds that many rows and that share, and all the rows as so many more."""
+
+_LEAST_RADIUS = 0.3
+"""An estimate that leaves a row out falls as that row rises. A narrower window would
+read the residual off it."""
+
+
+class ScoreQuantiles:
+    """One target's. Its arrays have an entry for each held-out row, but ``bounds``."""
+
+    def __init__(
+        self,
+        targets: Array,
+        estimates: Array,
+        scales: Array,
+        scores: Array,
+        weights: Array,
+        bounds: Array,
+        n_scores: float,
+    ) -> None:
+        ends = np.array([targets.min(), targets.max()])
+        self._end = ends[np.sum(targets == ends[:, None], axis=1).argmax()]
+        self._bounds, self._n_scores = bounds, n_scores
+        shares = weights / weights.sum()
+        positions = self._positions(estimates.clip(*ends), scales)
+        self._knots = np.unique(weighted_quantiles(positions, shares, _KNOTS))
+        distances = np.abs(positions[:, None] - self._knots)
+        span = max(_SPAN, _LEAST_ROWS / n_scores)
+        radii = weighted_quantiles(distances, shares, np.minimum(span, 1)) * max(
+            span, 1
+        )
+        kernel = (1 - (distances / radii.clip(_LEAST_RADIUS)) ** 2).clip(0) ** 3
+        self._chances = (
+            (targets == bounds[:, None]) * shares @ kernel / (shares @ kernel)
+        )
+        kernel += _PRIOR / n_scores
+        kernel *= shares[:, None] / (shares @ kernel)
+        order = np.argsort(scores)
+        self._scores, self._reached = (
+            scores[order],
+            kernel[order].cumsum(axis=0).T.copy(),
+        )
+
+    def _positions(self, estimates: Array, scales: Array) -> Array:
+        with np.errstate(over="ignore"):
+            lengths = ratio(np.abs(estimates - self._end), scales)
+        return np.log(lengths.clip(max=FARTHEST) + 0.01)
+
+    def of_y(self, estimates: Array, scales: Array, levels: Array) -> Array:
+        """Return the (queries, levels) quantiles of y. The estimates are bounded."""
+        positions, knots = self._positions(estimates, scales), self._knots
+        hats = np.array(
+            [np.interp(positions, knots, hat) for hat in np.eye(len(knots))]
+        )
+        # Conformal levels lie further from the median, for the query's own score.
+        widened = 0.5 + (1 + 1 / self._n_scores) * (levels - 0.5)
+        ranks = [reached.searchsorted(widened - 1e-12) for reached in self._reached]
+        at_knots = self._scores.take(ranks, mode="clip")
+        # A matrix product could round two equal quantiles into crossing.
+        scores = reduce(np.add, map(np.outer, hats, at_knots))
+        ends = estimates[:, None] + scales[:, None] * scores
+        (low, high), (at_low, at_high) = (
+            self._bounds,
+            (self._chances @ hats)[:, :, None],
+        )
+        return np.select(
+            [levels < at_low, 1 - levels < at_high], [low, high], ends.clip(low, high)
+        )
