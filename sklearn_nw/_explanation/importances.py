@@ -14,8 +14,8 @@ from .._utils.threads import Workers
 _ESTIMATES = 200_000
 """What all the features together may take."""
 
-_COPY = 0.99
-"""The rank correlation from which one feature is a copy of another."""
+_COPY = 0.95
+"""The rank correlation that a rounded copy of a feature keeps with it."""
 
 
 @cached
@@ -41,12 +41,18 @@ def _originals(points: Array, categorical: list[int]) -> Array:
     for j in categorical:  # number the levels by their first rows
         _, first, levels = np.unique(points[:, j], True, True)
         points[:, j] = first[levels]
-    ranks = rankdata(points, axis=0) - (len(points) + 1) / 2
+    ranks = rankdata(points, "dense", axis=0)
+    ranks = ranks - ranks.mean(axis=0)
     ranks = ratio(ranks, np.linalg.norm(ranks, axis=0)).T
     originals = np.arange(len(ranks))
     for j, own in enumerate(ranks):
-        if len(alike := np.flatnonzero(np.abs(ranks[:j] @ own) > _COPY)):
-            originals[j] = originals[alike[0]]
+        correlations = ranks[:j] @ own
+        for i in np.flatnonzero(np.abs(correlations) > _COPY):
+            # Two copies never put a pair of rows in opposite orders.
+            signed = np.sign(correlations[i]) * own
+            if (np.diff(signed[np.lexsort([signed, ranks[i]])]) >= 0).all():
+                originals[j] = originals[i]
+                break
     return originals
 
 

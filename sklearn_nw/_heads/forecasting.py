@@ -84,7 +84,7 @@ def learn_forecast(
 def _with_known_series(means: Array, series: Series, past: Past) -> Array:
     """Give a series that lies in one fold the trend of all the rows, in every refit.
 
-    To its own refit it is a stranger, whose misses would drown those of the others.
+    To its own refit it is a new series, whose residuals would drown the others'.
     Where most series are that short, as among single events, they are the usual case.
     """
     numbers = series.numbers(past.points)

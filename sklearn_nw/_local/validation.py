@@ -48,6 +48,7 @@ class CrossValidation(NamedTuple):
         """
         training, used = given.without(choice.ignored)
         n_ratios = np.sum(~choice.ignored & free) - 1
+        n_ratios *= choice.importances is not None  # a shared width has none
         # With one row of each class, a half could not tell any width from another.
         least = 3 * given.targets.max() if given.settings.classes else 0
         few = least < training.validation.n_draws < _DRAWS_PER_RATIO * n_ratios

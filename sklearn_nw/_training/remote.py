@@ -95,7 +95,7 @@ class ByCluster(NamedTuple):
         takes the share by which each ordinary row counts as remote.
         """
         distances = self.alone.distances
-        harm = 0.005 + min(self.suspected**2, 0.15)
+        harm = 0.005 + min(self.suspected**2, 0.2)
         allowed = (1 + harm) * deviance(np.zeros((1, 1))) + 1e-12
         ramp = Ramp(0.6 * self.ramp.start, 0.7 * self.ramp.end)
         while deviance(ramp.share(distances)) > allowed and ramp.end < np.inf:

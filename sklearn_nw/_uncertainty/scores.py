@@ -5,8 +5,8 @@ sets that shape is how many scales the estimate lies from the end of y:
 
     position = log(|estimate - end| / scale)
 
-So each score is weighed by a kernel in that position. The same weights give the chance
-that y is at one of its bounds.
+So each score is weighed by a kernel in that position. The chance that y is at a bound
+falls with the position from that bound, and is found by isotonic regression.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from __future__ import annotations
 from functools import reduce
 
 import numpy as np
+from sklearn.isotonic import IsotonicRegression
 
 from .._utils.arrays import FARTHEST, Array, ratio, weighted_quantiles
 
@@ -44,8 +45,14 @@ class ScoreQuantiles:
         ends = np.array([targets.min(), targets.max()])
         self._end = ends[np.sum(targets == ends[:, None], axis=1).argmax()]
         self._bounds, self._n_scores = bounds, n_scores
-        shares = weights / weights.sum()
-        positions = self._positions(estimates.clip(*ends), scales)
+        estimates, shares = estimates.clip(*ends), weights / weights.sum()
+        self._chances = {}
+        for side in np.flatnonzero(bounds == ends):
+            positions = _positions(estimates, scales, bounds[side])
+            curve = IsotonicRegression(y_max=0.5, increasing=False)
+            curve.fit(positions, targets == bounds[side], shares)
+            self._chances[side] = curve.X_thresholds_, curve.y_thresholds_
+        positions = _positions(estimates, scales, self._end)
         self._knots = np.unique(weighted_quantiles(positions, shares, _KNOTS))
         distances = np.abs(positions[:, None] - self._knots)
         span = max(_SPAN, _LEAST_ROWS / n_scores)
@@ -53,9 +60,6 @@ class ScoreQuantiles:
             span, 1
         )
         kernel = (1 - (distances / radii.clip(_LEAST_RADIUS)) ** 2).clip(0) ** 3
-        self._chances = (
-            (targets == bounds[:, None]) * shares @ kernel / (shares @ kernel)
-        )
         kernel += _PRIOR / n_scores
         kernel *= shares[:, None] / (shares @ kernel)
         order = np.argsort(scores)
@@ -64,14 +68,9 @@ class ScoreQuantiles:
             kernel[order].cumsum(axis=0).T.copy(),
         )
 
-    def _positions(self, estimates: Array, scales: Array) -> Array:
-        with np.errstate(over="ignore"):
-            lengths = ratio(np.abs(estimates - self._end), scales)
-        return np.log(lengths.clip(max=FARTHEST) + 0.01)
-
     def of_y(self, estimates: Array, scales: Array, levels: Array) -> Array:
         """Return the (queries, levels) quantiles of y. The estimates are bounded."""
-        positions, knots = self._positions(estimates, scales), self._knots
+        positions, knots = _positions(estimates, scales, self._end), self._knots
         hats = np.array(
             [np.interp(positions, knots, hat) for hat in np.eye(len(knots))]
         )
@@ -81,11 +80,15 @@ class ScoreQuantiles:
         at_knots = self._scores.take(ranks, mode="clip")
         # A matrix product could round two equal quantiles into crossing.
         scores = reduce(np.add, map(np.outer, hats, at_knots))
-        ends = estimates[:, None] + scales[:, None] * scores
-        (low, high), (at_low, at_high) = (
-            self._bounds,
-            (self._chances @ hats)[:, :, None],
-        )
-        return np.select(
-            [levels < at_low, 1 - levels < at_high], [low, high], ends.clip(low, high)
-        )
+        ends = (estimates[:, None] + scales[:, None] * scores).clip(*self._bounds)
+        for side, curve in self._chances.items():
+            bound, tails = self._bounds[side], np.abs(side - levels)
+            chances = np.interp(_positions(estimates, scales, bound), *curve)
+            ends[tails < chances[:, None]] = bound
+        return ends
+
+
+def _positions(estimates: Array, scales: Array, end: float) -> Array:
+    with np.errstate(over="ignore"):
+        lengths = ratio(np.abs(estimates - end), scales)
+    return np.log(lengths.clip(max=FARTHEST) + 0.01)

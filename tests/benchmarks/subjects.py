@@ -19,7 +19,7 @@ from sklearn_nw._utils.threads import Workers
 from tests.formula import inside
 
 from .measure import header, row
-from .peers import boosted
+from .peers import boosted, conformal_catboost
 
 # name: (package, target, subject, features). A target can be the "log" of a column.
 SUITE = {
@@ -106,13 +106,21 @@ def class_loss(kind, X, y, splits):
     return log_loss(high, shares)
 
 
+def interval_score(y, ends):
+    """Return the mean width, plus 20 times the distance by which y lies outside."""
+    outside = np.abs(y - y.clip(*ends.T))
+    return np.mean(np.ptp(ends, axis=1) + 20 * outside)
+
+
 def measured(name):
     warnings.simplefilter("ignore", nw.ReliabilityWarning)
     X, y, groups = panel(name)
     splits = list(GroupKFold(3).split(X, groups=groups))
     at_random = list(KFold(3, shuffle=True, random_state=0).split(X))
     peer = np.linalg.norm(held_out(CatBoostRegressor, X, y, splits)[0] - y)
-    found = {}
+    found, peer_ends = {}, np.zeros((len(y), 2))
+    for train, test in splits:
+        peer_ends[test] = conformal_catboost(X.iloc[train], y[train], X.iloc[test])
     for title, kind in MODELS.items():
         predicted, ends, claimed = held_out(kind, X, y, splits)
         told, told_ends, _ = held_out(kind, X, y, splits, groups)
@@ -121,6 +129,7 @@ def measured(name):
         found[title] = {
             "error": np.linalg.norm(predicted - y) / peer,
             "covered": inside(y, ends).mean(),
+            "interval score": interval_score(y, ends) / interval_score(y, peer_ends),
             "error with groups": np.linalg.norm(told - y) / peer,
             "covered with groups": inside(y, told_ends).mean(),
             "known covered": inside(y[known], known_ends).mean(),
@@ -138,5 +147,5 @@ def main():
             header(f"{title}, {model}", *table)
             for (name, _), figures in table.iterrows():
                 row(name, *figures)
-            ratios = table.columns.str.contains("error|width")
+            ratios = table.columns.str.contains("error|width|score")
             row("**mean**", *np.where(ratios, gmean(table.abs()), table.mean()))

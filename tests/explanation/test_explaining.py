@@ -168,3 +168,13 @@ def test_more_rows_give_importances_smaller_errors(rng):
     y, model = rng.normal(X @ [1, 0.5]), AttentionRegressor(1, max_iter=5)
     few, many = (model.fit(X[:n], y[:n]).summary() for n in (1600, 6400))
     assert many.importance_errors[1] < 0.65 * few.importance_errors[1]
+
+
+@pytest.mark.slow
+def test_features_that_are_merely_alike_keep_their_own_importances(rng):
+    start, length = rng.uniform(0, 100, 600), rng.uniform(0, 10, 600)
+    asked = rng.random(600) < 0.1
+    useless, useful = rng.uniform(1, 2, (2, 600)) * asked
+    X = np.c_[start, start + length, asked, useless, useful]
+    model = AttentionRegressor().fit(X, length + 100 * asked * (useful - 1.5))
+    assert model.feature_importances_[[0, 1, 4]].min() > 0.02

@@ -116,6 +116,17 @@ def test_a_point_mass_at_either_end_is_a_bound(model, sign, rng):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
+@pytest.mark.parametrize("n_rows", [80, 300])
+def test_a_query_far_from_a_point_mass_does_not_reach_it(kind, n_rows, rng):
+    x = rng.normal(size=(n_rows, 1))
+    y = rng.normal(50 + 50 * x[:, 0], 3).clip(0)
+    near, far = kind().fit(x, y).predict_interval([[-1.3], [0.5]])
+    assert near[0] == 0
+    assert_allclose(far, [70, 80], atol=8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [Regressor, AttentionRegressor])
 def test_a_set_price_may_still_rise_later(kind):
     days = np.arange(200.0)[:, None]
     model = kind(time_feature=0).fit(days, 10 + days[:, 0] // 20)
