@@ -24,7 +24,7 @@ EVEN = 0.1
 """Log weights that differ by less than this are all alike."""
 
 _POWERS, _FLOORS = np.transpose(
-    [(0, 0), *product([1, 0.5, 1.5, 2, -0.5, -1], np.logspace(-4, 1, 11))]
+    [(0, 0), *product([1, 0.5, 1.5, 2, -0.5, -1], np.logspace(-4, 1, 21))]
 )
 """The pairs of γ and the floor that are tried."""
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._engines.columns import WeightedColumns
 from .._selection.search import search_widths
-from .._selection.validation_set import ValidationSet, capped
+from .._selection.validation_set import ValidationSet
 from .._selection.width_error import WidthError
 from .._smoothers.mean import Smoother
 from .._smoothers.robust import outlier_limit
@@ -36,7 +36,8 @@ class Residuals(NamedTuple):
     positions: Array
     """Which validation keys they are, in order."""
     sizes: Keys
-    """Their values are the absolute residuals, and their counts the draws."""
+    """Their values are the absolute residuals. Each draw weighs 1, however heavy its
+    row is, since a residual tells as much of the noise as any other."""
     exclusion: Exclusion
     estimates: Array
     targets: Array
@@ -52,11 +53,11 @@ class Residuals(NamedTuple):
                 "The noise cannot be estimated from one distinct training row, or from "
                 "one that is held out. Give more rows."
             )
-        sizes, weights = abs(rows.residuals[first]), capped(keys.weights, exclusion)
+        sizes, draws = abs(rows.residuals[first]), exclusion.draws.round()
         # Outliers keep their scores, so that intervals cover them, but set no scale.
         if model.training.settings.robust_steps:
-            sizes = np.minimum(sizes, outlier_limit(sizes, weights))
-        keys = Keys(keys.points, sizes, weights, exclusion.draws.round())
+            sizes = np.minimum(sizes, outlier_limit(sizes, draws))
+        keys = Keys(keys.points, sizes, draws, draws)
         return cls(
             positions, keys, exclusion, rows.estimates[first], rows.targets[first]
         )
@@ -100,9 +101,8 @@ class LocalMeans:
         self._unit, weights = sizes.values.max(axis=0), sizes.weights
         values = np.c_[ratio(sizes.values, self._unit), log_weights]
         self._overall = np.average(values, axis=0, weights=weights)
-        # A key's weight is spread over its draws, so their squares sum to this.
-        squares = WeightedColumns(weights**2 / sizes.counts)
-        self._columns = WeightedColumns(weights, values, squares)
+        # Each draw weighs 1, so the squares of a key's draws sum to its weight.
+        self._columns = WeightedColumns(weights, values, WeightedColumns(weights))
         self._smoother = Smoother(
             Keys(window.points, values, weights, np.ones(len(values), np.intp)),
             replace(model.noise_window, bandwidth=window.bandwidth),

@@ -46,7 +46,7 @@ class Noise:
         optimism = np.sqrt((1 + tuned) / (1 - tuned))
 
         # Identical rows are one key, but each has its own weight. So go on by row.
-        rows, self._keys, shares = _rows_of(training, positions, row_logs)
+        rows, self._keys, weights = _rows_of(training, positions, row_logs)
         self.n_scores *= min(
             len(rows) / training.validation_keys.keys.counts[positions].sum(), 1
         )
@@ -57,9 +57,7 @@ class Noise:
         self._scales = local.size[keys] * factors
         self._scores = optimism * scores[keys] / factors
         # Where the weights set the noise, they do not also say how common a row is.
-        self._weights = np.where(
-            self.exposure.power, 1, np.c_[sizes.weights[keys] * shares]
-        )
+        self._weights = np.where(self.exposure.power, 1, np.c_[weights])
         roots = np.sqrt(self._weights)
         self.deviation = optimism * ratio(
             np.hypot.reduce(roots * sizes.values[keys] / factors),
@@ -99,13 +97,14 @@ def _learned_gaps(gaps: Array, scores: Array) -> Array:
 def _rows_of(
     training: Training, keys: Array, logs: Array
 ) -> tuple[Array, Array, Array]:
-    """Return some keys' rows, each one's key among them, and its share of that key."""
+    """Return some keys' rows, each one's key among them, and its capped weight."""
     every, _, _, of_row = training.validation_keys
     rows = np.flatnonzero(np.isin(of_row, keys))
     # Sort them first, so that the sample does not depend on their order.
     rows = rows[np.lexsort([logs[rows], of_row[rows]])[sample(len(rows), _MOST_SCORES)]]
     shares = training.weights[rows] / every.weights[of_row[rows]]
-    return rows, keys.searchsorted(of_row[rows]), shares
+    weights = shares * training.capped_weights[of_row[rows]]
+    return rows, keys.searchsorted(of_row[rows]), weights
 
 
 @cached

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._local.model import WindowModel
+from .._selection.validation_set import SUBSET
 from .._utils.arrays import Array, ratio
 from .._utils.threads import Workers
 from .._weights.exclusion import LeaveGroupOut
@@ -54,6 +55,12 @@ class RowNoise:
         )
         self._usual = local.size.mean(axis=0)
         self.variances = self._relative(local.size[self.source] * factors)[:, 0]
+        if fitted.exposure.power.any() and len(keys) <= SUBSET:
+            # Among few rows, much of a precise row's residual is the fit's own error.
+            queries, fit = training.left_out(slice(None)), model.answering_all.smoother
+            of_keys = self.on_model_keys(self.variances)
+            errors = fit.predict_with_norms(queries, of_keys, workers.quiet())[1][:, 0]
+            self.variances -= np.minimum(errors**2, self.variances / 2)
 
     def _relative(self, scales: Array) -> Array:
         """Return the variance at some places over the usual one, for all targets."""
