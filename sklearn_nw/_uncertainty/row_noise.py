@@ -53,6 +53,10 @@ class RowNoise:
         factors = fitted.exposure.factors(
             fitted.key_logs - local.log_weight[self.source]
         )
+        # The noise of the heavy rows matters most, and only they can tell it. This is
+        # Kish's share of effective rows.
+        draws, weights = exclusion.draws, training.capped_weights
+        self._efficiency = weights.sum() ** 2 / (weights**2 / draws).sum() / draws.sum()
         self._usual = local.size.mean(axis=0)
         self.variances = self._relative(local.size[self.source] * factors)[:, 0]
         if fitted.exposure.power.any() and len(keys) <= SUBSET:
@@ -70,7 +74,8 @@ class RowNoise:
     def level(self, queries: Queries, workers: Workers) -> Level:
         size, _, n_rows = self._noise.local(queries, workers)
         one_row = self._relative(size)
-        return Level(self._noise.deviation * size / np.sqrt(one_row), n_rows, one_row)
+        freedom = (n_rows * self._efficiency).clip(3)
+        return Level(self._noise.deviation * size / np.sqrt(one_row), freedom, one_row)
 
     def on_model_keys(self, variances: Array) -> Array:
         """Return the variances of the model's keys, if their rows are independent."""
