@@ -59,9 +59,8 @@ def _originals(points: Array, categorical: list[int]) -> Array:
 def _rises(model: Model, workers: Workers) -> tuple[Array, Array]:
     training, draws = model.training, Draws.of(model.training, 10**6)
     # A small table is shuffled several times over, unless its features are many.
-    n_rows = max(
-        min(len(draws.keys), model.n_scored), min(30_000 // len(model.used), 1000)
-    )
+    least = min(30_000 // len(model.used), 1000)
+    n_rows = max(min(len(draws.keys), model.n_scored), least)
     n_rows = min(n_rows, max(_ESTIMATES // len(model.used), 200))
     chosen = np.resize(sample(len(draws.keys), n_rows), n_rows)
     queries = training.left_out(draws.keys[chosen])

@@ -25,13 +25,12 @@ _CLUMPED = 0.55
 def with_remote_window(model: WindowModel, workers: Workers) -> WindowModel:
     """Return the classifier with that window, if its rows lie in clumps."""
     record, training = model.by_cluster(workers := workers.quiet()), model.training
-    if (
-        not record
-        or clumped_share(record.alone.distances, record.apart.distances) < _CLUMPED
-    ):
+    if not record:
+        return model
+    alone, apart, _ = record
+    if clumped_share(alone.distances, apart.distances) < _CLUMPED:
         return model
     assert model.fit.request
-    alone, apart, _ = record
     clusters = np.full(len(training.validation_keys.keys) + 1, -1)
     keys = training.validation_keys.of_row[alone.rows]
     clusters[keys] = apart.units

@@ -27,7 +27,7 @@ _REMEMBERED = 256
 
 def gap_errors(model: Model, queries: Queries, workers: Workers) -> tuple[Array, Array]:
     """Return the (queries, targets) errors from gaps, and those from new levels."""
-    training, points = model.training, queries.points
+    training, points, quiet = model.training, queries.points, workers.quiet()
     errors = np.zeros((2, len(queries), training.values_of(np.arange(1)).size))
     if not isinstance(points, np.ndarray):  # sparse X has neither
         return errors[0], errors[1]
@@ -38,9 +38,7 @@ def gap_errors(model: Model, queries: Queries, workers: Workers) -> tuple[Array,
     for found, flags, code in zip(errors, (gaps, unseen), (np.nan, -1)):
         if len(rows := np.flatnonzero(flags.any(axis=1))):
             masks, positions = zip(*gap_patterns(flags[rows]))
-            each = _blanked_rows(model, workers.quiet()).errors(
-                masks, code, workers.quiet()
-            )
+            each = _blanked_rows(model, quiet).errors(masks, code, quiet)
             for some, error in zip(positions, each):
                 found[rows[some]] = error
     # Each of k known levels is part of their mean, and a new one is not. So it lies
@@ -58,11 +56,8 @@ class BlankedRows:
         self._model, weights = model, model.training.capped_weights
         keys = sample(len(weights), _MOST_ROWS)
         self._rows, self._weights = model.training.left_out(keys), weights[keys]
-        self._unit = (
-            1.0
-            if model.training.settings.classes
-            else np.ptp(model.training.keys.values, axis=0).clip(1e-300)
-        )
+        spans = np.ptp(model.training.keys.values, axis=0).clip(1e-300)
+        self._unit = 1.0 if model.training.settings.classes else spans
         self._estimates, self._variances = self._moments(self._rows, workers)
         self._known: dict[tuple[bool, bytes], Array] = {}
 
@@ -97,15 +92,11 @@ class BlankedRows:
             blank = np.repeat([mask for _, mask in new[block]], lengths, axis=0)
             rows = replace(rows, points=np.where(blank, code, rows.points))
             estimates, variances = self._moments(rows, workers)
-            squares = (
-                (estimates - self._estimates[every]) ** 2
-                + self._variances[every]
-                - variances
-            )
+            squares = (estimates - self._estimates[every]) ** 2
+            squares += self._variances[every] - variances
             starts, weights = np.cumsum([0, *lengths[:-1]]), self._weights[every, None]
-            means = np.add.reduceat(weights * squares, starts) / np.add.reduceat(
-                weights, starts
-            )
+            totals = np.add.reduceat(weights, starts)
+            means = np.add.reduceat(weights * squares, starts) / totals
             found.update(zip(dict(new[block]), self._unit * np.sqrt(means.clip(0))))
         self._known = dict(list(found.items())[:_REMEMBERED])
         return [found[name] for name in names]

@@ -33,6 +33,7 @@ def quantiles(
     training, queries, fitted = model.training, model.queries(X), noise(model, workers)
     _warn_of_levels(levels, fitted.n_scores)
     # A quantile moves in steps, so (1 - 0.9) / 2 must not fall just short of 0.05.
+    # The median and the ends of a 90% interval come last, for use below.
     levels = np.r_[levels.round(14), 0.5, 0.05, 0.95]
     estimates, _, gain = outlook = model.outlook(queries, workers.part(0.5))
     local = fitted.local(queries, workers.part(0.5), estimates)
@@ -50,9 +51,8 @@ def quantiles(
     errors = np.hypot.reduce([*gap_errors(model, queries, workers), remote])
     added = errors[:, :, None] * np.abs(ndtri(levels.clip(EPSILON, 1 - EPSILON)))
     # No weight takes away what a later date adds, so that goes by the usual weight.
-    half = np.hypot(
-        (ends[..., -1] - ends[..., -2]) / 2 * usual / factors, added[..., -1]
-    )
+    half = (ends[..., -1] - ends[..., -2]) / 2 * usual / factors
+    half = np.hypot(half, added[..., -1])
     added = np.hypot(added, horizon_errors(model, X, estimates, half, levels, workers))
     spread = np.abs(ends - ends[..., [-3]])
     # In this form, an end that lies at a bound and gains nothing stays exactly there.

@@ -27,7 +27,7 @@ _HOLE = 0.05
 def remote_errors(
     model: Model, queries: Queries, outlook: Outlook, noise: Array, workers: Workers
 ) -> Array:
-    """Return them as (queries, targets), as the size of the ``noise`` is given."""
+    """Return (queries, targets) errors. ``noise`` is its size at each query."""
     estimates, distances, _ = outlook
     errors = _extrapolation(model, queries, noise, workers.quiet())
     record = model.by_cluster(workers)
@@ -110,8 +110,11 @@ def _extrapolation(
             estimate(Queries(edges + sign * (halves / n_steps)), workers) - middle
             for sign in (2, -2)
         )
+        # A short step would multiply a peak at e, such as one subject's. So there the
+        # changes on either side cancel, whatever their signs.
+        bend = abs(np.where(n_steps < 1, ahead + behind, abs(behind) - abs(ahead)))
         # A change that is small beside the noise is the estimate's own scatter.
-        bend = np.maximum(abs(ahead + behind), noise[rows] / 2)
+        bend = np.maximum(bend, noise[rows] / 2)
         bend *= np.sqrt(1 - ratio(noise[rows] / 2, bend) ** 2)
         growth = np.maximum(n_steps, np.sqrt(n_steps)).clip(max=FARTHEST)
         errors[rows] = np.maximum(errors[rows], growth * bend)
