@@ -110,11 +110,8 @@ def _extrapolation(
             estimate(Queries(edges + sign * (halves / n_steps)), workers) - middle
             for sign in (2, -2)
         )
-        # A short step would multiply a peak at e, such as one subject's. So there the
-        # changes on either side cancel, whatever their signs.
-        bend = abs(np.where(n_steps < 1, ahead + behind, abs(behind) - abs(ahead)))
         # A change that is small beside the noise is the estimate's own scatter.
-        bend = np.maximum(bend, noise[rows] / 2)
+        bend = np.maximum(abs(ahead + behind), noise[rows] / 2)
         bend *= np.sqrt(1 - ratio(noise[rows] / 2, bend) ** 2)
         growth = np.maximum(n_steps, np.sqrt(n_steps)).clip(max=FARTHEST)
         errors[rows] = np.maximum(errors[rows], growth * bend)
