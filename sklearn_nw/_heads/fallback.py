@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._training.clusters import find_clusters
-from .._training.held_out import cross_fit, single_fold
+from .._training.held_out import left_out_alone
 from .._training.remote import MOST_HELD_OUT, ByCluster, clumped_share
 from .._utils.arrays import Array, even_slices, sample
 from .._utils.threads import Workers
@@ -81,8 +81,8 @@ def learn_fallback(
     keys = rows.keys[held]
     queries = training.left_out(keys)
     own = fit.blend.estimate(*ensemble.parts(queries, workers)[0])
-    fold = replace(single_fold(training, keys), weights=weights)
-    alone = cross_fit(training, [fold], lambda _: ensemble.in_units_of_y(own))
+    alone = left_out_alone(training, keys, ensemble.in_units_of_y(own))
+    alone = replace(alone, weights=weights)
     apart = replace(
         alone,
         estimates=ensemble.in_units_of_y(without_cluster),

@@ -15,7 +15,7 @@ from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
 from .clusters import find_clusters
-from .held_out import Fold, single_fold
+from .held_out import Fold
 from .remote import MOST_CLUSTERED, MOST_HELD_OUT
 from .rows import Training
 
@@ -66,7 +66,8 @@ class Distances:
         of_row, rows = of_key[training.key_of_row], training.row_of_validation_key
         keys = np.flatnonzero(of_row[rows] >= 0)
         most = min(MOST_HELD_OUT, 2**21 // training.values_of(rows[:1]).size)
-        fold = single_fold(training, keys[sample(len(keys), most)])
+        keys = keys[sample(len(keys), most)]
         weights = training.given_weights * (of_row >= 0)
         seen = replace(training, given_weights=weights, groups=of_row.clip(0))
-        return replace(fold, seen=seen) if np.ptp(of_row[fold.rows]) else None
+        fold = Fold(seen, rows[keys], training.capped_weights[keys])
+        return fold if np.ptp(of_row[fold.rows]) else None

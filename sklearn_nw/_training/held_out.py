@@ -109,7 +109,11 @@ def cross_fit(
     return HeldOut(training.targets[rows], estimates, weights, rows, units)
 
 
-def single_fold(training: Training, keys: Array) -> Fold:
-    """Return a fold of some validation keys, each of which leaves only its own unit."""
-    rows = training.row_of_validation_key[keys]
-    return Fold(training, rows, training.capped_weights[keys])
+def left_out_alone(training: Training, keys: Array, estimates: Array) -> HeldOut:
+    """Record estimates of some validation keys, each made without the key's unit."""
+    rows, units = (
+        training.row_of_validation_key,
+        training.validation_keys.exclusion.units,
+    )
+    rows, weights = rows[keys], training.capped_weights[keys]
+    return HeldOut(training.targets[rows], estimates, weights, rows, units[keys])

@@ -14,7 +14,7 @@ from .._utils.arrays import Array, Bandwidth
 from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
-from .held_out import HeldOut, Scores, cross_fit, single_fold
+from .held_out import HeldOut, Scores, left_out_alone
 from .remote import ByCluster
 from .rows import Training
 
@@ -96,7 +96,7 @@ class Model(ABC):
         """Predict some validation keys, each without the rows of its own unit."""
         training = self.training
         estimates = self.answering_all.estimate(training.left_out(keys), workers)
-        return cross_fit(training, [single_fold(training, keys)], lambda _: estimates)
+        return left_out_alone(training, keys, estimates)
 
     @property
     def distance_units(self) -> Bandwidth:

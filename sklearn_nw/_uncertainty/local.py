@@ -42,25 +42,26 @@ class Residuals(NamedTuple):
     estimates: Array
     targets: Array
 
-    @classmethod
-    def of(cls, model: Model, workers: Workers) -> Residuals:
-        keys, _, exclusion, of_row = model.training.validation_keys
-        rows = model.held_out(workers)
-        positions, first = np.unique(of_row[rows.rows], return_index=True)
-        keys, exclusion = keys.take(positions), exclusion.among(positions)
-        if exclusion.draws.sum() < 2:
-            raise ValueError(
-                "The noise cannot be estimated from one distinct training row, or from "
-                "one that is held out. Give more rows."
-            )
-        sizes, draws = abs(rows.residuals[first]), exclusion.draws.round()
-        # Outliers keep their scores, so that intervals cover them, but set no scale.
-        if model.training.settings.robust_steps:
-            sizes = np.minimum(sizes, outlier_limit(sizes, draws))
-        keys = Keys(keys.points, sizes, draws, draws)
-        return cls(
-            positions, keys, exclusion, rows.estimates[first], rows.targets[first]
+
+@cached
+def held_out_residuals(model: Model, workers: Workers) -> Residuals:
+    keys, _, exclusion, of_row = model.training.validation_keys
+    rows = model.held_out(workers)
+    positions, first = np.unique(of_row[rows.rows], return_index=True)
+    keys, exclusion = keys.take(positions), exclusion.among(positions)
+    if exclusion.draws.sum() < 2:
+        raise ValueError(
+            "The noise cannot be estimated from one distinct training row, or from "
+            "one that is held out. Give more rows."
         )
+    sizes, draws = abs(rows.residuals[first]), exclusion.draws.round()
+    # Outliers keep their scores, so that intervals cover them, but set no scale.
+    if model.training.settings.robust_steps:
+        sizes = np.minimum(sizes, outlier_limit(sizes, draws))
+    keys = Keys(keys.points, sizes, draws, draws)
+    return Residuals(
+        positions, keys, exclusion, rows.estimates[first], rows.targets[first]
+    )
 
 
 class NoiseWindow(NamedTuple):
@@ -74,7 +75,7 @@ class NoiseWindow(NamedTuple):
 @cached
 @serial_blas()
 def noise_window(model: Model, workers: Workers) -> NoiseWindow:
-    _, sizes, exclusion, estimates, _ = Residuals.of(model, workers)
+    _, sizes, exclusion, estimates, _ = held_out_residuals(model, workers)
     space = model.noise_space(sizes, estimates, exclusion.units)
     keys, window = replace(sizes, points=space.points), model.noise_window
     rows = ValidationSet.of(keys, window.metric, exclusion)

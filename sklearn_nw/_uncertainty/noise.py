@@ -17,7 +17,7 @@ from .._utils.arrays import Array, ratio, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
 from .exposure import Exposure, log_weights
-from .local import Local, LocalMeans, Residuals, noise_window
+from .local import Local, LocalMeans, held_out_residuals, noise_window
 from .scores import ScoreQuantiles
 
 _MOST_SCORES = 30_000
@@ -27,7 +27,7 @@ class Noise:
     def __init__(self, model: Model, workers: Workers) -> None:
         training, window = model.training, noise_window(model, workers)
         self._model, self._trend = model, window.trend
-        self.residuals = Residuals.of(model, workers)
+        self.residuals = held_out_residuals(model, workers)
         positions, sizes, exclusion, estimates, targets = self.residuals
         row_logs, self.key_logs = log_weights(training)
         self._means = LocalMeans(model, window, sizes, self.key_logs[positions])
