@@ -11,7 +11,7 @@ PACKAGE = Path(sklearn_nw.__file__).parent
 LAYERS = [
     {"_utils", "kernels"},
     {"_tables", "_softmax"},
-    {"_metrics"},
+    {"_metrics", "_forecast"},
     {"_weights"},
     {"_engines"},
     {"_smoothers"},

@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from .._heads.clusters import cluster_means
+from .._heads.forecasting import learn_later
 from .._heads.sample import draw_sample
 from .._heads.trends import Trends
 from .._tables.reading import full_schema
+from .._utils.threads import Workers, serial_blas
 from .layout import Plain
-from .storage import FORMAT, from_plain
+from .storage import FORMAT, from_plain, to_plain
 from .window import request_of
 
 
@@ -156,7 +158,7 @@ def _from_4(estimator: Any, state: Plain) -> Plain:
         for head in fit["heads"]
     )
     owners = [(head, "smooth") for head in heads]
-    owners += [(fit[key], "trend") for key in ("strangers", "forecast") if fit.get(key)]
+    owners += [(fit["strangers"], "trend")] if fit.get("strangers") else []
     for owner, key in owners:
         old, a = owner[key], owner[key]["smoothness"]
         scaled = {name: old[name] * np.sqrt(2 * a) for name in ("matrix", "centres")}
@@ -166,7 +168,20 @@ def _from_4(estimator: Any, state: Plain) -> Plain:
         _add_centres(state)
     if fit.get("corrections") is not None:
         _add_folds(state)
+    if fit.pop("forecast", None):
+        _add_forecast(estimator, state)
     return state
+
+
+def _add_forecast(estimator: Any, state: Plain) -> None:
+    """Learn it again. All series end together, so that no earlier answer changes."""
+    loaded = from_plain(state)
+    model, series = loaded.model, loaded.model.training.series
+    series.lasts[:] = series.clock.last
+    entry = full_schema(estimator, state["schema"])[model.given.clock.feature]
+    with serial_blas():
+        model.complete(forecast=learn_later(model, entry, Workers()))
+    state["fit"]["forecast"] = to_plain(loaded)["fit"]["forecast"]
 
 
 def _add_centres(state: Plain) -> None:

@@ -9,15 +9,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._forecast.axis import Axis
+from .._forecast.calendar import Calendar
+from .._forecast.forecast import Component, Forecast
+from .._forecast.levels import Line
+from .._forecast.links import Link
 from .._heads.basis import Part
 from .._heads.blend import ClassBlend, MeanBlend
-from .._heads.calendar import Calendar
 from .._heads.clusters import Route
 from .._heads.fit import Fallback, Head, HeadsFit
-from .._heads.forecast import Forecast, Level, Logarithm
-from .._heads.levels import Horizons
+from .._heads.later import Effects, Later
 from .._heads.model import HeadsModel
-from .._heads.series import Series
 from .._heads.smooth_trend import SmoothTrend
 from .._heads.stand_ins import StandInRule
 from .._local.choosing import Request
@@ -30,6 +32,7 @@ from .._training.held_out import HeldOut, Scores
 from .._training.model import Model
 from .._training.remote import ByCluster, Ramp
 from .._training.rows import Training
+from .._training.series import Series
 from .._training.settings import Settings
 from .._uncertainty.local import NoiseWindow, noise_window
 from .layout import Layout, OneOf, Plain
@@ -45,7 +48,7 @@ _SETTINGS = Layout(
     "parametric", "directions",
     ("limits", Layout(Limits, "rank_tolerance", "most_magnified", "most_levels")),
 )
-_CLOCK = Layout(Clock, "feature", "running", "last", "step", "span", "reach", "onset")
+_CLOCK = Layout(Clock, "feature", "running", "last", "step", "span", "onset")
 _ROWS = Layout(
     Training,
     "X", "values", "given_weights", ("settings", _SETTINGS), "groups", "labels",
@@ -85,11 +88,11 @@ _WINDOW = Layout(
 )
 
 # A fit of the heads.
+_CALENDAR = Layout(Calendar, "origin", "ticks", "zone")
 _PART = Layout(
     Part,
     "feature", "knots", "levels", "period", "harmonics", "ranks",
-    ("calendar", Layout(Calendar, "origin", "ticks", "zone")),
-    "field", "has_gaps", "means", "direction",
+    ("calendar", _CALENDAR), "field", "has_gaps", "means", "direction",
 )
 _TREND = Layout(
     SmoothTrend,
@@ -105,15 +108,23 @@ _BLEND = OneOf(
     Layout(ClassBlend, "bias", "factors", "least_shares", "smooth", "even_share"),
 )
 _FALLBACK = Layout(Fallback, ("trend", _TREND), ("ramp", _RAMP), "most_share")
-_LEVEL = Layout(
-    Level, ("series", Layout(Series, "features", "labels")), "levels", "slopes"
-)
-_LOG_SCALE = Layout(Logarithm, "shift", "centre", "unit", "factor", "share", "leeway")
+_LINK = Layout(Link, "multiplies")
 _FORECAST = Layout(
-    Forecast,
-    ("clock", _CLOCK), "loss", ("trend", _TREND),
-    ("horizons", Layout(Horizons, "knots", "damping")), ("levels", _LEVEL),
-    ("logarithm", _LOG_SCALE), ("record", _HELD_OUT), "least_kept",
+    Later,
+    ("series", Layout(Series, ("clock", _CLOCK), "features", "labels", "lasts")),
+    ("forecast", Layout(
+        Forecast,
+        ("axis", Layout(Axis, "step", ("calendar", _CALENDAR), "n_months", "periods")),
+        "lasts", "lengths",
+        ("components", Layout(
+            Component,
+            ("link", _LINK),
+            ("line", Layout(Line, "intercept", "slope", "base", "rate")),
+            "weight", "seasons",
+        )),
+    )),
+    ("effects", Layout(Effects, ("link", _LINK), "loss", ("trend", _TREND))),
+    "share", "margins", "least", ("record", _HELD_OUT),
 )
 _HEADS = Layout(
     HeadsFit,

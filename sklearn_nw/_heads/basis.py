@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from .._forecast.calendar import YEAR, Calendar, field_of
 from .._metrics.features import varies
 from .._tables.schema import Schema
 from .._training.clock import may_be_strays
 from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
-from .calendar import YEAR, Calendar, field_of
 
 _MOST_RAMPS, _MOST_INDICATORS = 900, 1500
 """For all the features together, since the trend costs their number cubed."""
@@ -241,7 +241,7 @@ def _knots(cells: Array, n_ramps: int) -> Array:
 
 def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
     """Return the time of day, the weekday and the season, if the dates repeat them."""
-    calendar = Calendar(entry["origin"], entry.get("ticks"), entry.get("zone"))
+    calendar = Calendar.of(entry)
     days, parts = calendar.days(cells), []
     distinct = np.unique(days)
     n = may_be_strays(len(distinct))

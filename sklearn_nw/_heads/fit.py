@@ -14,7 +14,7 @@ from .._utils.threads import Workers
 from .basis import Part
 from .blend import ClassBlend, MeanBlend
 from .clusters import Route
-from .forecast import Forecast
+from .later import Later
 from .regression import on_columns
 from .smooth_trend import SmoothTrend
 from .stand_ins import StandInRule
@@ -75,7 +75,7 @@ class HeadsFit:
     scores: Scores | None = None
     """Out of fold, if there were two folds or more."""
     fallback: Fallback | None = None
-    forecast: Forecast | None = None
+    forecast: Later | None = None
     reach: float = inf
     """This many ranges beyond the data, the base rates are half of the answer."""
     key_trends: Array | None = None

@@ -32,7 +32,7 @@ from .blend import Blend, ClassBlend, MeanBlend
 from .clusters import Route, needs_routes
 from .fallback import CLUMPED, learn_fallback
 from .fit import Head, HeadsFit
-from .forecasting import learn_forecast
+from .forecasting import learn_later
 from .head import SMOOTHING, AttentionError, learn_attention
 from .model import HeadsModel
 from .sample import REFITS, Sample, draw_sample
@@ -99,8 +99,10 @@ def learn_heads(
         if found := learn_fallback(model.ensemble, workers.part(0.1), CLUMPED):
             fallback, model.cache[model.by_cluster.__name__] = found
             model.complete(fallback=fallback)
-    if used.clock:
-        model.complete(forecast=learn_forecast(model, rows, values, seed, workers))
+    if training.clock:
+        model.complete(
+            forecast=learn_later(model, schema[training.clock.feature], workers)
+        )
     workers.finish()
     return model
 

@@ -19,6 +19,7 @@ from .._training.held_out import HeldOut, Scores
 from .._training.model import Model, NoiseSpace, Outlook, cached
 from .._training.remote import ByCluster
 from .._training.rows import Training
+from .._training.series import Place
 from .._utils.arrays import Array, ratio, sample
 from .._utils.threads import Workers, serial_blas
 from .._weights.kernel_records import GAUSSIAN
@@ -94,13 +95,13 @@ class HeadsModel(Model):
         """Move the estimates of later queries to their times."""
         if not (forecast := self.fit.forecast):
             return estimates
-        later, result = np.flatnonzero(forecast.kept(points) < 1), estimates.copy()
+        later = np.flatnonzero(forecast.series.locate(points).horizons)
+        result, shift = estimates.copy(), self.fit.centre / self.fit.unit
         for some in self.basis.blocks(len(later)):
             rows = later[some]
             basis = self.ensemble.columns(points[rows]), points[rows]
-            result[rows] = forecast.carried_on(
-                estimates[rows], *basis, workers, self.basis
-            )
+            heads = estimates[rows] + shift
+            result[rows] = forecast.estimate(heads, *basis, workers) - shift
         return result
 
     def trend(self, queries: Queries, workers: Workers) -> Array:
@@ -150,6 +151,10 @@ class HeadsModel(Model):
     def by_cluster(self, workers: Workers) -> ByCluster | None:
         found = learn_fallback(self.ensemble, workers.quiet())
         return found[1] if found else None
+
+    def locate(self, X: Any) -> Place:
+        assert self.fit.forecast
+        return self.fit.forecast.series.locate(self.queries(X).points)
 
     def forecasts(self, workers: Workers) -> HeldOut:
         assert self.fit.forecast

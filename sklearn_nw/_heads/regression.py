@@ -62,10 +62,9 @@ class Refits:
         weights: Array,
         kept: Array,
         loss: Loss,
-        known: Array | float = 0.0,
         cone: Cone | None = None,
     ) -> None:
-        """``kept`` says which rows each refit sees. ``known`` adds to their scores."""
+        """``kept`` says which rows each refit sees."""
         # The coefficients lie in the span of the rows and the cone's normals, and the
         # penalty is blind to a rotation. So far more columns can turn into as many.
         self._axes, self._cone = None, cone
@@ -84,7 +83,6 @@ class Refits:
         if type(loss) is not SquaredError:  # a class that is left out stays possible
             means = np.maximum(means, np.average(y, axis=0, weights=weights) / 2)
         self.offset = loss.link(means)
-        self._start = self.offset + np.atleast_2d(known)[:, None]
 
     @cached_property
     def _gram(self) -> Array:
@@ -99,7 +97,7 @@ class Refits:
 
     def scores(self, coefficients: Array) -> Array:
         rounded = coefficients.astype(self.columns.dtype)
-        return self._start + on_columns(self.columns, rounded)
+        return self.offset + on_columns(self.columns, rounded)
 
     def on_given_columns(self, coefficients: Array) -> Array:
         """Undo that rotation."""
@@ -115,7 +113,7 @@ class Refits:
 
     def solve(self, penalty: float, start: Array | None = None) -> Array:
         if type(self.loss) is SquaredError:
-            moments = self._summed(self.y - self._start)
+            moments = self._summed(self.y - self.offset)
             solved = [
                 self._lowest(ridge_factor(gram, penalty), moments[:, [j]])
                 for j, gram in enumerate(self._own_grams)

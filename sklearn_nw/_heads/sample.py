@@ -36,8 +36,6 @@ class Sample:
     """Which of the training's validation keys each row is a draw of."""
     most_alike: float = np.inf
     """The most rows of a unit that count as repeating each other."""
-    offset: Array | float = 0.0
-    """A part of each row's scores that is known already."""
     with_y: Array | float = 0.0
     """Whether each value column rises (1) or falls (-1) as the outcome rises. At 0, the
     features' directions do not apply."""
@@ -82,7 +80,10 @@ def draw_sample(
     few = sample(len(source), MOST_ROWS)
     points, weights = training.keys.points[source[few]], draws.weights[few]
     rows = points, values[draws.keys[few]], weights / weights.mean()
-    # Of two classes, the second is the outcome.
-    with_y = np.array([-1.0, 1.0]) if values.shape[1] == 2 else 1.0
     dealt = draws.units[few], folds[few], draws.keys[few]
-    return Sample(*rows, *dealt, with_y=with_y), key_folds
+    return Sample(*rows, *dealt, with_y=with_outcome(values)), key_folds
+
+
+def with_outcome(values: Array) -> Array | float:
+    """Return ``Sample.with_y``. Of two classes, the second is the outcome."""
+    return np.array([-1.0, 1.0]) if values.shape[1] == 2 else 1.0

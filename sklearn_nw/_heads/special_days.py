@@ -14,15 +14,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import median_filter
 
+from .._forecast.calendar import field_of
 from .._training.rows import Training
 from .._utils.arrays import Array, ratio
 from .._weights.keys import Keys
 from .basis import Basis, Part
-from .calendar import field_of
 from .sample import Sample
 from .trends import Trends
 
-_OF_DAYS = ("days left", "day", "anniversary", "nth weekday", "nth last weekday")
+OF_DAYS = ("days left", "day", "anniversary", "nth weekday", "nth last weekday")
 
 _NEIGHBOURS, _MOST = 15, 60
 """The days whose median a day must stand out from, and the most that are picked."""
@@ -49,7 +49,7 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
         sums = [np.bincount(place, (rows.weights * r)[dated]) for r in residuals.T]
         means = np.column_stack(sums) / masses[:, None]
         means -= median_filter(means, (_NEIGHBOURS, 1), mode="mirror")
-        names = ("month",) if by_month else _OF_DAYS
+        names = ("month",) if by_month else OF_DAYS
         codes = {name: field_of(days, name).astype(np.intp) for name in names}
         for name, levels in _picked(codes, means, masses).items():
             chosen = np.unique(codes[name] if by_month else levels)
@@ -60,7 +60,7 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
 
 def on_special_days(basis: Basis, points: Array) -> Array:
     found = np.zeros(len(points), dtype=bool)
-    for part in (part for part in basis.parts if part.field in _OF_DAYS):
+    for part in (part for part in basis.parts if part.field in OF_DAYS):
         cells = points[:, part.feature]
         found |= np.isin(part.read(cells), np.asarray(part.levels)) & ~np.isnan(cells)
     return found

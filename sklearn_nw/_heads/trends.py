@@ -50,7 +50,7 @@ class Trends:
     ) -> None:
         held = np.zeros(len(columns), dtype=bool) if held is None else held
         self._rows, self._basis, self._columns, self._held = rows, basis, columns, held
-        y = rows.values - rows.offset
+        y = rows.values
         self._y = y - np.average(y, axis=0, weights=rows.weights)
         weights = rows.evidence * ~held
         self.additive = fit_additive(columns, Design.of(basis), self._y, weights)
@@ -106,9 +106,7 @@ class Trends:
 
         to_terms = factor * self.additive.to_terms
         cone = self._signs.cone(to_terms, others=(m, 1))
-        refits = Refits(
-            design, rows.values, rows.evidence, kept, loss, rows.offset, cone
-        )
+        refits = Refits(design, rows.values, rows.evidence, kept, loss, cone)
         if type(loss) is SquaredError:
             # What the centres miss of the kernel's variance, which is 1, acts as noise.
             missed = max(1 - np.vecdot(design[:, :m], design[:, :m]).mean(), 0)

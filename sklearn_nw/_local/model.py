@@ -294,7 +294,9 @@ class WindowModel(Model):
             return model.predict(given.X[fold.rows], workers.quiet())
 
         horizons = (line.times[chosen] - origins)[np.argsort(origins, kind="stable")]
-        return replace(cross_fit(given, folds, predict), horizons=horizons)
+        record = cross_fit(given, folds, predict)
+        series = self.locate(given.X[record.rows]).series
+        return replace(record, horizons=horizons, series=series)
 
     def outlook(self, queries: Queries, workers: Workers) -> Outlook:
         distances = self.distances.of(queries, workers)

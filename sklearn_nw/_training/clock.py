@@ -27,7 +27,7 @@ must be all but a counter, since a price that mostly rose has an effect of its o
 
 def may_be_strays(n_times: int) -> int:
     """Return how many distinct times at an end are few enough to be mistakes."""
-    return min(n_times // 50, 3)
+    return min((n_times + 40) // 50, 3)
 
 
 def _without_strays(times: Array, counts: Array) -> Array:
@@ -37,7 +37,7 @@ def _without_strays(times: Array, counts: Array) -> Array:
     """
     n = len(times) - may_be_strays(len(times))
     period, holes = times[n - 1] - times[0], np.diff(times)
-    unusual = max(10 * np.quantile(holes, 0.9), period / 50)
+    unusual = max(10 * np.quantile(holes, 0.9), period / 50) if n > 48 else period
     for i in range(n, len(times)):
         if holes[i - 1] > (min(unusual, period) if counts[i:].sum() <= 3 else period):
             return times[:i]
@@ -75,10 +75,8 @@ class Clock:
     """The usual gap between two times."""
     span: float
     """The length of the training period, which no stray date stretches."""
-    reach: float
-    """The longest horizon that is tried within that period."""
     onset: float
-    """The horizon from which a query fully counts as later."""
+    """The horizon from which a query fully counts as later: half a step, or a day."""
 
     @classmethod
     def of(cls, feature: int, X: Array, settings: Settings, schema: Schema) -> Clock:
@@ -88,8 +86,9 @@ class Clock:
         span = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
         running = _running(feature, X[sample(len(X), 2000)], schema)
         running[list(settings.kinds)], running[feature] = False, True
-        reach, onset = max(span / 5, step), max(span / 250, step)
-        return cls(feature, running, float(times[-1]), step, span, reach, onset)
+        entry = schema[feature]
+        day = 86_400 * entry.get("ticks", 1) if "origin" in entry else np.inf
+        return cls(feature, running, float(times[-1]), step, span, min(step / 2, day))
 
     def of_features(self, used: Array) -> Clock | None:
         """Return it for X with only the features at these positions."""
@@ -101,10 +100,6 @@ class Clock:
     def ahead(self, points: Array) -> Array:
         """Return each query's horizon. One that is not later, or has no time, has 0."""
         return np.fmax(points[:, self.feature] - self.last, 0.0)
-
-    def lateness(self, points: Array) -> Array:
-        """Return a column that rises from 0 to 1, so that no answer jumps."""
-        return self.ahead(points).clip(max=self.onset)[:, None] / self.onset
 
 
 def find_clock(

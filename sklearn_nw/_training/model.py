@@ -17,6 +17,7 @@ from .._weights.window import Window
 from .held_out import HeldOut, Scores, left_out_alone
 from .remote import ByCluster
 from .rows import Training
+from .series import Place
 
 
 class Outlook(NamedTuple):
@@ -91,6 +92,10 @@ class Model(ABC):
     def noise_points(self, queries: Queries, estimates: Array, trend: Any) -> Any:
         """Return where some queries lie in the ``NoiseSpace``."""
         return queries.points
+
+    def locate(self, X: Any) -> Place:
+        """Return the queries' series and horizons. It needs a clock."""
+        return self.given.series.locate(X)
 
     def leave_out(self, keys: Array, workers: Workers) -> HeldOut:
         """Predict some validation keys, each without the rows of its own unit."""

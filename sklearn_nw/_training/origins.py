@@ -52,7 +52,7 @@ class Timeline:
             _FIRST_ORIGIN * (len(times) - 1), len(times) - 2, n_origins
         )
         origins = np.resize(np.unique(places.round().astype(int)), n_pairs)
-        within = times.searchsorted(times[origins] + 1.05 * self.clock.reach) - origins
+        within = times.searchsorted(times[origins] + self.clock.span / 4) - origins
         ranks = origins + (within.clip(2) ** rng.random(n_pairs)).astype(int)
         order, counts = np.argsort(self._ranks, kind="stable"), np.bincount(self._ranks)
         rows = order[counts.cumsum()[ranks] - 1 - rng.integers(counts[ranks])]
@@ -84,8 +84,3 @@ class Dated(NamedTuple):
         weights = training.capped_weights[dated]
         weights *= exclusion.draws[dated].sum() / weights.sum()
         return cls(dated, weights, Timeline(times[dated], clock))
-
-
-def soonest(weights: Array, horizons: Array) -> Array:
-    """Return the weights of the fifth that looked least far ahead, and else 0."""
-    return weights * (horizons <= np.quantile(horizons, 0.2))

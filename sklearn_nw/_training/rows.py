@@ -18,6 +18,7 @@ from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
 from .._weights.window import Window
 from .clock import Clock
 from .copies import Copies
+from .series import Series
 from .settings import Settings, make_window
 
 
@@ -244,6 +245,17 @@ class Training:
         share = weights @ at_end / weights.sum()
         is_mass = (at_end.sum(axis=1) >= 5) & (share >= 0.01) & (ends[0] < ends[1])
         return np.where(is_mass, ends, np.broadcast_arrays(self.least, np.inf))
+
+    @cached_property
+    def series(self) -> Series:
+        """The time series among the rows. It needs a clock."""
+        assert self.clock
+        points, y = self.keys.points, self.keys.values[:, 0]
+        dated, y = (
+            points[:, self.clock.feature] <= self.clock.last,
+            ratio(y, abs(y).max()),
+        )
+        return Series.of(self.clock, points[dated], y[dated], self.settings)
 
     def bounded(self, values: Array, points: Array, bounds: Any) -> Array:
         """Clip some queries' values, whose last axis is the target, to the bounds.

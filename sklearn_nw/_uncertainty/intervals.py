@@ -21,7 +21,7 @@ from .._utils.threads import Workers
 from .._utils.validation import warn_unreliable
 from .exposure import EVEN
 from .gaps import gap_errors
-from .later import horizon_errors, noise_left_later
+from .later import later_errors
 from .noise import Noise, noise
 from .remote import remote_errors
 
@@ -42,7 +42,7 @@ def quantiles(
         logs = np.log(weights) - local.log_weight
         _warn_of_weights(fitted, weights, logs)
         factors = fitted.exposure.factors(logs)
-    scales = gain * local.size * factors * noise_left_later(model, X, workers)
+    scales = gain * local.size * factors
     centres = estimates.clip(*training.bounds)
     each = zip(fitted.quantiles, centres.T, scales.T)
     ends = np.stack([own.of_y(at, scale, levels) for own, at, scale in each], axis=1)
@@ -52,8 +52,9 @@ def quantiles(
     added = errors[:, :, None] * np.abs(ndtri(levels.clip(EPSILON, 1 - EPSILON)))
     # No weight takes away what a later date adds, so that goes by the usual weight.
     half = (ends[..., -1] - ends[..., -2]) / 2 * usual / factors
-    half = np.hypot(half, added[..., -1])
-    added = np.hypot(added, horizon_errors(model, X, estimates, half, levels, workers))
+    kept, later = later_errors(model, X, estimates, half, levels, workers)
+    ends -= (1 - kept[..., None]) * (ends - centres[..., None])
+    added = np.hypot(added, later)
     spread = np.abs(ends - ends[..., [-3]])
     # In this form, an end that lies at a bound and gains nothing stays exactly there.
     ends += np.sign(levels - 0.5) * (np.hypot(spread, added) - spread)

@@ -1,7 +1,7 @@
-"""horizon(x): the error that a query adds by being later than all the training rows.
+"""horizon(x): the error that a query adds by being later than all its series' rows.
 
-Forecasts from earlier origins show how far such a query is missed. What that has beyond
-the query's other errors is the horizon's.
+Forecasts from earlier origins show how large the residual of such a query is. What that
+has beyond the query's own noise is the horizon's.
 """
 
 from __future__ import annotations
@@ -11,96 +11,115 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from .._training.clock import Clock
+from .._forecast.panel import shrunk
 from .._training.held_out import HeldOut
 from .._training.model import Model, cached
-from .._training.origins import soonest
-from .._utils.arrays import EPSILON, Array, ratio, weighted_quantiles
+from .._utils.arrays import (
+    EPSILON,
+    Array,
+    group_means,
+    ratio,
+    sample,
+    weighted_quantiles,
+)
 from .._utils.threads import Workers, serial_blas
-from .noise import noise
 from .size import Size
+
+_MOST_NOISE = 0.8
+"""The largest share of a later residual's size that counts as the query's own noise.
+That is measured on all the series together, and can be too large for a quiet one."""
 
 
 class LaterResiduals:
     """One target's residuals of those forecasts.
 
-    Their size rises with the log horizon, in three straight pieces. For a positive y it
-    can rise with the log estimate too, and so keep up with exponential growth.
+    Their size is a scale for each series, times a shape that all share. It rises with
+    the log horizon, in three straight pieces. For a positive y it can rise with the log
+    estimate too, and so keep up with exponential growth.
     """
 
-    def __init__(self, record: HeldOut, target: int, clock: Clock) -> None:
-        estimates, targets = record.estimates[:, target], record.targets[:, target]
-        self._clock, self._weights = clock, record.weights
-        self._knots = np.linspace(np.log(clock.step), np.log(clock.reach), 4)
-        self._least = np.quantile(targets, 0.01) * (targets.min() > 0)
-        self._usual = np.median(targets)
-        residuals, rising = (
-            targets - estimates,
-            self._rising(estimates, record.horizons),
-        )
-        self._size = Size(residuals, self._weights, estimates, rising, 0.02)
-        self._scores = record.optimism * ratio(
-            abs(residuals), self._size(estimates, rising)
-        )
+    def __init__(self, record: HeldOut, target: int, means: Array) -> None:
+        """``means`` are each series' mean absolute y, and last that of a new series."""
+        series, weights, horizons = record.series, record.weights, record.horizons
+        estimates, sizes = record.estimates[:, target], abs(record.residuals[:, target])
+        self._means, self._positive = means, record.targets[:, target].min() > 0
+        self._knots = np.log(np.geomspace(horizons.min(), horizons.max(), 4))
+        self._longest = np.zeros(len(means))
+        np.maximum.at(self._longest, series, horizons)
+        self._longest[-1] = horizons.max()
+        counts = np.bincount(series, minlength=len(means))
 
-    def _rising(self, estimates: Array, ahead: Array) -> Array:
-        knots = self._knots
-        pieces = np.log(ahead)[:, None].clip(knots[:-1], knots[1:]) - knots[1:]
-        if not self._least:
-            return pieces
-        return np.c_[np.log(estimates.clip(self._least) / self._usual), pieces]
+        def scales(sizes: Array) -> Array:
+            """Return each series' mean size. One with few residuals leans on all."""
+            own = group_means(series, sizes, weights, len(means))
+            return means * shrunk(ratio(own, means), counts / 3)
 
-    def reaches(self, estimates: Array, ahead: Array, levels: Array) -> Array:
-        """Return the quantiles' (queries, levels) distances from the estimates."""
-        clock, tails = self._clock, np.abs(levels - 0.5).clip(1e-6, 0.5 - EPSILON) + 0.5
-        sizes = self._size(estimates, self._rising(estimates, ahead))
+        few, scaled = sample(len(sizes), 20_000), ratio(sizes, scales(sizes)[series])
+        relative, rising = self._columns(series, estimates, horizons)
+        self._weights = weights[few]
+        self._shape = Size(scaled[few], weights[few], relative[few], rising[few], 0.02)
+        sizes = ratio(sizes, self._shape(relative, rising))
+        self._scales = scales(sizes)
+        self._scores = record.optimism * ratio(sizes, self._scales[series])[few]
+
+    def _columns(
+        self, series: Array, estimates: Array, horizons: Array
+    ) -> tuple[Array, Array]:
+        knots, relative = self._knots, ratio(estimates, self._means[series])
+        pieces = np.log(horizons)[:, None].clip(knots[:-1], knots[1:]) - knots[1:]
+        return relative, np.c_[self._positive * np.log(relative.clip(0.05)), pieces]
+
+    def quantiles(
+        self, series: Array, estimates: Array, horizons: Array, levels: Array
+    ) -> Array:
+        """Return the quantiles' distances from the estimates, as (queries, levels)."""
+        sizes = self._shape(*self._columns(series, estimates, horizons))
         # Beyond what was tried, they go on as they ended, and never level off.
-        sizes *= (ahead / clock.reach).clip(1) ** max(self._size.slopes[-1], 0.25)
-        # The period holds few independent forecasts of a long horizon: Student's t.
-        freedom = 1 + 0.35 * clock.span / ahead.clip(max=clock.reach)[:, None]
-        scores = weighted_quantiles(self._scores, self._weights, np.abs(2 * levels - 1))
-        return sizes[:, None] * scores * stdtrit(freedom, tails) / ndtri(tails)
+        sizes *= (horizons / self._longest[-1]).clip(1) ** max(
+            self._shape.slopes[-1], 0.25
+        )
+        tails = np.abs(levels - 0.5).clip(1e-6, 0.5 - EPSILON) + 0.5
+        scores = weighted_quantiles(self._scores, self._weights, 2 * tails - 1)
+        # Most scores of a price that rarely moves are 0, and yet it does move.
+        deviations = np.maximum(scores / ndtri(tails), 0.25)
+        # A series holds few independent forecasts of a long horizon: Student's t.
+        freedom = 1 + 1.5 * (self._longest[series] / horizons).clip(1)[:, None]
+        return np.outer(self._scales[series] * sizes, deviations) * stdtrit(
+            freedom, tails
+        )
 
 
 @cached
 @serial_blas()
 def _later_residuals(model: Model, workers: Workers) -> list[LaterResiduals]:
-    record, clock = model.forecasts(workers), model.given.clock
-    assert clock
-    return [LaterResiduals(record, j, clock) for j in range(record.targets.shape[1])]
+    keys, record = model.given.keys, model.forecasts(workers)
+    series = model.locate(keys.points).series
+    weights = keys.weights * (series >= 0)
+    means = (group_means(series.clip(0), abs(y), weights) for y in keys.values.T)
+    return [
+        LaterResiduals(record, j, np.append(own, own.mean()))
+        for j, own in enumerate(means)
+    ]
 
 
-def noise_left_later(model: Model, X: Any, workers: Workers) -> Array:
-    """Return a factor on each query's own noise, for each target.
-
-    It is below 1 for later queries, if forecasts missed by less than held-out rows.
-    """
-    clock = model.given.clock
-    if not clock or not clock.ahead(X).any():
-        return np.ones(1)
-    record, rows = model.forecasts(workers), noise(model, workers).residuals.sizes
-    residuals = record.optimism * np.abs(record.residuals)
-    left = ratio(
-        np.average(residuals, axis=0, weights=soonest(record.weights, record.horizons)),
-        np.average(rows.values, axis=0, weights=rows.weights),
-    )
-    return 1 - (clock.lateness(X) * (1 - left.clip(max=1)))
-
-
-def horizon_errors(
+def later_errors(
     model: Model, X: Any, estimates: Array, half: Array, levels: Array, workers: Workers
-) -> Array:
-    """Return the sizes of their quantiles, as (queries, targets, levels).
+) -> tuple[Array, Array]:
+    """Return a factor on each query's own noise, and the horizon's quantiles.
 
-    ``half`` is half the width of each 90% interval without them. The last level is
+    ``half`` is half the width of each 90% interval of that noise. The last level is
     0.95. It says how much is added, at all levels alike, so that no quantiles cross.
     """
-    clock, errors = model.given.clock, np.zeros((*estimates.shape, len(levels)))
-    if not clock or not len(rows := np.flatnonzero(clock.ahead(X))):
-        return errors
-    ahead, lateness = clock.ahead(X[rows]), clock.lateness(X[rows])
-    for target, residuals in enumerate(_later_residuals(model, workers)):
-        reaches = residuals.reaches(estimates[rows, target], ahead, levels)
-        explained = ratio(half[rows, target, None], reaches[:, -1:]).clip(max=1)
-        errors[rows, target] = reaches * np.sqrt(lateness * (1 - explained**2))
-    return errors
+    kept, errors = np.ones(estimates.shape), np.zeros((*estimates.shape, len(levels)))
+    if not (model.given.clock and (place := model.locate(X)).horizons.any()):
+        return kept, errors
+    rows = np.flatnonzero(place.horizons)
+    series, horizons, lateness = (own[rows] for own in place)
+    for j, residuals in enumerate(_later_residuals(model, workers)):
+        whole = residuals.quantiles(series, estimates[rows, j], horizons, levels)
+        share = ratio(half[rows, j], whole[:, -1]).clip(max=_MOST_NOISE)
+        errors[rows, j] = whole * np.sqrt(lateness * (1 - share**2))[:, None]
+        # A new series has no residuals of its own, by which its noise could be less.
+        less = 1 - ratio(share * whole[:, -1], half[rows, j])
+        kept[rows, j] -= lateness * (series >= 0) * less
+    return kept, errors

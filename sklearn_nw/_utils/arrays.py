@@ -92,6 +92,12 @@ def ratio(top: Array, bottom: Array) -> Array:
     return top / np.where(bottom == 0, np.inf, bottom)
 
 
+def group_means(groups: Array, values: Any, weights: Array, size: int = 0) -> Array:
+    """Return the weighted mean in each group, of which there are at least ``size``."""
+    sums = np.bincount(groups, weights * values, size)
+    return ratio(sums, np.bincount(groups, weights, size))
+
+
 def runs(first: Array, stop: Array) -> tuple[Array, Array]:
     """Join the ranges from ``first`` to ``stop``; also give each number's range."""
     lengths = stop - first

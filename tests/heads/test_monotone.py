@@ -210,7 +210,7 @@ def test_a_level_that_decays_fast_turns_no_direction_round(rng):
         """The heads are flat and count most, and nothing bounds the estimate."""
         state["fit"]["blend"] |= {"trust": 0.0, "local": 0.0}
         state["fit"]["strangers"], forecast = None, state["fit"]["forecast"]
-        forecast["least_kept"], forecast["logarithm"]["leeway"] = 0.9, np.inf
+        forecast["share"], forecast["margins"][:] = 0.9, np.inf
 
     later = pd.DataFrame({"year": 50, "dose": np.arange(11) / 10})
     rises = np.diff(edited(model.fit(X, y), worst_case).predict(later))

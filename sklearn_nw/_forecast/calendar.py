@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ class Calendar(NamedTuple):
     origin: float
     ticks: float | None
     zone: str | None
+
+    @classmethod
+    def of(cls, entry: dict[str, Any]) -> Calendar:
+        return cls(entry["origin"], entry.get("ticks"), entry.get("zone"))
+
+    @property
+    def ticks_in_a_day(self) -> float:
+        return 86_400 * (self.ticks or 1)
 
     def days(self, cells: Array) -> Array:
         """Return the days since 1970 on the clocks of the zone that ``fit`` saw."""

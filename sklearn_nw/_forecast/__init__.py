@@ -1,0 +1,1 @@
+"""Forecasts of time series, each by kernel means of its own past."""

@@ -1,0 +1,80 @@
+"""Time in the series' own steps, and where it lies in the cycles of the calendar."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .calendar import YEAR, Calendar
+from .panel import Panel
+
+_MONTH = YEAR / 12
+
+_CYCLES = ((1.0, 96), (7.0, 336), (YEAR, 52))
+"""The day, the week and the year: each one's length in days, and its most phases."""
+
+
+class Cycle(NamedTuple):
+    """Where some times lie in one cycle."""
+
+    length: float
+    """In steps."""
+    n_phases: int
+    turns: Array
+    phases: Array
+
+
+@dataclass(frozen=True)
+class Axis:
+    step: float
+    """The usual gap within a series, in the units of the coded column."""
+    calendar: Calendar | None
+    n_months: int
+    """The months in a step, or 0 if it is shorter than one."""
+    periods: Array
+    """The cycles that the series repeat, as (cycles, 2) days and numbers of phases."""
+
+    @classmethod
+    def of(cls, series: Array, times: Array, entry: dict[str, Any]) -> Axis:
+        """``entry`` is that of the time feature in the schema."""
+        panel = Panel(series, times)
+        gaps = panel.gaps[np.isfinite(panel.gaps)]
+        step = float(np.median(gaps)) if len(gaps) else 1.0
+        if "origin" not in entry:
+            return cls(step, None, 0, np.empty((0, 2)))
+        calendar = Calendar.of(entry)
+        days = step / calendar.ticks_in_a_day
+        n_months = round(days / _MONTH) if days > 29 else 0
+        days, span = n_months * _MONTH or days, np.ptp(calendar.days(times))
+        periods = [
+            (length, min(round(length / days), most))
+            for length, most in _CYCLES
+            if 1.9 * days < length < span / 1.2
+        ]
+        return cls(step, calendar, n_months, np.reshape(periods, (-1, 2)))
+
+    def steps(self, times: Array) -> Array:
+        """Return the times in steps. Any day of a month or a quarter names it."""
+        if not (self.calendar and self.n_months):
+            return times / self.step
+        dates = (self.calendar.days(times) // 1).astype("M8[D]")
+        return dates.astype("M8[M]").astype(float) // self.n_months
+
+    def cycles(self, times: Array) -> list[Cycle]:
+        """Return them from the shortest to the longest."""
+        if not self.calendar:
+            return []
+        step = self.n_months * _MONTH or self.step / self.calendar.ticks_in_a_day
+        days = self.steps(times) * step if self.n_months else self.calendar.days(times)
+        # A time that is a little early, if only by rounding, keeps its phase.
+        return [
+            Cycle(
+                length / step,
+                int(n),
+                *np.divmod(np.floor(days * n / length + 0.01).astype(int), int(n)),
+            )
+            for length, n in self.periods
+        ]

@@ -1,0 +1,88 @@
+"""The level and the slope: moments of a series' past under a one-sided kernel.
+
+    level(t) = Σ k_i w_i z_i / Σ k_i w_i,      k_i = exp(-(t - t_i) / width)
+
+This is exponential smoothing, at any spacing. The slope is that of a weighted line
+under such a kernel, through z or through log z. The level belongs to the mean of the
+times t_i, and the slope carries it on from there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .outliers import recurring, spikes_of, without_steps
+from .panel import Panel
+
+_NARROWEST, _N_WIDTHS = 0.1, 6
+"""The level's widths run from this many steps to twice the series' length."""
+
+_SLOPE_WIDTHS = (0.04, 0.2, 10.0)
+"""As shares of the series' length."""
+
+_MOST_GROWTH = 3.0
+"""Compound growth stops where it has multiplied the level by e to this power."""
+
+
+class Line(NamedTuple):
+    """intercept + slope × horizon + base × exp(rate × horizon), from some origins."""
+
+    intercept: Array
+    slope: Array
+    base: Array
+    rate: Array
+
+    def __call__(self, origins: Array, horizons: Array | float) -> Array:
+        intercept, slope, base, rate = (own[origins] for own in self)
+        return intercept + slope * horizons + base * _growth(rate, horizons)
+
+
+def _growth(rates: Array, horizons: Array | float) -> Array:
+    return np.exp((rates * horizons).clip(max=_MOST_GROWTH))
+
+
+class Candidates:
+    """Every pair of a level and a slope, as they stand at some entries of a panel."""
+
+    def __init__(
+        self, panel: Panel, z: Array, masses: Array, entries: Array, compounds: bool
+    ) -> None:
+        """If growth ``compounds``, the slope of log z is one of the slopes."""
+        # An entry without weight, such as a closed day, repeats the one before it.
+        known = masses > 0.05 * panel.means(masses)[panel.series]
+        known[panel.first] = True
+        z = z[np.maximum.accumulate(known * np.arange(len(z)))]
+        spikes = spikes_of(panel, z)
+        self.is_spike = spikes != 0
+        # Spikes that recur, such as rare sales, are part of the mean: spread them out.
+        z = z - spikes + panel.means(recurring(panel, spikes), masses)[panel.series]
+        masses = masses * np.where(self.is_spike, 1e-9, 1)
+
+        def fitted(values: Array, widths: Array) -> Array:
+            return np.vstack(panel.lines(values[None], masses, widths))[:, entries]
+
+        widths = np.geomspace(_NARROWEST, 2 * panel.lengths, _N_WIDTHS)
+        self._levels = [fitted(z, own) for own in widths]
+        widths, stepless = (
+            np.outer(_SLOPE_WIDTHS, panel.lengths),
+            without_steps(panel, z),
+        )
+        slopes = [fitted(stepless, own)[2] for own in widths]
+        self._slopes = [
+            0 * slopes[0],
+            *(share * own for own in slopes for share in (0.5, 1)),
+        ]
+        logs = without_steps(panel, np.log(z.clip(1e-3)))
+        self.rate, self._compounds = fitted(logs, widths[-1])[2], compounds
+
+    def __iter__(self) -> Iterator[Line]:
+        zero, rate = self._slopes[0], self.rate
+        for level, lag, _ in self._levels:
+            for slope in self._slopes:
+                yield Line(level + slope * lag, slope, zero, rate)
+            if self._compounds:
+                yield Line(zero, zero, level * _growth(rate, lag), rate)

@@ -1,0 +1,76 @@
+"""Rolling origins: every candidate forecasts the past, and counts by its loss there.
+
+    weight ∝ loss ^ -(length × sharpness)
+
+in each series, where the loss is a geometric mean over horizons that double. So no
+candidate is picked. A short series leans on the mean log loss of all the series.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.special import softmax
+
+from .._utils.arrays import Array, group_means, ratio, runs
+from .panel import Panel, shrunk
+
+_HISTORY, _REACH = 0.25, 0.35
+"""As shares of a series: the past that an origin needs, and the longest horizon."""
+
+_TARGETS, _FEWEST_TARGETS, _MOST_TARGETS = 30_000, 16, 500
+"""The entries that are forecast: in all, and the bounds for one series."""
+
+_SHARPNESS = 1 / 8
+"""A likelihood would have 1/2, but the forecasts of one series overlap."""
+
+_HALF_OWN = 40
+"""The length of a series whose own losses count as much as those of all."""
+
+_WORST = 5.0
+"""The cap on a log loss beyond the best, so that an exact series sways no other."""
+
+
+class Trials:
+    """Pairs of an origin and a later target in one series. Both are entries."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._counts, n_series = panel.counts, len(panel.counts)
+        starts = panel.first + (_HISTORY * (panel.counts - 1)).astype(int)
+        most = np.clip(_TARGETS // n_series, _FEWEST_TARGETS, _MOST_TARGETS)
+        spans = panel.last - starts
+        counts = np.minimum(spans, most)
+        series, ranks = runs(0 * counts, counts)
+        # One from each of some equal stretches. Even gaps could keep to one phase.
+        ages = (ranks + np.random.default_rng(0).random(most)[ranks]) / counts[series]
+        targets = panel.last[series] - (ages * spans[series]).astype(int)
+        steps = 2 ** np.arange(np.log2(panel.lengths.max()) + 1)[:, None]
+        origins = panel.axis.searchsorted(panel.axis[targets] - 0.9 * steps) - 1
+        reach = np.maximum(_REACH * panel.lengths[series], 1)
+        tried = (origins >= starts[series]) & (steps <= reach)
+        doublings, chosen = np.nonzero(tried)
+        self.origins, self.targets = origins[tried], targets[chosen]
+        self.horizons = panel.times[self.targets] - panel.times[self.origins]
+        self._cells = doublings * n_series + series[chosen]
+        self._n_cells = len(steps) * n_series
+
+    def weigh(self, residuals: Iterable[Array], weights: Array, naive: Array) -> Array:
+        """Return the (candidates, series) weights, from each candidate's residuals.
+
+        The loss is Huber's, in its smooth form. It is quadratic up to the size of the
+        ``naive`` residuals, which are those of repeating the value at the origin.
+        """
+
+        def means(values: Array | float) -> Array:
+            """Return them as (horizons, series)."""
+            flat = group_means(self._cells, values, weights, self._n_cells)
+            return flat.reshape(-1, len(self._counts))
+
+        squares = means(naive**2).ravel()[self._cells] + 1e-18
+        bends = np.sqrt(squares)
+        losses = (means(np.sqrt(own**2 + squares) - bends) for own in residuals)
+        logs = np.array([np.log(own + 1e-18).sum(axis=0) for own in losses])
+        logs = ratio(logs - logs.min(axis=0), means(1).sum(axis=0)).clip(max=_WORST)
+        logs = shrunk(logs, ((self._counts - 1) / _HALF_OWN) ** 2)
+        return softmax(-_SHARPNESS * self._counts.clip(max=_MOST_TARGETS) * logs, 0)

@@ -1,0 +1,138 @@
+"""The time series of a long table: which features name them, and when each one ends."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .clock import Clock
+from .settings import Settings
+
+_LATEST_ROWS, _LATEST_TIMES = 20_000, 12
+"""The search for labels reads at least this many of the latest rows and times."""
+
+_LEAST_LENGTH = 3
+"""A feature that leaves the series fewer rows on average is no label."""
+
+_LEAST_FILLED = 0.25
+"""The share of the times at which a panel's series have a row, while they run. Among
+sparser ones, any feature with many values would tell the rows apart by chance."""
+
+_LEAST_EVENTS = 30
+"""The rows that a category's levels need on average, to be series of single events."""
+
+
+class Place(NamedTuple):
+    """Where some queries stand in their series."""
+
+    series: Array
+    """Each one's number, or -1 for a new series."""
+    horizons: Array
+    """The time since that series' last row. It is 0 for a query that is not later."""
+    lateness: Array
+    """It rises from 0 to 1 just after that row, so that no answer jumps."""
+
+
+@dataclass(frozen=True)
+class Series:
+    clock: Clock
+    features: list[int]
+    """Those that hold the labels. Without any, all the rows are one series."""
+    labels: Array
+    """A line for each series, in the order of their bytes."""
+    lasts: Array
+    """Each one's last time, and then the table's, which serves any new series."""
+
+    @classmethod
+    def of(cls, clock: Clock, points: Array, y: Array, settings: Settings) -> Series:
+        """Take rows that have a time."""
+        times = points[:, clock.feature]
+        start = min(
+            np.sort(times)[-_LATEST_ROWS:][0], np.unique(times)[-_LATEST_TIMES:][0]
+        )
+        # A series' own level would not keep to a feature's direction.
+        free = set(range(points.shape[1])) - {clock.feature, *settings.directions}
+        features = _panel_labels(points[times >= start], clock.feature, sorted(free))
+        features = features or _event_labels(points, times, y, settings.categorical)
+        labels = _labels(features, points)
+        _, first, series = np.unique(
+            _whole(labels), return_index=True, return_inverse=True
+        )
+        lasts = np.append(_greatest(series, times), clock.last)
+        return cls(clock, features, labels[first], lasts)
+
+    def locate(self, points: Array) -> Place:
+        known, given = _whole(self.labels), _whole(_labels(self.features, points))
+        numbers = known.searchsorted(given) % len(known)
+        numbers[known[numbers] != given] = -1
+        ahead = np.fmax(points[:, self.clock.feature] - self.lasts[numbers], 0.0)
+        return Place(
+            numbers, ahead, ahead.clip(max=self.clock.onset) / self.clock.onset
+        )
+
+
+def _labels(features: list[int], points: Array) -> Array:
+    cells = np.c_[np.zeros(len(points)), points[:, features]]
+    # A gap is a label too, and adding 0 turns -0 into 0.
+    return np.nan_to_num(cells, nan=np.inf) + 0
+
+
+def _whole(labels: Array) -> Array:
+    """View each line as one item."""
+    return np.ascontiguousarray(labels).view(f"V{8 * labels.shape[1]}")[:, 0]
+
+
+def _greatest(series: Array, values: Array) -> Array:
+    result = np.full(series.max() + 1, -np.inf)
+    np.maximum.at(result, series, values)
+    return result
+
+
+def _split(groups: Array, cells: Array) -> Array:
+    """Number the distinct pairs of a group and a cell."""
+    codes = np.unique(cells, return_inverse=True)[1]
+    return np.unique(groups * len(cells) + codes, return_inverse=True)[1]
+
+
+def _panel_labels(points: Array, time: int, features: list[int]) -> list[int]:
+    """Return the few features that tell the rows of each time apart, if any do."""
+    series, chosen = np.zeros(len(points), dtype=np.intp), list[int]()
+    ranks = _split(series, points[:, time])
+    n_pairs = ranks.max() + 1
+    while n_pairs < 0.95 * len(points):
+        trials = {j: _split(series, points[:, j]) for j in features}
+        features = [j for j in trials if _LEAST_LENGTH * trials[j].max() < len(points)]
+        pairs = {j: _split(trials[j], ranks).max() + 1 for j in features}
+        if (most := max(pairs.values(), default=0)) < 1.2 * n_pairs:
+            return []
+        # Of those that tell about as many apart, the one with the fewest labels.
+        j = min(
+            (j for j in pairs if pairs[j] > 0.95 * most), key=lambda j: trials[j].max()
+        )
+        series, n_pairs = trials[j], pairs[j]
+        chosen.append(j)
+    lengths = _greatest(series, ranks) + _greatest(series, -ranks) + 1
+    return chosen if n_pairs >= _LEAST_FILLED * lengths.sum() else []
+
+
+def _event_labels(
+    points: Array, times: Array, y: Array, categories: list[int]
+) -> list[int]:
+    """Return the category that explains most of y at a given time, if that is half."""
+    periods = np.quantile(times, np.linspace(0, 1, 8)[1:-1]).searchsorted(times)
+
+    def variance(cells: Array) -> float:
+        groups = _split(periods, cells)
+        means = np.bincount(groups, y) / np.bincount(groups)
+        return np.sum((y - means[groups]) ** 2) / max(len(y) - len(means), 1)
+
+    left = {
+        j: variance(points[:, j])
+        for j in categories
+        if _LEAST_EVENTS * len(np.unique(points[:, j])) <= len(y)
+    }
+    best = sorted(left, key=left.__getitem__)[:1]
+    return [j for j in best if left[j] < variance(periods) / 2]
