@@ -20,8 +20,9 @@ from .model import HeadsModel
 _SHARE, _SHARE_OF_CLASSES = 0.3, 0.6
 """The heads' in a later estimate. Without any effects, they have nothing to add."""
 
-_OPTIMISM = 1.15
-"""New errors are this much larger, if effects were fitted to the origins' targets."""
+_OPTIMISM = 1.09
+"""Seasons and effects have seen the rows that the origins forecast. For each of the
+two, new errors are this much larger."""
 
 
 def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> Later:
@@ -59,7 +60,7 @@ def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> L
         weights[rows],
         horizons=axis.step * horizons,
         series=each[rows] // n,
-        optimism=_OPTIMISM**has_effects,
+        optimism=_OPTIMISM ** (has_effects + axis.periods.any()),
     )
     sizes = abs(y[rows, 0] - estimates)
     errors = group_means(record.series, sizes, record.weights, len(series.labels))

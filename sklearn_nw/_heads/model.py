@@ -62,6 +62,8 @@ class HeadsModel(Model):
         return HeadsModel(self.given, fit)
 
     def estimate(self, queries: Queries, workers: Workers) -> Array:
+        if not (queries.exclusion or self._kept(queries.points).any()):
+            return self.outlook(queries, workers).estimates
         return self._blended(queries, *self.ensemble.parts(queries, workers), workers)
 
     def _blended(
@@ -74,6 +76,9 @@ class HeadsModel(Model):
             lean = self._remote.lean(points, nearest, workers)
             estimates = self._leaning(estimates, points, lean, parts, workers)
             estimates = self._carried_on(estimates, points, workers)
+        return self._as_y(estimates, points)
+
+    def _as_y(self, estimates: Array, points: Array) -> Array:
         estimates = self.ensemble.in_units_of_y(estimates)
         return self.training.bounded(estimates, points, self.fit.bounds)
 
@@ -161,8 +166,13 @@ class HeadsModel(Model):
         return self.fit.forecast.record
 
     def outlook(self, queries: Queries, workers: Workers) -> Outlook:
+        # Where the forecast answers alone, neither the heads nor their distances count.
+        points, kept = queries.points, self._kept(queries.points)
+        if not kept.any():
+            estimates = self._carried_on(kept, points, workers)
+            return Outlook(self._as_y(estimates, points), kept[:, 0])
         parts, nearest = self.ensemble.parts(queries, workers)
-        distances = self._remote.distances(queries.points, nearest, workers)
+        distances = self._remote.distances(points, nearest, workers) * (kept[:, 0] > 0)
         return Outlook(self._blended(queries, parts, nearest, workers), distances)
 
     def noise_space(self, sizes: Keys, estimates: Array, units: Array) -> NoiseSpace:
