@@ -10,6 +10,7 @@ SECTIONS = [
     "wide",
     "subjects",
     "later",
+    "competitions",
     "credit",
     "accuracy",
     "tables",
