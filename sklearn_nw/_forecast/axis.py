@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,8 @@ from .panel import Panel
 
 _MONTH = YEAR / 12
 
-_CYCLES = ((1.0, 96), (7.0, 336), (YEAR, 52))
-"""The day, the week and the year: each one's length in days, and its most phases."""
+_CYCLES = ((1 / 24, 4, 60), (1.0, 4, 96), (7.0, 7, 336), (YEAR, 2, 52))
+"""Each one's length in days, and its fewest and its most phases."""
 
 
 class Cycle(NamedTuple):
@@ -42,19 +42,26 @@ class Axis:
         """``entry`` is that of the time feature in the schema."""
         panel = Panel(series, times)
         gaps = panel.gaps[np.isfinite(panel.gaps)]
-        step = float(np.median(gaps)) if len(gaps) else 1.0
+        short, step = np.quantile(gaps, [0.25, 0.5]) if len(gaps) else (1.0, 1.0)
         if "origin" not in entry:
             return cls(step, None, 0, np.empty((0, 2)))
         calendar = Calendar.of(entry)
         days = step / calendar.ticks_in_a_day
         n_months = round(days / _MONTH) if days > 29 else 0
-        days, span = n_months * _MONTH or days, np.ptp(calendar.days(times))
+        # The short gaps size the phases, since the rows may keep to a few days a week.
+        short = n_months * _MONTH or short / calendar.ticks_in_a_day
         periods = [
-            (length, min(round(length / days), most))
-            for length, most in _CYCLES
-            if 1.9 * days < length < span / 1.2
+            (length, np.clip(round(length / short), fewest, most))
+            for length, fewest, most in _CYCLES
+            if 1.5 * short < length < np.ptp(times) / calendar.ticks_in_a_day / 1.2
         ]
-        return cls(step, calendar, n_months, np.reshape(periods, (-1, 2)))
+        axis = cls(step, calendar, n_months, np.reshape(periods, (-1, 2)))
+        # Dates on both sides of a month's first day would put two rows in one month.
+        half = n_months * _MONTH / 2 * 86_400
+        moved = replace(axis, calendar=calendar._replace(origin=calendar.origin + half))
+        return max(
+            axis, moved, key=lambda own: len(Panel(series, own.steps(times)).times)
+        )
 
     def steps(self, times: Array) -> Array:
         """Return the times in steps. Any day of a month or a quarter names it."""

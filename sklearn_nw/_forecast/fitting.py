@@ -44,29 +44,29 @@ def fit_forecast(
     trials, cycles = Trials(panel), axis.cycles(times[panel.rows])
     targets, rows = trials.targets, panel.rows[trials.targets]
     entries = np.union1d(trials.origins, panel.last)
-    origins, lasts = (
-        entries.searchsorted(trials.origins),
-        entries.searchsorted(panel.last),
-    )
+    origins = entries.searchsorted(trials.origins)
     least = -np.inf if y.min() < 0 else 0
 
+    # Under each link, take out the effects and then each cycle's season. z is left.
     fits = []
     for link, effect in effects.items():
         unit = sizes ** (1 - link.neutral)  # that of an effect
         effect, seasons = effect / unit[series], []
         z, exposure = panel.merged(*link.remove(y, weights, effect))
+        # At each target: the mean effect on its entry, and that on one of its rows.
+        effect = np.array([panel.merged(effect, weights)[0][targets], effect[rows]])
         for cycle in cycles:
             past, season = fit_season(panel, z, exposure, cycle, link)
             z, exposure = link.remove(z, exposure, past)
-            effect = link.apply(effect, past[panel.of_row])
+            effect = link.apply(effect, past[trials.near_origins(cycle)])
             seasons.append(_with_mean(season * unit[:, None]))
         candidates = Candidates(panel, z, exposure, entries, link.multiplies)
         fits.append((link, candidates, effect, seasons))
 
+    observed, horizons = means[targets], trials.horizons
     residuals = (
-        means[targets] - link.apply(line(origins, trials.horizons), at).clip(least)
+        observed - link.apply(line(origins, horizons), effect[0]).clip(least)
         for link, candidates, effect, _ in fits
-        for at in [panel.merged(effect, weights)[0][targets]]
         for line in candidates
     )
     # No candidate could foresee a spike, whose residual would hide their differences.
@@ -74,22 +74,22 @@ def fit_forecast(
     naive = z[targets] - z[trials.origins]
     shares = iter(trials.weigh(residuals, masses[targets], naive))
 
-    components, estimates, of_entry = [], np.zeros(len(rows)), panel.series[entries]
+    # Sum the lines: from the origins for the backtest, and from the last entries.
+    components, estimates = [], np.zeros(len(rows))
+    of_entry, lasts = panel.series[entries], entries.searchsorted(panel.last)
     for link, candidates, effect, seasons in fits:
         terms, weight = np.zeros((3, len(entries))), np.zeros(len(sizes))
         for line, share in zip(candidates, shares):
             terms += (share * sizes)[of_entry] * line[:3]
             weight += share
         line = Line._make([*terms, candidates.rate])
-        tried = line(origins, trials.horizons)
-        estimates += link.apply(tried, effect[rows], (weight * sizes)[series[rows]])
+        tried = line(origins, horizons)
+        estimates += link.apply(tried, effect[1], (weight * sizes)[series[rows]])
         line = Line(*(_with_mean(own[lasts]) for own in line))
         components.append(Component(link, line, _with_mean(weight), seasons))
-    backtest = Backtest(rows, estimates.clip(least), trials.horizons)
-    ends, lengths = (
-        np.r_[own, own.max()] for own in (panel.times[panel.last], panel.lengths)
-    )
-    return Forecast(axis, ends, lengths, tuple(components)), backtest
+    ends, lengths = panel.times[panel.last], _with_mean(panel.lengths)
+    forecast = Forecast(axis, np.append(ends, ends.max()), lengths, tuple(components))
+    return forecast, Backtest(rows, estimates.clip(least), horizons)
 
 
 def _with_mean(table: Array) -> Array:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.arrays import Array
-from .outliers import recurring, spikes_of, without_steps
+from .outliers import find_outliers, recurring, without_steps
 from .panel import Panel
 
 _NARROWEST, _N_WIDTHS = 0.1, 6
@@ -56,7 +56,7 @@ class Candidates:
         known = masses > 0.05 * panel.means(masses)[panel.series]
         known[panel.first] = True
         z = z[np.maximum.accumulate(known * np.arange(len(z)))]
-        spikes = spikes_of(panel, z)
+        spikes, is_step = find_outliers(panel, z)
         self.is_spike = spikes != 0
         # Spikes that recur, such as rare sales, are part of the mean: spread them out.
         z = z - spikes + panel.means(recurring(panel, spikes), masses)[panel.series]
@@ -65,12 +65,12 @@ class Candidates:
         def fitted(values: Array, widths: Array) -> Array:
             return np.vstack(panel.lines(values[None], masses, widths))[:, entries]
 
-        widths = np.geomspace(_NARROWEST, 2 * panel.lengths, _N_WIDTHS)
+        # A level forgets all that came before a step.
+        lengths = panel.lengths[panel.series]
+        widths = np.geomspace(_NARROWEST, 2 * lengths, _N_WIDTHS)
+        widths[:, is_step] = 1e-9
         self._levels = [fitted(z, own) for own in widths]
-        widths, stepless = (
-            np.outer(_SLOPE_WIDTHS, panel.lengths),
-            without_steps(panel, z),
-        )
+        widths, stepless = np.outer(_SLOPE_WIDTHS, lengths), without_steps(panel, z)
         slopes = [fitted(stepless, own)[2] for own in widths]
         self._slopes = [
             0 * slopes[0],

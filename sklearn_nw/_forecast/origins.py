@@ -14,9 +14,10 @@ import numpy as np
 from scipy.special import softmax
 
 from .._utils.arrays import Array, group_means, ratio, runs
+from .axis import Cycle
 from .panel import Panel, shrunk
 
-_HISTORY, _REACH = 0.25, 0.35
+_HISTORY, _REACH = 0.3, 0.35
 """As shares of a series: the past that an origin needs, and the longest horizon."""
 
 _TARGETS, _FEWEST_TARGETS, _MOST_TARGETS = 30_000, 16, 500
@@ -36,7 +37,7 @@ class Trials:
     """Pairs of an origin and a later target in one series. Both are entries."""
 
     def __init__(self, panel: Panel) -> None:
-        self._counts, n_series = panel.counts, len(panel.counts)
+        self._panel, n_series = panel, len(panel.counts)
         starts = panel.first + (_HISTORY * (panel.counts - 1)).astype(int)
         most = np.clip(_TARGETS // n_series, _FEWEST_TARGETS, _MOST_TARGETS)
         spans = panel.last - starts
@@ -46,7 +47,9 @@ class Trials:
         ages = (ranks + np.random.default_rng(0).random(most)[ranks]) / counts[series]
         targets = panel.last[series] - (ages * spans[series]).astype(int)
         steps = 2 ** np.arange(np.log2(panel.lengths.max()) + 1)[:, None]
-        origins = panel.axis.searchsorted(panel.axis[targets] - 0.9 * steps) - 1
+        origins = (
+            panel.positions.searchsorted(panel.positions[targets] - 0.9 * steps) - 1
+        )
         reach = np.maximum(_REACH * panel.lengths[series], 1)
         tried = (origins >= starts[series]) & (steps <= reach)
         doublings, chosen = np.nonzero(tried)
@@ -55,6 +58,17 @@ class Trials:
         self._cells = doublings * n_series + series[chosen]
         self._n_cells = len(steps) * n_series
 
+    def near_origins(self, cycle: Cycle) -> Array:
+        """Return the entry at each target's phase, in the turn that follows its origin.
+
+        Its season is as out of date as a forecast's would be. A few turns back it has
+        learned from the target, so there the target stands for itself.
+        """
+        turns, at = self.horizons // cycle.length, self._panel.positions
+        earlier = at.searchsorted(at[self.targets] - turns * cycle.length - 0.5)
+        same = cycle.phases[earlier] == cycle.phases[self.targets]
+        return np.where(same & (turns > 3), earlier, self.targets)
+
     def weigh(self, residuals: Iterable[Array], weights: Array, naive: Array) -> Array:
         """Return the (candidates, series) weights, from each candidate's residuals.
 
@@ -62,15 +76,17 @@ class Trials:
         ``naive`` residuals, which are those of repeating the value at the origin.
         """
 
+        counts = self._panel.counts
+
         def means(values: Array | float) -> Array:
             """Return them as (horizons, series)."""
             flat = group_means(self._cells, values, weights, self._n_cells)
-            return flat.reshape(-1, len(self._counts))
+            return flat.reshape(-1, len(counts))
 
         squares = means(naive**2).ravel()[self._cells] + 1e-18
         bends = np.sqrt(squares)
         losses = (means(np.sqrt(own**2 + squares) - bends) for own in residuals)
         logs = np.array([np.log(own + 1e-18).sum(axis=0) for own in losses])
         logs = ratio(logs - logs.min(axis=0), means(1).sum(axis=0)).clip(max=_WORST)
-        logs = shrunk(logs, ((self._counts - 1) / _HALF_OWN) ** 2)
-        return softmax(-_SHARPNESS * self._counts.clip(max=_MOST_TARGETS) * logs, 0)
+        logs = shrunk(logs, ((counts - 1) / _HALF_OWN) ** 2)
+        return softmax(-_SHARPNESS * counts.clip(max=_MOST_TARGETS) * logs, 0)

@@ -1,6 +1,7 @@
-"""Spikes, which must not move a level, and steps, which must not pass for a slope.
+"""Spikes, which must not move a level, and steps, which must move it at once.
 
-Both are judged by the ninth decile of a series' absolute changes.
+Neither may pass for a slope. They are measured against the ninth decile of their
+series' absolute changes.
 """
 
 from __future__ import annotations
@@ -10,25 +11,33 @@ import numpy as np
 from .._utils.arrays import Array
 from .panel import Panel, group_quantiles
 
-_SPIKE, _STEP = 3.0, 5.0
-"""The multiples of that decile, beyond which a value or a change is an outlier."""
+_SPIKE, _STEP = 3.0, 1.5
+"""In such deciles: a spike's distance from the median, and the median's jump."""
+
+_JUMP = 5.0
+"""A change is no part of a slope, if it is this many deciles from the median one."""
 
 
 def _changes(panel: Panel, z: Array) -> Array:
-    return np.diff(z, prepend=0) * np.isfinite(panel.gaps)
+    """Return the change to each entry, per step of time."""
+    return np.diff(z, prepend=0) / panel.gaps.clip(1)
 
 
-def spikes_of(panel: Panel, z: Array) -> Array:
-    """Return each spike's distance from the running median of seven, and else 0.
+def find_outliers(panel: Panel, z: Array) -> tuple[Array, Array]:
+    """Return each spike's distance from the median, or else 0, and where steps begin.
 
-    This is a Hampel filter. At the end of a series, the window is mirrored.
+    This is a Hampel filter. At the ends of a series, its window of seven is mirrored.
     """
     series, near = panel.series, np.arange(len(z)) + np.c_[-3:4]
     first, last = panel.first[series], panel.last[series]
     mirrored = (last - abs(last - first - abs(near - first))).clip(first)
-    excess = z - np.median(z[mirrored], axis=0)
-    decile = group_quantiles(series, abs(_changes(panel, z)), 0.9)
-    return excess * (abs(excess) > _SPIKE * decile)
+    median = np.median(z[mirrored], axis=0)
+    changes = np.diff(z, prepend=0) * np.isfinite(panel.gaps)
+    decile = group_quantiles(series, abs(changes), 0.9) + 1e-9
+    distance = abs(z - median)
+    # A spike just after a small rise must not start a level on its own.
+    jump = abs(_changes(panel, median)) - distance
+    return (z - median) * (distance > _SPIKE * decile), jump > _STEP * decile
 
 
 def recurring(panel: Panel, spikes: Array) -> Array:
@@ -39,10 +48,10 @@ def recurring(panel: Panel, spikes: Array) -> Array:
 
 
 def without_steps(panel: Panel, z: Array) -> Array:
-    """Replace each outlier among the changes by their median. Each series ends at 0."""
-    changes, gaps = _changes(panel, z), np.nan_to_num(panel.gaps, posinf=1).clip(1)
-    usual = gaps * group_quantiles(panel.series, changes / gaps, 0.5)
-    excess = abs(changes - usual) / gaps
-    is_step = excess > _STEP * group_quantiles(panel.series, excess, 0.9)
-    stepless = np.where(is_step, usual, changes).cumsum()
+    """Replace outliers among the changes by their median. Each series ends at 0."""
+    changes, gaps = _changes(panel, z), np.nan_to_num(panel.gaps, posinf=0).clip(1)
+    usual = group_quantiles(panel.series, changes, 0.5)
+    excess = abs(changes - usual)
+    is_jump = excess > _JUMP * group_quantiles(panel.series, excess, 0.9)
+    stepless = (gaps * np.where(is_jump, usual, changes)).cumsum()
     return stepless - stepless[panel.last][panel.series]

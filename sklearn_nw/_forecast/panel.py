@@ -55,7 +55,7 @@ class Panel:
         self.gaps[self.first] = np.inf
 
     @cached_property
-    def axis(self) -> Array:
+    def positions(self) -> Array:
         """The times with the series laid end to end, so that one search serves all."""
         starts = self.lengths.cumsum() - self.lengths - self.times[self.first]
         return self.times + starts[self.series]
@@ -95,9 +95,9 @@ class Panel:
         """Fit a line to each of the (columns, entries) values, around each entry.
 
         Return the kernel means, their lags behind the entries' times, and the slopes.
-        The kernel has a width for each series, and reaches back, or both ``ways``.
+        The kernel has a width for each entry, and reaches back, or both ``ways``.
         """
-        t, widths = self.times - self.times[self.last][self.series], widths[self.series]
+        t = self.times - self.times[self.last][self.series]
         terms = masses * np.vstack([np.ones(len(t)), t, t * t, values, values * t])
         sums = terms + sum(self.kernel_sums(terms, widths, way) for way in ways)
         moments = ratio(sums[1:], sums[0])
@@ -111,18 +111,26 @@ class Panel:
 
         Near a series' ends, the outermost full window is carried on along its slope.
         """
-        starts, ends = (self.axis[end][self.series] for end in (self.first, self.last))
-        terms = masses * np.array([np.ones(len(values)), values, self.axis - starts])
+        starts, ends = (
+            self.positions[end][self.series] for end in (self.first, self.last)
+        )
+        terms = masses * np.array(
+            [np.ones(len(values)), values, self.positions - starts]
+        )
         integrals = terms.cumsum(axis=1) - terms / 2
 
         def window(centres: Array) -> Array:
             """Return the mean value and the mean time in the nearest full window."""
             low = np.maximum(np.minimum(centres - width / 2, ends - width), starts)
             edges = low, np.minimum(low + width, ends)
-            sums = np.array([np.interp(edges, self.axis, own) for own in integrals])
+            sums = np.array(
+                [np.interp(edges, self.positions, own) for own in integrals]
+            )
             sums = sums[:, 1] - sums[:, 0] + 1e-6 * terms
             return ratio(sums[1:], sums[0])
 
-        mean, time = window(self.axis)
+        mean, time = window(self.positions)
         rise, run = window(starts + time + width) - window(starts + time - width)
-        return mean + rise / np.maximum(run, width / 4) * (self.axis - starts - time)
+        return mean + rise / np.maximum(run, width / 4) * (
+            self.positions - starts - time
+        )

@@ -22,9 +22,9 @@ _MEMORIES = (1.5, 5.0, 20.0, 1e9)
 _BLUR = 1 / 50
 """Its width along the phases is 0, or this share of a turn."""
 
-_ROOM = 2.0
-"""A deviation is clipped at this multiple of the ninth decile of the distances from the
-phases' medians, so that what came in one turn only is no season."""
+_ROOM = 6.0
+"""A deviation is clipped at this many median distances from its phase's median, so
+that what came in one turn only is no season."""
 
 
 def fit_season(
@@ -38,7 +38,7 @@ def fit_season(
     deviations, masses = link.remove(z, masses, average)
     masses = masses * (panel.lengths >= cycle.length)[series]
     usual = group_quantiles(series * cycle.n_phases + cycle.phases, deviations, 0.5)
-    room = _ROOM * group_quantiles(series, abs(deviations - usual), 0.9)
+    room = _ROOM * group_quantiles(series, abs(deviations - usual), 0.5)
     deviations = deviations.clip(usual - room, usual + room)
     deviations -= panel.means(deviations, masses)[series]
     past, ahead = np.zeros(len(z)), np.zeros((len(panel.counts), cycle.n_phases))

@@ -40,7 +40,8 @@ class _Curves:
         self._y, self._weights, self._series = rows.values, rows.weights, series
         self._panel = Panel(series, axis.steps(times))
         cycle = max((own.length for own in axis.cycles(times[:1])), default=0)
-        self._widths = np.maximum(_WIDTH * self._panel.lengths, max(cycle / 4, 2))
+        lengths = self._panel.lengths[self._panel.series]
+        self._widths = np.maximum(_WIDTH * lengths, max(cycle / 4, 2))
 
     def __call__(self, values: Array, weights: Array) -> Array:
         """Smooth the (rows, columns) values."""

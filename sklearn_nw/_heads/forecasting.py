@@ -20,25 +20,26 @@ from .model import HeadsModel
 _SHARE, _SHARE_OF_CLASSES = 0.3, 0.6
 """The heads' in a later estimate. Without any effects, they have nothing to add."""
 
-_OPTIMISM = 1.09
-"""Seasons and effects have seen the rows that the origins forecast. For each of the
-two, new errors are this much larger."""
+_OPTIMISM = 1.05
+"""The forecast's weights have seen the rows that the origins forecast, so new errors
+are this much larger. Effects have seen them too, and count once more."""
 
 
 def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> Later:
     """``entry`` is that of the time feature in the schema."""
     fit, basis, series = model.fit, model.basis, model.training.series
-    keys, (dated, weights, line) = (
-        model.training.validation_keys.keys,
-        Dated.of(model.training),
-    )
+    keys = model.training.validation_keys.keys
+    dated, weights, line = Dated.of(model.training)
+    numbers, n = series.locate(keys.points[dated]).series, keys.values.shape[1]
     # A mistyped year long ago would stretch the widths, which are shares of the length.
-    recent = line.times >= series.clock.last - 2 * series.clock.span
-    dated, weights, times = dated[recent], weights[recent], line.times[recent]
+    recent = line.times >= series.lasts[numbers] - 2 * series.clock.span
+    dated, weights = dated[recent], weights[recent]
+    times, numbers = line.times[recent], numbers[recent]
     points, y = keys.points[dated], keys.values[dated] / fit.unit
-    numbers, n = series.locate(points).series, y.shape[1]
     axis, adds = Axis.of(numbers, times, entry), fit.loss == "squared_error"
-    links = [Link(False)] * adds + [Link(True)] * bool(y.min() >= 0)
+    # Factors need positive series, but an odd refund does no harm.
+    positive = np.bincount(numbers, (y - 0.9 * abs(y))[:, 0]).min() >= 0
+    links = [Link(False)] * adds + [Link(True)] * bool(positive)
     effects = learn_effects(model, dated, weights, numbers, axis, links)
     has_effects, blocks = bool(effects[0].trend), basis.blocks(len(y))
     at_rows = np.hstack(
@@ -60,12 +61,11 @@ def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> L
         weights[rows],
         horizons=axis.step * horizons,
         series=each[rows] // n,
-        optimism=_OPTIMISM ** (has_effects + axis.periods.any()),
+        optimism=_OPTIMISM ** (1 + has_effects),
     )
     sizes = abs(y[rows, 0] - estimates)
     errors = group_means(record.series, sizes, record.weights, len(series.labels))
     share = _SHARE_OF_CLASSES if n > 1 else _SHARE * has_effects
-    margins = np.append(errors + (n > 1), np.inf)
-    return Later(
-        series, forecast, effects, share, margins, -np.inf if adds else 1e-9, record
-    )
+    margins = np.append(errors + (n > 1), np.inf)  # probabilities differ by 1 at most
+    least = -np.inf if adds else 1e-9
+    return Later(series, forecast, effects, share, margins, least, record)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import EPSILON, Array, group_means
 from .clock import Clock
 from .settings import Settings
 
@@ -21,7 +21,7 @@ _LEAST_FILLED = 0.25
 """The share of the times at which a panel's series have a row, while they run. Among
 sparser ones, any feature with many values would tell the rows apart by chance."""
 
-_LEAST_EVENTS = 30
+_LEAST_EVENTS = 15
 """The rows that a category's levels need on average, to be series of single events."""
 
 
@@ -55,7 +55,8 @@ class Series:
         )
         # A series' own level would not keep to a feature's direction.
         free = set(range(points.shape[1])) - {clock.feature, *settings.directions}
-        features = _panel_labels(points[times >= start], clock.feature, sorted(free))
+        in_turn = sorted(free, key=lambda j: (j not in settings.categorical, j))
+        features = _panel_labels(points[times >= start], clock.feature, in_turn)
         features = features or _event_labels(points, times, y, settings.categorical)
         labels = _labels(features, points)
         _, first, series = np.unique(
@@ -108,7 +109,8 @@ def _panel_labels(points: Array, time: int, features: list[int]) -> list[int]:
         pairs = {j: _split(trials[j], ranks).max() + 1 for j in features}
         if (most := max(pairs.values(), default=0)) < 1.2 * n_pairs:
             return []
-        # Of those that tell about as many apart, the one with the fewest labels.
+        # Of those that tell about as many apart, the one with the fewest labels, and
+        # of several such the first.
         j = min(
             (j for j in pairs if pairs[j] > 0.95 * most), key=lambda j: trials[j].max()
         )
@@ -121,18 +123,25 @@ def _panel_labels(points: Array, time: int, features: list[int]) -> list[int]:
 def _event_labels(
     points: Array, times: Array, y: Array, categories: list[int]
 ) -> list[int]:
-    """Return the category that explains most of y at a given time, if that is half."""
+    """Return the category whose levels move apart most over time, if any do.
+
+    Levels that only differ by a constant are better served by one series and an effect.
+    """
     periods = np.quantile(times, np.linspace(0, 1, 8)[1:-1]).searchsorted(times)
 
-    def variance(cells: Array) -> float:
-        groups = _split(periods, cells)
-        means = np.bincount(groups, y) / np.bincount(groups)
-        return np.sum((y - means[groups]) ** 2) / max(len(y) - len(means), 1)
+    def centred(groups: Array, values: Array) -> Array:
+        return values - group_means(groups, values, np.ones(len(y)))[groups]
 
-    left = {
-        j: variance(points[:, j])
+    def variance_ratio(cells: Array) -> float:
+        """Compare a mean for each level and period with a sum of their two effects."""
+        levels, both = _split(0 * periods, cells), _split(periods, cells)
+        additive = centred(periods, centred(levels, y)).var() / (len(y) - levels.max())
+        full = centred(both, y).var() / max(len(y) - both.max() - 1, 1)
+        return (full + EPSILON) / (additive + EPSILON)
+
+    ratios = {
+        j: variance_ratio(points[:, j])
         for j in categories
         if _LEAST_EVENTS * len(np.unique(points[:, j])) <= len(y)
     }
-    best = sorted(left, key=left.__getitem__)[:1]
-    return [j for j in best if left[j] < variance(periods) / 2]
+    return [j for j in sorted(ratios, key=ratios.__getitem__)[:1] if ratios[j] < 0.5]

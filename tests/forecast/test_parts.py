@@ -12,7 +12,7 @@ from sklearn_nw._forecast.calendar import field_of
 from sklearn_nw._forecast.fitting import fit_forecast
 from sklearn_nw._forecast.links import Link
 from sklearn_nw._forecast.origins import Trials
-from sklearn_nw._forecast.outliers import spikes_of
+from sklearn_nw._forecast.outliers import find_outliers
 from sklearn_nw._forecast.panel import Panel, group_quantiles
 from sklearn_nw._training.clock import Clock
 from sklearn_nw._training.origins import Timeline
@@ -37,7 +37,9 @@ def test_a_level_and_a_slope_are_those_of_the_kernel_on_the_series_rows(seed, bo
     series, times, z, weights = ragged(np.random.default_rng(seed))
     panel, widths = Panel(series, times), np.array([20.0, 50.0, 1000.0])
     entries = panel.merged(z[None], weights)
-    levels, lags, slopes = panel.lines(*entries, widths, (1, -1)[: 1 + both])
+    levels, lags, slopes = panel.lines(
+        *entries, widths[panel.series], (1, -1)[: 1 + both]
+    )
     row = np.argsort(times)[70]
     ages, entry = times[row] - times, panel.of_row[row]
     kernel = weights * (series == series[row]) * ((ages >= 0) | both)
@@ -75,7 +77,7 @@ def test_a_spike_is_measured_from_the_running_median_of_its_own_series(rng):
     z = rng.normal(1000 * panel.series)
     z[[50, 99, 100]] += 50
     medians = pd.Series(z).rolling(7, center=True).median()
-    spikes = spikes_of(panel, z)
+    spikes = find_outliers(panel, z)[0]
     assert_array_equal(np.flatnonzero(spikes), [50, 99, 100])
     assert spikes[50] == pytest.approx(z[50] - medians[50])
 

@@ -157,3 +157,60 @@ def test_series_of_unlike_noise_have_their_own_intervals(rng):
     ends = model.predict_interval(Q)
     assert (np.ptp(ends, axis=1).reshape(60, 3) < 2 * 3.29 * noise).all()
     assert inside(y[300:].ravel(), ends).reshape(60, 3).mean(axis=0).min() > 0.78
+
+
+@pytest.mark.parametrize("days", [(1, 4), (5, 6)])
+@pytest.mark.parametrize("n", [100, 101])
+def test_two_days_a_week_are_told_apart(days, n, rng):
+    X = dates(400)
+    X = X[X.date.dt.day_of_week.isin(days)]
+    mean = 100 + 50 * (X.date.dt.day_of_week == days[1])
+    assert_allclose(forecast(X, rng.normal(mean[:n], 2)), mean[n:], atol=4)
+
+
+def test_monthly_rows_on_both_sides_of_the_first_day_keep_their_months(rng):
+    X, month = dates(72, "MS"), np.arange(72)
+    X["date"] += pd.to_timedelta(rng.integers(-2, 3, 72), "D")
+    mean = 100 + 70 * (month % 12 == 11) + 2 * month
+    assert_allclose(forecast(X, rng.normal(mean[:60], 2)), mean[60:], atol=10)
+
+
+def test_series_that_report_on_days_of_their_own_are_found(rng):
+    X, (month, shop) = long_table(30, "MS", 5), np.indices((30, 5)).reshape(2, -1)
+    X["date"] += pd.to_timedelta(shop, "D")
+    mean = 200 + 2 * (shop - 2) * month
+    assert np.abs(forecast(X, rng.normal(mean[:120], 2)) - mean[120:]).mean() < 3
+
+
+def test_a_label_names_the_series_before_a_number_that_goes_with_it(rng):
+    X, shop = long_table(110, "D", 4), np.arange(440) % 4
+    X.insert(0, "staff", shop + (np.arange(440) >= 400))
+    found = forecast(X, rng.normal(30 + 100 * shop[:400]))
+    assert_allclose(found, 30 + 100 * shop[400:], atol=3)
+
+
+def test_a_series_that_ended_long_ago_is_one_like_any_other():
+    X = long_table(70, "D", 2)
+    X.loc[0] = pd.Timestamp("2002"), "old"
+    assert_allclose(forecast(X, np.arange(120.0)), np.r_[120:140], atol=0.5)
+
+
+def test_a_weekly_series_that_ended_a_month_ago_does_not_revive(rng):
+    y = rng.poisson(40, (100, 6))
+    y[-4:, 0] = 0
+    assert forecast(long_table(112, "W", 6), y.ravel())[::6].max() < 5
+
+
+def test_a_closed_day_stays_closed_despite_a_refund_and_a_feature(rng):
+    X = dates(820).assign(z=rng.normal(size=820))
+    is_open = (X.date.dt.day_of_week < 6).to_numpy()
+    mean = (100 + 0.5 * np.arange(820) + 10 * X.z.to_numpy()) * is_open
+    y = rng.normal(mean, 3 * is_open)[:730]
+    y[0] = -1
+    assert_allclose(forecast(X, y), mean[730:], rtol=0.05, atol=5)
+
+
+def test_a_shock_of_half_a_year_is_no_season_either(rng):
+    y = rng.normal(100, 3, 60)
+    y[48:54] += 200
+    assert forecast(dates(72, "MS"), y).max() < 130
