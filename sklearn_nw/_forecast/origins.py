@@ -26,7 +26,7 @@ _TARGETS, _FEWEST_TARGETS, _MOST_TARGETS = 30_000, 16, 500
 _SHARPNESS = 1 / 8
 """A likelihood would have 1/2, but the forecasts of one series overlap."""
 
-_HALF_OWN = 40
+_HALF_OWN = 30
 """The length of a series whose own losses count as much as those of all."""
 
 _WORST = 5.0

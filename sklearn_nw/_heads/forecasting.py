@@ -20,9 +20,9 @@ from .model import HeadsModel
 _SHARE, _SHARE_OF_CLASSES = 0.3, 0.6
 """The heads' in a later estimate. Without any effects, they have nothing to add."""
 
-_OPTIMISM = 1.05
-"""The forecast's weights have seen the rows that the origins forecast, so new errors
-are this much larger. Effects have seen them too, and count once more."""
+_OPTIMISM, _OPTIMISM_WITH_EFFECTS = 1.03, 1.1
+"""The weights and the effects have seen the rows that the origins forecast, so new
+errors are this much larger."""
 
 
 def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> Later:
@@ -61,7 +61,7 @@ def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> L
         weights[rows],
         horizons=axis.step * horizons,
         series=each[rows] // n,
-        optimism=_OPTIMISM ** (1 + has_effects),
+        optimism=_OPTIMISM_WITH_EFFECTS if has_effects else _OPTIMISM,
     )
     sizes = abs(y[rows, 0] - estimates)
     errors = group_means(record.series, sizes, record.weights, len(series.labels))

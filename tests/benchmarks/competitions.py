@@ -89,7 +89,7 @@ def measured(title, source, kind, size):
 
 
 def main():
-    jobs = (delayed(measured)(title, *own, 60) for title in MODELS for own in SETS)
+    jobs = (delayed(measured)(title, *own, 300) for title in MODELS for own in SETS)
     results = dict(zip(MODELS, np.reshape(Parallel(-1)(jobs), (len(MODELS), -1, 3))))
     header("MASE over AutoETS's", *map(" ".join, SETS), "Mean", "90% coverage")
     for title, own in results.items():
