@@ -12,9 +12,9 @@ from ._estimators.window import power_of
 from ._metrics.resolve import metric_name, needs_rows
 from ._tables.arguments import read_periods
 from ._tables.columns import Column
+from ._tables.converting import convert_as
 from ._tables.schema import describe_column, follow_local_clocks, on_own_clock
 from ._tables.targets import numbers_in, one_column, read_weights
-from ._tables.text import reread
 from ._tables.writing import like_container
 from ._utils.arrays import Array, evenly_spaced, gap_patterns
 from ._utils.validation import (
@@ -169,7 +169,9 @@ def _places(x: Any, at: Any, period: Any) -> tuple[Array, Array]:
     """Return x and ``at`` as columns of numbers, dates or durations."""
     points, entry = describe_column(one_column(x, "x"), "x", False, False)
     targets = (
-        points if at is None else reread(one_column(at, "at"), entry | {"label": "at"})
+        points
+        if at is None
+        else convert_as(one_column(at, "at"), entry | {"label": "at"})
     )
     _check_points(points, "x")
     _check_points(targets, "at")

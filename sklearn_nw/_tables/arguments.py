@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
-from importlib import import_module
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from .._utils.arrays import Array, Bandwidth
 from .._utils.validation import check_bandwidth, is_named, is_whole
-from .numerals import digit_runs, number_in
+from .numerals import number_in
 from .schema import Schema
 from .times import TIMES, duration_in_seconds
 
@@ -140,17 +140,16 @@ def read_directions(
 def _parsed_duration(name: str, text: str) -> Any:
     # pandas skips commas and spaces in a number, loses a fraction in ISO's form, and
     # takes the months of "3MS" and "P1M" for milliseconds and minutes.
-    fields = "".join(":" if letter.isalpha() else letter for letter in text).split(":")
-    plain = all(number_in(field.strip(" ,") or "0") is not None for field in fields)
-    iso = text.startswith("P") and ("M" in text.partition("T")[0] or "." in text)
-    if not plain or iso or "MS" in text:
+    if re.search(r"\d[-+,\s]+\d|\.\d*\.|MS|^P([^T]*M|.*\.)", text):
         raise ValueError(
             f"{name} has {text!r}, which is no duration of a fixed, plain length. "
             "Write it as '30 days' or '1.5h', or give a timedelta."
         )
+    import pandas as pd
+
     try:
-        return import_module("pandas").Timedelta(text)
-    except (ImportError, ValueError) as error:
+        return pd.Timedelta(text)
+    except ValueError as error:
         raise ValueError(
             f"{name} has {text!r}, which pandas did not read as a duration ({error}). "
             "Give a timedelta."
@@ -160,7 +159,12 @@ def _parsed_duration(name: str, text: str) -> Any:
 def in_seconds(name: str, value: Any, entries: Schema) -> Any:
     """Turn a timedelta that applies to these columns into seconds; pass on the rest."""
     timed = entries and all(entry["kind"] in TIMES for entry in entries)
-    if isinstance(value, str) and timed and digit_runs(value) and not number_in(value):
+    if (
+        isinstance(value, str)
+        and timed
+        and re.search(r"\d", value)
+        and not number_in(value)
+    ):
         value = _parsed_duration(name, value)
     seconds = duration_in_seconds(value)
     if seconds is None:

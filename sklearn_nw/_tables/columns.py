@@ -1,26 +1,30 @@
 """Reading one column: of a NumPy array, or of any frame library that narwhals knows.
 
 All but tables of plain numbers come through here: X, y, the weights and the groups. It
-says what the storage holds; ``text`` says what a text means.
+says what the storage holds; ``recognising`` says what a text means.
 """
 
 from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
+from itertools import count
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.arrays import Array
-from .times import TIMES, numpy_time, time_array
+from .times import TIMES, numpy_time, seconds_of, time_array
 from .zones import zone_name
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
     kind: str
     """One of "number", "boolean", "text", "date", "zoned date", "duration", "empty".
     Cells of several kinds count as text."""
@@ -46,7 +50,20 @@ class Column(NamedTuple):
 
     @property
     def present(self) -> Array:
-        return self.cells[~self.missing]
+        return self.cells[~self.missing] if self.missing.any() else self.cells
+
+    @cached_property
+    def factorised(self) -> tuple[list[Any], Array]:
+        """That of the cells that are there. Times count by their seconds."""
+        cells = seconds_of(self.present) if self.kind in TIMES else self.present
+        return factorised(cells.tolist())
+
+
+def factorised(cells: list[Any]) -> tuple[list[Any], Array]:
+    """Return the distinct cells as they first come, and each cell's place."""
+    seen: dict[Any, int] = {}
+    first = np.fromiter(map(seen.setdefault, cells, count()), int, len(cells))
+    return list(seen), np.cumsum(first == np.arange(len(cells)))[first] - 1
 
 
 class NestedCellError(ValueError, TypeError):
@@ -138,7 +155,7 @@ def read_column(source: Any, label: str) -> Column:
                 levels = np.asarray(levels)
             cells = np.asarray(levels.take(codes[codes >= 0]))
             column = _read_around(codes < 0, cells, label)
-            return column._replace(declared=True)
+            return replace(column, declared=True)
         if name.startswith("period"):
             source = source.dt.to_timestamp()
     series = nw.from_native(source, series_only=True)
@@ -154,11 +171,11 @@ def read_column(source: Any, label: str) -> Column:
         column = _read_around(gaps.to_numpy().astype(bool), cells, label)
     else:
         column = _read_cells(series.to_numpy(), label)
-    column = column._replace(declared=declared)
+    column = replace(column, declared=declared)
     if column.kind == "date" and getattr(dtype, "time_zone", None):
         clock = getattr(getattr(source, "dtype", None), "tz", None)  # pandas
         zone = zone_name(clock) if clock else getattr(dtype, "time_zone", None)
-        return column._replace(kind="zoned date", zone=zone)
+        return replace(column, kind="zoned date", zone=zone)
     return column
 
 
@@ -230,6 +247,6 @@ def _read_objects(cells: Array, label: str) -> Column:
         return column
     zones = {zone_name(cell.tzinfo) for cell in present}
     offsets = np.array([cell.utcoffset().total_seconds() for cell in present])
-    return column._replace(
-        zone=zones.pop() if len(zones) == 1 else None, offsets=offsets
+    return replace(
+        column, zone=zones.pop() if len(zones) == 1 else None, offsets=offsets
     )

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.validation import warn_unreliable
-from .columns import Column
-from .times import TIMES, seconds_of
+from .columns import Column, factorised
+from .times import TIMES
 
 _INVISIBLE = "\ufeff\u200b"
 """The byte order mark and the space of no width, which ``strip`` would keep."""
@@ -31,16 +29,11 @@ def text_of(cell: Any) -> str:
     return unicodedata.normalize("NFC", cell).strip().strip(_INVISIBLE).strip()
 
 
-def _factorised(cells: Sequence[Any]) -> tuple[list[Any], Array]:
-    """Return the distinct cells as they first come, and each cell's place."""
-    seen: dict[Any, int] = {}
-    first = np.fromiter(map(seen.setdefault, cells, count()), int, len(cells))
-    return list(seen), np.cumsum(first == np.arange(len(cells)))[first] - 1
-
-
-def _hashable(column: Column) -> list[Any]:
-    cells = column.present
-    return (seconds_of(cells) if column.kind in TIMES else cells).tolist()
+def texts_of(cells: list[Any]) -> tuple[list[str], set[type]]:
+    """Return each cell's ``text_of``, and the cells' types."""
+    types = set(map(type, cells))
+    plain = types == {str} and all(map(str.isascii, cells))
+    return list(map(str.strip if plain else text_of, cells)), types
 
 
 def distinct(column: Column) -> tuple[list[Any], Array]:
@@ -48,12 +41,11 @@ def distinct(column: Column) -> tuple[list[Any], Array]:
 
     Cells with the same ``text_of`` are one label, and a blank is a gap.
     """
-    labels, places = _factorised(_hashable(column))
+    labels, places = column.factorised
     if column.kind == "text":
-        plain = set(map(type, labels)) == {str} and all(map(str.isascii, labels))
-        texts = list(map(str.strip if plain else text_of, labels))
+        texts, _ = texts_of(labels)
         if texts != labels or not all(texts):
-            _, merged = _factorised(["", *texts])
+            _, merged = factorised(["", *texts])
             firsts = np.unique(merged, return_index=True)[1][1:] - 1
             labels = [texts[i] if type(labels[i]) is str else labels[i] for i in firsts]
             places = merged[1:][places] - 1
@@ -93,7 +85,7 @@ def codes_among(levels: list[Any], column: Column, label: str) -> Array:
 
     A new label that is exactly one known one, but for its spelling, is that one.
     """
-    cells, places = _factorised(_hashable(column))
+    cells, places = column.factorised
     exact = {level: code for code, level in enumerate(levels)}
     found = np.array([exact.get(cell, -1) for cell in cells], dtype=float)
     if column.kind not in TIMES and (found < 0).any():

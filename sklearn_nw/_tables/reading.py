@@ -1,4 +1,12 @@
-"""Reading X, whether an array, a sparse matrix or a data frame."""
+"""Reading X, whether an array, a sparse matrix or a data frame.
+
+Each column goes through these steps once. A query skips the second.
+
+1. ``columns`` takes its cells out of their library's storage.
+2. ``recognising`` finds whether text holds dates, numbers or labels.
+3. ``converting`` turns it into those dates or numbers.
+4. ``schema`` codes it as floats.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +22,7 @@ from .._utils.arrays import Array
 from .._utils.validation import check_magnitude, is_named
 from .arguments import listed_categories, read_periods
 from .columns import Column, as_cells, declared_order, is_frame, read_column
+from .recognising import check_header
 from .schema import (
     Schema,
     add_order,
@@ -100,9 +109,11 @@ def read_training(
     shared = getattr(estimator, "bandwidth", None)
     in_ticks = per_feature and (n_features == 1 or not is_named(shared, "loo_shared"))
     way_out = _LIST_IT + _KEEP_THE_FRAME * (not is_frame(X))
-    columns, schema = [], []
-    for j, (series, label) in enumerate(zip(series_of(X), labels)):
-        column = read_column(series, label)
+    sources, columns, schema = series_of(X), [], []
+    stored = list(map(read_column, sources, labels))
+    if guess:
+        check_header(names or [], stored)
+    for j, (series, column, label) in enumerate(zip(sources, stored, labels)):
         category: bool | None = j in (listed or ())
         if guess:
             declared = column.declared or (per_feature and column.kind == "boolean")
@@ -122,6 +133,11 @@ def read_queries(estimator: Any, X: Any, schema: Schema | None) -> Any:
     X = as_table(X)
     # scikit-learn's check takes longer than one prediction, so equal names skip it.
     if not (_is_pandas(X) and [*map(str, X.columns.tolist())] == names_of(estimator)):
+        names = [
+            str(name) for name in getattr(X, "column_names", getattr(X, "columns", []))
+        ]
+        if names != (names_of(estimator) or names):
+            check_header(names, columns_of(X, names))
         validate_data(estimator, X, reset=False, skip_check_array=True)
     if schema is None and is_numeric(X):
         return _numbers(estimator, X, copy=False)

@@ -4,7 +4,7 @@ A schema is a list with one plain dict per column: its ``label`` and ``kind``, a
 
 - for a category, its ``levels``, the kind that they are ``of``, and perhaps ``ranks``;
 - for a date, its ``origin`` and ``zone``, and whether it counts ``local`` time;
-- for what was text, the notes of ``interpret``.
+- for what was text, the notes of ``convert``.
 
 Times are held in ``ticks`` to the second, in which they are whole numbers. As seconds,
 0.7 - 0.4 would be below 0.3, and a key on a window's edge would fall inside it.
@@ -12,6 +12,7 @@ Times are held in ``ticks`` to the second, in which they are whole numbers. As s
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ import numpy as np
 from .._utils.arrays import Array
 from .._utils.validation import name_column, warn_unreliable
 from .columns import Column
+from .converting import convert, convert_as
 from .labels import codes_among, distinct, text_of, warn_of_twins
-from .text import interpret, reread
 from .times import TIMES, seconds_of, ticks_of
 from .zones import local_times, utc_offsets
 
@@ -40,7 +41,7 @@ def describe_column(
     """
     notes: dict[str, Any] = {}
     if not (category and column.kind == "text"):
-        column, notes = interpret(column, label, category is None, way_out)
+        column, notes = convert(column, label, category is None, way_out)
     entry = {"label": label, "kind": column.kind, **notes}
     if category or column.kind == "text":
         entry |= _category(column, label, guessed=not category)
@@ -102,7 +103,7 @@ def _plain(level: Any) -> Any:
 
 def encode_column(column: Column, entry: dict[str, Any]) -> Array:
     """Return a column as numbers, with NaN for gaps and -1 for an unseen category."""
-    column, kind, label = reread(column, entry), entry["kind"], entry["label"]
+    column, kind, label = convert_as(column, entry), entry["kind"], entry["label"]
     numbers = np.full(len(column.cells), np.nan)
     if "empty" in (kind, column.kind):
         return numbers
@@ -135,7 +136,7 @@ def encode_column(column: Column, entry: dict[str, Any]) -> Array:
 
 
 def _refuse_other_words(column: Column, codes: Array, label: str) -> None:
-    new = column._replace(missing=codes != -1)
+    new = replace(column, missing=codes != -1)
     unknown = np.flatnonzero(codes_among([False, True], new, label) < 0)
     if len(unknown):
         raise ValueError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from sklearn.utils import check_array
 from .._utils.arrays import Array
 from .._utils.validation import name_column, refuse_masked
 from .columns import Column, as_cells, is_frame, is_series, read_column
+from .converting import convert
 from .labels import distinct, warn_of_twins
 from .reading import as_table, column_names, floats_of, is_numeric, series_of
 from .schema import encode_column
-from .text import interpret
 from .times import TIMES
 
 
@@ -55,7 +56,7 @@ def numbers_in(data: Any, name: str, way_out: str = "") -> Array:
 
 
 def _as_numbers(source: Any, label: str, way_out: str) -> Array:
-    column, _ = interpret(read_column(source, label), label, way_out=way_out)
+    column, _ = convert(read_column(source, label), label, way_out=way_out)
     if column.kind in TIMES:  # they would count in whatever unit they are stored in
         raise ValueError(
             f"{label} holds dates or durations. Convert it to numbers, such as seconds."
@@ -143,7 +144,7 @@ def read_groups(groups: Any, weights: Array) -> Array | None:
             f"the {len(weights)} rows."
         )
     if column.kind in TIMES:  # as seconds, two nanoseconds would be one
-        column = column._replace(kind="number", cells=column.cells.view(np.int64))
+        column = replace(column, kind="number", cells=column.cells.view(np.int64))
     labels, codes = distinct(column)
     if (gaps := (codes < 0) & (weights > 0)).any():
         raise ValueError(

@@ -29,7 +29,7 @@ def numpy_time(cell: Any) -> Any:
 
 
 def time_array(cells: Sequence[Any], letter: str = "M") -> Array:
-    """Join NumPy's times, or ISO texts, in the finest unit that holds them all.
+    """Join NumPy's times in the finest unit that holds them all.
 
     Nanoseconds reach only from 1678 to 2262, and beyond that wrap around in silence.
     """

@@ -18,10 +18,10 @@ from .columns import (
     read_column,
     unwrapped,
 )
+from .converting import convert_as
 from .labels import text_of
 from .reading import column_names
 from .schema import seconds_since_origin
-from .text import reread
 from .times import TIMES
 
 
@@ -33,7 +33,7 @@ def filled_column(
     Text that holds numbers or dates comes back as those. All else keeps its type.
     """
     stored = read_column(source, entry["label"])
-    column, kind = reread(stored, entry), entry["kind"]
+    column, kind = convert_as(stored, entry), entry["kind"]
     if kind == "empty":  # fit saw no value, so there is none to give but 0
         gaps = column.missing
         if column.kind not in ("number", "empty"):
@@ -55,8 +55,8 @@ def filled_column(
         cells = column.cells.astype(object)
         cells[gaps] = fills
         if column.kind not in (holds, "empty"):  # such as a code that is a number now
-            convert = text_of if "text" in (holds, column.kind) else float
-            cells, untyped = np.array(list(map(convert, cells)), dtype=object), True
+            retype = text_of if "text" in (holds, column.kind) else float
+            cells, untyped = np.array(list(map(retype, cells)), dtype=object), True
     if isinstance(source, np.ndarray):
         return cells
     series = nw.from_native(source, series_only=True)

@@ -7,7 +7,6 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
-from dateutil.parser import isoparser
 
 from .._utils.arrays import Array, evenly_spaced
 from .times import seconds_of
@@ -24,11 +23,11 @@ def zone_name(clock: Any) -> str | None:
     return None if "(" in name else name
 
 
-def zone_named(name: str) -> dt.tzinfo:
+def zone_named(name: str) -> Any:
     """Undo ``zone_name``. pyarrow writes an offset as "+01:00" or "+0100"."""
     offset = name.removeprefix("UTC") or "Z"
     if offset == "Z" or offset[0] in "+-":
-        return isoparser().parse_tzstr(offset)
+        return dt.datetime.strptime(offset, "%z").tzinfo
     return ZoneInfo(name)
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._tables.columns import Column, is_frame, plain_arrow
+from .._tables.converting import convert, convert_as
 from .._tables.labels import distinct, text_of
 from .._tables.reading import column_names, columns_of, series_of
+from .._tables.recognising import MOST_GRADES
 from .._tables.schema import Schema
-from .._tables.text import MOST_GRADES, interpret, reread
 from .._tables.writing import assemble, new_times
 from .._utils.arrays import Array
 
@@ -27,13 +29,13 @@ def columns_as_read(X: Any, names: list[str], schema: Schema | None) -> list[Col
         if schema and j < len(schema):
             entry = schema[j]
             category = column.declared or entry["kind"] == "category"
-            column = reread(column, entry)
+            column = convert_as(column, entry)
             zone = column.zone or entry.get("zone")
-            columns[j] = column._replace(declared=category, zone=zone)
+            columns[j] = replace(column, declared=category, zone=zone)
         elif column.kind == "text" and not column.declared:
             with suppress(ValueError):
                 if len(distinct(column)[0]) > MOST_GRADES:
-                    columns[j] = interpret(column, name)[0]
+                    columns[j] = convert(column, name)[0]
     return columns
 
 

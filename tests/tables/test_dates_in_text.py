@@ -2,12 +2,14 @@
 
 import datetime as dt
 import pickle
+import re
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -15,12 +17,14 @@ from sklearn_nw import AttentionClassifier, AttentionRegressor, smooth
 from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
+from sklearn_nw._tables.spellings import ORDERS, UNAMBIGUOUS
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn_nw.ReliabilityWarning")
 
 DAYS = pd.Series(pd.date_range("2019-11-02", periods=60, freq="11D"))
 MOMENTS = DAYS + pd.to_timedelta(np.arange(60) * 4801 % 86_400, "s")
 MONTHS = pd.Series(pd.date_range("2015", periods=60, freq="MS"))
+YEARS = (1678, 2261) if pd.__version__ < "3" else (1000, 9999)
 Y = np.sin(np.arange(60) / 5)
 
 
@@ -86,7 +90,11 @@ def test_each_spelling_gives_the_dates(times, form):
 
 
 @given(
-    st.lists(st.datetimes(dt.datetime(1000, 1, 1)), min_size=1, max_size=8),
+    st.lists(
+        st.datetimes(*(dt.datetime(year, 1, 1) for year in YEARS)),
+        min_size=1,
+        max_size=8,
+    ),
     st.sampled_from(["%d/%m/%Y", "%m/%d/%Y", "%Y-%m-%d", "%d %b %Y", "%Y.%m.%d"]),
     st.sampled_from([" %H:%M:%S.%f", " %I:%M:%S.%f %p"]),
 )
@@ -98,6 +106,43 @@ def test_a_date_is_read_as_it_was_written_or_refused(times, day, clock):
     else:
         with pytest.raises(ValueError, match="day, month or year first"):
             as_read(texts)
+
+
+@st.composite
+def spellings(draw):
+    """Fill any listed spelling with separators, a time of day and an offset."""
+    spelling = draw(st.sampled_from([*UNAMBIGUOUS, *chain(*ORDERS.values())]))
+    clock = draw(st.sampled_from(["", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p"]))
+    zone = draw(st.sampled_from(["", "%z", " GMT%z"])) if clock else ""
+    spelling = spelling.replace(" ", draw(st.sampled_from("-/. "))).replace("M?", "")
+    assume(spelling not in ("%Y.%m", "%m.%Y"))  # those are numbers
+    month = draw(st.sampled_from(["%b", "%B"]))
+    return spelling.replace("%b", month).replace("%X", clock + zone)
+
+
+@pytest.mark.slow
+@settings(max_examples=300)
+@given(
+    st.lists(
+        st.datetimes(dt.datetime(1969, 1, 1), dt.datetime(2068, 1, 1)),
+        min_size=1,
+        max_size=5,
+    ),
+    st.integers(-48, 56),
+    spellings(),
+)
+def test_any_listed_spelling_is_read_as_python_reads_it_or_refused(times, n, spelling):
+    zone = dt.timezone(dt.timedelta(minutes=15 * n))
+    texts = [time.replace(tzinfo=zone).strftime(spelling) for time in times]
+    try:
+        found = as_read(texts).tolist()
+    except ValueError as error:
+        assert re.search("year first|century", str(error))
+        assert "%y" in spelling or spelling[:2] in ("%d", "%m")
+        return
+    # A two-digit year is taken to stand last, unless that cannot be.
+    if not spelling.startswith("%y"):
+        assert found == [dt.datetime.strptime(text, spelling) for text in texts]
 
 
 @pytest.mark.slow
@@ -136,6 +181,29 @@ def test_offsets_give_the_instants_and_the_local_clock(zone, form):
     assert_array_equal(read.dt.hour, times.dt.hour)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2021-05-14 16:30 GMT +05:30",
+        "2021-05-14 06:00:00-05",
+        "2021-05-14T06:00-05:00",
+        "2021-05-14 06:00 -05:00",
+        "2021-05-14 12:00 UTC+1",
+        "20210514T1300+0200",
+        "Fri May 14 13:00:00 +0200 2021",
+        "Fri May 14 2021 13:00:00 GMT+0200 (Central European Summer Time)",
+        "May 14th, 2021 at 11:00 a.m. UTC",
+    ],
+)
+def test_an_offset_is_neither_dropped_nor_reversed(text):
+    assert as_read([text])[0] == pd.Timestamp("2021-05-14 11:00Z")
+
+
+def test_a_column_may_mix_spellings_that_leave_no_doubt():
+    cells = ["2021-09-14", "14 Sept 2021", "September 14, 2021", "14/09/21", "20210914"]
+    assert (as_read([*cells, "2021-09-14T00:00:00.0"]) == "2021-09-14").all()
+
+
 def test_rows_from_several_zones_are_in_utc():
     read = as_read(
         ["2020-01-01 12:00+01:00", "2020-01-01 12:00-07:00", "2020-01-01T12Z"]
@@ -154,14 +222,23 @@ def test_quarters_times_of_day_and_extremes():
     ):
         assert_array_equal(as_read(cells), quarters)
     hours = pd.to_timedelta(["00:30:00", "13:45:00"])
-    for cells in (["0:30", "13:45"], ["12:30 AM", "1:45:00 pm"]):
+    for cells in (
+        ["0:30", "13:45"],
+        ["12:30 AM", "1:45:00 pm"],
+        ["00:30Z", "13:45:00+00"],
+    ):
         assert_array_equal(as_read(cells), hours)
     spans = pd.to_timedelta(["4 days 19:24:00", "-1h", None])
-    for cells in (spans.astype(str), [spans[0].to_pytimedelta(), spans[1], " "]):
+    for cells in (
+        spans.astype(str),
+        [spans[0].to_pytimedelta(), spans[1], " "],
+        [str(own.to_pytimedelta()) for own in spans[:2]],
+    ):
         assert_array_equal(as_read(cells)[:2], spans[:2])
     fine = ["2020-01-01 00:00:00.000000001", "2020-01-01 00:00:00.000000003"]
     assert_array_equal(as_read(fine), pd.to_datetime(fine))
-    assert as_read([*fine, "9999-12-31"]).dt.year.tolist() == [2020, 2020, 9999]
+    last = YEARS[1]
+    assert as_read([*fine, f"{last}-12-31"]).dt.year.tolist() == [2020, 2020, last]
 
 
 @pytest.mark.slow
@@ -195,6 +272,13 @@ GOOD = DAYS.dt.strftime("%d/%m/%Y").tolist()
         (["17. Oktober 2020", "3. März 2021"], "Oktober.*English"),
         (["2020年10月17日"], "not a date that can be read"),
         (["2020-01-02 10:00 EST"], "EST.*offset"),
+        (["2021-01-14 13:00 EST-0500"], "EST.*offset"),
+        (["2021-05-15 10:00-11:00", "2021-05-15 09:00-10:00"], "slot of time"),
+        (["2021-05-14 22:00-23:00", "2021-05-15 10:00-11:00"], "slot of time"),
+        (["14/05/2021 10:00 - 11:00", "15/05/2021 9:00 to 9:30"], "with its format"),
+        (["Fri May 14 2021 13:00:00 CEST (Central European Summer Time)"], "offset"),
+        (["2020-01-01", "today"], "'today' in row 1"),
+        (["2020-01-01", "12:30"], "a day"),
         ([*GOOD, "17/10/2020 10:00+01:00"], "row 60.*zone"),
         (["25:30:00", "01:10:00"], "'25:30:00'.*durations"),
         (["1:23.4", "1:25.0"], "'1:23.4'.*durations"),

@@ -1,7 +1,10 @@
 """Numbers in text give the model that numbers give, or a message with the cause."""
 
+from io import StringIO
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
@@ -80,6 +83,10 @@ def test_a_blank_among_numbers_is_a_gap(gap, sizes):
                 "${:,.2f}",
                 "{}%",
                 "{} m2",
+                "{:.1f} m2",
+                "{:.1f}kg/m3",
+                "{:.1f} L/100km",
+                "{:.0f} t CO2e",
             ]
         ),
         ([f"{i % 25} kg" for i in range(60)], "'0 kg'.*unit"),
@@ -131,6 +138,7 @@ def test_many_whole_numbers_may_be_codes(n_values):
         ["008.5", "250.0"],
         [str(2**60 + i) for i in range(3)],
         [f"1988F{i}" for i in range(25)],
+        [f"{i / 10}L V{i % 7} 24V" for i in range(30)],
         [f"Store {i}" for i in range(30)],
         [f"E{i}.9" for i in range(30)],
         [f"{i}{'ABCDEF'[i % 6]}" for i in range(30)],
@@ -154,3 +162,30 @@ def test_a_few_decimals_in_text_are_no_classes_for_the_projection():
 def test_a_fold_that_lacked_a_scales_word_takes_it_as_a_new_level():
     model = Regressor(bandwidth=0.1).fit(table(["3", "4", "6"] * 20), [1, 2, 9] * 20)
     assert_allclose(model.predict(table(["4", "rotary"])), [2, 4])
+
+
+FILE = pd.DataFrame({"town": ["Ayr", "Ely"] * 30, "size": SIZES, "y": Y})
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (FILE.to_csv(sep=";", index=False), "sep=';'"),
+        (FILE.to_csv(sep="\t", index=False), r"sep='\\t'"),
+        ("Houses,,\n,,\n" + FILE.to_csv(index=False), "skiprows"),
+    ],
+    ids=["semicolons", "tabs", "title"],
+)
+def test_a_file_that_was_read_wrongly_names_the_readers_option(read, text, cause):
+    X = read(StringIO(text))
+    with pytest.raises(ValueError, match=cause):
+        Regressor().fit(X, np.arange(len(X)))
+    with pytest.raises(ValueError, match=cause):
+        Imputer().fit(FILE).transform(X)
+
+
+def test_an_index_and_a_last_comma_are_no_title():
+    X = pd.read_csv(StringIO(FILE[["town"]].to_csv(lineterminator=",\n")))
+    assert list(X) == ["Unnamed: 0", "town", "Unnamed: 2"]
+    assert Regressor().fit(X, Y).score(X, Y) > 0.9

@@ -1,0 +1,118 @@
+"""Recognising what a column of text holds: dates, numbers or labels.
+
+Only ``fit`` does so. A query is converted to the kind that was found, so that no answer
+depends on which rows are asked together.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .columns import Column
+from .dates import is_readable
+from .numerals import LONGEST, UnreadableError, number_in, unit_of
+from .spellings import MONTHS, respelled
+from .text import Texts
+
+MOST_GRADES = 20
+"""More values than this are a measurement, and not a scale such as 2, 4 and 5more."""
+
+_YEAR = r"(?<!\d)(19|20)\d\d(?!\d)"
+_SIGNS_OF_A_TIME = (
+    r"^\d+:\d\d(:\d\d)?(\.\d+)? ?([AP]M|Z)?$",  # 25:30:00
+    r"^[^:]*\d[^:\d]+\d\d?:\d\d(?!\d)",  # a number, and then a time of day
+    rf"^{_YEAR}\D{{1,3}}\d\d?\D{{1,3}}\d\d?(?!\d)",  # 2020年10月17日
+    rf"(^|\s)\d\d?(\W+\d\d?\W+|\W*[^\W\d]\D*){_YEAR}",  # 17. Oktober 2020
+    rf"(?<![^\W\d])({MONTHS})\D{{0,9}}(\d\d?\D+)?{_YEAR}",  # Januar 2000
+    rf"^(\d\d?\W*({MONTHS})|({MONTHS})\W*\d\d?)\b",  # Jan-15
+    r"^(19|20)\d{6}\D\d{4}",  # 20201017_134500
+)
+_TERM_OR_CODE = r"\d{4}[-/][1-4]|(?!.*(1[5-9]|2[01])\d\d)(\d{4}\D+\d+|\d+\D+\d{4})"
+"""Such as 2020-1 and 12-3456, which are seldom meant as months."""
+
+
+def check_header(names: list[Any], columns: list[Column]) -> None:
+    """Refuse what a reader leaves when it misses a file's separator or its header."""
+    pairs = zip(map(str, names), columns)
+    texts = [name for name, own in pairs if own.kind == "text" and not own.declared]
+    for name in texts:
+        marks = re.findall(r"[;\t|]", name)
+        if len(marks) >= min(len(names), 3):
+            raise ValueError(
+                f"X has the column {name[:60]!r}, so its file seems to have another "
+                f"separator. Give the reader sep={marks[0]!r}, or rename the column."
+            )
+    # pandas and polars give these to blank names. The first may be that of an index.
+    blank = [n for n in texts if re.fullmatch(r"Unnamed: [1-9]\d*|_duplicated_\d+|", n)]
+    if blank and 2 * len(blank) >= len(names):
+        raise ValueError(
+            f"X has text in columns such as {blank[0]!r}, so its file seems to have a "
+            "title above the header. Give the reader skiprows, or name the columns."
+        )
+
+
+def recognise(cells: Texts, may_be_labels: bool) -> str:
+    """Return "date", "number" or "text". Times of day and durations count as dates."""
+    if not cells.texts:
+        return "text" if may_be_labels and cells.has_words else "number"
+    some = cells.some(100)
+    if 2 * sum(map(_looks_like_time, some)) >= len(some):
+        return "date"
+    if may_be_labels and (_are_labels(cells) or _are_codes(cells)):
+        return "text"
+    return "number"
+
+
+def _looks_like_time(text: str) -> bool:
+    """Whether a text is meant as a date or a time of day, even if it cannot be read."""
+    if len(text) > LONGEST or not re.search(r"\d", text) or number_in(text) is not None:
+        return False
+    if re.fullmatch(_TERM_OR_CODE, text := respelled(text)):
+        return False
+    signs = re.search("|".join(_SIGNS_OF_A_TIME), text, re.IGNORECASE)
+    return bool(signs) or is_readable(text)
+
+
+def _are_labels(cells: Texts) -> bool:
+    some = cells.some(1000)
+    n_texts, n_rows = len(cells.texts), np.sum(cells.codes >= 0)
+    repeated = n_texts <= min(MOST_GRADES, n_rows / 2)
+    units = {t: u for t in some if number_in(t) is None and (u := unit_of(t)) != ""}
+    if 2 * len(units) <= len(some):
+        stray = any(_is_stray(text, cells.label) for text in units)
+        return bool(repeated and units and not stray)
+    # A measurement is in the usual unit, or has decimals and a plain unit.
+    usual = dict(Counter(filter(None, units.values())).most_common(1))
+    decimal = {text for text in some if re.fullmatch(r"\D*\d+[.,]\d+\D*", text)}
+    words = [t for t, u in units.items() if not (u in usual or (u and t in decimal))]
+    doses = n_texts <= 4 and not decimal
+    return repeated or doses or 2 * len(words) >= len(some)
+
+
+def _is_stray(text: str, label: str) -> bool:
+    """Whether a spreadsheet left it there: an error, a dash, a total or a header."""
+    dash = not text.strip("-–—")
+    return text[0] == "#" or dash or "total" in text.lower() or repr(text) in label
+
+
+def _are_codes(cells: Texts) -> bool:
+    """Whether plain numbers were made text on purpose. Of many, that is not clear."""
+    some = cells.some(1000)
+    # Nobody pads an amount with zeros, or gives it more whole digits than a float has.
+    codes = [text for text in some if re.match(r"0\d|\d{16,}$", text)]
+    # A blank, or a real number among them, shows that they became text by accident.
+    by_accident = (cells.codes[~cells.column.missing] < 0).any() or cells.types != {str}
+    if not codes and (by_accident or not all(map(str.isdigit, cells.texts))):
+        return False
+    cells.numbers()  # a cell that is no number comes first, if there is one
+    if len(cells.texts) > MOST_GRADES:
+        raise UnreadableError(
+            (codes or cells.texts)[0],
+            "is one of many whole or padded numbers stored as text. They may be "
+            "amounts, dates or codes. Convert the column to numbers or dates",
+        )
+    return True
