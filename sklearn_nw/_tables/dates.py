@@ -16,21 +16,21 @@ import numpy as np
 from .._utils.arrays import Array, sample
 from .numerals import UnreadableError
 from .spellings import ELAPSED, ORDERS, Format, formats_of, respelled
+from .times import seconds_of
 
 _CONVERT = "Convert the column with its format, as pd.to_datetime(..., format=...) does"
 
-_OTHER_ORDER = (
-    "has its day and month in another order than the dates in fit. Correct it"
-)
+_OTHER_ORDER = "has its day and month in another order than the other dates. Correct it"
 _ANY_ORDER = "may have its day, month or year first, and no cell in fit told which"
 
 _DOUBTFUL = np.array(["2040", "2069"], "M8[D]")
 """A two-digit year that ``strptime`` puts in this range may well be a past one."""
 
 _NANO = np.array(["1678", "2262"], "M8[D]")
+"""The range of dates in nanoseconds."""
 
-_SLOT = r"\d,? \d\d?(:\d\d)?-\d\d?(:\d\d)?$"
-"""Such as "2021-05-15 10:00-11:00", which ISO's offsets hardly differ from."""
+_SLOT = r"(?i)(?<![T:\d])\d\d?(:\d\d)?\s*([AP]M)?\s*-\d\d?(:\d\d)?$"
+"""Such as "10:00-11:00" after a date, which may also be a time and its offset."""
 
 _EPOCH = np.datetime64("1900-01-01")
 """The day that ``strptime`` gives to a time without one."""
@@ -51,18 +51,20 @@ def _parsed(texts: Array, form: Format | None) -> Array:
 
     if not form:
         return np.full(len(texts), "NaT", "M8[us]")
+    if form.directives == ELAPSED:
+        spans = [t.replace(", ", " +") * bool(re.fullmatch(ELAPSED, t)) for t in texts]
+        return _EPOCH + pd.to_timedelta(spans, errors="coerce").values
     # pandas reads these two words as the present under any format.
     fits = (texts != "now") & (texts != "today")
     if form.suffix:
         fits &= np.fromiter(map(str.endswith, texts, repeat(form.suffix)), bool)
+    texts = texts if fits.all() else texts[fits]
+    if form.suffix:
         texts = np.fromiter(map(str.removesuffix, texts, repeat(form.suffix)), object)
-    if form.directives == ELAPSED:
-        spans = [t.replace(", ", " +") * bool(re.fullmatch(ELAPSED, t)) for t in texts]
-        return _EPOCH + pd.to_timedelta(spans, errors="coerce").values
-    texts = texts if fits.all() else np.where(fits, texts, "")
-    return pd.to_datetime(
-        texts, format=form.directives, errors="coerce", cache=False
-    ).values
+    found = pd.to_datetime(texts, format=form.directives, errors="coerce", cache=False)
+    times = np.full(len(fits), "NaT", found.dtype)
+    times[fits] = found.values
+    return times
 
 
 def is_readable(text: str) -> bool:
@@ -77,21 +79,20 @@ def _readings(texts: Array, orders: Array) -> tuple[Array, Array, Array]:
     """
     n, spelled = len(texts), texts
     unread, times = np.arange(n), np.empty((len(orders), n), "M8[us]")
-    offsets, dayless, nanoseconds = (
-        np.zeros(n),
-        np.zeros(n, bool),
-        np.zeros(n, "m8[ns]"),
-    )
+    offsets, dayless = np.zeros(n), np.zeros(n, bool)
+    nanoseconds = np.zeros(n, "m8[ns]")
     while len(unread):
         forms = formats_of(first := spelled[unread[0]], orders)
         rest = spelled[unread] if len(unread) < n else spelled
         by_form = {form: _parsed(rest, form) for form in set(forms)}
         read = ~np.all([np.isnat(own) for own in by_form.values()], axis=0)
-        if not read[0] and spelled is texts and respelled(first) != first:
+        if not read[0]:
+            if spelled is not texts or not (
+                respelled(first) != first or re.search(r":\d\d\.\d", first)
+            ):
+                raise UnreadableError(texts[unread[0]], _problem(first))
             spelled = np.fromiter(map(respelled, texts), object)
             continue
-        if not read[0]:
-            raise UnreadableError(texts[unread[0]], _problem(first))
         for own, form in zip(times, forms):
             own[unread] = found = by_form[form]
             if form:
@@ -100,7 +101,6 @@ def _readings(texts: Array, orders: Array) -> tuple[Array, Array, Array]:
             if found.dtype != own.dtype:
                 nanoseconds[unread] = np.fmax(nanoseconds[unread], found - own[unread])
         unread = unread[~read]
-    # Nanoseconds reach only from 1678 to 2262.
     if nanoseconds.any() and not ((times < _NANO[0]) | (times > _NANO[1])).any():
         times = times + nanoseconds
     return times, offsets, dayless
@@ -151,8 +151,6 @@ def read_dates(cells: list[str], known: Sequence[str] | None = None) -> Dates:
     texts, orders = np.fromiter(cells, object, len(cells)), np.array(known or [*ORDERS])
     if not known:
         some = texts[sample(len(texts), 200)]
-        slots = np.array([all(re.search(_SLOT, text) for text in some)])
-        _refuse(some, slots, "may be a slot of time, or a time with an offset")
         # A sample rules out most wrong orders, each of which would cost a pass.
         orders = orders[_fitting_most(_readings(some, orders)[0])]
     times, offsets, dayless = _readings(texts, orders)
@@ -163,12 +161,17 @@ def read_dates(cells: list[str], known: Sequence[str] | None = None) -> Dates:
     doubtful = np.flatnonzero((times >= _DOUBTFUL[0]) & (times < _DOUBTFUL[1]))
     short = np.array([str(times[i])[:4] not in texts[i] for i in doubtful])
     _refuse(texts[doubtful], short, "may be of either century")
+    _refuse(texts, times < np.datetime64("0001"), "has a year below 1")
     zoned = ~np.isnan(offsets)
     for mask, what in (dayless, "a day"), (zoned, "a zone"):
         odd = mask != (2 * mask.sum() > len(mask))
         _refuse(texts, odd, f"mixes times that have {what} with times that have none")
     if dayless[0]:
         return Dates("duration", times - _EPOCH, None, left)
-    if zoned[0]:
-        return Dates("zoned date", times - offsets.astype("m8[s]"), offsets, left)
-    return Dates("date", times, None, left)
+    if not zoned[0]:
+        return Dates("date", times, None, left)
+    # A slot ends within half a day of its start. Times with an offset seldom all would.
+    brief = (-offsets - seconds_of(times)) % 86_400 <= 43_200
+    if not known and brief.all() and all(re.search(_SLOT, text) for text in some):
+        _refuse(texts, brief, "may be a slot of time, or a time with an offset")
+    return Dates("zoned date", times - offsets.astype("m8[s]"), offsets, left)

@@ -10,7 +10,7 @@ LONGEST = 100
 
 _QUANTITY = (
     r"(?P<before>[^\d.,]*)[.,]?\d+(?P<groups>([,.'’\s]\d{2,3}(?!\d))*([,.]\d+)?)"
-    r"(?P<after>[.,\s]*([^\d.,\s_:-].*|-\D*)?)"
+    r"(?P<after>[.,\s]*((?!/\d)[^\d.,\s_:-].*|-\D*|(?<= )10?[\^*/].*)?)"
 )
 """A number with its separators, and what stands around it. A unit may hold digits."""
 

@@ -22,7 +22,7 @@ from .._utils.arrays import Array
 from .._utils.validation import check_magnitude, is_named
 from .arguments import listed_categories, read_periods
 from .columns import Column, as_cells, declared_order, is_frame, read_column
-from .recognising import check_header
+from .recognising import check_header, check_separator
 from .schema import (
     Schema,
     add_order,
@@ -102,6 +102,7 @@ def read_training(
     validate_data(estimator, X, skip_check_array=True)
     names, n_features = names_of(estimator), X.shape[1]
     listed = listed_categories(estimator.categorical_features, names, n_features)
+    check_separator(names or [])
     if is_numeric(X) and not listed:
         return _numbers(estimator, X, copy=True), None
     labels = labels_of(names, n_features)
@@ -133,12 +134,13 @@ def read_queries(estimator: Any, X: Any, schema: Schema | None) -> Any:
     X = as_table(X)
     # scikit-learn's check takes longer than one prediction, so equal names skip it.
     if not (_is_pandas(X) and [*map(str, X.columns.tolist())] == names_of(estimator)):
-        names = [
-            str(name) for name in getattr(X, "column_names", getattr(X, "columns", []))
-        ]
-        if names != (names_of(estimator) or names):
+        try:
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+        except ValueError:  # a file that was read wrongly has other names
+            names = [*map(str, column_names(X) or [])]
+            check_separator(names)
             check_header(names, columns_of(X, names))
-        validate_data(estimator, X, reset=False, skip_check_array=True)
+            raise
     if schema is None and is_numeric(X):
         return _numbers(estimator, X, copy=False)
     schema = full_schema(estimator, schema)

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Any
 
 import numpy as np
 
 from .columns import Column
 from .dates import is_readable
 from .numerals import LONGEST, UnreadableError, number_in, unit_of
-from .spellings import MONTHS, respelled
+from .spellings import MONTHS, WEEKDAY, respelled
 from .text import Texts
 
 MOST_GRADES = 20
@@ -23,32 +22,35 @@ MOST_GRADES = 20
 
 _YEAR = r"(?<!\d)(19|20)\d\d(?!\d)"
 _SIGNS_OF_A_TIME = (
-    r"^\d+:\d\d(:\d\d)?(\.\d+)? ?([AP]M|Z)?$",  # 25:30:00
+    r"^\d+:\d\d(:\d\d(\.\d+)?([+-]\d\d(:?\d\d)?)?|\.\d+)? ?([AP]M|Z)?$",  # 25:30:00
     r"^[^:]*\d[^:\d]+\d\d?:\d\d(?!\d)",  # a number, and then a time of day
-    rf"^{_YEAR}\D{{1,3}}\d\d?\D{{1,3}}\d\d?(?!\d)",  # 2020年10月17日
-    rf"(^|\s)\d\d?(\W+\d\d?\W+|\W*[^\W\d]\D*){_YEAR}",  # 17. Oktober 2020
+    r"^\d\d?/\d\d?/\d\d \d|^(19|20)\d{6}\D\d{4}",  # 17/10/20 13.45, 20201017_1345
+    rf"^b?\W*{_YEAR}\D{{1,3}}\d\d?\D{{1,3}}\d\d?(?!\d)",  # 2020年10月17日
+    rf"(^\W*|\s)\d\d?([\W_]+\d\d?[\W_]+|\W*[^\W\d]\D*){_YEAR}",  # 17. Oktober 2020
     rf"(?<![^\W\d])({MONTHS})\D{{0,9}}(\d\d?\D+)?{_YEAR}",  # Januar 2000
-    rf"^(\d\d?\W*({MONTHS})|({MONTHS})\W*\d\d?)\b",  # Jan-15
-    r"^(19|20)\d{6}\D\d{4}",  # 20201017_134500
+    rf"^{WEEKDAY}(\d\d?\W*({MONTHS})|({MONTHS})\W*\d\d?)\b",  # Jan-15
 )
 _TERM_OR_CODE = r"\d{4}[-/][1-4]|(?!.*(1[5-9]|2[01])\d\d)(\d{4}\D+\d+|\d+\D+\d{4})"
 """Such as 2020-1 and 12-3456, which are seldom meant as months."""
 
 
-def check_header(names: list[Any], columns: list[Column]) -> None:
-    """Refuse what a reader leaves when it misses a file's separator or its header."""
-    pairs = zip(map(str, names), columns)
-    texts = [name for name, own in pairs if own.kind == "text" and not own.declared]
-    for name in texts:
-        marks = re.findall(r"[;\t|]", name)
-        if len(marks) >= min(len(names), 3):
+def check_separator(names: list[str]) -> None:
+    """Refuse the names that a reader leaves when it misses a file's separator."""
+    for name in names:
+        marks = re.findall(r"[;\t|]" if len(names) == 1 else r"[;\t]", name)
+        if len(marks) >= min(len(names), 2):
             raise ValueError(
                 f"X has the column {name[:60]!r}, so its file seems to have another "
                 f"separator. Give the reader sep={marks[0]!r}, or rename the column."
             )
+
+
+def check_header(names: list[str], columns: list[Column]) -> None:
+    """Refuse blank names above nothing but text, which the real names then are in."""
     # pandas and polars give these to blank names. The first may be that of an index.
-    blank = [n for n in texts if re.fullmatch(r"Unnamed: [1-9]\d*|_duplicated_\d+|", n)]
-    if blank and 2 * len(blank) >= len(names):
+    blank = [n for n in names if re.fullmatch(r"Unnamed: [1-9]\d*|_duplicated_\d+|", n)]
+    texts = all(own.kind == "text" and not own.declared for own in columns)
+    if texts and blank and 2 * len(blank) >= len(names):
         raise ValueError(
             f"X has text in columns such as {blank[0]!r}, so its file seems to have a "
             "title above the header. Give the reader skiprows, or name the columns."

@@ -38,25 +38,31 @@ MONTHS = (
     "oct(ober)?|nov(ember)?|dec(ember)?"
 )
 _DIGITS = {"Y": "4", "G": "4", "y": "2", "m": "1,2", "d": "1,2", "V": "2", "u": "1"}
-_WEEKDAY = r"((?P<a>(mon|tue|wed|thu|fri|sat|sun)(\w*day)?)\W+)?"
-_CLOCK = r"(?P<H>\d\d?)(:(?P<M>\d\d)(:(?P<S>\d\d)([.,](?P<f>\d+))?)?)?\s*(?P<p>[AP]M)?"
+WEEKDAY = r"((?P<a>(mon|tue|wed|thu|fri|sat|sun)(\w*day)?)\W+)?"
+_CLOCK = (
+    r"(?P<H>\d\d?)(?![,.\s]+\d)"
+    r"(:(?P<M>\d\d)(:(?P<S>\d\d)([.,](?P<f>\d+))?)?)?\s*(?P<p>[AP]M)?"
+)
 _TIME_OF_DAY = rf"^T?(?=\d+:){_CLOCK}(Z|\+00(:?00)?)?"
-# A browser writes the zone's name in brackets after its offset.
+# SAS writes a colon there. In "May 14 13:05", it must not make 13 a year.
+_BEFORE_CLOCK = r"T|(?<=\d{4}):|:(?=\d+:\d+:)|,?\s+(at\s+|-\s+(?=\d+:))?"
 _ZONE = (
     r"(?P<zone>\s*(Z|UTC|GMT)?\s*"
-    r"((?P<sign>[+-])(?P<hours>1[0-4]|0?\d)(:?(?P<minutes>[0-5]\d))?(\s\(.*\))?)?)"
+    r"((?P<sign>[+-])(?P<hours>1[0-4]|0?\d)(:?(?P<minutes>[0-5]\d))?)?)"
 )
 _FIELDS = {
-    **{
-        f"%{name}": rf"(?<!\d)(?P<{name}>\d{{{n}}})(?!\d)"
-        for name, n in _DIGITS.items()
-    },
+    **{f"%{f}": rf"(?<!\d)(?P<{f}>\d{{{n}}})(?!\d)" for f, n in _DIGITS.items()},
     "%b": f"(?P<b>{MONTHS})",
-    "%X": rf"((T|:|,?\s+(at\s+|-\s+)?){_CLOCK}{_ZONE})?",
+    "%X": f"(({_BEFORE_CLOCK}){_CLOCK}{_ZONE})?",
     " ": r"[-/.,'\s]*",
 }
 
+_QUARTERS = {"1": "Jan", "2": "Apr", "3": "Jul", "4": "Oct"}
 _RESPELLINGS = (
+    # Quotes, and the zone's name that a browser writes after its offset.
+    (r"^'|'$|(?<=[+-]\d{4}) \(.*\)$", ""),
+    # With nanoseconds, pandas would not reach a date such as 9999-12-31.
+    (r"^(\d{4}-.*\.\d{6})\d+", r"\1"),
     (r"^(\d{4})(\d\d)(\d\d)(?=$|[T ])", r"\1-\2-\3"),
     (r"(?<=\dT)(\d\d)(\d\d)(\d\d)", r"\1:\2:\3"),
     (r"(?<=\dT)(\d\d)(\d\d)", r"\1:\2"),
@@ -64,7 +70,7 @@ _RESPELLINGS = (
     (r"^(\d{4})[- ]?W(\d\d)$", r"\1-W\2-1"),
     (r"(?<=\d)(st|nd|rd|th)\b( of)?|(?<=sep)t\b", ""),
     (r"\b([AP])\.M\.", r"\1M"),
-    (r"Q([1-4])(?!\d)", lambda found: ("Jan", "Apr", "Jul", "Oct")[int(found[1]) - 1]),
+    (r"(?<=^\d{4})\W?Q\d$|^Q\d(?=\W?\d{4}$)", lambda q: _QUARTERS.get(q[0][-1], q[0])),
 )
 """What ``strptime`` has no directive for, or would cut into the wrong fields."""
 
@@ -85,7 +91,7 @@ class Format(NamedTuple):
 @cache
 def _pattern(spelling: str) -> re.Pattern[str]:
     fields = re.sub("%.| ", lambda found: _FIELDS[found[0]], spelling)
-    return re.compile(rf"{_WEEKDAY}{fields}[.,]?", re.IGNORECASE)
+    return re.compile(rf"{WEEKDAY}{fields}[.,]?", re.IGNORECASE)
 
 
 def respelled(text: str) -> str:
@@ -107,9 +113,8 @@ def _format(text: str, spellings: tuple[str, ...]) -> Format | None:
     if len(text) > LONGEST or not (found := next(filter(None, matches), None)):
         return None
     fields, directives, end = found.groupdict(""), "", 0
-    for name in sorted(
-        (n for n in fields if fields[n] and len(n) == 1), key=found.start
-    ):
+    present = (name for name in fields if fields[name] and len(name) == 1)
+    for name in sorted(present, key=found.start):
         directive = "I" if name == "H" and fields["p"] else name
         if name in "ab" and len(fields[name]) > 3:  # a name in full
             directive = name.upper()

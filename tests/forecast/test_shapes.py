@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from dateutil.easter import easter
 from numpy.testing import assert_allclose
 
 from sklearn_nw import AttentionRegressor
@@ -63,9 +62,7 @@ def test_two_weeks_show_the_weekend(rng):
 
 def test_a_holiday_that_is_given_as_a_column_has_its_whole_effect(rng):
     X = dates(1461)
-    X["easter"] = X.date.isin(
-        [pd.Timestamp(easter(year)) for year in range(2020, 2024)]
-    )
+    X["easter"] = X.date.map(pd.offsets.Easter().is_on_offset)
     mean = 100 + 80 * X.easter
     assert_allclose(forecast(X, rng.normal(mean[:1096], 5)), mean[1096:], atol=10)
 

@@ -187,7 +187,8 @@ def test_offsets_give_the_instants_and_the_local_clock(zone, form):
         "2021-05-14 16:30 GMT +05:30",
         "2021-05-14 06:00:00-05",
         "2021-05-14T06:00-05:00",
-        "2021-05-14 06:00 -05:00",
+        "2021-05-14 06:00-05:00",
+        "'2021-05-14 06:00 -05:00",
         "2021-05-14 12:00 UTC+1",
         "20210514T1300+0200",
         "Fri May 14 13:00:00 +0200 2021",
@@ -238,7 +239,12 @@ def test_quarters_times_of_day_and_extremes():
     fine = ["2020-01-01 00:00:00.000000001", "2020-01-01 00:00:00.000000003"]
     assert_array_equal(as_read(fine), pd.to_datetime(fine))
     last = YEARS[1]
-    assert as_read([*fine, f"{last}-12-31"]).dt.year.tolist() == [2020, 2020, last]
+    for end in (
+        f"{last}-12-31",
+        f"{last}-12-31 23:59:59.9999999",
+        f"{last}-01-01 00:00:00.5",
+    ):
+        assert as_read([end, *fine]).dt.year.tolist() == [last, 2020, 2020]
 
 
 @pytest.mark.slow
@@ -274,7 +280,16 @@ GOOD = DAYS.dt.strftime("%d/%m/%Y").tolist()
         (["2020-01-02 10:00 EST"], "EST.*offset"),
         (["2021-01-14 13:00 EST-0500"], "EST.*offset"),
         (["2021-05-15 10:00-11:00", "2021-05-15 09:00-10:00"], "slot of time"),
-        (["2021-05-14 22:00-23:00", "2021-05-15 10:00-11:00"], "slot of time"),
+        (["2021-05-14 22:00-23:00", "2021-05-15 10:00-11:00"], "with its format"),
+        (["May 14, 2021 at 10:00-11:00", "May 15, 2021  9AM -10"], "slot of time"),
+        (["2021-05-14 10:00-11:00 (Room A)"], "with its format"),
+        (["May 14 - 16, 2021", "Jun 3 - 5, 2021"], "with its format"),
+        (["14/05 09:00", "15/05 10:00"], "a year"),
+        (["May 14 13:05:10"], "a year"),
+        (["Fri 14 May"], "a year"),
+        (["14_05_2021"], "with its format"),
+        (["13:00:00+02"], "with its format"),
+        (["2021-05-14", "-2021-05-15"], "row 1"),
         (["14/05/2021 10:00 - 11:00", "15/05/2021 9:00 to 9:30"], "with its format"),
         (["Fri May 14 2021 13:00:00 CEST (Central European Summer Time)"], "offset"),
         (["2020-01-01", "today"], "'today' in row 1"),
@@ -314,6 +329,7 @@ def test_what_cannot_be_told_is_refused_unless_declared(cells, message):
         ["1A", "2A", "10A"],
         ["now", "today"],
         ["Q1", "Q2"],
+        ["Q1.1", "Q2.1.10", "Audi Q3 2019"],
         ["2000-1", "2000-2", "2001-1"],
         ["2:31:1", "2:60:1"],
         ["INV-2020-01", "INV-2020-02"],

@@ -87,6 +87,7 @@ def test_a_blank_among_numbers_is_a_gap(gap, sizes):
                 "{:.1f}kg/m3",
                 "{:.1f} L/100km",
                 "{:.0f} t CO2e",
+                "{:.1f} 10^9/L",
             ]
         ),
         ([f"{i % 25} kg" for i in range(60)], "'0 kg'.*unit"),
@@ -139,6 +140,7 @@ def test_many_whole_numbers_may_be_codes(n_values):
         [str(2**60 + i) for i in range(3)],
         [f"1988F{i}" for i in range(25)],
         [f"{i / 10}L V{i % 7} 24V" for i in range(30)],
+        [f"{100 + i}/2021" for i in range(30)],
         [f"Store {i}" for i in range(30)],
         [f"E{i}.9" for i in range(30)],
         [f"{i}{'ABCDEF'[i % 6]}" for i in range(30)],
@@ -183,6 +185,12 @@ def test_a_file_that_was_read_wrongly_names_the_readers_option(read, text, cause
         Regressor().fit(X, np.arange(len(X)))
     with pytest.raises(ValueError, match=cause):
         Imputer().fit(FILE).transform(X)
+
+
+def test_what_a_decimal_comma_leaves_of_a_file_with_semicolons_is_no_number():
+    X = pd.read_csv(StringIO("id;price\n1;2,5\n2;3,75\n3;4,25"))
+    with pytest.raises(ValueError, match="sep=';'"):
+        Imputer().fit(X)
 
 
 def test_an_index_and_a_last_comma_are_no_title():
