@@ -56,6 +56,8 @@ class Axis:
             if 1.5 * short < length < np.ptp(times) / calendar.ticks_in_a_day / 1.2
         ]
         axis = cls(step, calendar, n_months, np.reshape(periods, (-1, 2)))
+        if not n_months:
+            return axis
         # Dates on both sides of a month's first day would put two rows in one month.
         half = n_months * _MONTH / 2 * 86_400
         moved = replace(axis, calendar=calendar._replace(origin=calendar.origin + half))

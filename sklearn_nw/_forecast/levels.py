@@ -76,8 +76,10 @@ class Candidates:
             0 * slopes[0],
             *(share * own for own in slopes for share in (0.5, 1)),
         ]
-        logs = without_steps(panel, np.log(z.clip(1e-3)))
-        self.rate, self._compounds = fitted(logs, widths[-1])[2], compounds
+        self.rate, self._compounds = self._slopes[0], compounds
+        if compounds:
+            logs = without_steps(panel, np.log(z.clip(1e-3)))
+            self.rate = fitted(logs, widths[-1])[2]
 
     def __iter__(self) -> Iterator[Line]:
         zero, rate = self._slopes[0], self.rate

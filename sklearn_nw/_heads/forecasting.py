@@ -41,14 +41,11 @@ def learn_later(model: HeadsModel, entry: dict[str, Any], workers: Workers) -> L
     positive = np.bincount(numbers, (y - 0.9 * abs(y))[:, 0]).min() >= 0
     links = [Link(False)] * adds + [Link(True)] * bool(positive)
     effects = learn_effects(model, dated, weights, numbers, axis, links)
-    has_effects, blocks = bool(effects[0].trend), basis.blocks(len(y))
-    at_rows = np.hstack(
-        [
-            [own(columns, points[some], n, workers) for own in effects]
-            for some in blocks
-            for columns in [basis(points[some])]
-        ]
-    )
+    has_effects = bool(effects[0].trend)
+    at_rows = np.array([np.full(y.size, link.neutral) for link in links])
+    for some in basis.blocks(len(y)) if has_effects else ():
+        columns, cells = basis(points[some]), slice(n * some.start, n * some.stop)
+        at_rows[:, cells] = [own(columns, points[some], n, workers) for own in effects]
     # Each class has a series of its own.
     each = (n * numbers[:, None] + np.arange(n)).ravel()
     times, weights, y = times.repeat(n), weights.repeat(n), y.reshape(-1, 1)

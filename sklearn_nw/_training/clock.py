@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from .._forecast.calendar import Calendar
 from .._tables.arguments import position
 from .._tables.schema import Schema
 from .._utils.arrays import Array, ratio, sample
@@ -87,7 +88,7 @@ class Clock:
         running = _running(feature, X[sample(len(X), 2000)], schema)
         running[list(settings.kinds)], running[feature] = False, True
         entry = schema[feature]
-        day = 86_400 * entry.get("ticks", 1) if "origin" in entry else np.inf
+        day = Calendar.of(entry).ticks_in_a_day if "origin" in entry else np.inf
         return cls(feature, running, float(times[-1]), step, span, min(step / 2, day))
 
     def of_features(self, used: Array) -> Clock | None:

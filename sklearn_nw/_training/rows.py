@@ -251,10 +251,8 @@ class Training:
         """The time series among the rows. It needs a clock."""
         assert self.clock
         points, y = self.keys.points, self.keys.values[:, 0]
-        dated, y = (
-            points[:, self.clock.feature] <= self.clock.last,
-            ratio(y, abs(y).max()),
-        )
+        dated = points[:, self.clock.feature] <= self.clock.last
+        y = ratio(y, abs(y).max())  # so that no square overflows
         return Series.of(self.clock, points[dated], y[dated], self.settings)
 
     def bounded(self, values: Array, points: Array, bounds: Any) -> Array:
