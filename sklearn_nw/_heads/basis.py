@@ -17,7 +17,6 @@ import numpy as np
 from .._forecast.calendar import YEAR, Calendar, field_of
 from .._metrics.features import varies
 from .._tables.schema import Schema
-from .._training.clock import may_be_strays
 from .._training.settings import Settings
 from .._utils.arrays import Array, even_slices
 
@@ -244,7 +243,7 @@ def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
     calendar = Calendar.of(entry)
     days, parts = calendar.days(cells), []
     distinct = np.unique(days)
-    n = may_be_strays(len(distinct))
+    n = min(len(distinct) // 50, 3)  # dates at each end that may be mistyped
     span = distinct[-1 - n] - distinct[n]
     if span >= 2 and np.ptp(days % 1) > 1e-6:
         parts.append(Part(period=1.0, harmonics=6))

@@ -26,17 +26,12 @@ _DATE_IN_STEP, _NUMBER_IN_STEP = 0.97, 0.999
 must be all but a counter, since a price that mostly rose has an effect of its own."""
 
 
-def may_be_strays(n_times: int) -> int:
-    """Return how many distinct times at an end are few enough to be mistakes."""
-    return min((n_times + 40) // 50, 3)
-
-
 def _without_strays(times: Array, counts: Array) -> Array:
     """Drop a few last times after a long hole, such as those of mistyped years.
 
     They would make the real future a part of the training period.
     """
-    n = len(times) - may_be_strays(len(times))
+    n = len(times) - min((len(times) + 40) // 50, 3)  # one from ten times on
     period, holes = times[n - 1] - times[0], np.diff(times)
     unusual = max(10 * np.quantile(holes, 0.9), period / 50) if n > 48 else period
     for i in range(n, len(times)):

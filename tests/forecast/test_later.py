@@ -108,6 +108,12 @@ def test_a_query_within_the_period_loses_nothing():
     assert "later" not in repr(plain.summary())
 
 
+def test_the_heads_see_the_weekday_in_fifteen_days():
+    model = heads(max_iter=1).fit(dated(DAYS[:15]), GROWTH[:15])
+    parts = [part for part in stored(model)["fit"]["parts"] if part["calendar"]]
+    assert [len(part["levels"]) for part in parts] == [7]
+
+
 def test_the_windows_forward_score_is_that_of_a_literal_refit():
     X, y, kind = dated(DAYS[FIT]), GROWTH[FIT], nw.NadarayaWatsonRegressor
     literal = kind().fit(X[:350], y[:350]).score(X[350:], y[350:])
