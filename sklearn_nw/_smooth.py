@@ -1,4 +1,4 @@
-"""One call for curves."""
+"""``smooth`` and ``lowess``: a curve through points, in one call."""
 
 from __future__ import annotations
 
@@ -17,16 +17,10 @@ from ._tables.schema import describe_column, follow_local_clocks, on_own_clock
 from ._tables.targets import numbers_in, one_column, read_weights
 from ._tables.writing import like_container
 from ._utils.arrays import Array, evenly_spaced, gap_patterns
-from ._utils.validation import (
-    LEARNED,
-    RULES,
-    check_positive,
-    is_named,
-)
+from ._utils.validation import LEARNED, RULES, check_positive, is_named
 
-# Where observed points hold less than this share of a window's weight, dividing by
-# it would magnify errors.
 _LEAST_OBSERVED = 0.05
+"""If observed points hold less of a window's weight, dividing by it loses digits."""
 
 
 class _CausalRegressor(NadarayaWatsonRegressor):
@@ -84,7 +78,7 @@ def smooth(
             "robust_steps, and a metric that ignores the data: anything else would "
             "look ahead."
         )
-    (keys, queries), values = _places(x, at, model.period), numbers_in(y, "y")
+    (keys, queries), values = _read_points(x, at, model.period), numbers_in(y, "y")
     if values.ndim not in (1, 2):
         raise ValueError(f"y must have one or two axes; got shape {values.shape}.")
     if len(keys) != len(values):
@@ -149,7 +143,7 @@ def lowess(
 
 
 def _is_plain(model: NadarayaWatsonRegressor) -> bool:
-    """Whether the window is a fixed stretch of a line."""
+    """Whether the window has a fixed width on a line, as "correlated" needs."""
     ranked = model.n_neighbors is not None or model.span is not None
     listed = (
         not is_named(model.categorical_features, "auto")
@@ -159,13 +153,14 @@ def _is_plain(model: NadarayaWatsonRegressor) -> bool:
 
 
 def _learns(model: NadarayaWatsonRegressor) -> bool:
+    """Whether the model takes any hyperparameter from the data."""
     return any(
         is_named(value, *LEARNED, *RULES)
         for value in (model.bandwidth, model.alpha, model.span)
     )
 
 
-def _places(x: Any, at: Any, period: Any) -> tuple[Array, Array]:
+def _read_points(x: Any, at: Any, period: Any) -> tuple[Array, Array]:
     """Return x and ``at`` as columns of numbers, dates or durations."""
     points, entry = describe_column(one_column(x, "x"), "x", False, False)
     targets = (
@@ -202,6 +197,7 @@ def _smooth_columns(
     weights: Array,
     queries: Array,
 ) -> Array:
+    """Return the (queries, curves) fits, each from the rows where it is observed."""
     seen = ~np.isnan(values) & (weights > 0)[:, None]
     if not seen.any(axis=0).all():
         raise ValueError(
@@ -223,7 +219,7 @@ def _smooth_columns(
     groups = together(np.arange(seen.shape[1]))
     if len(groups) == 1:
         return fitted(groups[0]).predict(queries)
-    if _learns(model):
+    if _learns(model):  # the curves share the median of their own choices
         trials = [fitted(group) for group in groups[evenly_spaced(len(groups), 15)]]
         trials.sort(key=lambda trial: (trial.span_ or 0, np.max(trial.bandwidth_)))
         middle = trials[len(trials) // 2]

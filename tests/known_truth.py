@@ -60,13 +60,13 @@ def slope(curve, x):
 
 
 def labels(rate, seed, grouped=False):
-    """Half of a subject's rows share its luck, which leaves the rate as it is."""
+    """Half of the rows of a subject share one uniform draw, which keeps the rate."""
     rng, subject = np.random.default_rng(seed), np.repeat(np.arange(60), 10)
-    x, luck = rng.uniform(0, 10, 600), rng.random(600)
+    x, uniform = rng.uniform(0, 10, 600), rng.random(600)
     if grouped:
         x = (x[subject] + rng.normal(0, 0.5, 600)) % 10
-        luck = np.where(np.arange(600) % 2, luck, luck[2 * subject + 1])
-    return x[:, None], luck < RATES[rate](x), {"groups": subject} if grouped else {}
+        uniform = np.where(np.arange(600) % 2, uniform, uniform[2 * subject + 1])
+    return x[:, None], uniform < RATES[rate](x), {"groups": subject} if grouped else {}
 
 
 def places(n_rows, seed):

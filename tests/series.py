@@ -28,6 +28,6 @@ def errors_to_truth(x, y, truth, **settings):
 
 
 def with_outliers(rng, y, size, share=0.1):
-    """Return y with wild values, and which rows kept theirs."""
+    """Return y with outliers, and which rows kept theirs."""
     clean = rng.random(len(y)) > share
     return np.where(clean, y, size * rng.normal(0.5, 1, len(y))), clean

@@ -30,14 +30,14 @@ def loss_on(model, Q, labels):
 @SEEDS
 @REGRESSORS
 @pytest.mark.parametrize("factor", [10, -10])
-def test_a_wild_target(factor, kind, seed):
+def test_one_outlier_in_y(factor, kind, seed):
     X, y, Q, _, mean = toy(seed)
     y[0] *= factor
     assert rms(kind().fit(X, y).predict(Q) - mean) < 1
 
 
 @SEEDS
-def test_a_narrow_peak_is_not_taken_for_wild_targets(seed):
+def test_a_narrow_peak_is_not_taken_for_outliers(seed):
     rng = np.random.default_rng(seed)
     x = rng.random((1000, 1))
     y = 20 * (np.abs(x[:, 0] - 0.5) < 0.005) + rng.normal(size=1000)
@@ -204,10 +204,10 @@ def test_the_summary_shows_what_the_mean_scores(data):
 
 
 @SEEDS
-def test_several_wild_targets_cost_little_more_than_they_move_the_mean(seed):
+def test_several_outliers_cost_little_more_than_they_move_the_mean(seed):
     X, y, Q, _, mean = toy(seed, 100)
     y[:2] *= 10
-    with pytest.warns(nw.ReliabilityWarning, match="wild values"):
+    with pytest.warns(nw.ReliabilityWarning, match="has outliers"):
         model = nw.NadarayaWatsonRegressor().fit(X, y)
     assert rms(model.predict(Q) - mean) < 1.2 * rms(y.mean() - mean)
 
@@ -270,11 +270,11 @@ def test_a_rare_level_with_a_huge_effect_is_not_clipped(kind, seed):
     assert 40 < np.mean(estimates - mean) < 55  # clipped, it would be about 10
 
 
-def test_one_subject_in_the_wrong_unit_is_still_wild():
+def test_one_subject_in_the_wrong_unit_is_still_an_outlier():
     X, y, *_ = toy(0)
     X[:8, 0], y[:8] = 4, 10 * y[:8]
     model = nw.NadarayaWatsonRegressor()
-    with pytest.warns(nw.ReliabilityWarning, match="wild values"):
+    with pytest.warns(nw.ReliabilityWarning, match="has outliers"):
         model.fit(X, y, groups=np.arange(len(y)) // 8)
 
 

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 
-from .._utils.arrays import EPSILON, Index, cut, even_slices, put, size_of
+from .._utils.arrays import CACHE_CELLS, EPSILON, Index, cut, even_slices, put, size_of
 from .._utils.sums import Sums, Tile, merged
-from .._utils.threads import Workers
+from .._utils.threads import Workload, map_tasks
 from .._weights.keys import Queries
 from .columns import WeightedColumns
 from .contract import Engine, EngineResult
 
 Result = TypeVar("Result")
 
-TILE_CELLS = 2**17
-"""A megabyte of weights, so that the passes over a tile stay in the core's cache."""
 TILE_ROWS = 128
 """The fewest queries in a tile, over which each key's columns are amortised."""
 _SHARING_QUERIES = 16
@@ -34,14 +33,15 @@ class Brute(Engine):
         return None
 
     def group_size(self, queries: Queries) -> int:
-        return max(TILE_ROWS, TILE_CELLS // len(self.keys))
+        """Return the number of queries that share their candidate keys."""
+        return max(TILE_ROWS, CACHE_CELLS // len(self.keys))
 
     def group(self, queries: Queries) -> list[Index]:
         """Split the queries into the groups that share tiles."""
         return list(even_slices(len(queries), self.group_size(queries)))
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
-        """Give the keys that can matter to each group of queries, in rising order."""
+        """Return the sorted keys that can have weight, for each group of queries."""
         return [slice(0, len(self.keys))] * len(groups)
 
     def weigher(self, queries: Queries) -> Callable[[Index], Tile]:
@@ -51,9 +51,7 @@ class Brute(Engine):
         """
         return partial(self.window.weigh, queries, self.keys)
 
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> EngineResult:
+    def sums(self, queries: Queries, weighted: WeightedColumns) -> EngineResult:
         n_queries, squared = len(queries), weighted.squared
         totals = np.empty((n_queries, weighted.n_columns))
         squares = np.empty((n_queries, squared.n_columns)) if squared else None
@@ -68,50 +66,50 @@ class Brute(Engine):
         # one. Its weights then take no more room than those features do.
         n_keys, n_features = self.keys.points.shape
         shared = n_keys * min(n_features, _SHARING_QUERIES)
-        cells = max(4 * TILE_CELLS, shared) if self.window.ranked else None
-        workers = workers.for_sums(n_queries, n_keys, n_features)
+        cells = max(4 * CACHE_CELLS, shared) if self.window.ranked else None
 
         def sum_block(rows: Index, part: Queries, keys: Index) -> None:
-            found = self.block_sums(part, weighted, keys, workers)
-            put(answer.sums, rows, found.sums)
-            put(answer[1:], rows, found[1:])
+            block = self.block_sums(part, weighted, keys)
+            put(answer.sums, rows, block.sums)
+            put(answer[1:], rows, block[1:])
 
-        self.for_each_block(queries, sum_block, workers, cells)
+        with Workload(n_queries, n_keys, n_features).compiling():
+            self.for_each_block(queries, sum_block, cells)
         return answer
 
     def block_sums(
-        self, queries: Queries, weighted: WeightedColumns, keys: Index, workers: Workers
+        self, queries: Queries, weighted: WeightedColumns, keys: Index
     ) -> EngineResult:
-        """Sum one block, in pieces of its keys."""
+        """Sum for one block of queries, over pieces of its candidate keys."""
         weigh, origin = self.weigher(queries), weighted.origin(queries)
-        size = max(TILE_CELLS // max(len(queries), weighted.n_columns // 8), 64)
+        size = max(CACHE_CELLS // max(len(queries), weighted.n_columns // 8), 64)
         pieces = [keys] if self.window.ranked else cut(keys, size)
-        parts = (weigh(some).sum(*weighted.summands(origin, some)) for some in pieces)
+        parts = (
+            weigh(piece).sum(*weighted.summands(origin, piece)) for piece in pieces
+        )
         return EngineResult(merged(parts), origin)
 
     def for_each_block(
         self,
         queries: Queries,
         visit: Callable[[Index, Queries, Index], Result],
-        workers: Workers,
         cells: int | None,
     ) -> list[Result]:
-        """Visit blocks of queries: their positions, themselves, and their candidates.
+        """Call ``visit(positions, queries, candidate keys)`` for each block of queries.
 
         A block has at most ``cells`` pairs, if that is given.
         """
 
         def visit_groups(groups: list[Index]) -> list[Result]:
             return [
-                visit(few, queries.take(few), keys)
+                visit(block, queries.take(block), keys)
                 for rows, keys in zip(groups, self.candidates(queries, groups))
-                for few in (cut(rows, cells // size_of(keys)) if cells else [rows])
+                for block in (cut(rows, cells // size_of(keys)) if cells else [rows])
             ]
 
         # Threads that make many small calls mostly wait for the interpreter's lock, so
         # a task finds the candidates of many groups at once.
         groups = self.group(queries)
-        tasks = [groups[few] for few in even_slices(len(groups), len(groups) // 16)]
-        workers = workers.for_sums(len(queries), *self.keys.points.shape)
-        found = workers.map(visit_groups, tasks)
-        return [result for task in found for result in task]
+        tasks = [groups[block] for block in even_slices(len(groups), len(groups) // 16)]
+        threaded = Workload(len(queries), *self.keys.points.shape).repays_threads
+        return list(chain(*map_tasks(visit_groups, tasks, threaded)))

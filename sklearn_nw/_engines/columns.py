@@ -38,7 +38,7 @@ class WeightedColumns:
         return rows_of(self.columns, chosen)
 
     def summands(self, origin: Array, chosen: Index) -> tuple[Array, Array | None]:
-        """Return those columns, and the ones for the squared kernel."""
+        """Return the chosen keys' columns for the kernel, and for its square."""
         squared = self.squared.columns_about(origin, chosen) if self.squared else None
         return self.columns_about(origin, chosen), squared
 

@@ -2,7 +2,8 @@
 
 A product gives u² only to within rounding. That matters for a key on the boxcar's edge,
 for a window whose keys all lie near its edge, and at the triangle's peak, where the
-root magnifies it. Each query's error is bounded, and ``cdist`` takes those in doubt.
+root magnifies it. Each query's error is bounded, and ``cdist`` takes those above the
+tolerance.
 
 The same pass finds the nearest key, which answers for an empty window.
 """
@@ -16,15 +17,13 @@ import numpy as np
 
 from .._softmax.contract import compact_sums
 from .._softmax.scores import MARGIN, CompactSums
-from .._utils.arrays import EPSILON, Array, Index, cut
+from .._utils.arrays import CACHE_CELLS, EPSILON, LARGEST, SMALLEST, Array, Index, cut
 from .._utils.sums import merged
-from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .brute import TILE_CELLS
 from .columns import WeightedColumns
 from .contract import EngineResult
 from .matmul import Matmul, keys_per_piece
-from .neighbours import Line
+from .neighbours import SortedIndex
 
 
 class CompactMatmul(Matmul):
@@ -35,8 +34,8 @@ class CompactMatmul(Matmul):
         return super().refusal()
 
     @cached_property
-    def _line(self) -> Line:
-        return Line(self.keys.points, self.window.bandwidth, causal=False)
+    def _line(self) -> SortedIndex:
+        return SortedIndex(self.keys.points, self.window.bandwidth, causal=False)
 
     def _run_within(self, queries: Queries, reach: Any) -> slice:
         """Return the keys that are within reach along the first feature.
@@ -49,11 +48,11 @@ class CompactMatmul(Matmul):
             return next(self._line.within(queries.points, reach, [0]))
 
     def group(self, queries: Queries) -> list[Index]:
-        size = min(self.group_size(queries), max(256, TILE_CELLS // len(self.keys)))
+        size = min(self.group_size(queries), max(256, CACHE_CELLS // len(self.keys)))
         return self._line.group(queries.points, size)
 
     def block_sums(
-        self, queries: Queries, weighted: WeightedColumns, _: Index, workers: Workers
+        self, queries: Queries, weighted: WeightedColumns, _: Index
     ) -> EngineResult:
         origin, (left, norms) = weighted.origin(queries), self._query_rows(queries)
         score = self._scorer(queries, -2 * left)
@@ -61,45 +60,45 @@ class CompactMatmul(Matmul):
 
         def piece_sums(keys: Any) -> CompactSums:
             columns, squared = weighted.summands(origin, keys)
-            found = compact_sums(score(keys), profile, columns, workers, squared)
-            return found.counted_from(keys.start)
+            sums = compact_sums(score(keys), profile, columns, squared)
+            return sums.counted_from(keys.start)
 
         near = self._run_within(queries, 1.0)
-        found = merged(map(piece_sums, cut(near, size)))
-        # An empty window's nearest key may lie beyond those.
-        rounding = self._rounding(norms, found.nearest, left.shape[1])
-        reach = np.sqrt(np.maximum(found.nearest + rounding, 1))
+        sums = merged(map(piece_sums, cut(near, size)))
+        # An empty window's nearest key may lie beyond that run of keys.
+        rounding = self._rounding(norms, sums.nearest, left.shape[1])
+        reach = np.sqrt(np.maximum(sums.nearest + rounding, 1))
         far = self._run_within(queries, reach)
         for keys in (slice(far.start, near.start), slice(near.stop, far.stop)):
-            found = merged([found, *map(piece_sums, cut(keys, size))])
+            sums = merged([sums, *map(piece_sums, cut(keys, size))])
 
-        rounding = self._rounding(norms, found.nearest, left.shape[1])
-        sure = self._error(queries, found, rounding) <= self.tolerance
+        rounding = self._rounding(norms, sums.nearest, left.shape[1])
+        accurate = self._error(queries, sums, rounding) <= self.tolerance
         # Beyond 1e6, the product's coordinates may have been capped.
-        alone = (found.second > found.nearest + 2 * rounding) & (rounding < 1e6)
-        error = np.where(sure, 4 * EPSILON, np.inf)
-        return EngineResult(found.sums, origin, error, np.where(alone, found.key, -1))
+        unique = (sums.second > sums.nearest + 2 * rounding) & (rounding < 1e6)
+        error = np.where(accurate, 4 * EPSILON, np.inf)
+        return EngineResult(sums.sums, origin, error, np.where(unique, sums.key, -1))
 
     def _rounding(self, norms: Array, nearest: Array, n_factors: int) -> Array:
         """Bound the error in u², for the keys in the window and for the nearest one.
 
         It grows as (|q| + |x|)², and a key's norm is at most |q| + u.
         """
-        size = 2 * norms + np.sqrt(nearest.clip(1, 1e100)) + self._expansion.diameter
+        size = 2 * norms + np.sqrt(nearest.clip(1, LARGEST)) + self._expansion.diameter
         return (2 + np.sqrt(n_factors)) * EPSILON * size**2
 
-    def _error(self, queries: Queries, found: CompactSums, rounding: Array) -> Array:
+    def _error(self, queries: Queries, sums: CompactSums, rounding: Array) -> Array:
         """Bound the error in each query's weights, relative to their sum."""
         power, exponent = self.window.kernel.polynomial or (2, 1)
         # One over the mean kernel weight of the keys that are, or may be, inside.
-        dilution = found.reached / np.maximum(found.sums.totals[:, 0], 1e-200)
+        dilution = sums.reached / np.maximum(sums.sums.totals[:, 0], SMALLEST)
         # By Hölder's inequality, Σ w tᵐ⁻¹ / Σ w tᵐ ≤ dilution^(1/m), and the kernels'
-        # slopes by u² are below 5 tᵐ⁻¹. The boxcar has left its doubtful keys out.
+        # slopes by u² are below 5 tᵐ⁻¹. The boxcar has left its borderline keys out.
         error = 5 * rounding * dilution ** (1 / exponent) if exponent else dilution - 1
         if power == 1:
             # The triangle's slope is 1 / 2u. A key that equals the query got u = 0.
-            same = self.keys.points[found.key.astype(np.intp)] == queries.points
-            least = np.where(same.all(axis=1), found.second, found.nearest) - MARGIN
-            error /= 10 * np.sqrt(least.clip(1e-100, 1))
-        inside = found.nearest < 1 + rounding
+            same = self.keys.points[sums.key.astype(np.intp)] == queries.points
+            least = np.where(same.all(axis=1), sums.second, sums.nearest) - MARGIN
+            error /= 10 * np.sqrt(least.clip(SMALLEST, 1))
+        inside = sums.nearest < 1 + rounding
         return np.where(inside & (rounding > MARGIN), np.inf, error)

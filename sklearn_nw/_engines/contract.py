@@ -1,4 +1,4 @@
-"""What every engine promises."""
+"""The interface of an engine, and the accuracy that it must reach."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from .._utils.arrays import EPSILON
 from .._utils.sums import Sums
-from .._utils.threads import Workers
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .columns import WeightedColumns
@@ -17,7 +16,7 @@ TOLERANCE = 2e-10
 ratio of two totals, so this keeps it within the promised 1e-9 of the range of y."""
 
 SEARCH_TOLERANCE = 1e-3
-"""That of a bandwidth search, which needs only three digits of each weight."""
+"""The tolerance of a bandwidth search, which needs three digits of a weight."""
 
 
 class EngineResult(NamedTuple):
@@ -27,8 +26,8 @@ class EngineResult(NamedTuple):
     origins: Any
     """The point about which the polynomial terms were taken."""
     error: Any = 4 * EPSILON
-    """The error relative to the sum of weights. Above the tolerance the sums are void,
-    and the caller must compute them from single weights."""
+    """The error relative to the sum of weights. Above the tolerance, the caller must
+    compute the sums again pair by pair."""
     nearest: Any = -1
     """The nearest key, where the engine found it to be the only one; else -1."""
     radii: Any = 1.0
@@ -52,10 +51,8 @@ class Engine(ABC):
 
     @abstractmethod
     def refusal(self) -> str | None:
-        """Say what this engine needs that the window lacks, or None if it serves."""
+        """Return what this engine needs and the window lacks, or None if it applies."""
 
     @abstractmethod
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> EngineResult:
+    def sums(self, queries: Queries, weighted: WeightedColumns) -> EngineResult:
         """Sum the columns under each query's kernel weights."""

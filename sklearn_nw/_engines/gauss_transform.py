@@ -18,7 +18,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from scipy.special import factorial
 
-from .._utils.arrays import EPSILON, Array, even_slices
+from .._utils.arrays import EPSILON, SMALLEST, Array, blocks
 from .line import LineSums
 
 REACH = 10.0
@@ -29,7 +29,8 @@ class GaussTransform(LineSums):
     """A Taylor series about each query's box, gathered from the boxes around it.
 
     The kernel is the Gaussian to an ``exponent``. The keys of a cycle come repeated to
-    each side, and a query sees one ``period`` of them. ``rough`` sums have five digits.
+    each side, and a query sees one ``period`` of them. ``approximate`` sums have five
+    digits.
     """
 
     def __init__(
@@ -40,14 +41,14 @@ class GaussTransform(LineSums):
         top_power: int,
         exponent: int,
         period: float,
-        rough: bool,
+        approximate: bool,
     ) -> None:
         super().__init__(x, columns, bandwidth, top_power)
         width = bandwidth / exponent**0.5
         # Four boxes a bandwidth let ten terms reach the tolerance. Polynomial fits
         # magnify errors, so they take more.
-        self.n_terms = (10 + top_power) // (2 if rough else 1)
-        side = min(width, max(x[-1] - x[0], 1e-140), period) / 4
+        self.n_terms = (10 + top_power) // (2 if approximate else 1)
+        side = min(width, max(x[-1] - x[0], SMALLEST), period) / 4
         self.side = float(np.ldexp(0.5, np.frexp(side)[1]))
         step = self.side / width
         reach = min(np.ceil(REACH / max(step, 1e-3)), 80) + 1
@@ -60,8 +61,8 @@ class GaussTransform(LineSums):
         self.tail = mass * np.exp(-((z[-1] - step) ** 2) / 2) * 10**top_power
         # Shape (columns, boxes, terms). An empty box comes last. The keys go in chunks
         # that fit the cache, so a box may come in parts.
-        chunks = even_slices(len(x), 2**15)
-        ids, parts = (np.hstack(found) for found in zip(*map(self._moments, chunks)))
+        chunks = blocks(len(x), 4)
+        ids, parts = (np.hstack(arrays) for arrays in zip(*map(self._moments, chunks)))
         self.ids, first = np.unique(np.append(ids, np.inf), return_index=True)
         parts = np.pad(parts, ((0, 0), (0, 1), (0, 0)))
         self.moments = np.add.reduceat(parts, first, axis=1)
@@ -88,7 +89,7 @@ class GaussTransform(LineSums):
         return positions - np.floor(positions) - 0.5
 
     def _moments(self, keys: slice) -> tuple[Array, Array]:
-        """Return the boxes of a few keys, and the sums of sʲ × column in each."""
+        """Return the boxes of a slice of keys, and the sums of sʲ × column in each."""
         (ids, edges), places = self._runs(self.x[keys]), self._places(self.x[keys])
         terms = self.columns[keys].T.copy()
         moments = np.empty((len(terms), len(ids), self.n_terms))
@@ -99,8 +100,8 @@ class GaussTransform(LineSums):
 
     def evaluate(self, q: Array, radii: Array) -> Array:
         (ids, edges), places = self._runs(q), self._places(q)
-        size = 2**17 // self.moments[:, 0].size // len(self.envelope)
-        series = np.dstack([self._series(ids[s]) for s in even_slices(len(ids), size)])
+        groups = blocks(len(ids), self.moments[:, 0].size * len(self.envelope))
+        series = np.dstack([self._series(ids[boxes]) for boxes in groups])
         counts = np.diff(edges)
         sums = series[-1].repeat(counts, axis=1)
         for coefficients in series[-2::-1]:

@@ -1,4 +1,4 @@
-"""What the two methods for sums along a line have in common."""
+"""The base class of the two linear-time sums in one dimension."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._utils.arrays import Array, even_slices, evenly_spaced
-from .._utils.threads import Workers
+from .._utils.arrays import CACHE_CELLS, TINY, Array, even_slices, evenly_spaced
+from .._utils.threads import Workload, map_tasks
 
 
 class LineSums(ABC):
@@ -29,30 +29,32 @@ class LineSums(ABC):
 
     def chunks(self, q: Array, radii: Array) -> list[slice]:
         """Cut ordered queries into the parts that are evaluated at once."""
-        return even_slices(len(q), max(2**16 // self.columns.shape[1], 64))
+        return even_slices(len(q), max(CACHE_CELLS // 2 // self.columns.shape[1], 64))
 
-    def __call__(self, q: Array, radii: Array, workers: Workers) -> Array:
+    def __call__(self, q: Array, radii: Array) -> Array:
         """Evaluate any number of queries, in any order."""
-        sums, order = np.empty((self.n_sums + 1, len(q))), _rough_order(q)
+        sums, order = np.empty((self.n_sums + 1, len(q))), _approximate_order(q)
         q, radii = q[order], radii[order]
 
         def fill(chunk: slice) -> None:
             for whole, part in zip(sums, self.evaluate(q[chunk], radii[chunk])):
                 whole[order[chunk]] = part
 
-        workers.map(fill, self.chunks(q, radii))
+        # A point takes about as long as 20 pairs.
+        threaded = Workload(len(q) + len(self.x), 20).repays_threads
+        map_tasks(fill, self.chunks(q, radii), threaded)
         return sums
 
 
-def _rough_order(q: Array) -> Array:
-    """Put near queries together. The sums need that for their speed only.
+def _approximate_order(q: Array) -> Array:
+    """Return an order that nearly sorts q. Only the speed of the sums depends on it.
 
     Each number carries its position in its last bits, since ``sort`` is several times
     faster than ``argsort``.
     """
     mask = (1 << len(q).bit_length()) - 1
-    packed = q - np.median(q[evenly_spaced(len(q), 101)])
-    packed[packed == 0] = 1e-300  # a zero would turn denormal
+    packed = q - np.median(q[evenly_spaced(len(q))])
+    packed[packed == 0] = TINY  # a zero would turn denormal
     bits = packed.view(np.int64)
     bits &= ~mask
     bits |= np.arange(len(q))

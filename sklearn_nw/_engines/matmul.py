@@ -17,9 +17,16 @@ from .._metrics.expansion import Expansion
 from .._softmax.contract import weighted_sums
 from .._softmax.scores import Scores
 from .._softmax.tiled import products, tile_of
-from .._utils.arrays import EPSILON, Array, Index, cut, size_of
+from .._utils.arrays import (
+    CACHE_CELLS,
+    EPSILON,
+    MEMORY_CELLS,
+    Array,
+    Index,
+    cut,
+    size_of,
+)
 from .._utils.sums import Sums, Tile, lowest_logit, merged
-from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Queries
 from .brute import Brute
@@ -31,9 +38,9 @@ _SINGLE, _DOUBLE, _CDIST = range(3)
 
 
 def keys_per_piece(queries: Queries, weighted: WeightedColumns) -> int:
-    """Return how many keys' columns, and pairs that are left out, to hold at once."""
+    """Return the number of keys whose columns and masked pairs are held at once."""
     across = max(weighted.n_columns, len(queries) * (queries.most_hidden > 1000))
-    return max(2**18 // across, 64)
+    return max(2 * CACHE_CELLS // across, 64)
 
 
 def _is_shallow(distance: float, dtype: np.dtype) -> bool:
@@ -42,6 +49,8 @@ def _is_shallow(distance: float, dtype: np.dtype) -> bool:
 
 
 class Matmul(Brute):
+    """The Gaussian kernel, with scores from one matrix product."""
+
     name = "matmul"
 
     def refusal(self) -> str | None:
@@ -60,7 +69,7 @@ class Matmul(Brute):
     @cached_property
     def _table(self) -> Array:
         """The keys as rows (-|x|² / 2, x, indicators, 1)."""
-        z, squares = self._expansion.key_lines(self.keys.points)
+        z, squares = self._expansion.key_coordinates(self.keys.points)
         squares = -0.5 * squares.sum(axis=1)
         levels = self._expansion.indicators(self.keys.points, as_keys=True)
         return np.column_stack([squares, z, levels, np.ones(len(z))])
@@ -71,55 +80,55 @@ class Matmul(Brute):
 
     @cached_property
     def _table_for_gaps(self) -> Array:
-        """The keys with their norms in parts, of which a query takes those it has."""
-        _, squares = self._expansion.key_lines(self.keys.points)
+        """The table with one column of -x² / 2 for each feature, for gapped queries."""
+        _, squares = self._expansion.key_coordinates(self.keys.points)
         return np.column_stack([-0.5 * squares, self._table[:, 1:]])
 
     @cached_property
     def _key_norms(self) -> Array:
-        """A norm that two keys are within, and one that all are within."""
+        """The second smallest of the keys' norms, and the largest."""
         norms = np.sqrt(-2 * self._table[:, 0]) + self._expansion.diameter
         second = min(1, len(norms) - 1)
         return np.array([np.partition(norms, second)[second], norms.max()])
 
     @cached_property
     def _largest_norms(self) -> list[float]:
-        """Those of a query up to which float32, and float64, meet the tolerance.
+        """The query norms up to which float32, and float64, meet the tolerance.
 
-        A key that matters is within 10 of the query's nearest, so its norm is below
-        ``2 |q| + inner + 10``, where ``inner`` is a norm that two keys are within. In
+        A key that matters is within 10 of the query's nearest, so its norm is below ``2
+        |q| + inner + 10``, where ``inner`` is the second smallest norm of a key. In
         float32, a log weight is off by about 1e-3 at a norm of 100.
         """
         inner, weights = self._key_norms[0], self.keys.weights
         rounding = (self.keys.points.shape[1] + 4) * EPSILON / 4
-        rough = self.tolerance >= SEARCH_TOLERANCE
-        single = 100 * (rough and weights.min() > 1e-6 * weights.mean()) - inner
+        approximate = self.tolerance >= SEARCH_TOLERANCE
+        single = 100 * (approximate and weights.min() > 1e-6 * weights.mean()) - inner
         double = (np.sqrt(self.tolerance / rounding) - inner - 10) / 3
         return [min(single, double), double]
 
     def group_size(self, queries: Queries) -> int:
-        """Pairs take so little time that preparing few queries would be most of it."""
+        """Return a large size, since preparing a group costs more than its pairs."""
         n_keys, n_features = self.keys.points.shape
-        size = max(2**21 // n_keys // (1 + n_features // 12), 256)
-        return min(size, max(2**17 // max(queries.most_hidden, 1), 64))
+        size = max(MEMORY_CELLS // n_keys // (1 + n_features // 12), 256)
+        return min(size, max(CACHE_CELLS // max(queries.most_hidden, 1), 64))
 
     def group(self, queries: Queries) -> list[Index]:
         """Keep queries that need more precision out of the others' tiles."""
         limits = self._largest_norms
-        z, observed = self._expansion.query_lines(queries.points)
+        z, observed = self._expansion.query_coordinates(queries.points)
         precision = np.digitize(np.sqrt(np.einsum("ij,ij->i", z, z)), limits)
         precision = np.maximum(precision, _DOUBLE * ~observed.all(axis=1))
         alike = (np.flatnonzero(precision == p) for p in (_SINGLE, _DOUBLE, _CDIST))
         return [part for rows in alike for part in cut(rows, self.group_size(queries))]
 
     def block_sums(
-        self, queries: Queries, weighted: WeightedColumns, keys: Index, workers: Workers
+        self, queries: Queries, weighted: WeightedColumns, keys: Index
     ) -> EngineResult:
         score, origin = self.scorer(queries), weighted.origin(queries)
 
-        def piece_sums(some: Index) -> Sums:
-            columns, squared = weighted.summands(origin, some)
-            return weighted_sums(score(some), columns, workers, squared)
+        def piece_sums(piece: Index) -> Sums:
+            columns, squared = weighted.summands(origin, piece)
+            return weighted_sums(score(piece), columns, squared)
 
         parts = map(piece_sums, cut(keys, keys_per_piece(queries, weighted)))
         return EngineResult(merged(parts), origin)
@@ -132,18 +141,20 @@ class Matmul(Brute):
         """Return u² to all the keys."""
         rows, keys = slice(0, len(queries)), slice(0, len(self.keys))
         scores = self.scorer(queries)(keys)
-        squares, lacking = products(scores, rows, keys)
-        if np.ndim(lacking):
-            squares += lacking[:, None]
+        squares, offsets = products(scores, rows, keys)
+        if np.ndim(offsets):
+            squares += offsets[:, None]
         squares *= -2
         if scores.hidden:
             scores.hidden.hide(squares, np.inf)
         return squares
 
     def _from_distances(self, queries: Queries, chosen: Any) -> Scores:
+        """Return scores from ``cdist``, for queries too far out for the product."""
+
         def adjust(logits: Array, rows: slice, keys: slice) -> float:
-            some = slice(chosen.start + keys.start, chosen.start + keys.stop)
-            u = self.window.distances(queries.take(rows), self.keys, some)
+            tile_keys = slice(chosen.start + keys.start, chosen.start + keys.stop)
+            u = self.window.distances(queries.take(rows), self.keys, tile_keys)
             with np.errstate(over="ignore"):
                 np.multiply(np.square(u, out=u), -0.5, out=logits)
             return 0.0
@@ -154,7 +165,7 @@ class Matmul(Brute):
     def _query_rows(self, queries: Queries) -> tuple[Array, Array]:
         """Return rows whose products with the keys' are -u² / 2, and their norms."""
         expansion, points = self._expansion, queries.points
-        z, observed = expansion.query_lines(points)
+        z, observed = expansion.query_coordinates(points)
         squares, coded = np.einsum("ij,ij->i", z, z), list(expansion.coded)
         levels = expansion.indicators(points, as_keys=False)
         levels *= 0.5 * expansion.precisions[expansion.sources]
@@ -176,6 +187,7 @@ class Matmul(Brute):
     def _scorer(
         self, queries: Queries, left: Array, shallow: bool = False
     ) -> Callable[[Index], Scores]:
+        """Return a function from chosen keys to their scores for the rows ``left``."""
         expansion = self._expansion
         table = self._single_table if left.dtype == np.float32 else self._table
         if left.shape[1] > table.shape[1]:
@@ -184,9 +196,14 @@ class Matmul(Brute):
 
         def score(chosen: Index) -> Scores:
             def add_pairwise(logits: Array, rows: slice, keys: slice) -> Any:
-                down, across = queries.points[rows].T, self.keys.points[chosen][keys].T
+                query_cells, key_cells = (
+                    queries.points[rows].T,
+                    self.keys.points[chosen][keys].T,
+                )
                 return sum(
-                    feature.add_squares(logits, down[j], across[j], factors[j])
+                    feature.add_squares(
+                        logits, query_cells[j], key_cells[j], factors[j]
+                    )
                     for j, feature in expansion.pairwise.items()
                 )
 

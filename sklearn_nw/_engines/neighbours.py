@@ -13,14 +13,21 @@ from typing import Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from .._utils.arrays import EPSILON, Array, Bandwidth, Index, cut, evenly_spaced
+from .._utils.arrays import (
+    EPSILON,
+    LARGEST,
+    ROUNDING,
+    SMALLEST,
+    Array,
+    Bandwidth,
+    Index,
+    cut,
+    evenly_spaced,
+)
 
-# Coordinates are capped so that their squares stay finite.
-_FARTHEST = 1e140
 
-
-class Line:
-    """The first feature. The keys are sorted by it, so there is nothing to build."""
+class SortedIndex:
+    """An index on the first feature, by which the keys are sorted already."""
 
     def __init__(self, points: Array, bandwidth: Bandwidth, causal: bool) -> None:
         self.x, self.causal = np.ascontiguousarray(points[:, 0]), causal
@@ -47,14 +54,14 @@ class Line:
         return map(slice, first.tolist(), stop.tolist())
 
 
-class Cloud:
-    """Several features, in bandwidth units."""
+class BoxIndex:
+    """An index on several features, in units of the bandwidth."""
 
     def __init__(self, points: Array, bandwidth: Bandwidth, p: float) -> None:
-        few = points[evenly_spaced(len(points), 101)]
-        low, self.centre, high = np.percentile(few, [25, 50, 75], axis=0)
+        subset = points[evenly_spaced(len(points))]
+        low, self.centre, high = np.percentile(subset, [25, 50, 75], axis=0)
         self.bandwidth, self.p = bandwidth, p
-        self.limit = _FARTHEST ** (2 / p if 2 < p < np.inf else 1)
+        self.limit = LARGEST ** (2 / p if 2 < p < np.inf else 1)
         # The keys are sorted along the feature that is most bandwidths long.
         self.axis = np.argmax(self._scaled(high) - self._scaled(low))
         self.order = np.argsort(points[:, self.axis])
@@ -101,13 +108,13 @@ class Cloud:
         ends = low[self.axis, 0], high[self.axis, 0]
         strip = slice(*self.columns[self.axis].searchsorted(ends))
         near = self.columns[:, strip]
-        found = self.order[strip][((near >= low) & (near <= high)).all(axis=0)]
-        return np.sort(found) if len(found) else slice(0, 1)
+        inside = self.order[strip][((near >= low) & (near <= high)).all(axis=0)]
+        return np.sort(inside) if len(inside) else slice(0, 1)
 
 
 def _padded(reach: Any) -> Any:
     """Extend a scaled distance, so that no rounding or underflow drops a key."""
-    return reach * (1 + 1e-9) + 1e-150
+    return reach * (1 + ROUNDING) + SMALLEST
 
 
 def _tree(points: Array, leaf_size: int) -> cKDTree:

@@ -14,7 +14,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._softmax.contract import has_numba
-from .._utils.threads import Workers
+from .._utils.threads import Workload
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .brute import Brute
@@ -30,13 +30,13 @@ _SMALL_CALL = 50_000
 """Pairs, which ``cdist`` weighs in the time that another engine takes to start."""
 
 _FEW_QUERIES = 16
-"""Fewer do not repay preparing the keys for matrix products."""
+"""Fewer queries do not repay preparing the keys for matrix products."""
 
 _MANY_FEATURES = 8
 """From here on, products beat ``cdist`` under a compact kernel even in NumPy."""
 
 _TREE_LOOKUP = 100
-"""The keys that take as long to weigh as the tree needs per query and feature."""
+"""The cost of a lookup in the tree, in pairs, for each query and feature."""
 
 _PAIRS_PER_TREE_PAIR = {"brute": (1.3, 1.3), "matmul": (3, 10)}
 """The pairs that a dense engine weighs while the tree weighs one: NumPy, compiled."""
@@ -69,31 +69,32 @@ class Engines:
 
         With ``pairwise`` it is a ``Brute``, which can show the single weights.
         """
-        able, series = set(self._serving), self._all["series"]
-        if "series" in able and (pairwise or not series.serves(queries, degree)):
-            able.remove("series")
+        usable, series = set(self._serving), self._all["series"]
+        if "series" in usable and (pairwise or not series.serves(queries, degree)):
+            usable.remove("series")
         if pairwise and self._compact:
-            able.discard("matmul")
-        named = self._algorithm in able
+            usable.discard("matmul")
+        named = self._algorithm in usable
         return self._all[
-            self._algorithm if named else self._by_rule(queries, able, pairwise)
+            self._algorithm if named else self._by_rule(queries, usable, pairwise)
         ]
 
-    def _by_rule(self, queries: Queries, able: set[str], pairwise: bool) -> str:
+    def _by_rule(self, queries: Queries, usable: set[str], pairwise: bool) -> str:
+        """Return the name of the fastest usable engine, by the module's rule."""
         n_queries, (n_keys, n_features) = len(queries), self._keys.points.shape
         if n_queries * n_keys < _SMALL_CALL:
             return "brute"
         # Narrow windows on a line lie too many bandwidths apart for the compiled loop.
         compiled = n_features > 1 and not pairwise and has_numba()
-        compiled &= Workers().for_sums(n_queries, n_keys, n_features).large
+        compiled &= Workload(n_queries, n_keys, n_features).repays_compiling
         pays = compiled or not self._compact or n_features >= _MANY_FEATURES
-        products = "matmul" in able and n_queries >= _FEW_QUERIES and pays
+        products = "matmul" in usable and n_queries >= _FEW_QUERIES and pays
         dense = "matmul" if products else "brute"
         speed = _PAIRS_PER_TREE_PAIR[dense][compiled]
         most_for_tree = n_keys / speed - _TREE_LOOKUP * n_features
-        if "series" in able or most_for_tree > 0:
+        if "series" in usable or most_for_tree > 0:
             in_reach = self.keys_in_reach(queries)
-            if "series" in able and self._all["series"].pays(n_queries, in_reach):
+            if "series" in usable and self._all["series"].pays(n_queries, in_reach):
                 return "series"
             if in_reach < most_for_tree:
                 return "tree"

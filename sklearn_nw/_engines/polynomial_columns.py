@@ -14,8 +14,8 @@ from .columns import WeightedColumns
 QUADRATIC_LIMIT = 12
 """The most features for degree 2, whose cost grows as their fourth power."""
 
-# Up to this many axes, a full covariance for each query is cheap.
 _MANY_AXES = 64
+"""Up to this many axes, a full covariance for each query is cheap."""
 
 
 class Terms:
@@ -47,6 +47,7 @@ class Terms:
         self.size = self.n_axes + len(self._pairs[0])
 
     def offsets(self, coordinates: Array, origin: Array) -> Array:
+        """Return z for these coordinates, on the axes of ``basis`` if there is one."""
         with np.errstate(over="ignore"):
             z = self.local_coordinates.differences(coordinates, origin)
             z /= self.local_coordinates.widths
@@ -62,10 +63,10 @@ class Terms:
 
     @cached_property
     def extent(self) -> Array:
-        """How far each axis ranges over the keys, with the outer tenth left aside."""
-        few = self.keys[sample(len(self.keys), 256)]
-        centre = np.partition(few, len(few) // 2, axis=0)[len(few) // 2]
-        sizes = np.sort(np.abs(self.offsets(few, centre)), axis=0)
+        """The range of each axis over the keys, without the outer tenth of them."""
+        subset = self.keys[sample(len(self.keys), 256)]
+        centre = np.partition(subset, len(subset) // 2, axis=0)[len(subset) // 2]
+        sizes = np.sort(np.abs(self.offsets(subset, centre)), axis=0)
         outer = np.count_nonzero(sizes, axis=0) // 10
         extent = 2 * sizes[-1 - outer, np.arange(self.n_axes)]
         if extent.all():
@@ -82,7 +83,7 @@ class Terms:
 
     @cached_property
     def derivatives(self) -> Array:
-        """``[k, i, j]``: how many ``z[j]`` are in term i's derivative by ``z[k]``."""
+        """A table whose entry [k, i, j] is the factor of z_j in ∂ term_i / ∂ z_k."""
         table = np.zeros((self.n_axes, self.size, self.size))
         for term, (first, second) in enumerate(zip(*self._pairs), self.n_axes):
             table[first, term, second] += 1

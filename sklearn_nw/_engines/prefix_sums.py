@@ -21,7 +21,7 @@ from math import factorial
 import numpy as np
 from numpy.polynomial import polynomial
 
-from .._utils.arrays import EPSILON, Array, even_slices
+from .._utils.arrays import CACHE_CELLS, EPSILON, SMALLEST, Array, even_slices
 from .line import LineSums
 
 _RUN = 256
@@ -30,7 +30,7 @@ running sum would gather rounding errors as the root of its length."""
 
 
 def bisect(low: Array, high: Array, passes: Callable[[Array], Array]) -> Array:
-    """Return each first position from low that passes, or high. Later ones pass too."""
+    """Return the first position in [low, high) at which a monotone test passes."""
     for bit in reversed(range(int((high - low).max()).bit_length())):
         trial = np.minimum(low + (1 << bit), high)
         low = np.where(passes(trial - 1), low, trial)
@@ -56,7 +56,7 @@ class PrefixSums(LineSums):
     def _blocks(self, q: Array, reach: Array) -> tuple[Array, Array]:
         """Return each block's first query, and its unit."""
         # A window that is far wider than the data is judged by the data's extent.
-        units = np.minimum(reach, np.maximum(q - self.x[0], self.x[-1] - q) + 1e-150)
+        units = np.minimum(reach, np.maximum(q - self.x[0], self.x[-1] - q) + SMALLEST)
         # Wider blocks share more work, and high powers lose more digits in them.
         widths = np.minimum(units[1:], units[:-1]) * 5 / (self.n_terms + 2)
         steps = np.minimum(np.abs(np.diff(q)), 2 * widths) / widths
@@ -68,13 +68,14 @@ class PrefixSums(LineSums):
         low, high = self.x.searchsorted([q[starts] - units, q[starts] + units])
         # One running sum serves a chunk, so its rounding error grows with each block.
         sizes = np.maximum(
-            (high - low) * self.columns.shape[1] / 2**16, (self.n_terms / 64) ** 2
+            (high - low) * self.columns.shape[1] * 2 / CACHE_CELLS,
+            (self.n_terms / 64) ** 2,
         )
         cuts = starts[_changes(sizes.cumsum() // 1)]
         return [slice(*ends) for ends in pairwise([*cuts, len(q)])]
 
     def _window_end(self, q: Array, radii: Array, side: int) -> Array:
-        """Find where each window starts or stops, by the very test of ``cdist``."""
+        """Return each window's first key or its stop, rounded as ``cdist`` does."""
         x, reach = self.x, radii * self.bandwidth
 
         def passes(keys: Array) -> Array:
@@ -107,18 +108,20 @@ class PrefixSums(LineSums):
 
         z, scale = (centres.repeat(sizes) - q) / reach, units.repeat(sizes) / reach
         result = np.empty((self.n_sums + 1, len(q)))
-        for some in even_slices(len(q), max(2**16 // prefix[..., 0].size, 64)):
+        for block in even_slices(
+            len(q), max(CACHE_CELLS // 2 // prefix[..., 0].size, 64)
+        ):
             # Shapes (sides, powers, terms, queries), (terms, columns, ends, queries).
-            factors = self.taylor @ polynomial.polyvander(z[some], self.n_terms - 1).T
-            factors *= polynomial.polyvander(scale[some], self.n_terms - 1).T
-            at_ends = prefix.take(places[:, some], axis=2)
+            factors = self.taylor @ polynomial.polyvander(z[block], self.n_terms - 1).T
+            factors *= polynomial.polyvander(scale[block], self.n_terms - 1).T
+            at_ends = prefix.take(places[:, block], axis=2)
             sums = np.diff(at_ends, axis=2)
             totals = np.einsum("smjq,jcsq->mcq", factors, sums)
-            result[:-1, some] = totals.reshape(self.n_sums, -1)
+            result[:-1, block] = totals.reshape(self.n_sums, -1)
             # Rounding acts on the prefix sums before they cancel.
             rounded = np.abs(at_ends[:, 0]).max(axis=1)
             bound = np.einsum("sjq,jq->q", np.abs(factors[:, 0]), rounded)
-            result[-1, some] = 8 * EPSILON * bound
+            result[-1, block] = 8 * EPSILON * bound
         return result * (ends[0] < ends[-1])  # an empty window is exact
 
 

@@ -8,9 +8,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._utils.arrays import Array, even_slices, evenly_spaced, rows_of
+from .._utils.arrays import (
+    ROUNDING,
+    SMALLEST,
+    TINY,
+    Array,
+    blocks,
+    evenly_spaced,
+    rows_of,
+)
 from .._utils.sums import Sums
-from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN, KERNELS
 from .._weights.keys import Queries
 from .columns import WeightedColumns
@@ -20,11 +27,10 @@ from .line import LineSums
 from .prefix_sums import PrefixSums, bisect
 from .table_line import TableSums, split_features
 
-_NARROWEST = 1e-140
-"""The least width and radius. Below it, positions in their units could overflow."""
-
 
 class Series(Engine):
+    """The fast Gauss transform, or prefix sums for a polynomial kernel."""
+
     name = "series"
 
     @property
@@ -55,9 +61,9 @@ class Series(Engine):
         return None
 
     def serves(self, queries: Queries, degree: int) -> bool:
-        """Whether it serves this call too, where it serves the window."""
+        """Whether the engine applies to these queries, given that it has no refusal."""
         window, cycles = self.window, self.window.metric.non_euclidean.values()
-        if np.min(window.bandwidth) < _NARROWEST or window.parametric is not None:
+        if np.min(window.bandwidth) < SMALLEST or window.parametric is not None:
             return False
         # Only the Gauss transform serves a window that reaches round its cycle.
         if window.kernel.compact and any(
@@ -78,7 +84,7 @@ class Series(Engine):
         return bool(same[own >= 0].all())
 
     def pays(self, n_queries: int, keys_in_reach: float) -> bool:
-        """Whether the pairs with weight outnumber the points by enough.
+        """Whether this engine is faster than weighing the keys within reach.
 
         A query takes as long as some 40 pairs for each term of the kernel's series, and
         a key as 2 or, in the Gauss transform, as 0.7. Ranking for a span makes a pair
@@ -93,22 +99,19 @@ class Series(Engine):
 
     @property
     def _bandwidth(self) -> float:
-        return min(float(np.max(self.window.bandwidth)), 1e300)
+        return min(float(np.max(self.window.bandwidth)), 1 / TINY)
 
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> EngineResult:
-        workers = workers.threaded_for(20 * (len(queries) + len(self.keys)))
+    def sums(self, queries: Queries, weighted: WeightedColumns) -> EngineResult:
         radii = self._radii(queries) if self.window.span else np.ones(len(queries))
         # A window of coincident keys has no radius.
-        void = ~((radii > _NARROWEST) & (radii < 1 / _NARROWEST))
-        radii[void] = 1.0
-        totals, error = self._totals(queries, radii, weighted, 1, workers)
+        invalid = ~((radii > SMALLEST) & (radii < 1 / SMALLEST))
+        radii[invalid] = 1.0
+        totals, error = self._totals(queries, radii, weighted, 1)
         squares = None
         if weighted.squared:
-            squares, more = self._totals(queries, radii, weighted.squared, 2, workers)
-            void |= more > 1e-9
-        error[void] = np.inf
+            squares, squares_error = self._totals(queries, radii, weighted.squared, 2)
+            invalid |= squares_error > ROUNDING
+        error[invalid] = np.inf
         sums = Sums(np.zeros(len(queries)), totals, squares)
         origins = queries.points[:, : weighted.n_coordinates]
         # The expansions' errors grow with the keys' extent, up to the window's radius.
@@ -138,7 +141,7 @@ class Series(Engine):
 
     @cached_property
     def _built(self) -> WeakKeyDictionary[WeightedColumns, Any]:
-        """What ``_build`` gave, kept for as long as the columns are in use."""
+        """The results of ``_build``, kept for as long as their columns are in use."""
         return WeakKeyDictionary()
 
     @cached_property
@@ -148,10 +151,10 @@ class Series(Engine):
         An error that is small beside it would still swamp the windows that lack it.
         """
         values = self.keys.values
-        few = values[evenly_spaced(len(values), 1000)]
-        centre = np.median(few, axis=0)
+        subset = values[evenly_spaced(len(values), 1000)]
+        centre = np.median(subset, axis=0)
         # The ordinary sizes end at the first thousandfold jump above their median.
-        sizes = np.sort(np.abs(few - centre), axis=0)[len(few) // 2 :]
+        sizes = np.sort(np.abs(subset - centre), axis=0)[len(subset) // 2 :]
         jumps = (1e-3 * sizes[1:] > sizes[:-1]) & (sizes[:-1] > 0)
         sizes[1:][jumps.cumsum(axis=0) > 0] = 0.0
         with np.errstate(over="ignore"):
@@ -160,7 +163,7 @@ class Series(Engine):
         return np.unique(np.flatnonzero(beyond) // values.shape[1])
 
     def _build(self, weighted: WeightedColumns, exponent: int) -> Any:
-        """Return what sums all the keys but the outliers."""
+        """Return the linear-time sums over all the keys but the outliers."""
         columns, top_power = weighted.columns, int(weighted.layout()[0].max())
         if len(self._outliers):
             columns = columns.copy()
@@ -178,30 +181,25 @@ class Series(Engine):
         return TableSums(self.window, points, columns, exponent, make_line)
 
     def _totals(
-        self,
-        queries: Queries,
-        radii: Array,
-        weighted: WeightedColumns,
-        exponent: int,
-        workers: Workers,
+        self, queries: Queries, radii: Array, weighted: WeightedColumns, exponent: int
     ) -> tuple[Array, Array]:
         """Sum under the kernel to this exponent; return the totals and their error."""
         if weighted not in self._built:
             self._built[weighted] = self._build(weighted, exponent)
         line = self._built[weighted]
         if self._is_plain:
-            sums = line(queries.points[:, 0], radii, workers)
+            sums = line(queries.points[:, 0], radii)
         else:
-            sums = line(queries.points, workers)
+            sums = line(queries.points)
         totals = sums[:-1].reshape(-1, line.columns.shape[1], len(queries))
         most = max(queries.most_hidden, len(self._outliers))
-        for rows in even_slices(len(queries), 2**17 // most) if most else ():
+        for rows in blocks(len(queries), most) if most else ():
             part = queries.take(rows), exponent, totals[..., rows]
             self._subtract_left_out(*part, line.columns)
             self._add_outliers(*part, radii[rows, None], weighted.columns)
         # Subtracting can cancel, which the error then shows.
         with np.errstate(over="ignore"):
-            return totals[weighted.layout()].T, sums[-1] / totals[0, 0].clip(1e-300)
+            return totals[weighted.layout()].T, sums[-1] / totals[0, 0].clip(TINY)
 
     def _offsets(self, x: Array, q: Array, radii: Any) -> Array:
         """Return z, capped where it has no weight."""
@@ -211,7 +209,7 @@ class Series(Engine):
     def _subtract_left_out(
         self, queries: Queries, exponent: int, totals: Array, columns: Array
     ) -> None:
-        """Take what the queries may not see off (powers, columns, queries) sums."""
+        """Subtract the left-out keys from sums of shape (powers, columns, queries)."""
         if not (cells := queries.left_out(slice(0, len(self.keys)))):
             return
         z = np.zeros(1)

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._metrics.mixed import Mixed
-from .._utils.arrays import EPSILON, Array
-from .._utils.threads import Workers
+from .._utils.arrays import EPSILON, LARGEST, Array
 from .._weights.window import Window
 from .gauss_transform import REACH
 from .line import LineSums
@@ -50,7 +49,7 @@ class _Points(NamedTuple):
 class TableSums:
     """Sums under the window's kernel to an ``exponent``.
 
-    Its methods return (columns, queries) sums, with a bound on their error below them.
+    Each method returns (columns + 1, queries): the sums, and last their error bound.
     """
 
     window: Any
@@ -58,28 +57,30 @@ class TableSums:
     columns: Array
     exponent: int
     make_line: Callable[[Array, Array, float, float], LineSums]
-    """It takes the sorted x, the columns, the bandwidth and the period."""
+    """Takes the sorted x, the columns, the bandwidth and the period."""
 
-    def __call__(self, queries: Array, workers: Workers) -> Array:
+    def __call__(self, queries: Array) -> Array:
         features, n_features = self.window.metric.features, queries.shape[1]
-        widths = np.minimum(np.broadcast_to(self.window.bandwidth, n_features), 1e140)
+        widths = np.minimum(np.broadcast_to(self.window.bandwidth, n_features), LARGEST)
         (axis,), categories = split_features(self.window, n_features)
 
         def over(keys: Any, key_levels: Any = 0, levels: Any = 0) -> Array:
             x = _Points.of(self.points[keys, axis], key_levels)
             line = x, self.columns[keys], _Points.of(queries[:, axis], levels)
-            return self._with_gaps(*line, features[axis], widths[axis], workers)
+            return self._with_gaps(*line, features[axis], widths[axis])
 
         if not categories:
             return over(slice(None))
         (j,) = categories
-        codes, asked = self.points[:, j], queries[:, j]
+        codes, query_codes = self.points[:, j], queries[:, j]
         known = ~np.isnan(codes)
         # The weights on a key of another level, and on one with a gap.
-        squares = features[j].squared_differences(asked, np.array([np.inf, np.nan]))
+        squares = features[j].squared_differences(
+            query_codes, np.array([np.inf, np.nan])
+        )
         other, gap = np.exp(-self.exponent / 2 * squares / widths[j] ** 2).T
         # Unseen levels and gaps become level 0, which has no key.
-        within = over(known, codes[known] + 1, np.nan_to_num(asked + 1))
+        within = over(known, codes[known] + 1, np.nan_to_num(query_codes + 1))
         return other * over(known) + gap * over(~known) + (1 - other) * within
 
     def _with_gaps(
@@ -89,9 +90,9 @@ class TableSums:
         queries: _Points,
         feature: Any,
         bandwidth: float,
-        workers: Workers,
     ) -> Array:
-        seen, asked = ~np.isnan(keys.x), ~np.isnan(queries.x)
+        """Sum along the line, and add the keys and queries that have a gap on it."""
+        seen, observed = ~np.isnan(keys.x), ~np.isnan(queries.x)
 
         def level_totals(chosen: Array) -> Array:
             levels, size = keys.levels[chosen], queries.levels.max() + 1
@@ -99,13 +100,13 @@ class TableSums:
             return np.array([*totals, 64 * EPSILON * totals[0]])[:, queries.levels]
 
         sums = level_totals(seen).astype(float)
-        if seen.any() and asked.any():
-            line = keys.take(seen), columns[seen], queries.take(asked)
-            sums[:, asked] = self._along_line(*line, feature.period, bandwidth, workers)
+        if seen.any() and observed.any():
+            line = keys.take(seen), columns[seen], queries.take(observed)
+            sums[:, observed] = self._along_line(*line, feature.period, bandwidth)
         if not seen.all():
             pair = np.nan_to_num(queries.x[:, None]), np.full((1, 1), np.nan)
             u = Mixed(2.0, (feature,)).distances(*pair, bandwidth)[:, 0]
-            u[~asked] = 0.0
+            u[~observed] = 0.0
             sums += (
                 level_totals(~seen) * self.window.kernel.function(u) ** self.exponent
             )
@@ -118,8 +119,8 @@ class TableSums:
         queries: _Points,
         period: float,
         bandwidth: float,
-        workers: Workers,
     ) -> Array:
+        """Sum with the levels laid end to end, and a cycle repeated to each side."""
         x, q, rows, rounding = keys.x, queries.x, np.arange(len(keys.x)), 0.0
         if period:  # a cycle counts in turns
             rounding = EPSILON * np.abs(np.r_[x, q]).max() / bandwidth
@@ -144,7 +145,7 @@ class TableSums:
             x, rows = (x + turns)[near], near.nonzero()[1]
         order, turn = np.argsort(x), 1.0 if period else np.inf
         line = self.make_line(x[order], columns[rows[order]], bandwidth, turn)
-        sums = line(q, np.ones(len(q)), workers)
+        sums = line(q, np.ones(len(q)))
         # The second term is for a key that rounding has taken out of the window.
         sums[-1] += rounding * (sums[0] + rounding * columns[:, 0].sum())
         return sums

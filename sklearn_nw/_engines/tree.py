@@ -12,16 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Index, evenly_spaced, rows_of, size_of
+from .._utils.arrays import CACHE_CELLS, Index, evenly_spaced, rows_of, size_of
 from .._weights.keys import Queries
-from .brute import TILE_CELLS, Brute
-from .neighbours import Cloud, Line
+from .brute import Brute
+from .neighbours import BoxIndex, SortedIndex
 
 _DROPPED = 1e-16
 """The most weight, relative to what is kept, that an unbounded kernel may lose."""
 
 
 class Tree(Brute):
+    """``Brute`` on the keys that a spatial index finds near each group of queries."""
+
     name = "tree"
 
     def refusal(self) -> str | None:
@@ -33,11 +35,11 @@ class Tree(Brute):
         return None
 
     @cached_property
-    def _index(self) -> Line | Cloud:
+    def _index(self) -> SortedIndex | BoxIndex:
         window, points = self.window, self.window.metric.tree_points(self.keys.points)
         if points.shape[1] == 1:
-            return Line(points, window.bandwidth, window.causal)
-        return Cloud(points, window.bandwidth, window.metric.tree_power or 2)
+            return SortedIndex(points, window.bandwidth, window.causal)
+        return BoxIndex(points, window.bandwidth, window.metric.tree_power or 2)
 
     @cached_property
     def _depth(self) -> float:
@@ -72,9 +74,9 @@ class Tree(Brute):
         return ranked + self._depth
 
     def group_size(self, queries: Queries) -> int:
-        """Large groups share a lookup, and small ones weigh fewer needless keys."""
+        """Balance the cost of a lookup against the needless keys of a large group."""
         # A kernel without an edge has many keys to weigh, however small the group.
-        cells = TILE_CELLS / (6 if self.window.kernel.decay else 1)
+        cells = CACHE_CELLS / (6 if self.window.kernel.decay else 1)
         return int(
             np.clip(np.sqrt(cells * len(queries) / self.keys.points.size), 1, 256)
         )
@@ -94,9 +96,9 @@ class Tree(Brute):
     def count_candidates(self, queries: Queries) -> float:
         """Estimate from a sample of pairs how many keys a query's group weighs."""
         n_keys = len(self.keys)
-        few = queries.points[evenly_spaced(len(queries), 24)]
+        points = queries.points[evenly_spaced(len(queries), 24)]
         keys = self.keys.points[evenly_spaced(n_keys, 509)]
-        u = self.window.metric.distances(few, keys, self.window.bandwidth)
+        u = self.window.metric.distances(points, keys, self.window.bandwidth)
         # The distances within which a query has its ranked key, and its own group.
         shares = np.array(
             [self._rank / n_keys, self.group_size(queries) / len(queries)]

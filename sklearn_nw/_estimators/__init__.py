@@ -1,1 +1,1 @@
-"""The public estimators, as thin shells, and their pickles."""
+"""The public estimators, and their pickles."""

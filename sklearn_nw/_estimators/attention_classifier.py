@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 
 from .._tables.targets import require_target
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
+from .._utils.threads import job
 from .._utils.validation import check_fits_in_memory
 from .base import Estimator
 from .classes import accuracy, fit_classes, probabilities
@@ -23,14 +23,14 @@ class AttentionClassifier(ClassifierMixin, Estimator):
     """:class:`AttentionRegressor` on class indicators, with calibrated probabilities.
 
     The trend, the attention on its residuals and the attention on each class's rows are
-    combined by the factors that give the least log loss on rows that were held out. A
-    query far from the rows gets less sure, and far beyond the data the base rates.
+    combined by the factors that give the least log loss on rows that were held out. Far
+    beyond the data, the probabilities tend to the base rates.
 
     Parameters
     ----------
     n_heads : int, default=4
-        How many heads are learned. Each leaves one fold of the rows out, and is judged
-        by it. A single head leaves out a fifth.
+        How many heads are learned. Each leaves out one fold of the rows, which
+        validates it. A single head leaves out a fifth.
     max_iter : int or "auto", default="auto"
         The steps that each head takes. ``"auto"`` is 35 + √rows, up to 200.
     categorical_features : "auto", array-like or None, default="auto"
@@ -46,7 +46,7 @@ class AttentionClassifier(ClassifierMixin, Estimator):
         For each feature, or in a dict by name or index: 1 if a higher value may never
         lower the second class's probability, -1 if it may never raise it, and else 0.
         This holds for every query. Such a feature has a curve of its own, no
-        interactions, and no say in which rows are similar. Such a date has no calendar
+        interactions, and no part in the similarity of rows. Such a date has no calendar
         and no forecast. It needs two classes.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's rows, as in scikit-learn.
@@ -186,6 +186,7 @@ class AttentionClassifier(ClassifierMixin, Estimator):
         """Return the accuracy of ``predict``. It reads y as ``fit`` does."""
         return accuracy(self, X, y, sample_weight)
 
+    @job
     def loo_predict(self) -> Array:
         """Classify each training row without itself or its group, with no refit.
 
@@ -193,9 +194,10 @@ class AttentionClassifier(ClassifierMixin, Estimator):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        shares = self._local_model().loo_predict(workers_of(self))
+        shares = self._fitted_model().loo_predict()
         return self.classes_[probabilities(shares).argmax(axis=1)]
 
+    @job
     def predict_trend(self, X: ArrayLike) -> Array:
         """Return each class's trend. Rows sum to 1, but may leave [0, 1].
 
@@ -208,6 +210,6 @@ class AttentionClassifier(ClassifierMixin, Estimator):
         -------
         g : ndarray of shape (n_queries, n_classes)
         """
-        model = self._local_model()
+        model = self._fitted_model()
         queries = model.queries(self._queries(X))
-        return self._like_y(model.trend(queries, workers_of(self)))
+        return self._like_y(model.trend(queries))

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, column_or_1d
 
 from .._tables.targets import read_numbers, require_target
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
+from .._utils.threads import job
 from .._utils.validation import check_choice
 from .base import Estimator
 from .heads import HEADS_LIMITS, cheap_attributes, feature_importances, fit_heads
@@ -29,13 +29,13 @@ class AttentionRegressor(RegressorMixin, Estimator):
     The trend g and each head's embedding e are learned. It needs no tuning, scaling or
     encoding, and every prediction points to the rows behind it. If no training target
     is negative, no prediction or interval is. If the rows lie in clumps, a query far
-    from them, such as a new subject's, leans on a trend that carries over between them.
+    from them, such as a new subject's, moves to a trend learned across the clumps.
 
     Parameters
     ----------
     n_heads : int, default=4
-        How many heads are learned. Each leaves one fold of the rows out, and is judged
-        by it. A single head leaves out a fifth.
+        How many heads are learned. Each leaves out one fold of the rows, which
+        validates it. A single head leaves out a fifth.
     loss : {"squared_error", "poisson"}, default="squared_error"
         ``"poisson"`` is for a target that is never negative, such as a count or a cost.
         It predicts a positive mean, on which the features act as factors.
@@ -53,8 +53,8 @@ class AttentionRegressor(RegressorMixin, Estimator):
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         For each feature, or in a dict by name or index: 1 if a higher value may never
         lower the prediction, -1 if it may never raise it, and else 0. This holds for
-        every query. Such a feature has a curve of its own, no interactions, and no say
-        in which rows are similar. Such a date has no calendar and no forecast.
+        every query. Such a feature has a curve of its own, no interactions, and no part
+        in the similarity of rows. Such a date has no calendar and no forecast.
     random_state : int, RandomState or None, default=0
         Seeds the starts, the batches and the folds. The model does not depend on
         ``n_jobs``.
@@ -175,6 +175,7 @@ class AttentionRegressor(RegressorMixin, Estimator):
         """
         return self._estimates(X)[:, 0]
 
+    @job
     def predict_trend(self, X: ArrayLike) -> Array:
         """Return the trend alone, with its interactions. It extrapolates only in time.
 
@@ -187,9 +188,9 @@ class AttentionRegressor(RegressorMixin, Estimator):
         -------
         g : ndarray of shape (n_queries,)
         """
-        model = self._local_model()
+        model = self._fitted_model()
         queries = model.queries(self._queries(X))
-        return self._like_y(model.trend(queries, workers_of(self)))
+        return self._like_y(model.trend(queries))
 
     def predict_interval(
         self,
@@ -215,6 +216,7 @@ class AttentionRegressor(RegressorMixin, Estimator):
         """
         return self.predict_quantiles(X, interval_levels(coverage), sample_weight)
 
+    @job
     def predict_quantiles(
         self, X: ArrayLike, quantiles: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Array:
@@ -245,6 +247,7 @@ class AttentionRegressor(RegressorMixin, Estimator):
         """Return the R² of ``predict``. It reads y as ``fit`` does."""
         return super().score(X, *read_numbers(X, y, sample_weight))
 
+    @job
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group.
 
@@ -256,4 +259,4 @@ class AttentionRegressor(RegressorMixin, Estimator):
         -------
         y : ndarray of shape (n_samples,)
         """
-        return self._local_model().loo_predict(workers_of(self))[:, 0]
+        return self._fitted_model().loo_predict()[:, 0]

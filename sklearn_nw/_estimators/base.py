@@ -21,7 +21,7 @@ from .._tables.schema import Schema
 from .._training.model import Model
 from .._training.rows import Training
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
+from .._utils.threads import job
 from .._utils.validation import check_count, check_fits_in_memory
 from .persistence import get_state, set_state
 from .rows import in_layout
@@ -29,6 +29,8 @@ from .states import ModelState
 
 
 class Estimator(BaseEstimator):
+    """The base of the four regressors and classifiers."""
+
     _state: ModelState
     __getstate__, __setstate__ = get_state, set_state
     # Unless asked for, groups that are meant for a splitter alone are not an error.
@@ -38,28 +40,30 @@ class Estimator(BaseEstimator):
     def _schema(self) -> Schema:
         return full_schema(self, self._state.schema)
 
-    def _local_model(self) -> Any:
-        """Return the fitted model with its rows, which are on this machine."""
+    def _fitted_model(self) -> Any:
+        """Return the ``WindowModel`` or the ``HeadsModel``."""
         check_is_fitted(self, "_state")
         return self._state.model
 
     def _queries(self, X: Any) -> Any:
         """Check X against the fit, and code it."""
-        rows = self._local_model().given
+        rows = self._fitted_model().given
         if rows.settings.metric == "precomputed":
             check_array(X, accept_sparse=True, input_name="X")
         X = read_queries(self, X, self._state.schema)
         return in_layout(self, X, rows.settings, sparse.issparse(rows.X))
 
+    @job
     def _estimates(self, X: Any) -> Array:
-        """Return the model's, as (queries, value columns)."""
+        """Return the estimates at X, as (queries, value columns)."""
         queries = self._queries(X)
-        return self._state.model.predict(queries, workers_of(self))
+        return self._state.model.predict(queries)
 
     def _like_y(self, result: Array) -> Array:
         """Drop the second axis, that of the targets or classes, if y had one column."""
         return result[:, 0] if self._state.flat else result
 
+    @job
     def predict_contributions(self, X: ArrayLike) -> Array:
         """Say what each feature added to each prediction: its Shapley value.
 
@@ -79,7 +83,7 @@ class Estimator(BaseEstimator):
             sums to ``predict``. With classes or 2-D y, the second axis is the class or
             target, and a classifier's sum is ``predict_proba``.
         """
-        model = self._local_model()
+        model = self._fitted_model()
         rows = model.given
         if rows.settings.metric == "precomputed":
             raise ValueError(
@@ -96,8 +100,9 @@ class Estimator(BaseEstimator):
         n_values = len(getattr(self, "classes_", range(n_values)))
         shape = len(queries), n_values * (rows.n_features + 1)
         check_fits_in_memory("The contributions", shape, 1, "Ask for fewer queries.")
-        return self._like_y(contributions(model, queries, workers_of(self)))
+        return self._like_y(contributions(model, queries))
 
+    @job
     def attention_weights(self, X: ArrayLike) -> Array:
         """Return the weight that each query gives to each training row.
 
@@ -114,8 +119,9 @@ class Estimator(BaseEstimator):
             Above degree 0 some can be negative.
         """
         queries = self._queries(X)
-        return attention_weights(self._local_model(), queries, workers_of(self))
+        return attention_weights(self._fitted_model(), queries)
 
+    @job
     def top_rows(self, X: ArrayLike, n_rows: int = 5) -> tuple[Array, Array]:
         """Find the training rows that each query attends to most, in linear memory.
 
@@ -134,8 +140,9 @@ class Estimator(BaseEstimator):
             Their positions among the rows given to ``fit``, as ``iloc`` takes them.
         """
         queries, n_rows = self._queries(X), check_count("n_rows", n_rows)
-        return top_rows(self._local_model(), queries, n_rows, workers_of(self))
+        return top_rows(self._fitted_model(), queries, n_rows)
 
+    @job
     def support(self, X: ArrayLike) -> Array:
         """Say how far inside the training data each query lies.
 
@@ -152,13 +159,14 @@ class Estimator(BaseEstimator):
             prediction should not be trusted.
         """
         queries = self._queries(X)
-        return support(self._local_model(), queries, workers_of(self))
+        return support(self._fitted_model(), queries)
 
+    @job
     def summary(self) -> Summary:
         """Describe the fit: each feature's kind, width and importance, and the error.
 
-        For an honest score, the first call repeats the fit on up to five folds, and on
-        the earlier rows if they have times.
+        For an unbiased score, the first call repeats the fit on up to five folds, and
+        on the earlier rows if they have times.
 
         Returns
         -------
@@ -168,16 +176,16 @@ class Estimator(BaseEstimator):
             ``baseline_log_loss``, ``loo_score``, ``degrees_of_freedom``,
             ``effective_rows``, ``importances`` and ``importance_errors``.
         """
-        model, schema = self._local_model(), self._schema
+        model, schema = self._fitted_model(), self._schema
         names = names_of(self) or [f"x{j}" for j in range(len(schema))]
         bandwidth = getattr(self, "bandwidth_", None)
-        fit, workers = model.fit, workers_of(self)
+        fit = model.fit
 
         def refit(rows: Training) -> Model:
             """Repeat the fit on other rows, whatever the arguments are by now."""
             if isinstance(model, WindowModel):
-                return model.refit(rows, workers.part(0.9))
+                return model.refit(rows)
             choices = fit.loss, len(fit.heads), fit.n_steps, fit.seed
-            return learn_heads(rows, schema, *choices, workers.part(0.9))
+            return learn_heads(rows, schema, *choices)
 
-        return summarise(model, names, schema, bandwidth, refit, workers)
+        return summarise(model, names, schema, bandwidth, refit)

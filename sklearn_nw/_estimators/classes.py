@@ -24,6 +24,7 @@ def fit_classes(
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    """Return the accuracy, with y read as ``fit`` reads it."""
     best = estimator.predict_proba(X).argmax(axis=1)
     classes, codes, weights = read_classes(X, y, sample_weight)
     truth = places_among(estimator.classes_, classes, "y")[codes]

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from .._tables.classes import MOST_INDICATED, class_columns
 from .._tables.targets import require_target
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
+from .._utils.threads import job
 from .._utils.validation import check_levels, is_named
 from .base import Estimator
 from .classes import accuracy, fit_classes, probabilities
@@ -170,10 +170,10 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
                 "on_empty='nan' gives no class. Use 'nearest', 'mean' or 'raise'."
             )
         codes, weights = fit_classes(self, X, y, sample_weight)
-        many = codes if len(self.classes_) > MOST_INDICATED else None
+        labels = codes if len(self.classes_) > MOST_INDICATED else None
         values, settings = class_columns(codes), settings_of(self, classes=True)
         training, coding = read_rows(self, X, values, weights, groups, settings)
-        fit_window(self, replace(training, labels=many), coding, 0.0, flat=False)
+        fit_window(self, replace(training, labels=labels), coding, 0.0, flat=False)
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -212,6 +212,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
         """Return the accuracy of ``predict``. It reads y as ``fit`` does."""
         return accuracy(self, X, y, sample_weight)
 
+    @job
     def loo_predict(self) -> Array:
         """Classify each training row without itself or its group, with no refit.
 
@@ -219,9 +220,10 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        shares = self._local_model().loo_predict(workers_of(self))
+        shares = self._fitted_model().loo_predict()
         return self.classes_[probabilities(shares).argmax(axis=1)]
 
+    @job
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Array:
         """Bound each class's probability at each query.
 

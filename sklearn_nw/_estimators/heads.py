@@ -9,17 +9,16 @@ from sklearn.utils import check_random_state
 from .._explanation.importances import importances
 from .._heads.learning import learn_heads
 from .._heads.special_days import on_special_days
-from .._local.reliability import warn_if_summed, warn_if_wild
+from .._local.reliability import warn_if_outliers, warn_if_summed
 from .._tables.reading import full_schema
 from .._training.settings import Settings
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
 from .._utils.validation import check_count, is_named
-from .limits import Limits
+from .limits import SizeLimits
 from .rows import read_rows
 from .states import ModelState
 
-HEADS_LIMITS = Limits(rows=20_000_000, columns=20_000, classes=1000)
+HEADS_LIMITS = SizeLimits(rows=20_000_000, columns=20_000, classes=1000)
 
 
 def fit_heads(
@@ -30,7 +29,7 @@ def fit_heads(
     if not is_named(estimator.max_iter, "auto"):
         n_steps = check_count("max_iter, unless 'auto',", estimator.max_iter)
     seed = check_random_state(estimator.random_state).randint(2**31 - 1)
-    settings, workers = Settings(classes=loss == "log"), workers_of(estimator)
+    settings = Settings(classes=loss == "log")
     training, coding = read_rows(
         estimator, X, values, weights, groups, settings, with_order=True
     )
@@ -41,21 +40,25 @@ def fit_heads(
         )
     schema = full_schema(estimator, coding)
     warn_if_summed(training, schema[0]["label"])
-    model = learn_heads(training, schema, loss, n_heads, n_steps, seed, workers)
+    model = learn_heads(training, schema, loss, n_heads, n_steps, seed)
     if loss == "squared_error":
         points = model.training.validation_keys.keys.points
-        warn_if_wild(model.training, on_special_days(model.basis, points))
+        warn_if_outliers(model.training, on_special_days(model.basis, points))
     estimator._state = ModelState(model, coding, not settings.classes)
     estimator.n_iter_ = model.fit.n_steps
 
 
 def feature_importances(estimator: Any) -> Array:
     """Each feature's share of the rise in held-out error on shuffling it."""
-    return importances(estimator._local_model(), workers_of(estimator))[0].copy()
+    return importances(estimator._fitted_model())[0].copy()
 
 
 def cheap_attributes(estimator: Any) -> list[str]:
-    """Serve as ``__dir__``: a notebook reads all, and importances take seconds."""
+    """List the attributes, without ``feature_importances_`` until it is computed.
+
+    This is the estimators' ``__dir__``. A notebook reads every attribute that is
+    listed, and the importances take seconds.
+    """
     fitted, names = hasattr(estimator, "_state"), object.__dir__(estimator)
     known = fitted and importances.__name__ in estimator._state.model.cache
     return [name for name in names if known or name != "feature_importances_"]

@@ -33,10 +33,11 @@ from .._tables.reading import (
 from .._tables.schema import categories_in
 from .._tables.writing import assemble, filled_column
 from .._training.settings import Settings
-from .._utils.arrays import Array
-from .._utils.threads import workers_of
+from .._utils.arrays import Array, Bandwidth
+from .._utils.progress import stage
+from .._utils.threads import job, map_tasks
 from .._utils.validation import check_count, is_named
-from .limits import Limits
+from .limits import SizeLimits
 from .persistence import all_or_nothing, get_state, set_state
 from .states import ImputerState
 
@@ -88,7 +89,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
 
     __module__ = "sklearn_nw"
     __getstate__, __setstate__ = get_state, set_state
-    _limits = Limits(rows=100_000_000, columns=2000)
+    _limits = SizeLimits(rows=100_000_000, columns=2000)
     _library: str | None = None
 
     def __init__(
@@ -147,10 +148,12 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
         gaps = np.isnan(points)
         bandwidth = bandwidth_in_ticks(given, entries)
         columns = np.flatnonzero(~gaps.all(axis=0)).tolist()
-        widths = {
-            j: ColumnImputer(points, j, settings).choose(bandwidth, workers)
-            for j, workers in workers_of(self).each(columns)
-        }
+
+        def choose(j: int) -> Bandwidth:
+            return ColumnImputer(points, j, settings).choose(bandwidth)
+
+        with stage(1, per_pass=1):
+            widths = dict(zip(columns, map_tasks(choose, columns, threaded=False)))
         self.bandwidths_ = np.full((len(entries), len(entries)), np.inf)
         for j, width in widths.items():
             self.bandwidths_[j] = bandwidth_in_seconds(width, given, entries)
@@ -162,6 +165,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
         )
         return self
 
+    @job
     def transform(self, X: ArrayLike) -> Any:
         """Fill the gaps.
 
@@ -181,10 +185,12 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
         points = read_queries(self, table, state.schema)
         gaps, filled = np.isnan(points), np.nan_to_num(points)
         gapped = [j for j in state.bandwidths if gaps[:, j].any()]
-        for j, workers in workers_of(self).each(gapped):
+
+        def fill(j: int) -> None:
             rows, width = gaps[:, j], state.bandwidths[j]
-            imputer = state.imputers[j]
-            filled[rows, j] = imputer.fill(points[rows], width, state.learned, workers)
+            filled[rows, j] = state.imputers[j].fill(points[rows], width, state.learned)
+
+        map_tasks(fill, gapped, threaded=False)
         flags = gaps[:, state.flagged].astype(float)
         schema = full_schema(self, state.schema)
         if all(entry["kind"] in ("number", "empty") for entry in schema):
@@ -221,7 +227,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
         return super().__sklearn_clone__().set_output(transform=self._library)
 
     def _in_output_library(self, frame: Any) -> Any:
-        """scikit-learn would convert through objects, and lose the types."""
+        """Convert a frame as ``set_output`` asks, and keep its columns' types."""
         library = self._library or get_config()["transform_output"]
         if library not in ("pandas", "polars"):
             return frame

@@ -8,12 +8,13 @@ Plain = dict[str, Any]
 
 
 class OneOf:
-    """Any of several layouts. None stays None, and a tuple of records a tuple."""
+    """Converts records of any of several layouts, and None and tuples of them."""
 
     def __init__(self, *options: Layout) -> None:
         self._options = options
 
     def dump(self, value: Any) -> Any:
+        """Return a record as a dict, and any other value as it is."""
         if type(value) is tuple:
             return tuple(map(self.dump, value))
         for layout in self._options:
@@ -25,7 +26,7 @@ class OneOf:
         return value
 
     def load(self, plain: Any) -> Any:
-        """A key that an earlier format lacked gets its field's default."""
+        """Undo ``dump``. A field without a key gets its default."""
         if plain is None or not self._options:
             return plain
         if type(plain) is tuple:

@@ -8,12 +8,15 @@ import numpy as np
 from scipy import sparse
 
 
-class Limits(NamedTuple):
+class SizeLimits(NamedTuple):
+    """The most rows, columns and classes that an estimator takes."""
+
     rows: float = np.inf
     columns: float = np.inf
     classes: float = np.inf
 
     def check(self, what: str, count: int, estimator: Any) -> None:
+        """Refuse a ``count`` of "rows", "columns" or "classes" above the limit."""
         if count > (limit := getattr(self, what)):
             raise ValueError(
                 f"{'y' if what == 'classes' else 'X'} has more than {limit:,} {what}, "
@@ -21,7 +24,7 @@ class Limits(NamedTuple):
             )
 
     def check_shape(self, X: Any, estimator: Any) -> None:
-        """Nothing is read or copied. A sparse X counts its columns once it is dense."""
+        """Check X without reading it. Sparse columns count only once X is dense."""
         shape: tuple[int, ...]
         if isinstance(X, list | tuple) and X:
             shape = len(X), np.size(X[0])

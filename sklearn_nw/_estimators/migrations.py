@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from .._heads.clusters import cluster_means
-from .._heads.forecasting import learn_later
+from .._heads.forecast_learning import learn_forecast
+from .._heads.routing import cluster_means
 from .._heads.sample import draw_sample
-from .._heads.trends import Trends
+from .._heads.trend_learning import Trends
 from .._tables.reading import full_schema
-from .._utils.threads import Workers, serial_blas
+from .._utils.threads import serial_blas
 from .layout import Plain
 from .storage import FORMAT, from_plain, to_plain
 from .window import request_of
@@ -52,6 +52,7 @@ def migrate(estimator: Any, version: int) -> None:
 
 
 def _from_1(estimator: Any, state: Plain) -> Plain:
+    """Add the imputer's ``learned``, and the attribute ``span_``."""
     if "bandwidths" in state:  # the imputer
         learned = isinstance(estimator.bandwidth, str) and estimator.bandwidth == "loo"
         return {**state, "learned": learned}
@@ -60,13 +61,14 @@ def _from_1(estimator: Any, state: Plain) -> Plain:
 
 
 def _from_2(estimator: Any, state: Plain) -> Plain:
+    """Give the heads a blend and two trends."""
     if "fit" not in state:
         return state
     return {**state, "fit": _heads_from_2(state["fit"], state.get("factors"))}
 
 
 def _heads_from_2(old: Plain, factors: Any) -> Plain:
-    """They had one additive trend, no folds, and no stand-ins for gaps."""
+    """Convert heads that had one additive trend, no folds and no gap regression."""
     blend: Plain = {"smooth": 0.0}
     if factors is not None:
         blend.update(bias=0.0, factors=(*factors, 0.0), least_shares=(0.01, 1.0))
@@ -93,7 +95,7 @@ def _heads_from_2(old: Plain, factors: Any) -> Plain:
 
 
 def _from_3(estimator: Any, state: Plain) -> Plain:
-    """It may be an earlier state that was loaded and stored again, and lack parts."""
+    """Split the state into rows and fit. One stored again may lack some parts."""
     limits = {"rank_tolerance": 1e-7, "most_magnified": 30.0, "most_levels": 12}
     state = {**state, "settings": {**state["settings"], "limits": limits}}
     if "values" not in state:  # the imputer, or Dask's regressor
@@ -115,6 +117,7 @@ def _from_3(estimator: Any, state: Plain) -> Plain:
 
 
 def _heads_from_3(state: Plain) -> Plain:
+    """Fill in what the heads of format 3 kept as constants in the code."""
     old = state["fit"]
     routes, scores = old.get("routes") or [None] * len(old["heads"]), old.get("scores")
     usual = {"local": 1.0, "trust": 1.0, "least": -np.inf, "least_share": 0.0}
@@ -151,14 +154,16 @@ def _from_4(estimator: Any, state: Plain) -> Plain:
 
     Format 5 has no key for what was calibrated, so that is learned again on first use.
     """
-    if "heads" not in (fit := state.get("fit", {})):
+    if "strangers" in (fit := state.get("fit", {})):
+        fit["remote"] = fit.pop("strangers")
+    if "heads" not in fit:
         return state
     fit["heads"] = heads = tuple(
         {**head, "log_sink": head["log_sink"] + head["smoothing"]}
         for head in fit["heads"]
     )
     owners = [(head, "smooth") for head in heads]
-    owners += [(fit["strangers"], "trend")] if fit.get("strangers") else []
+    owners += [(fit["remote"], "trend")] if fit.get("remote") else []
     for owner, key in owners:
         old, a = owner[key], owner[key]["smoothness"]
         scaled = {name: old[name] * np.sqrt(2 * a) for name in ("matrix", "centres")}
@@ -174,17 +179,18 @@ def _from_4(estimator: Any, state: Plain) -> Plain:
 
 
 def _add_forecast(estimator: Any, state: Plain) -> None:
-    """Learn it again. All series end together, so that no earlier answer changes."""
+    """Learn the forecast again. All series end together, as they did before."""
     loaded = from_plain(state)
     model, series = loaded.model, loaded.model.training.series
-    series.lasts[:] = series.clock.last
-    entry = full_schema(estimator, state["schema"])[model.given.clock.feature]
+    series.lasts[:] = series.time.last
+    entry = full_schema(estimator, state["schema"])[model.given.time.feature]
     with serial_blas():
-        model.complete(forecast=learn_later(model, entry, Workers()))
+        model.complete(forecast=learn_forecast(model, entry))
     state["fit"]["forecast"] = to_plain(loaded)["fit"]["forecast"]
 
 
 def _add_centres(state: Plain) -> None:
+    """Compute the centres of each route's clusters."""
     heads = state["fit"]["heads"]
     routes = [head.pop("route") for head in heads]
     ensemble = from_plain(state).model.ensemble

@@ -24,7 +24,6 @@ from .._tables.targets import numbers_in, read_groups, read_numbers, require_tar
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
 from .._utils.validation import (
     check_choice,
     check_count,
@@ -32,7 +31,7 @@ from .._utils.validation import (
     name_column,
     refuse_masked,
 )
-from .limits import Limits
+from .limits import SizeLimits
 from .persistence import all_or_nothing, get_state, set_state
 
 
@@ -82,7 +81,7 @@ class NadarayaWatsonProjection(
 
     __module__ = "sklearn_nw"
     __getstate__, __setstate__ = get_state, set_state
-    _limits = Limits(rows=100_000_000, columns=5000)
+    _limits = SizeLimits(rows=100_000_000, columns=5000)
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(
@@ -135,17 +134,15 @@ class NadarayaWatsonProjection(
         check_consistent_length(points, values)
         settings, groups = Settings(classes=classes), read_groups(groups, weights)
         training = Training(points, values, weights, settings, groups)
-        workers = workers_of(self)
-        bandwidth = np.asarray(choose(training, Request(), workers.part(0.3)).bandwidth)
+        bandwidth = np.asarray(choose(training, Request()).bandwidth)
         self.components_ = learn_map(
-            training.validation, training.spread, bandwidth, rank, workers
+            training.validation, training.spread, bandwidth, rank
         )
         # A mean that a fill value has dragged to 1e17 would round every row to itself.
         keys, reach = training.keys, 1e6 * training.spread
         middle = np.median(keys.points, axis=0)
         near = keys.points.clip(middle - reach, middle + reach)
         self.mean_ = np.average(near, axis=0, weights=keys.weights)
-        workers.finish()
         return self
 
     def _rank(self, n_features: int) -> int:

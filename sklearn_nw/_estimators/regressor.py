@@ -13,7 +13,8 @@ from .._tables.reading import names_of
 from .._tables.targets import read_numbers, require_target
 from .._training.settings import Settings
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
+from .._utils.progress import stage
+from .._utils.threads import job
 from .._utils.validation import (
     check_alpha,
     check_choice,
@@ -241,6 +242,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
             self, degree=int(self.degree), robust_steps=steps, causal=self._causal
         )
 
+    @job
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.
 
@@ -262,6 +264,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         with bands_at(self, X) as bands:
             return self._like_y(bands.estimates), self._like_y(bands.standard_error())
 
+    @job
     def predict_interval(
         self,
         X: ArrayLike,
@@ -301,6 +304,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
                 bands.confidence_interval(level, kind == "simultaneous")
             )
 
+    @job
     def predict_gradient(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return the derivative of ``predict`` along each feature.
 
@@ -315,7 +319,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
             The queries.
         return_std : bool, default=False
             Also return each slope's standard error. It takes in the bias, and is
-            ``inf`` for a coefficient that the window cannot tell.
+            ``inf`` for a coefficient that the window cannot identify.
 
         Returns
         -------
@@ -323,15 +327,16 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
             With 2-D y the second axis is the target.
         std : ndarray of the same shape, only with ``return_std``
         """
-        model, ticks = self._local_model(), ticks_in(self._schema)
-        workers = workers_of(self).part(not return_std)
-        gradient = model.gradient(self._queries(X), names_of(self), workers)
+        model, ticks = self._fitted_model(), ticks_in(self._schema)
+        with stage(0.5 if return_std else 1, per_pass=1):
+            gradient = model.gradient(self._queries(X), names_of(self))
         slopes = self._like_y(gradient * ticks)
         if not return_std:
             return slopes
         with bands_at(self, X) as bands:
             return slopes, self._like_y(bands.slope_errors(gradient) * ticks)
 
+    @job
     def predict_quantiles(
         self, X: ArrayLike, quantiles: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Array:
@@ -362,6 +367,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         """Return the R² of ``predict``. It reads y as ``fit`` does."""
         return super().score(X, *read_numbers(X, y, sample_weight))
 
+    @job
     def loo_predict(self) -> Array:
         """Predict each training row without itself or its group, at ``bandwidth_``.
 
@@ -369,4 +375,4 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        return self._like_y(self._local_model().loo_predict(workers_of(self)))
+        return self._like_y(self._fitted_model().loo_predict())

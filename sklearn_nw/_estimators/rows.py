@@ -20,17 +20,17 @@ from .._tables.arguments import read_directions, read_parametric, read_periods
 from .._tables.reading import full_schema, names_of, read_training
 from .._tables.schema import Schema, categories_in
 from .._tables.targets import read_groups
-from .._training.clock import find_clock
 from .._training.rows import Training
 from .._training.settings import Settings
+from .._training.time_feature import find_time_feature
 from .._utils.arrays import Array
 from .._utils.validation import check_fits_in_memory, is_named
 
-# Sparse X with more columns than this stays sparse, where the settings allow. Below
-# it, dense cdist is faster and can give each feature its own width.
 _WIDE = 1000
-# So does X with more cells than this, which take 2 GB, unless it needs those widths.
+"""Sparse X with more columns stays sparse, where the settings allow. With fewer, dense
+``cdist`` is faster and can give each feature its own width."""
 _LARGE = 2**28
+"""Sparse X with more cells, which take 2 GB, stays sparse under one bandwidth."""
 
 _REDUCE = "Reduce it first, as TruncatedSVD does."
 _STAY_SPARSE = (
@@ -48,7 +48,7 @@ def read_rows(
     settings: Settings,
     with_order: bool = False,
 ) -> tuple[Training, Schema | None]:
-    """Check and code the rows. The settings gain what depends on X."""
+    """Check and code the rows, and complete the settings that depend on X."""
     power = minkowski_power(settings.metric, settings.metric_params)
     per_feature = power is not None and not is_similarity(settings.kernel)
     X, schema = read_training(estimator, X, per_feature, with_order)
@@ -78,8 +78,8 @@ def read_rows(
     settings = replace(settings, metric_params=params)
     groups = read_groups(groups, weights)
     rows = X, values, weights, settings
-    clock = find_clock(estimator.time_feature, *rows, entries, names)
-    return Training(*rows, groups, clock=clock), schema
+    time = find_time_feature(estimator.time_feature, *rows, entries, names)
+    return Training(*rows, groups, time=time), schema
 
 
 def in_layout(estimator: Any, X: Any, settings: Settings, as_sparse: bool) -> Any:
@@ -108,6 +108,7 @@ def in_layout(estimator: Any, X: Any, settings: Settings, as_sparse: bool) -> An
 
 
 def _stays_sparse(estimator: Any, X: Any, settings: Settings) -> bool:
+    """Whether X is sparse, and too large to make dense under these settings."""
     dense_only = settings.degree or settings.metric_params or estimator.period
     if dense_only or is_similarity(settings.kernel) or not sparse.issparse(X):
         return False

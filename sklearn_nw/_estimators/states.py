@@ -13,7 +13,7 @@ from .._utils.arrays import Array, Bandwidth
 
 
 class ModelState(NamedTuple):
-    """A regressor's or a classifier's."""
+    """The fit of a regressor or a classifier."""
 
     model: Any
     """A ``WindowModel`` or a ``HeadsModel``."""
@@ -25,12 +25,15 @@ class ModelState(NamedTuple):
 
 @dataclass(frozen=True)
 class ImputerState:
+    """The fit of the imputer."""
+
     X: Array
     schema: Schema | None
     settings: Settings
     bandwidths: dict[int, Bandwidth]
-    """Those with which each column that has values is predicted."""
+    """The widths with which each column that has values is predicted."""
     learned: bool
+    """Whether those widths were learned."""
     kept: Array
     flagged: Array
     """The columns that are returned, and those that get an indicator."""
@@ -41,14 +44,14 @@ class ImputerState:
 
 
 class ShardedState(NamedTuple):
-    """The Dask regressor's."""
+    """The fit of the Dask regressor."""
 
     settings: Settings
     bandwidth: Bandwidth
     alpha: float
-    heaviest: float
-    level: Array
-    """What all the shards take off their values."""
+    max_weight: float
+    y_offset: Array
+    """The constant that all the shards subtract from their values."""
     flat: bool
     shards: list[Any]
-    """Each one's rows: delayed after ``fit``, and a tuple of arrays in a pickle."""
+    """Each shard's rows: delayed after ``fit``, and a tuple of arrays in a pickle."""

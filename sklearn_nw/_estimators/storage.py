@@ -16,24 +16,24 @@ from .._forecast.levels import Line
 from .._forecast.links import Link
 from .._heads.basis import Part
 from .._heads.blend import ClassBlend, MeanBlend
-from .._heads.clusters import Route
-from .._heads.fit import Fallback, Head, HeadsFit
-from .._heads.later import Effects, Later
+from .._heads.fit import Head, HeadsFit, RemoteTrend
+from .._heads.forecast import Effects, HeadsForecast
+from .._heads.gap_regression import GapRule
 from .._heads.model import HeadsModel
+from .._heads.routing import Route
 from .._heads.smooth_trend import SmoothTrend
-from .._heads.stand_ins import StandInRule
 from .._local.choosing import Request
 from .._local.model import RemoteWindow, WindowFit, WindowModel
 from .._selection.search import Hyperparameters
 from .._smoothers.classes import Sink
-from .._smoothers.moments import Limits
-from .._training.clock import Clock
-from .._training.held_out import HeldOut, Scores
+from .._smoothers.moments import Safeguards
+from .._training.held_out import HeldOut, Performance
 from .._training.model import Model
-from .._training.remote import ByCluster, Ramp
+from .._training.remote import ByCluster, Transition
 from .._training.rows import Training
-from .._training.series import Series
+from .._training.series import TimeSeries
 from .._training.settings import Settings
+from .._training.time_feature import TimeFeature
 from .._uncertainty.local import NoiseWindow, noise_window
 from .layout import Layout, OneOf, Plain
 from .states import ImputerState, ModelState, ShardedState
@@ -46,24 +46,25 @@ _SETTINGS = Layout(
     "kernel", "metric", "metric_params", "on_empty", "algorithm", "classes", "degree",
     "n_neighbors", "span", "causal", "robust_steps", "categorical", "periods",
     "parametric", "directions",
-    ("limits", Layout(Limits, "rank_tolerance", "most_magnified", "most_levels")),
+    ("limits", Layout(Safeguards, "rank_tolerance", "most_magnified", "most_levels")),
 )
-_CLOCK = Layout(Clock, "feature", "running", "last", "step", "span", "onset")
+_TIME = Layout(TimeFeature, "feature", "running", "last", "step", "span", "onset")
 _ROWS = Layout(
     Training,
     "X", "values", "given_weights", ("settings", _SETTINGS), "groups", "labels",
-    ("clock", _CLOCK), "heaviest", "like",
+    ("clock", _TIME), "heaviest", "like",
 )
 
 # Held-out rows, and what they showed.
-_RAMP = Layout(Ramp, "start", "end")
+_TRANSITION = Layout(Transition, "start", "end")
 _HELD_OUT = Layout(
     HeldOut,
     "targets", "estimates", "weights", "rows", "units", "distances", "horizons",
-    "series", "flattery",
+    "series", "optimism",
 )
 _BY_CLUSTER = Layout(
-    ByCluster, ("alone", _HELD_OUT), ("apart", _HELD_OUT), ("ramp", _RAMP)
+    ByCluster, ("without_row", _HELD_OUT), ("without_cluster", _HELD_OUT),
+    ("ramp", _TRANSITION),
 )
 _COMPUTED = {
     "held_out": (Model.held_out, _HELD_OUT),
@@ -71,7 +72,7 @@ _COMPUTED = {
     "forecasts": (Model.forecasts, _HELD_OUT),
     "noise": (noise_window, Layout(NoiseWindow, "points", "trend", "bandwidth")),
 }
-"""What is kept if it has been computed since the fit, and the function that does so."""
+"""The results that are stored if they have been computed since the fit."""
 
 # A Nadaraya-Watson fit.
 _CHOICE = Layout(
@@ -84,7 +85,7 @@ _WINDOW = Layout(
     ("choice", _CHOICE),
     ("request", Layout(Request, "bandwidth", "alpha", "adjust", "learns_span")),
     "units",
-    ("strangers", Layout(RemoteWindow, ("choice", _CHOICE), ("ramp", _RAMP))),
+    ("remote", Layout(RemoteWindow, ("choice", _CHOICE), ("ramp", _TRANSITION))),
 )
 
 # A fit of the heads.
@@ -107,11 +108,13 @@ _BLEND = OneOf(
     Layout(MeanBlend, "smooth", "local", "trust", "least", "least_share"),
     Layout(ClassBlend, "bias", "factors", "least_shares", "smooth", "even_share"),
 )
-_FALLBACK = Layout(Fallback, ("trend", _TREND), ("ramp", _RAMP), "most_share")
+_REMOTE_TREND = Layout(
+    RemoteTrend, ("trend", _TREND), ("ramp", _TRANSITION), "most_share"
+)
 _LINK = Layout(Link, "multiplies")
 _FORECAST = Layout(
-    Later,
-    ("series", Layout(Series, ("clock", _CLOCK), "features", "labels", "lasts")),
+    HeadsForecast,
+    ("series", Layout(TimeSeries, ("clock", _TIME), "features", "labels", "lasts")),
     ("forecast", Layout(
         Forecast,
         ("axis", Layout(Axis, "step", ("calendar", _CALENDAR), "n_months", "periods")),
@@ -129,13 +132,13 @@ _FORECAST = Layout(
 _HEADS = Layout(
     HeadsFit,
     "ignored", ("parts", _PART),
-    ("stand_ins", Layout(StandInRule, "n_rows", "ridge", "least_ridge")),
+    ("stand_ins", Layout(GapRule, "n_rows", "ridge", "least_ridge")),
     ("heads", _HEAD), ("blend", _BLEND), "loss", "centre", "unit", "total_weight",
     "precision", "folds", "n_steps",
     ("scores", Layout(
-        Scores, "score", "log_loss", "baseline_score", "baseline_log_loss"
+        Performance, "score", "log_loss", "baseline_score", "baseline_log_loss"
     )),
-    ("strangers", _FALLBACK), ("forecast", _FORECAST), "reach", "key_trends", "bounds",
+    ("remote", _REMOTE_TREND), ("forecast", _FORECAST), "reach", "key_trends", "bounds",
     "seed",
 )
 
@@ -180,7 +183,7 @@ def from_plain(plain: Plain) -> Any:
         return _OTHERS.load(plain)
     rows, fit = _ROWS.load(plain["training"]), _FIT.load(plain["fit"])
     model = (HeadsModel if isinstance(fit, HeadsFit) else WindowModel)(rows, fit)
-    for key, found in plain.get("computed", {}).items():
+    for key, stored in plain.get("computed", {}).items():
         function, layout = _COMPUTED[key]
-        model.cache[function.__name__] = layout.load(found)
+        model.cache[function.__name__] = layout.load(stored)
     return ModelState(model, plain["schema"], plain["flat"])

@@ -16,9 +16,9 @@ from .._local.choosing import Request, choose
 from .._local.model import WindowFit, WindowModel
 from .._local.reliability import (
     warn_if_dependent,
+    warn_if_outliers,
     warn_if_steps_erase_the_signal,
     warn_if_summed,
-    warn_if_wild,
 )
 from .._local.remote import with_remote_window
 from .._metrics.resolve import metric_name, minkowski_power
@@ -31,7 +31,7 @@ from .._tables.schema import Schema
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._uncertainty.bands import Bands
-from .._utils.threads import workers_of
+from .._utils.progress import stage
 from .._utils.validation import (
     check_choice,
     check_count,
@@ -39,13 +39,14 @@ from .._utils.validation import (
     check_span,
     is_named,
 )
-from .limits import Limits
+from .limits import SizeLimits
 from .states import ModelState
 
-WINDOW_LIMITS = Limits(rows=100_000_000, columns=100_000, classes=100_000)
+WINDOW_LIMITS = SizeLimits(rows=100_000_000, columns=100_000, classes=100_000)
 
 
 def with_input_tags(estimator: Any, tags: Tags) -> Tags:
+    """Set the tags that say which X the estimator's metric takes."""
     precomputed = is_named(estimator.metric, "precomputed")
     tags.input_tags.pairwise = tags.input_tags.positive_only = precomputed
     tags.input_tags.sparse = not precomputed
@@ -55,7 +56,7 @@ def with_input_tags(estimator: Any, tags: Tags) -> Tags:
 
 
 def power_of(estimator: Any) -> float | None:
-    """Return that of its Minkowski metric, or None if it has another."""
+    """Return the p of an estimator's Minkowski metric, or None if it has another."""
     if is_similarity(estimator.kernel):
         return None
     return minkowski_power(metric_name(estimator.metric), estimator.metric_params)
@@ -97,33 +98,38 @@ def fit_window(
     flat: bool,
 ) -> Hyperparameters:
     """Learn what the arguments leave open, and set the fitted attributes."""
-    X, workers = training.X, workers_of(estimator)
+    X = training.X
     schema = [] if sparse.issparse(X) else full_schema(estimator, coding)
     given, request = request_of(estimator, schema, alpha, training.settings.parametric)
-    choice = choose(training, request, workers.part(0.9))
+    choice = choose(training, request)
     model = WindowModel(training, WindowFit(choice, deepcopy(request)))
     if choice.sink:
-        model = with_remote_window(model, workers)
-    if choice.robustness is not None:
-        warn_if_steps_erase_the_signal(training, choice.robustness)
-    elif request.learns_width:
-        warn_if_wild(model.training)
-    left_rows_out = request.learns_width or request.learns_span
-    if schema and left_rows_out and not is_named(given, "correlated"):
-        names = [schema[j]["label"] for j in model.used]
-        warn_if_summed(training, names[0])
-        warn_if_dependent(model.training, model.choice, names, workers)
+        model = with_remote_window(model)
+    _warn_of_fit(model, request, schema, is_named(given, "correlated"))
     widths = bandwidth_in_seconds(choice.bandwidth, given, schema)
     if training.window.parametric is not None:
         widths = np.where(training.window.parametric > 0, np.inf, widths)
-    publish(estimator, choice._replace(bandwidth=widths))
+    set_window_attributes(estimator, choice._replace(bandwidth=widths))
     estimator.algorithm_ = model.engine_name(X)
     estimator._state = ModelState(model, coding, flat)
-    workers.finish()
     return choice
 
 
-def publish(estimator: Any, choice: Hyperparameters) -> None:
+def _warn_of_fit(
+    model: WindowModel, request: Request, schema: Schema, correlated: bool
+) -> None:
+    """Warn where the rows have probably misled the learning."""
+    if (robustness := model.choice.robustness) is not None:
+        warn_if_steps_erase_the_signal(model.training, robustness)
+    elif request.learns_width:
+        warn_if_outliers(model.training)
+    if schema and (request.learns_width or request.learns_span) and not correlated:
+        names = [schema[j]["label"] for j in model.used]
+        warn_if_summed(model.given, names[0])
+        warn_if_dependent(model.training, model.choice, names)
+
+
+def set_window_attributes(estimator: Any, choice: Hyperparameters) -> None:
     """Set the attributes that show the window."""
     estimator.bandwidth_ = copy(choice.bandwidth)
     estimator.span_ = choice.span or estimator.span
@@ -133,7 +139,7 @@ def publish(estimator: Any, choice: Hyperparameters) -> None:
 
 @contextmanager
 def bands_at(estimator: Any, X: Any) -> Iterator[Bands]:
-    """Give the errors at some queries, and report the end of the work on them."""
-    model, workers = estimator._local_model(), workers_of(estimator)
-    yield Bands(model, model.queries(estimator._queries(X)), workers)
-    workers.finish()
+    """Yield the ``Bands`` at X. Each of their few passes reports its progress."""
+    model = estimator._fitted_model()
+    with stage(1, per_pass=0.5):
+        yield Bands(model, model.queries(estimator._queries(X)))

@@ -15,78 +15,75 @@ import numpy as np
 from scipy.special import comb
 
 from .._training.model import Model, cached
-from .._utils.arrays import Array, even_slices
-from .._utils.threads import Workers
+from .._utils.arrays import MEMORY_CELLS, Array, blocks
+from .._utils.progress import stage
+from .._utils.threads import Workload, map_tasks
 from .._weights.keys import Queries
 from .background import background
-from .orders import Journey, sampled_values
+from .orders import Hybrids, sampled_values
 
 _BACKGROUND = 64
-"""Rows. A query's cost grows with them."""
+"""The rows of the background sample. A query's cost is linear in them."""
 
 _MOST_EXACT = 8
-"""Features. Each doubles the hybrids."""
+"""The most features whose subsets are all evaluated."""
 
 
-def contributions(model: Model, X: Array, workers: Workers) -> Array:
+def contributions(model: Model, X: Array) -> Array:
     """Return (queries, value columns, features + 1), with the base value last."""
-    queries = model.queries(X)
-    # Subsets double with each feature, until orders are sampled in their place.
-    n_hybrids = len(X) * _BACKGROUND * 2 ** min(len(model.used), 6)
-    quiet = workers.quiet().for_pairs(n_hybrids * len(model.training.keys))
-    estimates = model.estimate(queries, quiet)
-    # A hybrid is no row of the caller's, so its window may be empty without an error.
-    model = model.answering_all
-    keys, classes = model.training.keys, model.training.settings.classes
-    rows, shares, starts = _background(model, Workers())
+    queries, keys = model.queries(X), model.training.keys
+    with stage(0):
+        estimates = model.estimate(queries)
+        # A hybrid is no row of the caller's, so an empty window there is no error.
+        model = model.never_empty
+        rows, shares, starts = _background(model)
+    classes, exact = model.training.settings.classes, rows.shape[1] <= _MOST_EXACT
     unit = np.ones(1) if classes else np.ptp(keys.values, axis=0)
-
-    exact = rows.shape[1] <= _MOST_EXACT
-    # A sampled path keeps its exact ends, so rounding only moves a little along it.
-    between = model if exact else model.rough
-    # Threads take whole queries, unless there is only one.
-    own = quiet.single() if len(queries) > 1 else quiet
-
+    # A sampled path has exact ends, so approximate sums along it keep its total.
+    between = model if exact else model.approximate
     result = np.zeros((*estimates.shape, model.given.n_features + 1))
 
     def estimate(points: Array) -> Array:
-        return between.estimate(Queries(points), own).T
+        return between.estimate(Queries(points)).T
 
     def explain(i: int) -> None:
-        ends = starts.T, queries.points[i], estimates[i]
-        journey = Journey(estimate, rows, shares, *ends)
+        query, end = queries.points[i], estimates[i]
+        hybrids = Hybrids(estimate, rows, shares, starts.T, query, end)
         result[i][:, model.used] = (
-            _exact(journey) if exact else sampled_values(journey, unit, classes)
+            _exact(hybrids) if exact else sampled_values(hybrids, unit, classes)
         )
 
+    # Subsets double with each feature, until orders are sampled in their place.
+    n_hybrids = len(X) * _BACKGROUND * 2 ** min(len(model.used), 6)
+    with Workload(n_hybrids, len(keys)).compiling():
+        map_tasks(explain, range(len(queries)))
     result[:, :, -1] = shares @ starts
-    workers.map(explain, range(len(queries)))
     result[np.isnan(estimates)] = np.nan  # as on_empty="nan" asks
     return result
 
 
 @cached
-def _background(model: Model, workers: Workers) -> tuple[Array, Array, Array]:
-    """Return its rows, their shares and their estimates."""
+def _background(model: Model) -> tuple[Array, Array, Array]:
+    """Return the background rows, their shares and their estimates."""
     rows, shares = background(model.training, _BACKGROUND)
-    return rows, shares, model.estimate(Queries(rows), workers)
+    return rows, shares, model.estimate(Queries(rows))
 
 
-def _exact(journey: Journey) -> Array:
-    """Give each row every subset of the query's features, short of them all."""
-    differs, m = journey.differs, len(journey.query)
+def _exact(hybrids: Hybrids) -> Array:
+    """Return (value columns, features), from every subset for every row."""
+    differs, m = hybrids.differs, len(hybrids.query)
     subsets = np.arange(2**m)[:, None] >> np.arange(m) & 1 == 1
     within = (subsets <= differs[:, None]).all(axis=2)
     pairs = np.argwhere(within & (subsets.sum(axis=1) < differs.sum(axis=1)[:, None]))
-    values = np.zeros((len(journey.end), m))
-    for some in even_slices(len(pairs), 2**20 // (len(values) + m)):
-        row, taken = pairs[some, 0], subsets[pairs[some, 1]]
+    values = np.zeros((len(hybrids.end), m))
+    for block in blocks(len(pairs), 2 * (len(values) + m), MEMORY_CELLS):
+        row, taken = pairs[block, 0], subsets[pairs[block, 1]]
         n = differs[row].sum(axis=1, keepdims=True)
         # The size of S, which is the subset without the feature in question.
         size = taken.sum(axis=1, keepdims=True) - taken
         factors = (2 * taken - 1) * differs[row] / (n * comb(n - 1, size))
         # Steps are the same from any origin. From the query's estimate, the hybrid that
         # equals the query adds 0, and need not be predicted.
-        hybrids = journey.estimate(np.where(taken, journey.query, journey.rows[row]))
-        values += (hybrids - journey.end[:, None]) * journey.shares[row] @ factors
+        estimates = hybrids.estimate(np.where(taken, hybrids.query, hybrids.rows[row]))
+        values += (estimates - hybrids.end[:, None]) * hybrids.shares[row] @ factors
     return values

@@ -8,37 +8,32 @@ from dataclasses import replace
 import numpy as np
 
 from .._tables.schema import Schema
-from .._training.clock import FEWEST_TIMES, Clock
 from .._training.held_out import Fold, cross_fit
 from .._training.model import Model
-from .._training.origins import Dated, up_to
+from .._training.origins import DatedKeys, up_to
 from .._training.rows import Training
+from .._training.time_feature import FEWEST_TIMES, TimeFeature
 from .._utils.arrays import Array, sample
-from .._utils.threads import Workers
 
 Refit = Callable[[Training], Model]
 """Repeats a model's whole fit on other rows."""
 
 
-def forward_scores(
-    model: Model, schema: Schema, refit: Refit, workers: Workers
-) -> tuple[float, float]:
+def forward_scores(model: Model, schema: Schema, refit: Refit) -> tuple[float, float]:
     """Return the model's, and that of the earlier rows' mean or commonest class."""
-    keys, weights, line = Dated.of(given := replace(model.given))
-    assert given.clock
-    last = line.blocks == 0
-    past = up_to(given, line.times[~last].max())
-    if len(np.unique(line.times[~last])) >= FEWEST_TIMES:
+    keys, weights, timeline = DatedKeys.of(given := replace(model.given))
+    assert given.time
+    last = timeline.blocks == 0
+    past = up_to(given, timeline.times[~last].max())
+    if len(np.unique(timeline.times[~last])) >= FEWEST_TIMES:
         seen = given.X[past.given_weights > 0]
-        clock = Clock.of(given.clock.feature, seen, given.settings, schema)
-        past = replace(past, clock=clock)
+        time = TimeFeature.of(given.time.feature, seen, given.settings, schema)
+        past = replace(past, time=time)
     chosen = np.flatnonzero(last)[sample(int(last.sum()), 5000)]
     fold = Fold(past, given.row_of_validation_key[keys[chosen]], weights[chosen])
 
     def predict(fold: Fold) -> Array:
-        return refit(fold.seen).answering_all.predict(
-            given.X[fold.rows], workers.quiet()
-        )
+        return refit(fold.seen).never_empty.predict(given.X[fold.rows])
 
     rows = cross_fit(given, [fold], predict)
     if given.settings.classes:

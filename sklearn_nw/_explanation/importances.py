@@ -1,30 +1,36 @@
-"""What each feature is worth: Breiman's (2001) permutation importance."""
+"""The permutation importance of each feature (Breiman, 2001)."""
 
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import stdtrit
 from scipy.stats import rankdata
 
+from .._selection.validation_set import SUBSET
 from .._training.draws import Draws
 from .._training.model import Model, cached
-from .._utils.arrays import Array, even_slices, ratio, sample
-from .._utils.threads import Workers
+from .._utils.arrays import (
+    MEMORY_CELLS,
+    Array,
+    even_slices,
+    ratio,
+    sample,
+    student_factor,
+)
 
 _ESTIMATES = 200_000
-"""What all the features together may take."""
+"""The most predictions, for all the features together."""
 
 _COPY = 0.95
-"""The rank correlation that a rounded copy of a feature keeps with it."""
+"""The rank correlation from which a feature may be a rounded copy of another."""
 
 
 @cached
-def importances(model: Model, workers: Workers) -> tuple[Array, Array]:
+def importances(model: Model) -> tuple[Array, Array]:
     """Return each feature's share of the rise in held-out error on shuffling it.
 
     The shares' standard errors come second.
     """
-    rises, errors = _rises(model.answering_all, workers.quiet())
+    rises, errors = _rises(model.never_empty)
     if total := rises.clip(0).sum():
         return rises.clip(0) / total, np.minimum(errors / total, 1.0)
     # Nothing matters, so the shares could be anything.
@@ -34,7 +40,7 @@ def importances(model: Model, workers: Workers) -> tuple[Array, Array]:
 def _originals(points: Array, categorical: list[int]) -> Array:
     """Return for each feature the first one of which it is a copy, in any units.
 
-    Copies stand in for each other, so each alone would seem of little use. They are
+    Copies substitute for each other, so each alone would seem of little use. They are
     shuffled together, and the first gets their importance.
     """
     points = np.nan_to_num(points[sample(len(points), 1000)], nan=np.inf)
@@ -45,19 +51,20 @@ def _originals(points: Array, categorical: list[int]) -> Array:
     ranks = ranks - ranks.mean(axis=0)
     ranks = ratio(ranks, np.linalg.norm(ranks, axis=0)).T
     originals = np.arange(len(ranks))
-    for j, own in enumerate(ranks):
-        correlations = ranks[:j] @ own
+    for j, column in enumerate(ranks):
+        correlations = ranks[:j] @ column
         for i in np.flatnonzero(np.abs(correlations) > _COPY):
             # Two copies never put a pair of rows in opposite orders.
-            signed = np.sign(correlations[i]) * own
+            signed = np.sign(correlations[i]) * column
             if (np.diff(signed[np.lexsort([signed, ranks[i]])]) >= 0).all():
                 originals[j] = originals[i]
                 break
     return originals
 
 
-def _rises(model: Model, workers: Workers) -> tuple[Array, Array]:
-    training, draws = model.training, Draws.of(model.training, 10**6)
+def _rises(model: Model) -> tuple[Array, Array]:
+    """Return each feature's rise in squared error, and its standard error."""
+    training, draws = model.training, Draws.of(model.training)
     # A small table is shuffled several times over, unless its features are many.
     least = min(30_000 // len(model.used), 1000)
     n_rows = max(min(len(draws.keys), model.n_scored), least)
@@ -78,19 +85,19 @@ def _rises(model: Model, workers: Workers) -> tuple[Array, Array]:
         copies = queries.take(np.tile(np.arange(n_rows), len(features)))
         for points, j in zip(np.split(copies.points, len(features)), features):
             np.copyto(points, shuffled, where=originals == j)
-        estimates = model.estimate(copies, workers).reshape(len(features), n_rows, -1)
+        estimates = model.estimate(copies).reshape(len(features), n_rows, -1)
         return (((estimates - targets) * scale) ** 2).sum(axis=2)
 
     features = np.r_[-1, np.unique(originals)]
     rises, errors = np.zeros((2, model.given.n_features))
-    block = min(2**20 // queries.points.size, 4000 // n_rows)
-    blocks = even_slices(len(features), block)
-    before, *after = np.vstack([losses(features[some]) for some in blocks])
+    size = min(MEMORY_CELLS // 2 // queries.points.size, SUBSET // n_rows)
+    groups = even_slices(len(features), size)
+    before, *after = np.vstack([losses(features[group]) for group in groups])
     for j, change in zip(model.used[features[1:]], after - before):
         rises[j] = shares @ change
         # A row's noise counts twice: in its own loss, and in those that it predicts.
         by_unit = np.bincount(units, shares * (change - rises[j]))
         errors[j] = np.sqrt(2 * by_unit @ by_unit)
-    # Few subjects tell their own scatter poorly, so widen as Student's t would.
+    # With few subjects the error itself is uncertain, so widen by Student's t.
     freedom = max(units.max(), 1)
-    return rises, errors * np.sqrt(1 + 1 / freedom) * stdtrit(freedom, 0.975) / 1.96
+    return rises, errors * np.sqrt(1 + 1 / freedom) * student_factor(freedom)

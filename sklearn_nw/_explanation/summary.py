@@ -12,14 +12,14 @@ from .._tables.times import TIMES
 from .._training.held_out import HeldOut
 from .._training.model import Model
 from .._utils.arrays import Array
-from .._utils.threads import Workers
+from .._utils.progress import stage
 from .._weights.keys import Queries
 from .forward import Refit, forward_scores
 from .importances import importances
-from .similar_rows import row_weights
+from .similar_rows import visit_row_weights
 
 _PAIRS = 4e7
-"""The pairs that a summary may weigh. It covers every row of a table up to 6,000."""
+"""The most pairs that a summary weighs: all those of a table up to 6,000 rows."""
 
 _MOST_LINES = 25
 """More features than this would not fit on a screen."""
@@ -51,7 +51,7 @@ class Summary:
         Each feature's share of the rise in held-out error when it is shuffled.
         Precomputed distances and wide sparse X have none.
     importance_errors : ndarray of shape (n_features,) or None
-        Their standard errors. An importance below two of them may be luck.
+        Their standard errors. An importance below two of them may be noise.
     cv_score : float
         R², or accuracy, on rows that were held out: what to expect on rows like them.
         It is NaN for learned heads that held too few out.
@@ -67,7 +67,7 @@ class Summary:
     baseline_score, baseline_log_loss : float, and float or None
         What the mean, or the classes' base rates, score on the same rows.
     loo_score : float
-        The leave-one-out R², or accuracy. It flatters a fit that was tuned on the rows.
+        The leave-one-out R², or accuracy. It is optimistic if the fit was tuned.
     degrees_of_freedom : float or None
         The trace of the smoother: the sum of each row's weight on itself. Learned heads
         have none.
@@ -148,47 +148,44 @@ class Summary:
         return "\n".join(lines)
 
 
+@stage(1)
 def summarise(
-    model: Model,
-    names: list[str],
-    schema: Schema,
-    bandwidth: Any,
-    refit: Refit,
-    workers: Workers,
+    model: Model, names: list[str], schema: Schema, bandwidth: Any, refit: Refit
 ) -> Summary:
-    """``bandwidth`` is in the caller's units, or None if the model has none."""
+    """Return the summary. ``bandwidth`` is in the caller's units, or is None."""
     training, n_rows = model.training, model.training.keys.n_rows
     if n_rows < 2:
         raise ValueError("summary needs at least two training rows with weight.")
-    model, settings = model.answering_all, model.given.settings
+    model, settings = model.never_empty, model.given.settings
     rows = training.some_rows(max(int(_PAIRS // n_rows), 1000))
     queries, targets = training.row_queries(rows), training.targets[rows]
-    estimates, weights = (
-        model.estimate(queries, workers.part(0.05)),
-        training.weights[rows],
-    )
+    estimates, weights = (model.estimate(queries), training.weights[rows])
     left_out = HeldOut(targets, estimates, weights).scores()
-    own, squares = np.empty((2, len(rows)))
-    for some, a in row_weights(model, Queries(queries.points), workers.part(0.1)):
-        own[some], squares[some] = a[np.arange(len(a)), rows[some]], np.vecdot(a, a)
+    self_weights, squares = np.empty((2, len(rows)))
+
+    def record(block: slice, a: Array) -> None:
+        self_weights[block] = a[np.arange(len(a)), rows[block]]
+        squares[block] = np.vecdot(a, a)
+
+    visit_row_weights(model, Queries(queries.points), record)
     shares = errors = widths = trace = None
     if training.has_features:
-        shares, errors = map(np.copy, importances(model, workers))
+        shares, errors = map(np.copy, importances(model))
     if bandwidth is not None:
-        trace = float(n_rows * own.mean())
-        each = np.broadcast_to(bandwidth, len(schema))
-        widths = list(map(width_with_unit, each, schema))
+        trace = float(n_rows * self_weights.mean())
+        widths = list(
+            map(width_with_unit, np.broadcast_to(bandwidth, len(schema)), schema)
+        )
         for j in settings.parametric:
             widths[j] = "parametric"
-    cv = model.cv_scores(workers) or left_out
+    cv = model.cv_scores() or left_out
     baseline = left_out if cv.baseline_score is None else cv
-    clusters, cluster_score = model.by_cluster(workers), np.nan
+    clusters, cluster_score = model.by_cluster(), np.nan
     if clusters or training.groups is not None:
-        cluster_score = (clusters.apart.scores() if clusters else cv).score
-    if model.given.clock and "forward" not in model.cache:
-        model.cache["forward"] = forward_scores(model, schema, refit, workers)
+        cluster_score = (clusters.without_cluster.scores() if clusters else cv).score
+    if model.given.time and "forward" not in model.cache:
+        model.cache["forward"] = forward_scores(model, schema, refit)
     forward, forward_baseline = model.cache.get("forward", (None, None))
-    workers.finish()
     return Summary(
         features=names,
         kinds=[
@@ -210,12 +207,13 @@ def summarise(
         importance_errors=errors,
         n_rows=n_rows,
         n_rows_used=len(rows),
-        _shows_subjects=bool(clusters and clusters.suspected > 0.1),
+        _shows_subjects=bool(clusters and clusters.remote_share > 0.1),
         _forward_baseline=forward_baseline,
     )
 
 
 def width_with_unit(width: float, entry: dict[str, Any]) -> str:
+    """Write a width to three digits, and for a time in a unit that suits it."""
     if np.isinf(width):
         return "ignored"
     unit, length = time_unit(width) if entry["kind"] in TIMES else ("", 1.0)

@@ -14,14 +14,14 @@ from .panel import Panel
 _MONTH = YEAR / 12
 
 _CYCLES = ((1 / 24, 4, 60), (1.0, 4, 96), (7.0, 7, 336), (YEAR, 2, 52))
-"""Each one's length in days, and its fewest and its most phases."""
+"""Each cycle's length in days, and its fewest and its most phases."""
 
 
-class Cycle(NamedTuple):
-    """Where some times lie in one cycle."""
+class Phases(NamedTuple):
+    """The positions of times in one cycle."""
 
     length: float
-    """In steps."""
+    """The cycle's length, in steps."""
     n_phases: int
     turns: Array
     phases: Array
@@ -29,6 +29,8 @@ class Cycle(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
+    """The time axis of a panel: its step and its cycles."""
+
     step: float
     """The usual gap within a series, in the units of the coded column."""
     calendar: Calendar | None
@@ -39,7 +41,7 @@ class Axis:
 
     @classmethod
     def of(cls, series: Array, times: Array, entry: dict[str, Any]) -> Axis:
-        """``entry`` is that of the time feature in the schema."""
+        """Find the step and the cycles. ``entry`` is the time feature's schema."""
         panel = Panel(series, times)
         gaps = panel.gaps[np.isfinite(panel.gaps)]
         short, step = np.quantile(gaps, [0.25, 0.5]) if len(gaps) else (1.0, 1.0)
@@ -62,7 +64,9 @@ class Axis:
         half = n_months * _MONTH / 2 * 86_400
         moved = replace(axis, calendar=calendar._replace(origin=calendar.origin + half))
         return max(
-            axis, moved, key=lambda own: len(Panel(series, own.steps(times)).times)
+            axis,
+            moved,
+            key=lambda candidate: len(Panel(series, candidate.steps(times)).times),
         )
 
     def steps(self, times: Array) -> Array:
@@ -72,15 +76,15 @@ class Axis:
         dates = (self.calendar.days(times) // 1).astype("M8[D]")
         return dates.astype("M8[M]").astype(float) // self.n_months
 
-    def cycles(self, times: Array) -> list[Cycle]:
-        """Return them from the shortest to the longest."""
+    def cycles(self, times: Array) -> list[Phases]:
+        """Return the times' phases in each cycle, from the shortest cycle on."""
         if not self.calendar:
             return []
         step = self.n_months * _MONTH or self.step / self.calendar.ticks_in_a_day
         days = self.steps(times) * step if self.n_months else self.calendar.days(times)
         # A time that is a little early, if only by rounding, keeps its phase.
         return [
-            Cycle(
+            Phases(
                 length / step,
                 int(n),
                 *np.divmod(np.floor(days * n / length + 0.01).astype(int), int(n)),

@@ -34,7 +34,7 @@ class Calendar(NamedTuple):
 
 
 def field_of(days: Array, name: str) -> Array:
-    """Return the days' numbers in one of the ways in which a day comes round again."""
+    """Return the days' codes in one field of the calendar, such as "weekday"."""
     weekday = days // 1 % 7
     if name == "weekday":  # the usual one, which needs no months
         return weekday

@@ -11,7 +11,7 @@ from .axis import Axis
 from .forecast import Component, Forecast
 from .levels import Candidates, Line
 from .links import Link
-from .origins import Trials
+from .origins import RollingOrigins
 from .panel import Panel
 from .seasons import fit_season
 
@@ -22,7 +22,19 @@ class Backtest(NamedTuple):
     rows: Array
     estimates: Array
     horizons: Array
-    """In steps."""
+    """The time from each origin to its row, in steps."""
+
+
+class _Deseasonalised(NamedTuple):
+    """The series under one link, without the features' effects and the seasons."""
+
+    link: Link
+    z: Array
+    """The remainder at each entry."""
+    candidates: Candidates
+    effect: Array
+    """What was taken out of each target: of its entry's mean, and of one row."""
+    seasons: list[Array]
 
 
 def fit_forecast(
@@ -33,59 +45,64 @@ def fit_forecast(
     weights: Array,
     effects: dict[Link, Array],
 ) -> tuple[Forecast, Backtest]:
-    """Each array has an entry for each row. The series are numbered from 0."""
+    """Return the forecast, and its estimates from rolling origins.
+
+    Each array has an entry for each row. The series are numbered from 0. ``effects``
+    holds the features' effects on the rows, under each link that is to be tried.
+    """
+    # 1. Scale each series by its mean size and weight, so that all count alike.
     panel = Panel(series, axis.steps(times))
-    # In units of each series' size and mean weight, so that all series count alike.
     means, masses = panel.merged(y, weights)
     sizes = panel.means(abs(means), masses)
     sizes[sizes == 0] = sizes.max() or 1
     y, weights = y / sizes[series], weights / panel.means(masses)[series]
     means, masses = panel.merged(y, weights)
-    trials, cycles = Trials(panel), axis.cycles(times[panel.rows])
-    targets, rows = trials.targets, panel.rows[trials.targets]
-    entries = np.union1d(trials.origins, panel.last)
-    origins = entries.searchsorted(trials.origins)
+    rolling, cycles = RollingOrigins(panel), axis.cycles(times[panel.rows])
+    targets, rows = rolling.targets, panel.rows[rolling.targets]
+    entries = np.union1d(rolling.origins, panel.last)
+    origins, horizons = entries.searchsorted(rolling.origins), rolling.horizons
     least = -np.inf if y.min() < 0 else 0
 
-    # Under each link, take out the effects and then each cycle's season. z is left.
-    fits = []
-    for link, effect in effects.items():
-        unit = sizes ** (1 - link.neutral)  # that of an effect
+    # 2. Under each link, take out the effects and then each cycle's season.
+    def deseasonalised(link: Link, effect: Array) -> _Deseasonalised:
+        unit = sizes ** (1 - link.neutral)  # a factor has no unit
         effect, seasons = effect / unit[series], []
         z, exposure = panel.merged(*link.remove(y, weights, effect))
-        # At each target: the mean effect on its entry, and that on one of its rows.
         effect = np.array([panel.merged(effect, weights)[0][targets], effect[rows]])
         for cycle in cycles:
             past, season = fit_season(panel, z, exposure, cycle, link)
             z, exposure = link.remove(z, exposure, past)
-            effect = link.apply(effect, past[trials.near_origins(cycle)])
+            effect = link.apply(effect, past[rolling.near_origins(cycle)])
             seasons.append(_with_mean(season * unit[:, None]))
         candidates = Candidates(panel, z, exposure, entries, link.multiplies)
-        fits.append((link, candidates, effect, seasons))
+        return _Deseasonalised(link, z, candidates, effect, seasons)
 
-    observed, horizons = means[targets], trials.horizons
+    fits = [deseasonalised(link, effect) for link, effect in effects.items()]
+
+    # 3. Weigh every candidate line by its residuals from the origins.
+    observed = means[targets]
     residuals = (
-        observed - link.apply(line(origins, horizons), effect[0]).clip(least)
-        for link, candidates, effect, _ in fits
-        for line in candidates
+        observed - fit.link.apply(line(origins, horizons), fit.effect[0]).clip(least)
+        for fit in fits
+        for line in fit.candidates
     )
     # No candidate could foresee a spike, whose residual would hide their differences.
-    masses *= ~np.all([candidates.is_spike for _, candidates, *_ in fits], axis=0)
-    naive = z[targets] - z[trials.origins]
-    shares = iter(trials.weigh(residuals, masses[targets], naive))
+    masses *= ~np.all([fit.candidates.is_spike for fit in fits], axis=0)
+    naive = fits[-1].z[targets] - fits[-1].z[rolling.origins]
+    shares = iter(rolling.weigh(residuals, masses[targets], naive))
 
-    # Sum the lines: from the origins for the backtest, and from the last entries.
+    # 4. Sum the lines: from the origins for the backtest, and from the last entries.
     components, estimates = [], np.zeros(len(rows))
     of_entry, lasts = panel.series[entries], entries.searchsorted(panel.last)
-    for link, candidates, effect, seasons in fits:
+    for link, _, candidates, effect, seasons in fits:
         terms, weight = np.zeros((3, len(entries))), np.zeros(len(sizes))
         for line, share in zip(candidates, shares):
-            terms += (share * sizes)[of_entry] * line[:3]
+            terms += (share * sizes)[of_entry] * line[:-1]
             weight += share
         line = Line._make([*terms, candidates.rate])
-        tried = line(origins, horizons)
-        estimates += link.apply(tried, effect[1], (weight * sizes)[series[rows]])
-        line = Line(*(_with_mean(own[lasts]) for own in line))
+        backtest = line(origins, horizons)
+        estimates += link.apply(backtest, effect[1], (weight * sizes)[series[rows]])
+        line = Line(*(_with_mean(array[lasts]) for array in line))
         components.append(Component(link, line, _with_mean(weight), seasons))
     ends, lengths = panel.times[panel.last], _with_mean(panel.lengths)
     forecast = Forecast(axis, np.append(ends, ends.max()), lengths, tuple(components))
@@ -93,4 +110,5 @@ def fit_forecast(
 
 
 def _with_mean(table: Array) -> Array:
+    """Append the mean over the series, which serves a new series."""
     return np.concatenate([table, table.mean(axis=0)[None]])

@@ -39,7 +39,7 @@ class Forecast(NamedTuple):
     lasts: Array
     """Each series' last time, in steps."""
     lengths: Array
-    """A line levels off at a horizon as long as its series."""
+    """Each series' length, which is the horizon at which its line levels off."""
     components: tuple[Component, ...]
 
     def __call__(

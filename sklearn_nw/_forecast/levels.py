@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import ROUNDING, Array
 from .outliers import find_outliers, recurring, without_steps
 from .panel import Panel
 
@@ -22,7 +22,7 @@ _NARROWEST, _N_WIDTHS = 0.1, 6
 """The level's widths run from this many steps to twice the series' length."""
 
 _SLOPE_WIDTHS = (0.04, 0.2, 10.0)
-"""As shares of the series' length."""
+"""The slope's widths, as shares of the series' length."""
 
 _MOST_GROWTH = 3.0
 """Compound growth stops where it has multiplied the level by e to this power."""
@@ -37,7 +37,7 @@ class Line(NamedTuple):
     rate: Array
 
     def __call__(self, origins: Array, horizons: Array | float) -> Array:
-        intercept, slope, base, rate = (own[origins] for own in self)
+        intercept, slope, base, rate = (array[origins] for array in self)
         return intercept + slope * horizons + base * _growth(rate, horizons)
 
 
@@ -51,7 +51,7 @@ class Candidates:
     def __init__(
         self, panel: Panel, z: Array, masses: Array, entries: Array, compounds: bool
     ) -> None:
-        """If growth ``compounds``, the slope of log z is one of the slopes."""
+        """If growth ``compounds``, the slope of log z is one more candidate."""
         # An entry without weight, such as a closed day, repeats the one before it.
         known = masses > 0.05 * panel.means(masses)[panel.series]
         known[panel.first] = True
@@ -60,7 +60,7 @@ class Candidates:
         self.is_spike = spikes != 0
         # Spikes that recur, such as rare sales, are part of the mean: spread them out.
         z = z - spikes + panel.means(recurring(panel, spikes), masses)[panel.series]
-        masses = masses * np.where(self.is_spike, 1e-9, 1)
+        masses = masses * np.where(self.is_spike, ROUNDING, 1)
 
         def fitted(values: Array, widths: Array) -> Array:
             return np.vstack(panel.lines(values[None], masses, widths))[:, entries]
@@ -68,13 +68,13 @@ class Candidates:
         # A level forgets all that came before a step.
         lengths = panel.lengths[panel.series]
         widths = np.geomspace(_NARROWEST, 2 * lengths, _N_WIDTHS)
-        widths[:, is_step] = 1e-9
-        self._levels = [fitted(z, own) for own in widths]
+        widths[:, is_step] = ROUNDING
+        self._levels = [fitted(z, width) for width in widths]
         widths, stepless = np.outer(_SLOPE_WIDTHS, lengths), without_steps(panel, z)
-        slopes = [fitted(stepless, own)[2] for own in widths]
+        slopes = [fitted(stepless, width)[2] for width in widths]
         self._slopes = [
             0 * slopes[0],
-            *(share * own for own in slopes for share in (0.5, 1)),
+            *(share * slope for slope in slopes for share in (0.5, 1)),
         ]
         self.rate, self._compounds = self._slopes[0], compounds
         if compounds:

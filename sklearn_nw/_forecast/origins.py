@@ -1,9 +1,9 @@
-"""Rolling origins: every candidate forecasts the past, and counts by its loss there.
+"""Rolling origins: every candidate forecasts the past, and is weighted by its loss.
 
     weight ∝ loss ^ -(length × sharpness)
 
 in each series, where the loss is a geometric mean over horizons that double. So no
-candidate is picked. A short series leans on the mean log loss of all the series.
+candidate is picked. A short series' log loss is shrunk to the mean of all the series.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import softmax
 
-from .._utils.arrays import Array, group_means, ratio, runs
-from .axis import Cycle
+from .._utils.arrays import ROUNDING, Array, group_means, ratio, runs
+from .axis import Phases
 from .panel import Panel, shrunk
 
 _HISTORY, _REACH = 0.3, 0.35
@@ -30,10 +30,10 @@ _HALF_OWN = 30
 """The length of a series whose own losses count as much as those of all."""
 
 _WORST = 5.0
-"""The cap on a log loss beyond the best, so that an exact series sways no other."""
+"""The cap on a log loss beyond the best, so that an exact series affects no other."""
 
 
-class Trials:
+class RollingOrigins:
     """Pairs of an origin and a later target in one series. Both are entries."""
 
     def __init__(self, panel: Panel) -> None:
@@ -58,11 +58,11 @@ class Trials:
         self._cells = doublings * n_series + series[chosen]
         self._n_cells = len(steps) * n_series
 
-    def near_origins(self, cycle: Cycle) -> Array:
+    def near_origins(self, cycle: Phases) -> Array:
         """Return the entry at each target's phase, in the turn that follows its origin.
 
         Its season is as out of date as a forecast's would be. A few turns back it has
-        learned from the target, so there the target stands for itself.
+        learned from the target, so there the target itself is returned.
         """
         turns, at = self.horizons // cycle.length, self._panel.positions
         earlier = at.searchsorted(at[self.targets] - turns * cycle.length - 0.5)
@@ -79,14 +79,14 @@ class Trials:
         counts = self._panel.counts
 
         def means(values: Array | float) -> Array:
-            """Return them as (horizons, series)."""
+            """Return the weighted means of values, as (horizons, series)."""
             flat = group_means(self._cells, values, weights, self._n_cells)
             return flat.reshape(-1, len(counts))
 
-        squares = means(naive**2).ravel()[self._cells] + 1e-18
+        squares = means(naive**2).ravel()[self._cells] + ROUNDING**2
         bends = np.sqrt(squares)
-        losses = (means(np.sqrt(own**2 + squares) - bends) for own in residuals)
-        logs = np.array([np.log(own + 1e-18).sum(axis=0) for own in losses])
+        losses = (means(np.sqrt(r**2 + squares) - bends) for r in residuals)
+        logs = np.array([np.log(loss + ROUNDING**2).sum(axis=0) for loss in losses])
         logs = ratio(logs - logs.min(axis=0), means(1).sum(axis=0)).clip(max=_WORST)
         logs = shrunk(logs, ((counts - 1) / _HALF_OWN) ** 2)
         return softmax(-_SHARPNESS * counts.clip(max=_MOST_TARGETS) * logs, 0)

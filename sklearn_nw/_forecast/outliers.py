@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import ROUNDING, Array
 from .panel import Panel, group_quantiles
 
 _SPIKE, _STEP = 3.0, 1.5
@@ -33,7 +33,7 @@ def find_outliers(panel: Panel, z: Array) -> tuple[Array, Array]:
     mirrored = (last - abs(last - first - abs(near - first))).clip(first)
     median = np.median(z[mirrored], axis=0)
     changes = np.diff(z, prepend=0) * np.isfinite(panel.gaps)
-    decile = group_quantiles(series, abs(changes), 0.9) + 1e-9
+    decile = group_quantiles(series, abs(changes), 0.9) + ROUNDING
     distance = abs(z - median)
     # A spike just after a small rise must not start a level on its own.
     jump = abs(_changes(panel, median)) - distance

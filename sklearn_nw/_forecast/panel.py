@@ -24,12 +24,12 @@ def group_quantiles(groups: Array, values: Array, level: float) -> Array:
     return np.interp(ranks, np.arange(len(values)), ordered)[groups]
 
 
-def shrunk(values: Array, evidence: Array) -> Array:
+def shrunk(values: Array, precision: Array) -> Array:
     """Shrink each series' statistic towards the mean of all, over the last axis.
 
-    ``evidence`` is the weight of a series' own statistic, beside 1 for that mean.
+    ``precision`` is the weight of a series' own statistic, beside 1 for that mean.
     """
-    shares = evidence / (evidence + 1)
+    shares = precision / (precision + 1)
     overall = ratio(np.vecdot(shares, values), shares.sum(axis=-1))
     return shares * values + (1 - shares) * overall[..., None]
 
@@ -124,7 +124,7 @@ class Panel:
             low = np.maximum(np.minimum(centres - width / 2, ends - width), starts)
             edges = low, np.minimum(low + width, ends)
             sums = np.array(
-                [np.interp(edges, self.positions, own) for own in integrals]
+                [np.interp(edges, self.positions, integral) for integral in integrals]
             )
             sums = sums[:, 1] - sums[:, 0] + 1e-6 * terms
             return ratio(sums[1:], sums[0])

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from .._utils.arrays import Array, ratio
-from .axis import Cycle
+from .axis import Phases
 from .links import Link
 from .panel import Panel, group_quantiles, shrunk
 
@@ -20,7 +20,7 @@ _MEMORIES = (1.5, 5.0, 20.0, 1e9)
 """The kernel's widths along the turns."""
 
 _BLUR = 1 / 50
-"""Its width along the phases is 0, or this share of a turn."""
+"""The kernel's width along the phases is 0, or this share of a turn."""
 
 _ROOM = 6.0
 """A deviation is clipped at this many median distances from its phase's median, so
@@ -28,7 +28,7 @@ that what came in one turn only is no season."""
 
 
 def fit_season(
-    panel: Panel, z: Array, masses: Array, cycle: Cycle, link: Link
+    panel: Panel, z: Array, masses: Array, cycle: Phases, link: Link
 ) -> tuple[Array, Array]:
     """Return each entry's effect without its turn, and the (series, phases) next ones.
 
@@ -49,7 +49,7 @@ def fit_season(
 
 
 def _phase_means(
-    panel: Panel, groups: Array, deviations: Array, masses: Array, cycle: Cycle
+    panel: Panel, groups: Array, deviations: Array, masses: Array, cycle: Phases
 ) -> tuple[Array, Array]:
     """Pool the series of each group, and weigh the kernels for each series."""
     turns, n_phases = Panel(groups, cycle.turns), cycle.n_phases

@@ -10,8 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.arrays import Array
-from .._utils.threads import Workers
+from .._utils.arrays import CACHE_CELLS, Array
 from .._weights.exclusion import Exclusion
 from .kernel import distances, kernel_of, kernel_sums
 
@@ -24,7 +23,9 @@ def summed_columns(weights: Array, values: Array) -> Array:
     return np.column_stack([np.ones(len(values)), values]) * weights[:, None]
 
 
-class Attention:
+class HeadAttention:
+    """The attention of one head over all its keys."""
+
     def __init__(
         self, table: Array, columns: Array, log_sink: float, smoothing: float
     ) -> None:
@@ -36,31 +37,27 @@ class Attention:
     @property
     def block_size(self) -> int:
         """The number of queries to take at once. Threads take whole blocks."""
-        return max(2**19 // len(self._table), 256)
+        return max(4 * CACHE_CELLS // len(self._table), 256)
 
-    def means(
-        self, queries: Array, left_out: Exclusion | None, workers: Workers
-    ) -> tuple[Array, Array]:
+    def means(self, queries: Array, left_out: Exclusion | None) -> tuple[Array, Array]:
         """Return the values' means, and the distance to the nearest key."""
-        totals, highest = self.totals(queries, left_out, workers)
+        totals, highest = self.totals(queries, left_out)
         totals = totals + self._sink_totals
         d = np.minimum(self._smoothing - highest, _FARTHEST)
         nearest = np.sqrt(np.maximum(d**2 - self._smoothing**2, 0))
         return totals[:, 1:] / totals[:, :1], nearest
 
     def weights(self, queries: Array) -> Array:
-        """Return the attention, as (queries, keys)."""
+        """Return the (queries, keys) attention weights."""
         w = self._columns[:, 0]
         weights = (self._kernel(queries) + self._sink / w.sum()) * w
         return weights / weights.sum(axis=1, keepdims=True)
 
-    def totals(
-        self, queries: Array, left_out: Exclusion | None, workers: Workers
-    ) -> tuple[Array, Array]:
+    def totals(self, queries: Array, left_out: Exclusion | None) -> tuple[Array, Array]:
         """Return the columns' sums under the kernel alone, and the highest log k."""
         hidden = left_out.cells(slice(0, len(self._table))) if left_out else None
         keys = self._table, self._smoothing, self._columns
-        return kernel_sums(queries, *keys, workers, hidden)
+        return kernel_sums(queries, *keys, hidden)
 
     def _kernel(self, queries: Array) -> Array:
         d = distances(queries, self._table, self._smoothing)

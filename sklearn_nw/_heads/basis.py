@@ -1,9 +1,9 @@
 """The fixed columns in which the trend and every head's embedding are linear.
 
-A number becomes ramps between its quantiles, each rising from 0 to 1. They stay flat
-beyond the data, so far queries do too. A category becomes indicators, a cycle waves,
-and a gap gets a column of its own. An ordered category is also a number, its rank, and
-a date also has the cycles of the calendar.
+A number becomes a linear spline: ramps between its quantiles, each rising from 0 to 1.
+They are constant beyond the data. A category becomes indicators, a cycle Fourier terms,
+and a gap gets an indicator. An ordered category is also a number, its rank, and a date
+also has the cycles of the calendar.
 """
 
 from __future__ import annotations
@@ -18,21 +18,21 @@ from .._forecast.calendar import YEAR, Calendar, field_of
 from .._metrics.features import varies
 from .._tables.schema import Schema
 from .._training.settings import Settings
-from .._utils.arrays import Array, even_slices
+from .._utils.arrays import CACHE_CELLS, Array, even_slices
 
 _MOST_RAMPS, _MOST_INDICATORS = 900, 1500
-"""For all the features together, since the trend costs their number cubed."""
+"""The most columns of all the features together. The trend costs their cube."""
 
 _RAMPS = 12
-"""For each number: enough for the bends that a few hundred rows can show."""
+"""The ramps of one number: enough for the bends that a few hundred rows show."""
 
 _MOST_LEVELS = 200
-"""For one category. The rarer ones get an effect in the trend, but no column."""
+"""The indicators of one category. Rarer levels get a random effect instead."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """Some columns of one feature: ramps between knots, levels, or waves."""
+    """A group of one feature's columns: ramps, indicators or Fourier terms."""
 
     feature: int = 0
     knots: Array | None = None
@@ -40,13 +40,14 @@ class Part:
     period: float | None = None
     harmonics: int = 0
     ranks: Array | None = None
+    """For an ordered category, the rank of each code."""
     calendar: Calendar | None = None
-    """Through these two, it reads codes as ranks, or dates as days."""
+    """For a part that reads a date as a day of the calendar."""
     field: str = "weekday"
-    """Which of the calendar's fields its levels are of."""
+    """The calendar's field that its levels are values of."""
     has_gaps: bool = False
     means: Array | float = 0.0
-    """Those of its columns in the training rows."""
+    """The means of its columns in the training rows."""
     direction: int = 0
     """1 if its ramps may only raise the estimate, and -1 if they may only lower it."""
 
@@ -58,6 +59,7 @@ class Part:
         return 2 * self.harmonics if self.levels is None else len(self.levels)
 
     def read(self, cells: Array) -> Array:
+        """Return the cells as this part sees them: ranks, days or a calendar field."""
         if self.calendar:
             days = self.calendar.days(cells)
             return days if self.period else field_of(days, self.field)
@@ -68,7 +70,7 @@ class Part:
         return ranks[np.nan_to_num(cells).astype(np.intp)]
 
     def between_levels(self, cells: Array) -> Array:
-        """Return indicators. An ordered level without one shares its neighbours'."""
+        """Return an ordered category's indicators, interpolated for rare levels."""
         assert self.ranks is not None and self.levels is not None
         known = self.ranks[self.levels.astype(np.intp)]
         ranks = np.append(self.ranks, np.nan)[np.nan_to_num(cells).astype(np.intp)]
@@ -78,6 +80,7 @@ class Part:
         ).clip(0)
 
     def waves(self, cells: Array) -> Array:
+        """Return the cosines and sines of each harmonic k, divided by k."""
         harmonics = np.arange(1, self.harmonics + 1)
         angles = 2 * np.pi * (cells[:, None] / self.period % 1) * harmonics
         return np.hstack([np.cos(angles), np.sin(angles)]) / np.tile(harmonics, 2)
@@ -85,11 +88,14 @@ class Part:
 
 @dataclass(frozen=True)
 class Basis:
+    """The map from points to centred columns."""
+
     parts: tuple[Part, ...]
     """Each feature's main part comes first, in order."""
 
     @classmethod
     def of(cls, points: Array, settings: Settings, schema: Schema) -> Basis:
+        """Choose the knots and the levels from the training points."""
         n_rows, n_features = points.shape
         n_columns = np.clip(4 * n_rows, 300, _MOST_RAMPS)
         n_ramps = int(np.clip(n_columns // n_features, 1, _RAMPS))
@@ -99,30 +105,36 @@ class Basis:
         for j, (column, entry) in enumerate(zip(points.T, schema)):
             cells = column[~np.isnan(column)]
             if j in settings.categorical or not len(cells):
-                own = [Part(levels=_common(cells, n_levels))]
+                parts = [Part(levels=_common(cells, n_levels))]
                 if "ranks" in entry and len(cells):
                     ranks = np.array(entry["ranks"], dtype=float)
                     knots = _knots(ranks[cells.astype(np.intp)], n_ramps)
-                    own = [replace(own[0], ranks=ranks), Part(knots=knots, ranks=ranks)]
+                    parts = [
+                        replace(parts[0], ranks=ranks),
+                        Part(knots=knots, ranks=ranks),
+                    ]
             elif j in settings.periods:
-                own = [Part(period=settings.periods[j], harmonics=3)]
+                parts = [Part(period=settings.periods[j], harmonics=3)]
             else:
                 direction = settings.directions.get(j, 0)
-                own = [Part(knots=_knots(cells, n_ramps), direction=direction)]
+                parts = [Part(knots=_knots(cells, n_ramps), direction=direction)]
                 if "origin" in entry and not direction:
-                    own += _calendar_parts(cells, entry)
-            own = [replace(p, feature=j, has_gaps=0 < len(cells) < n_rows) for p in own]
-            main.append(own[0])
-            further += own[1:]
+                    parts += _calendar_parts(cells, entry)
+            parts = [
+                replace(p, feature=j, has_gaps=0 < len(cells) < n_rows) for p in parts
+            ]
+            main.append(parts[0])
+            further += parts[1:]
         if not any(part.size for part in main):
             # The solvers need a column. An infinite period gives two that are constant.
             further.append(Part(period=np.inf, harmonics=1))
         return cls((*main, *further)).centred(points)
 
     def centred(self, points: Array) -> Basis:
-        blocks = self.blocks(len(points))
+        """Return this basis with each column's mean taken from these points."""
+        pieces = self.blocks(len(points))
         plain = Basis(tuple(replace(part, means=0.0) for part in self.parts))
-        totals: Any = sum(plain(points[rows]).sum(axis=0) for rows in blocks)
+        totals: Any = sum(plain(points[rows]).sum(axis=0) for rows in pieces)
         n_known = np.maximum((~np.isnan(points)).sum(axis=0), 1)
         parts = (
             replace(part, means=sums[: part.size] / n_known[part.feature])
@@ -145,55 +157,57 @@ class Basis:
 
     @cached_property
     def directions(self) -> Array:
-        """Each column's. That of a gap has none."""
-        each = ([p.direction] * p.size + [0] * p.has_gaps for p in self.parts)
-        return np.concatenate(list(each))
+        """Each column's monotonic constraint: 1, -1 or 0. A gap's column has none."""
+        by_part = ([p.direction] * p.size + [0] * p.has_gaps for p in self.parts)
+        return np.concatenate(list(by_part))
 
     @cached_property
-    def _recipe(self) -> Array:
-        """Each column's ramp as foot and length, its level, mean and value in a gap."""
-        recipes = []
+    def _column_table(self) -> Array:
+        """Five rows: each column's first knot, length, level, mean and gap value."""
+        tables = []
         for part, size in zip(self.parts, self.sizes):
             # A ramp that starts at infinity is 0, and no cell equals NaN.
-            recipe = np.tile([np.inf, 1, np.nan, 0, 1], (size, 1))
-            foot, length, level, mean, in_gap = recipe[: part.size].T
+            table = np.tile([np.inf, 1, np.nan, 0, 1], (size, 1))
+            foot, length, level, mean, in_gap = table[: part.size].T
             mean[:], in_gap[:] = part.means, 0
             if part.knots is not None:
                 foot[:], length[:] = part.knots[:-1], np.diff(part.knots)
             if part.levels is not None:
                 level[:] = part.levels
-            recipes.append(recipe)
-        return np.vstack(recipes).T.copy()
+            tables.append(table)
+        return np.vstack(tables).T.copy()
 
     @cached_property
     def _special(self) -> list[int]:
-        """The parts that are more than ramps or levels of the cells as they are."""
+        """The positions of the parts that need ``read`` or Fourier terms."""
         parts = enumerate(self.parts)
         return [i for i, p in parts if p.calendar or p.period or p.ranks is not None]
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose columns fit in the cache."""
-        return even_slices(n_rows, max(2**16 // max(len(self.sources), 1), 64))
+        return even_slices(
+            n_rows, max(CACHE_CELLS // 2 // max(len(self.sources), 1), 64)
+        )
 
     def __call__(self, points: Array, dtype: type = float) -> Array:
-        """Return the centred columns. A gap is at their means, and so is 0."""
+        """Return the centred (points, columns) matrix. A gap is at the means, 0."""
         cells = points.take(self.features, axis=1)
-        gaps, (foot, length, level, means, in_gap) = np.isnan(cells), self._recipe
+        gaps, (foot, length, level, means, in_gap) = np.isnan(cells), self._column_table
         for i in self._special:
             cells[:, i] = self.parts[i].read(cells[:, i])
         result: Array = np.empty((len(points), len(self.sources)), dtype)
         for rows in self.blocks(len(points)):
-            each = cells[rows].take(self.sources, axis=1)
+            repeated = cells[rows].take(self.sources, axis=1)
             with np.errstate(over="ignore"):
-                columns = ((each - foot) / length).clip(0.0, 1.0)
-            columns += each == level
+                columns = ((repeated - foot) / length).clip(0.0, 1.0)
+            columns += repeated == level
             for i in self._special:
                 part, start = self.parts[i], self.sources.searchsorted(i)
-                own = columns[:, start : start + part.size]
+                of_part = columns[:, start : start + part.size]
                 if part.period:
-                    own[:] = part.waves(cells[rows, i])
+                    of_part[:] = part.waves(cells[rows, i])
                 elif part.ranks is not None and part.levels is not None and part.size:
-                    own[:] = part.between_levels(cells[rows, i])
+                    of_part[:] = part.between_levels(cells[rows, i])
             columns -= means
             if gaps[rows].any():
                 np.copyto(columns, in_gap, where=gaps[rows].take(self.sources, axis=1))
@@ -206,17 +220,17 @@ class Basis:
         return np.concatenate([self(points[rows]) @ matrix for rows in blocks])
 
     def along(self, feature: int, cells: Array) -> Array:
-        """Return a feature's own columns at some cells, but for those of a calendar."""
+        """Return the columns at some cells of one feature, with all others at 0."""
         points = np.full((len(cells), max(self.features) + 1), np.nan)
         points[:, feature] = cells
         shown = [p.feature == feature and not p.calendar for p in self.parts]
         return self(points) * np.array(shown)[self.sources]
 
     def sizes_of_effects(self, columns: Array, coefficients: Array) -> Array:
-        """Return the deviation of what each part adds to ``columns @ coefficients``."""
+        """Return the standard deviation of each part's term in the linear predictor."""
         cuts = np.cumsum(self.sizes[:-1])
         pairs = zip(np.hsplit(columns, cuts), np.vsplit(coefficients, cuts))
-        return np.array([(some @ own).std() for some, own in pairs])
+        return np.array([(block @ beta).std() for block, beta in pairs])
 
 
 def _common(cells: Array, most: int) -> Array:

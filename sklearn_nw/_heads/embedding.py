@@ -3,8 +3,8 @@
     W = exp(head's scale + feature's scale + column's scale) × pattern,  beside  mixing
 
 In the pattern, a number's ramps all rise along one axis, which makes a monotone warp.
-Each level, wave and gap has a direction of its own. The mixing axes are free, so they
-can follow what lies across features. A feature with a direction is left out of both.
+Each level, Fourier term and gap has a direction of its own. The mixing axes are free
+combinations of all columns. A monotone feature is left out of both.
 """
 
 from __future__ import annotations
@@ -12,43 +12,44 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import ROUNDING, Array, ratio
 from .basis import Basis, Part
 
 LEAST_LOG_SINK = -30.0
-"""Beside a sink of at least this, the weights that underflow in float32 are nothing."""
+"""Beside a sink of at least this, weights that underflow in float32 are negligible."""
 
 _LEVEL_AXES = 6
 """The most axes for one category. More separate its levels better, and cost time."""
 _MIXED_AXES = 8
+"""The axes that combine the features freely."""
 _MOST_AXES = 320
-"""For all the features. Beyond, they share the axes, so a step stays linear in them."""
+"""The most axes of all the features. Beyond it they share random projections."""
 _FIRST_SCALE, _FIRST_LOG_SINK = 20.0, -8.0
 """A head starts narrow and with a light sink. Otherwise the sink can take all the
 attention before the head has learned anything, and then it never does."""
 _JITTER = 0.8
 """The deviation of the features' starting log scales, which makes the heads differ."""
-_PULL = (2.0, 15.0, 80.0)
-"""The pull to the start on a feature's scale, a column's and the mixing, in rows' worth
-of evidence. A weak one lets small tables overfit."""
+_PENALTIES = (2.0, 15.0, 80.0)
+"""The ridge penalties on a feature's scale, a column's scale and the mixing, each as a
+number of rows. Weaker ones let small tables overfit."""
 _RATES = (0.07, 0.15, 0.2, 0.12, 0.03)
-"""Adam's step on the head's scale, the sink, and those three."""
+"""Adam's step sizes for the head's scale, the sink, and those three groups."""
 
 
 class Embedding:
-    """The parameters are one vector, in the order of ``_RATES``."""
+    """The map from one vector of parameters, in the order of ``_RATES``, to W."""
 
     def __init__(
         self, basis: Basis, relevance: Array, rng: np.random.Generator
     ) -> None:
         """Start from each feature's ``relevance`` to the trend, at random."""
         self.sources, n_features = basis.sources, len(basis.parts)
-        blocks = [_pattern(part, rng) for part in basis.parts]
-        if sum(block.shape[1] for block in blocks) > _MOST_AXES:
+        patterns = [_pattern(part, rng) for part in basis.parts]
+        if sum(block.shape[1] for block in patterns) > _MOST_AXES:
             # Random directions keep distances nearly as they were.
-            turns = (rng.normal(size=(b.shape[1], _MOST_AXES)) for b in blocks)
-            blocks = [np.vstack(list(map(np.dot, blocks, turns))) / _MOST_AXES**0.5]
-        self.pattern = block_diag(*blocks).astype(np.float32)
+            turns = (rng.normal(size=(b.shape[1], _MOST_AXES)) for b in patterns)
+            patterns = [np.vstack(list(map(np.dot, patterns, turns))) / _MOST_AXES**0.5]
+        self.pattern = block_diag(*patterns).astype(np.float32)
         self.pattern[basis.directions != 0] = 0
         self._mixing_units = np.linalg.norm(self.pattern, axis=1, keepdims=True)
         n_columns = len(self.sources)
@@ -68,23 +69,23 @@ class Embedding:
             rng.normal(0, 0.05, sizes[-1]),
         )
         self.start = np.concatenate(parts).astype(np.float32)
-        self.pull, self.rates = np.repeat(
-            [[0, 0, *_PULL], _RATES], sizes, axis=1
+        self.penalties, self.rates = np.repeat(
+            [[0, 0, *_PENALTIES], _RATES], sizes, axis=1
         ).astype(np.float32)
 
     def start_from(self, parameters: Array, columns: Array) -> None:
-        """Take their shape as the start, and keep the sink and the rows' spread."""
+        """Start from another embedding's parameters, at this one's sink and spread."""
         start = np.r_[self.start[:2], parameters[2:]]
         old, new = (
             (columns @ self.head(p)[0]).var(axis=0).sum() for p in (self.start, start)
         )
-        start[0] += np.log((old + 1e-18) / (new + 1e-18)) / 2
+        start[0] += np.log((old + ROUNDING**2) / (new + ROUNDING**2)) / 2
         self.start = start
 
     def head(self, parameters: Array) -> tuple[Array, float]:
         """Return W and the log sink."""
         scale, log_sink, by_feature, by_column, mixing = (
-            parameters[some] for some in self._slices
+            parameters[group] for group in self._slices
         )
         warp = np.exp(by_feature[self.sources] + by_column)[:, None] * self.pattern
         mixing = mixing.reshape(len(warp), -1) * self._mixing_units

@@ -14,22 +14,23 @@ import numpy as np
 
 from .._selection.losses import LOSSES
 from .._training.rows import Training
-from .._utils.arrays import Array, cut, put
-from .._utils.threads import Workers, serial_blas
+from .._utils.arrays import CACHE_CELLS, MEMORY_CELLS, Array, cut, put
+from .._utils.progress import stage
+from .._utils.threads import Workload, map_tasks, serial_blas
 from .._weights.keys import Queries
-from .attention import Attention, summed_columns
+from .attention import HeadAttention, summed_columns
 from .basis import Basis
-from .clusters import Clusters, RoutedAttention
 from .fit import Head, HeadsFit
+from .gap_regression import GapRegression
 from .kernel import with_norms
-from .stand_ins import StandIns
+from .routing import Clusters, RoutedAttention
 
 ALL = -1
 """In place of a fold: all the heads, with the mean of their refits."""
 
 
-class Parts(NamedTuple):
-    """What a blend takes. Each has the shape (queries, parts, value columns)."""
+class BlendInputs(NamedTuple):
+    """The arguments of a blend, each of shape (queries, parts, value columns)."""
 
     trends: Array
     near: Array
@@ -38,31 +39,34 @@ class Parts(NamedTuple):
 
 
 class _Predictor(NamedTuple):
-    """What answers one fold's rows, or new queries."""
+    """The heads that answer one fold's rows, or all of them for new queries."""
 
     heads: list[Head]
-    """Each with one refit."""
-    attentions: list[Attention]
-    level: Array
-    """What the additive trend needs, for its residuals to average 0."""
+    """Each has a single refit."""
+    attentions: list[HeadAttention]
+    intercept: Array
+    """The additive trend's intercept, with which its residuals average 0."""
     overall: Array
 
 
 class Ensemble:
+    """Evaluates a ``HeadsFit`` on its training rows."""
+
     def __init__(self, training: Training, fit: HeadsFit) -> None:
         self.training, self.fit, self.basis = training, fit, Basis(fit.parts)
         keys, self.loss = training.keys, LOSSES[fit.loss]
-        self.columns = StandIns(self.basis, keys.points, fit.stand_ins).columns
+        self.columns = GapRegression(self.basis, keys.points, fit.gap_rule).columns
         self._weights = keys.weights * fit.total_weight / keys.weights.sum()
         self._key_scores: Array | None = None
         self._predictors: dict[int, _Predictor] = {}
 
     def in_units_of_y(self, estimates: Array) -> Array:
+        """Undo the standardisation, and keep the sign of a y that is never negative."""
         fit = self.fit
         return np.maximum(estimates * fit.unit + fit.centre, self.training.least)
 
     def tables(self, heads: Sequence[Head], keys: Array | slice) -> list[Array]:
-        """Return some keys ``with_norms``, in each head's embedding."""
+        """Return each head's table ``with_norms`` of the chosen keys."""
         points, dtype = self.training.keys.points[keys], self.fit.precision
         tables = [np.empty((len(points), h.matrix.shape[1] + 2), dtype) for h in heads]
         with serial_blas():
@@ -73,23 +77,23 @@ class Ensemble:
         return tables
 
     @cached_property
-    def _attention_makers(self) -> list[Callable[..., Attention]]:
-        """Each head's ``Attention``, given the embedded keys that all folds share."""
+    def _attention_makers(self) -> list[Callable[..., HeadAttention]]:
+        """Each head's attention class, bound to the embedded keys that folds share."""
         heads = self.fit.heads
 
         def embedded(head: Head, keys: Array) -> Array:
             return self.tables([head], keys)[0]
 
         if not heads[0].route:
-            return [partial(Attention, t) for t in self.tables(heads, slice(None))]
+            return [partial(HeadAttention, t) for t in self.tables(heads, slice(None))]
         clusters = (Clusters(h.route, partial(embedded, h)) for h in heads if h.route)
-        return [partial(RoutedAttention, each) for each in clusters]
+        return [partial(RoutedAttention, of_head) for of_head in clusters]
 
-    def for_job(self, n_queries: int, workers: Workers) -> Workers:
-        heads = self.fit.heads
-        n_keys = len(self.training.keys)
-        n_sums = n_queries * len(heads) * (1 + len(heads[0].smooth.centres) / n_keys)
-        return workers.for_sums(n_sums, n_keys, 1)
+    def workload(self, n_queries: int) -> Workload:
+        """Return the size of all the heads' sums over their keys and centres."""
+        heads, n_keys = self.fit.heads, len(self.training.keys)
+        per_query = len(heads) * (1 + len(heads[0].smooth.centres) / n_keys)
+        return Workload(n_queries * per_query, n_keys)
 
     def _refits_of(self, fold: int) -> tuple[slice, Array]:
         """Return a fold's heads, and the share of each refit in their trends."""
@@ -104,8 +108,8 @@ class Ensemble:
         scores[:, :, 1] = self.loss.mean(scores[:, :, 1])
         return scores.sum(axis=0) / len(scores)
 
-    def key_trends(self, workers: Workers, fold: int = ALL) -> Array:
-        """Return the (keys, 2, values) trends, the additive one without its level."""
+    def key_trends(self, fold: int = ALL) -> Array:
+        """Return the (keys, 2, values) trends, without the additive one's intercept."""
         if fold == ALL and self.fit.key_trends is not None:
             return self.fit.key_trends.copy()
         if self._key_scores is None:
@@ -113,37 +117,39 @@ class Ensemble:
             scores = np.empty(
                 (len(heads), len(points), 2, *heads[0].additive.shape[1:])
             )
-            workers = self.for_job(len(points), workers)
+            workload = self.workload(len(points))
 
             def fill(rows: slice) -> None:
                 columns = self.columns(points[rows])
-                for head, own in zip(heads, scores):
-                    own[rows] = head.scores(columns, points[rows], workers)
+                for head, of_head in zip(heads, scores):
+                    of_head[rows] = head.scores(columns, points[rows])
 
-            workers.map(fill, self.basis.blocks(len(points)))
+            with workload.compiling():
+                map_tasks(fill, self.basis.blocks(len(points)), workload.repays_threads)
             self._key_scores = scores
-        own_heads, shares = self._refits_of(fold)
+        chosen, shares = self._refits_of(fold)
         return self._trends(
-            np.einsum("r,hitrv->hitv", shares, self._key_scores[own_heads])
+            np.einsum("r,hitrv->hitv", shares, self._key_scores[chosen])
         )
 
-    def _predictor(self, workers: Workers, fold: int = ALL) -> _Predictor:
+    def _predictor(self, fold: int = ALL) -> _Predictor:
         if fold in self._predictors:
             return self._predictors[fold]
-        trends, blend = self.key_trends(workers.quiet(), fold), self.fit.blend
+        with stage(0):
+            trends, blend = self.key_trends(fold), self.fit.blend
         y = (self.training.keys.values - self.fit.centre) / self.fit.unit
         residuals = y - trends[:, 0]
         first = residuals[0]  # taken off, so that a constant y stays exact
-        level = first + np.average(residuals - first, axis=0, weights=self._weights)
-        trends[:, 0] += level
+        intercept = first + np.average(residuals - first, axis=0, weights=self._weights)
+        trends[:, 0] += intercept
         values = blend.values(y, trends)
         columns = summed_columns(self._weights, values.reshape(len(y), -1))
-        own_heads, shares = self._refits_of(fold)
-        heads, makers = self.fit.heads[own_heads], self._attention_makers[own_heads]
+        chosen, shares = self._refits_of(fold)
+        heads, makers = self.fit.heads[chosen], self._attention_makers[chosen]
         predictor = _Predictor(
             [head.mixed(shares) for head in heads],
             [make(columns, h.log_sink, h.smoothing) for h, make in zip(heads, makers)],
-            level,
+            intercept,
             np.average(values, axis=0, weights=self._weights),
         )
         if fold == ALL or len(y) < 50_000:  # or the folds would take much memory
@@ -151,59 +157,60 @@ class Ensemble:
         return predictor
 
     def _block_parts(
-        self, predictor: _Predictor, queries: Queries, workers: Workers
+        self, predictor: _Predictor, queries: Queries
     ) -> tuple[Array, ...]:
+        """Return the ``BlendInputs`` and the distances, for a block of queries."""
         points, heads = queries.points, predictor.heads
         columns = self.columns(points)
-        scores = np.array([head.scores(columns, points, workers) for head in heads])
+        scores = np.array([head.scores(columns, points) for head in heads])
         trends = self._trends(scores[:, :, :, 0])
-        trends[:, 0] += predictor.level
+        trends[:, 0] += predictor.intercept
         attended = [
-            attention.means(columns @ head.matrix, queries.exclusion, workers)
+            attention.means(columns @ head.matrix, queries.exclusion)
             for head, attention in zip(heads, predictor.attentions)
         ]
-        near, nearest = (sum(each) / len(heads) for each in zip(*attended))
+        near, nearest = (sum(by_head) / len(heads) for by_head in zip(*attended))
         overall = predictor.overall[None].repeat(len(points), axis=0)
         return trends, np.reshape(near, overall.shape), overall, np.asarray(nearest)
 
     def parts(
-        self,
-        queries: Queries,
-        workers: Workers,
-        folds: Array | None = None,
-    ) -> tuple[Parts, Array]:
-        """Return what the blend takes, and the heads' mean distance to the nearest key.
+        self, queries: Queries, folds: Array | None = None
+    ) -> tuple[BlendInputs, Array]:
+        """Return the blend's inputs, and the heads' mean distance to the nearest key.
 
-        A row that is left out gets its own fold, unless ``folds`` are given.
+        A row that is left out is answered by its own fold, unless ``folds`` are given.
         """
-        left_out, workers = queries.exclusion, self.for_job(len(queries), workers)
+        left_out, workload = queries.exclusion, self.workload(len(queries))
         if folds is None:
-            own = left_out.own_keys if left_out else np.full(len(queries), -1)
-            folds = np.where(own < 0, ALL, self.fit.folds[own])
+            keys = left_out.own_keys if left_out else np.full(len(queries), -1)
+            folds = np.where(keys < 0, ALL, self.fit.folds[keys])
         n_values = self.training.keys.values.shape[1]
-        shapes = 2, *[self.fit.blend.n_parts] * 2
-        found: list[Array] = [np.empty((len(queries), n, n_values)) for n in shapes]
-        found.append(np.empty(len(queries)))
+        n_parts = 2, *[self.fit.blend.n_parts] * 2
+        inputs = BlendInputs(*(np.empty((len(queries), n, n_values)) for n in n_parts))
+        nearest = np.empty(len(queries))
         # Neither the columns nor the pairs that are left out may take much memory.
-        most = max(2**22 // len(self.basis.sources), 64)
+        most = max(2 * MEMORY_CELLS // len(self.basis.sources), 64)
         if left_out:
-            most = min(most, max(2**17 // max(left_out.most_keys, 1), 16))
+            most = min(most, max(CACHE_CELLS // max(left_out.most_keys, 1), 16))
 
         def fill(predictor: _Predictor, rows: Array) -> None:
-            put(found, rows, self._block_parts(predictor, queries.take(rows), workers))
+            block = self._block_parts(predictor, queries.take(rows))
+            put([*inputs, nearest], rows, block)
 
         for fold in sorted(set(folds.tolist())):
             rows = np.flatnonzero(folds == fold)
-            predictor = self._predictor(workers, fold)
-            blocks = cut(rows, min(predictor.attentions[0].block_size, most))
-            share = len(rows) / np.count_nonzero(folds >= fold)
-            workers.part(share).map(partial(fill, predictor), blocks)
-        return Parts(*found[:3]), found[3]
+            with workload.compiling():
+                predictor = self._predictor(fold)
+                tasks = cut(rows, min(predictor.attentions[0].block_size, most))
+                map_tasks(partial(fill, predictor), tasks, workload.repays_threads)
+        return inputs, nearest
 
-    def weights(self, points: Array, local: Array, workers: Workers) -> Array:
-        """Return those on the keys. All but the ``local`` share is spread evenly."""
-        columns, predictor = self.columns(points), self._predictor(workers)
+    def weights(self, points: Array, local: Array) -> Array:
+        """Return the (queries, keys) attention, even but for the share ``local``."""
+        columns, predictor = self.columns(points), self._predictor()
         pairs = zip(predictor.heads, predictor.attentions)
-        total = sum(each.weights(columns @ head.matrix) for head, each in pairs)
+        total = sum(
+            attention.weights(columns @ head.matrix) for head, attention in pairs
+        )
         even = self._weights / self._weights.sum()
         return local * total / len(predictor.heads) + (1 - local) * even

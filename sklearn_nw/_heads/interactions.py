@@ -7,7 +7,7 @@ with the covariance
 
     C = k + additive × (the additive trend's) + subject × [same subject] + noise / w + 1
 
-That likelihood charges for flexibility, so it hardly overfits.
+That likelihood penalises flexibility, so it hardly overfits.
 """
 
 from __future__ import annotations
@@ -19,28 +19,31 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .._utils.arrays import Array
-from .descent import adam
+from .._utils.arrays import ROUNDING, Array
+from .adam import adam
 from .embedding import Embedding
 from .kernel import distances, kernel_of, with_norms
 from .regression import ridge_factor
 from .sample import Sample
 
 _FIRST_BATCH, _LAST_BATCH = 80, 192
-"""The rows in a step, which costs their number cubed. Early steps can be rough."""
+"""The rows in a step, which costs their cube. Early steps can be noisy."""
 
 _FIRST_SCALE = 2.0
-"""Far wider than a head's, so that the rows of a batch see each other."""
+"""The initial scale: far wider than a head's, so that a batch's rows correlate."""
 
 # Each has δ, then the variances: additive, subject and noise.
 _START = np.log([1.0, 0.3, 0.1, 0.1])
 _RATES = np.array([0.15, 0.15, 0.2, 0.2], np.float32)
-_PULL = np.array([0.3, 0.1, 0.0, 0.0])
+_PENALTIES = np.array([0.3, 0.1, 0.0, 0.0])
 
 LEAST_NOISE = 1e-6
+"""A jitter that keeps the covariance positive definite."""
 
 
 class Interactions(NamedTuple):
+    """The learned kernel of the smooth trend."""
+
     matrix: Array
     """Maps the basis to the embedding."""
     smoothing: float
@@ -48,11 +51,13 @@ class Interactions(NamedTuple):
     """The additive trend's variance, over the kernel's."""
     noise: float
     parameters: Array
-    """Those of the ``Embedding``."""
+    """The parameters of the ``Embedding``."""
 
 
 @dataclass(frozen=True)
 class Likelihood:
+    """The marginal likelihood of a batch of rows."""
+
     rows: Sample
     columns: Array
     terms: Array
@@ -75,7 +80,7 @@ class Likelihood:
         d = distances(scaled, with_norms(scaled), smoothing)
         k, linear = kernel_of(d, smoothing), terms @ terms.T
         same = np.nonzero(units[:, None] == units)
-        per_row = 1 / self.rows.weights[batch].clip(1e-9)
+        per_row = 1 / self.rows.weights[batch].clip(ROUNDING)
         covariance = additive * linear
         covariance += k
         covariance += 1
@@ -110,28 +115,36 @@ class Likelihood:
 
 def learn_interactions(
     likelihood: Likelihood,
-    own: Array,
+    training_rows: Array,
     embedding: Embedding,
     n_steps: int,
     rng: np.random.Generator,
 ) -> Interactions:
-    """Learn from the rows ``own``, in fewer steps than attention: they cost more."""
+    """Learn the kernel from some rows, in fewer steps than attention takes."""
     start = np.r_[np.log(_FIRST_SCALE), embedding.start[1:], _START].astype(np.float32)
-    evidence = likelihood.rows.evidence[own].sum()
-    penalty = 2 * np.r_[1.5 * embedding.pull, _PULL] / evidence
-    columns, places, cut = likelihood.columns[own], list[Array](), len(embedding.start)
+    evidence = likelihood.rows.effective_weights[training_rows].sum()
+    penalty = 2 * np.r_[1.5 * embedding.penalties, _PENALTIES] / evidence
+    columns, places, cut = (
+        likelihood.columns[training_rows],
+        list[Array](),
+        len(embedding.start),
+    )
     n_steps = ceil(0.7 * n_steps)
     sizes = iter(np.linspace(_FIRST_BATCH, _LAST_BATCH, n_steps, dtype=int))
 
     def batch_near_a_row(matrix: Array, size: int) -> Array:
         """Draw from a neighbourhood of random size, to see detail and outline both."""
-        if len(own) <= size:
-            return own
+        if len(training_rows) <= size:
+            return training_rows
         if not places or rng.random() < 0.1:  # the embedding moves slowly
             places[:] = [with_norms(columns @ matrix)]
-        d = distances(places[0][rng.integers(len(own)), None, :-2], places[0])[0]
-        n_near = int(size * (len(own) / size) ** rng.random())
-        return own[rng.permutation(np.argsort(d, kind="stable")[:n_near])[:size]]
+        d = distances(
+            places[0][rng.integers(len(training_rows)), None, :-2], places[0]
+        )[0]
+        n_near = int(size * (len(training_rows) / size) ** rng.random())
+        return training_rows[
+            rng.permutation(np.argsort(d, kind="stable")[:n_near])[:size]
+        ]
 
     def gradient_at(parameters: Array) -> Array:
         matrix = embedding.head(parameters)[0]

@@ -11,9 +11,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._softmax.contract import weighted_sums
-from .._softmax.scores import Hidden, Scores
+from .._softmax.scores import Mask, Scores
 from .._utils.arrays import Array
-from .._utils.threads import Workers
 
 _LEAST_LOG = -60.0
 """A lower log k counts as this, since ``exp`` is slow near float32's denormals."""
@@ -41,7 +40,7 @@ def distances(queries: Array, table: Array, smoothing: float = 0.0) -> Array:
 
 
 def kernel_of(d: Array, smoothing: float) -> Array:
-    """Return k for those distances."""
+    """Return k for the smoothed distances d."""
     logs = smoothing - d
     return np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs)
 
@@ -51,14 +50,13 @@ def kernel_sums(
     table: Array,
     smoothing: float,
     columns: Array,
-    workers: Workers,
-    hidden: Hidden | None = None,
+    hidden: Mask | None = None,
 ) -> tuple[Array, Array]:
     """Return ``k @ columns`` in bounded memory, and each query's highest log k."""
     if len(queries) < 8 and not hidden:  # tiles would cost more than they save
         d = distances(queries, table, smoothing)
         return kernel_of(d, smoothing) @ columns, smoothing - d.min(axis=1)
     left = for_products(queries, smoothing).astype(table.dtype, copy=False)
-    sums = weighted_sums(Scores(left, table, hidden, smoothing), columns, workers)
+    sums = weighted_sums(Scores(left, table, hidden, smoothing), columns)
     highest = np.asarray(sums.log_scale) + smoothing
     return sums.totals * np.exp(highest)[:, None], highest

@@ -1,4 +1,4 @@
-"""From training rows to heads, each of which leaves a fold out and is judged by it.
+"""Learning the heads. Each leaves out one fold of the rows, which validates it.
 
 For each head, from the rows outside its fold:
 
@@ -7,10 +7,8 @@ For each head, from the rows outside its fold:
 3. Learn attention on the additive trend's residuals. The fold picks its width and sink.
 
 Both trends' coefficients are fitted without each part of the fold in turn. All the
-folds together choose the smooth trend's penalty, and how the parts are blended. On many
-rows, that blend is judged through the routes that predictions will take. Last come a
-trend for queries that are unlike these rows, if the rows lie in clumps, and a forecast
-for later ones, if the rows have times.
+folds together choose the smooth trend's penalty, and the blend. Last come a trend for
+remote queries, if the rows lie in clumps, and a forecast, if the rows have times.
 """
 
 from __future__ import annotations
@@ -25,20 +23,21 @@ from .._tables.schema import Schema
 from .._training.held_out import HeldOut
 from .._training.rows import Training
 from .._utils.arrays import Array, sample
-from .._utils.threads import Workers, serial_blas
+from .._utils.progress import stage
+from .._utils.threads import Workload, map_tasks, serial_blas
 from .._weights.keys import Keys, Queries
+from .attention_learning import SMOOTHING, AttentionError, learn_attention
 from .basis import Basis
 from .blend import Blend, ClassBlend, MeanBlend
-from .clusters import Route, needs_routes
-from .fallback import CLUMPED, learn_fallback
 from .fit import Head, HeadsFit
-from .forecasting import learn_later
-from .head import SMOOTHING, AttentionError, learn_attention
+from .forecast_learning import learn_forecast
+from .gap_regression import GapRule
 from .model import HeadsModel
+from .remote_learning import CLUMPED, learn_remote_trend
+from .routing import Route, needs_routes
 from .sample import REFITS, Sample, draw_sample
 from .special_days import learned_keys, learned_values, special_days
-from .stand_ins import StandInRule
-from .trends import Trends
+from .trend_learning import Trends
 
 
 @serial_blas()
@@ -49,8 +48,8 @@ def learn_heads(
     n_heads: int,
     n_steps: int | None,
     seed: int,
-    workers: Workers,
 ) -> HeadsModel:
+    """Return the fitted model. Without ``n_steps``, the table's size sets them."""
     ignored = _useless_features(training, schema)
     used, positions = training.without(ignored)
     centre, unit = _scale_of(learned_keys(used, loss), loss)
@@ -64,24 +63,22 @@ def learn_heads(
         rows = replace(rows, values=values[rows.keys])
     n_rows = len(rows.points)
     n_steps = n_steps or min(round(35 + max(n_rows, len(used.keys)) ** 0.5), 200)
-    workers = replace(workers, large=workers.for_sums(n_rows, n_rows, 1).large)
     # The heads' share of the time. On many rows, the trends at the keys take the most.
-    share = 0.8 / (1 + len(used.keys) / 200_000)
-    routed = needs_routes(len(used.keys))
+    share, workload = 0.8 / (1 + len(used.keys) / 200_000), Workload(n_rows, n_rows)
+    with workload.compiling(), stage(share, per_pass=1):
+        heads = _learn_each_head(rows, basis, loss, n_heads, n_steps, seed)
     fit = HeadsFit(
         ignored=ignored,
         parts=basis.parts,
-        stand_ins=StandInRule(),
-        heads=_learn_each_head(
-            rows, basis, loss, n_heads, n_steps, seed, workers.part(share)
-        ),
-        blend=_usual_blend(used, loss, centre / unit),
+        gap_rule=GapRule(),
+        heads=heads,
+        blend=_default_blend(used, loss, centre / unit),
         loss=loss,
         centre=centre,
         unit=unit,
         total_weight=n_rows,
         # Routing approximates by far more than float32 rounds, and memory is halved.
-        precision="float32" if routed else "float64",
+        precision="float32" if needs_routes(len(used.keys)) else "float64",
         folds=folds,
         n_steps=n_steps,
         reach=2.0 if loss == "log" else np.inf,
@@ -89,31 +86,33 @@ def learn_heads(
         seed=seed,
     )
     model = HeadsModel(training, fit)
-    model.complete(
-        key_trends=model.ensemble.key_trends(workers.part(0.1 + 0.6 * routed))
-    )
-    if routed:
-        model.complete(heads=_with_routes(model))
-    if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
-        _learn_blend(model, rows, workers.part(0.2))
-        if found := learn_fallback(model.ensemble, workers.part(0.1), CLUMPED):
-            fallback, model.cache[model.by_cluster.__name__] = found
-            model.complete(fallback=fallback)
-    if training.clock:
-        model.complete(
-            forecast=learn_later(model, schema[training.clock.feature], workers)
-        )
-    workers.finish()
+    with workload.compiling():
+        _complete(model, rows, schema)
     return model
 
 
+def _complete(model: HeadsModel, rows: Sample, schema: Schema) -> None:
+    """Add the routes, the blend, the remote trend and the forecast to the heads."""
+    with stage(0.5, per_pass=1):
+        model.complete(key_trends=model.ensemble.key_trends())
+    if needs_routes(len(model.training.keys)):
+        model.complete(heads=_with_routes(model))
+    if len(np.unique(rows.keys[rows.folds >= 0])) > 1:
+        _learn_blend(model, rows)
+        if learned := learn_remote_trend(model.ensemble, CLUMPED):
+            remote, model.cache[model.by_cluster.__name__] = learned
+            model.complete(remote=remote)
+    if time := model.given.time:
+        model.complete(forecast=learn_forecast(model, schema[time.feature]))
+
+
 def _useless_features(training: Training, schema: Schema) -> Array:
-    """Find those without spread, whose gaps or order tell no rows apart either."""
+    """Return the mask of the features that are constant, in their gaps too."""
     gaps = np.isnan(training.keys.points)
     unordered = ["ranks" not in entry for entry in schema]
     useless = (training.spread == 0) & (gaps.any(axis=0) == gaps.all(axis=0))
-    if training.clock:
-        useless[training.clock.feature] = False
+    if training.time:
+        useless[training.time.feature] = False
     return useless & unordered
 
 
@@ -131,14 +130,9 @@ def _scale_of(keys: Keys, loss: str) -> tuple[float, float]:
 
 
 def _learn_each_head(
-    rows: Sample,
-    basis: Basis,
-    loss: str,
-    n_heads: int,
-    n_steps: int,
-    seed: int,
-    workers: Workers,
+    rows: Sample, basis: Basis, loss: str, n_heads: int, n_steps: int, seed: int
 ) -> tuple[Head, ...]:
+    """Return the heads, under the one penalty that suits all their folds best."""
     columns = basis(rows.points, np.float32)
 
     def one_head(number: int) -> list[tuple[float, Head]]:
@@ -153,32 +147,34 @@ def _learn_each_head(
         if number % 2:
             embedding.start_from(interactions.parameters, columns)
         error = AttentionError(rows, columns, trends.additive, held)
-        attention = learn_attention(error, embedding, n_steps, rng, workers)
+        attention = learn_attention(error, embedding, n_steps, rng)
         parts = *attention, SMOOTHING, trends.additive_refits(kept)
         return [(loss_on_fold, Head(*parts, trend)) for loss_on_fold, trend in path]
 
-    by_penalty = zip(*workers.map(one_head, range(n_heads)))
+    by_penalty = zip(*map_tasks(one_head, range(n_heads)))
     best = min(by_penalty, key=lambda trials: sum(error for error, _ in trials))
     return tuple(head for _, head in best)
 
 
 def _with_routes(model: HeadsModel) -> tuple[Head, ...]:
+    """Return the heads, each with the clusters of its keys."""
     heads, weights = model.fit.heads, model.training.keys.weights
     pairs = zip(heads, model.ensemble.tables(heads, slice(None)))
     return tuple(replace(head, route=Route.of(table, weights)) for head, table in pairs)
 
 
-def _usual_blend(training: Training, loss: str, shift: float) -> Blend:
+def _default_blend(training: Training, loss: str, shift: float) -> Blend:
+    """Return the blend before any learning. ``shift`` is the centre of y, scaled."""
     if loss == "log":
         return ClassBlend()
     least = -shift if training.keys.values.min() >= 0 else -np.inf
     return MeanBlend(least=least, least_share=0.2 * (loss == "poisson"))
 
 
-def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> None:
-    """Weigh the parts by rows that they did not learn from, and score the result."""
-    # Each draw is judged by its own fold. If one fold judged all the draws of a key,
-    # the fold would give y away.
+def _learn_blend(model: HeadsModel, rows: Sample) -> None:
+    """Learn the blend from held-out rows, and score it by nested cross-validation."""
+    # Each draw is predicted by its own fold. If one fold had all the draws of a key,
+    # the fold would reveal y.
     pairs, first, place = np.unique(
         np.c_[rows.keys, rows.folds], return_index=True, return_inverse=True, axis=0
     )
@@ -187,25 +183,25 @@ def _learn_blend(model: HeadsModel, rows: Sample, workers: Workers) -> None:
     (keys, folds), y = pairs[chosen].T, rows.values[first[chosen]]
     weights = np.bincount(place.ravel(), rows.weights)[chosen]
     training, fit = model.training, model.fit
-    parts = model.ensemble.parts(training.left_out(keys), workers, folds)[0]
+    parts = model.ensemble.parts(training.left_out(keys), folds)[0]
     true_y = (training.validation_keys.keys.values[keys] - fit.centre) / fit.unit
 
-    # The keys hold raw residuals, and no other row need be near a wild one. So a query
-    # on each of those counts too.
-    wild = np.flatnonzero((true_y != y).any(axis=1))
-    at_wild = Queries(training.validation_keys.keys.points[keys[wild]])
-    more = model.ensemble.parts(at_wild, workers, folds[wild])[0]
-    judged = np.r_[np.arange(len(y)), wild]
-    all_parts = tuple(map(np.concatenate, zip(parts, more)))
+    # The keys hold raw residuals, and no held-out row need be near an outlier. So a
+    # query at each outlier counts too.
+    outliers = np.flatnonzero((true_y != y).any(axis=1))
+    at_outliers = Queries(training.validation_keys.keys.points[keys[outliers]])
+    of_outliers = model.ensemble.parts(at_outliers, folds[outliers])[0]
+    scored = np.r_[np.arange(len(y)), outliers]
+    all_parts = tuple(map(np.concatenate, zip(parts, of_outliers)))
 
-    def blend_of(say: Array) -> Blend:
-        return fit.blend.learned(all_parts, y[judged], say[judged], model.loss)
+    def blend_of(row_weights: Array) -> Blend:
+        return fit.blend.learned(all_parts, y[scored], row_weights[scored], model.loss)
 
     # No row is scored by a blend that it helped to choose.
     estimates = np.empty_like(y)
     for refit in np.unique(folds % REFITS):
-        own = folds % REFITS == refit
-        estimates[own] = blend_of(weights * ~own).estimate(*parts)[own]
+        held = folds % REFITS == refit
+        estimates[held] = blend_of(weights * ~held).estimate(*parts)[held]
     classes = training.settings.classes
     targets = y.argmax(axis=1) if classes else true_y
     scores = HeldOut(targets, estimates, weights).scores()

@@ -15,30 +15,31 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import ROUNDING, Array, ratio
 from .basis import Basis
-from .regression import Refits, on_columns
+from .regression import PenalisedRegression, on_columns
 
 RareLevels = dict[int, sparse.csr_array]
 """For some categories, by position: (rows, codes + 1) indicators of such levels."""
 
 
 def find_rare_levels(basis: Basis, points: Array) -> RareLevels:
-    found = {}
+    """Find the levels that have no column, in categories where some repeat."""
+    rare = {}
     for part in basis.parts:
         if part.levels is not None and not part.calendar:
             cells = points[:, part.feature]
             rows = np.flatnonzero(~np.isnan(cells) & ~np.isin(cells, part.levels))
             codes = cells[rows].astype(np.intp)
             if len(np.unique(codes)) < len(codes):
-                found[part.feature] = sparse.csr_array(
+                rare[part.feature] = sparse.csr_array(
                     (np.ones(len(rows)), (rows, codes)), (len(cells), codes.max() + 2)
                 )
-    return found
+    return rare
 
 
 def level_effects(
-    rare: RareLevels, refits: Refits, scores: Array
+    rare: RareLevels, refits: PenalisedRegression, scores: Array
 ) -> tuple[Array, dict[int, Array]]:
     """Return the scores with the effects added, and each category's effects."""
     effects, weights = {}, refits.weights[..., None]
@@ -49,13 +50,15 @@ def level_effects(
         variances = weights * refits.loss.variance(means)
         g, h = by_level(residuals), by_level(variances)
         squares = by_level(residuals**2).sum(axis=(0, 2))
-        own = by_level(variances**2).sum(axis=(0, 2))
+        diagonal = by_level(variances**2).sum(axis=(0, 2))
         # Products of two different rows of a level hold τ² and no noise.
-        pairs = (h**2).sum(axis=(0, 2)) - own
-        between = ratio((g**2).sum(axis=(0, 2)) - squares, pairs * (pairs > 1e-9 * own))
+        pairs = (h**2).sum(axis=(0, 2)) - diagonal
+        between = ratio(
+            (g**2).sum(axis=(0, 2)) - squares, pairs * (pairs > ROUNDING * diagonal)
+        )
         between = between.clip(0)
         noise = ratio(
-            squares - between * own, by_level(weights * variances).sum(axis=(0, 2))
+            squares - between * diagonal, by_level(weights * variances).sum(axis=(0, 2))
         )
         between, noise = between[:, None], noise.clip(0)[:, None]
         effects[j] = refits.loss.effect(ratio(g * between, h * between + noise))

@@ -22,6 +22,7 @@ _ROUNDING = 16
 
 
 def gram_of(columns: Array, weights: Array) -> Array:
+    """Return ``Xᵀ W X``, in the columns' precision."""
     scaled = columns * np.sqrt(weights).astype(columns.dtype)[:, None]
     return scaled.T @ scaled
 
@@ -52,8 +53,8 @@ def on_columns(matrix: Any, array: Array) -> Array:
     return (matrix @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
 
 
-class Refits:
-    """Coefficients have shape (columns, refits, value columns)."""
+class PenalisedRegression:
+    """All the refits. Coefficients have shape (columns, refits, value columns)."""
 
     def __init__(
         self,
@@ -64,9 +65,9 @@ class Refits:
         loss: Loss,
         cone: Cone | None = None,
     ) -> None:
-        """``kept`` says which rows each refit sees."""
-        # The coefficients lie in the span of the rows and the cone's normals, and the
-        # penalty is blind to a rotation. So far more columns can turn into as many.
+        """``kept`` is the (rows, refits) mask of the rows that each refit sees."""
+        # The coefficients lie in the span of the rows and the cone's normals, and a
+        # rotation keeps the penalty. So very many columns are rotated into that span.
         self._axes, self._cone = None, cone
         normals = cone.normals if cone else columns[:0]
         if columns.shape[1] > 2 * (len(columns) + len(normals)):
@@ -89,18 +90,19 @@ class Refits:
         return gram_of(self.columns, self._row_weights)
 
     @cached_property
-    def _own_grams(self) -> list[Array]:
+    def _refit_grams(self) -> list[Array]:
         return [
             self._gram - gram_of(self.columns[out], self._row_weights[out])
             for out in ~self._kept.T
         ]
 
     def scores(self, coefficients: Array) -> Array:
+        """Return the linear predictors, of shape (rows, refits, value columns)."""
         rounded = coefficients.astype(self.columns.dtype)
         return self.offset + on_columns(self.columns, rounded)
 
     def on_given_columns(self, coefficients: Array) -> Array:
-        """Undo that rotation."""
+        """Return coefficients for the columns as given, before any rotation."""
         return (
             coefficients if self._axes is None else on_columns(self._axes, coefficients)
         )
@@ -112,18 +114,19 @@ class Refits:
         return sums.reshape(-1, self.weights.shape[1], self.y.shape[2]).astype(float)
 
     def solve(self, penalty: float, start: Array | None = None) -> Array:
+        """Return the coefficients. An iterative solver begins at ``start``."""
         if type(self.loss) is SquaredError:
             moments = self._summed(self.y - self.offset)
             solved = [
-                self._lowest(ridge_factor(gram, penalty), moments[:, [j]])
-                for j, gram in enumerate(self._own_grams)
+                self._quadratic_minimum(ridge_factor(gram, penalty), moments[:, [j]])
+                for j, gram in enumerate(self._refit_grams)
             ]
             return np.concatenate(solved, axis=1)
         shape = self.columns.shape[1], self.weights.shape[1], self.y.shape[2]
         start = np.zeros(shape) if start is None else start
         return (self._newton if self._cone else self._descend)(penalty, start)
 
-    def _lowest(self, factor: Array, moments: Array) -> Array:
+    def _quadratic_minimum(self, factor: Array, moments: Array) -> Array:
         """Minimise ``bᵀ L Lᵀ b / 2 - b · moments``, where L is the ``factor``."""
         flat = moments.reshape(len(factor), -1).astype(factor.dtype)
         free = cho_solve((factor, True), flat, check_finite=False)
@@ -139,16 +142,17 @@ class Refits:
         return value / 2, slopes + penalty * coefficients
 
     def _newton(self, penalty: float, now: Array) -> Array:
-        """Step to the lowest point in the cone of one parabola after another."""
+        """Run Newton's method within the cone, with step halving."""
         value, slopes = self._objective(now, penalty)
         max_steps, tolerance = self.loss.stopping
         for _ in range(max_steps):
-            # The refits share one. Two classes' scores move apart, so they count twice.
+            # The refits share a Hessian. Two classes' scores move apart, so they count
+            # twice.
             variances = self.loss.variance(self.loss.mean(self.scores(now)))
             curvature = self._row_weights * variances.sum(axis=2).mean(axis=1)
             factor = ridge_factor(gram_of(self.columns, curvature), penalty)
             moments = on_columns(factor, on_columns(factor.T, now)) - slopes
-            step, before = self._lowest(factor, moments) - now, value
+            step, before = self._quadratic_minimum(factor, moments) - now, value
             for length in 0.5 ** np.arange(20):
                 value, slopes = self._objective(now + length * step, penalty)
                 if value <= before:
@@ -174,11 +178,11 @@ class Refits:
 
         max_steps, tolerance = self.loss.stopping
         options = {"maxiter": max_steps, "maxcor": 5, "ftol": tolerance}
-        found = minimize(
+        result = minimize(
             objective,
             np.zeros(start.size),
             jac=True,
             method="L-BFGS-B",
             options=options,
         )
-        return moved(found.x)
+        return moved(result.x)

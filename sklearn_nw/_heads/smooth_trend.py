@@ -14,20 +14,19 @@ from functools import cached_property
 import numpy as np
 
 from .._utils.arrays import Array
-from .._utils.threads import Workers
 from .kernel import kernel_sums, with_norms
 from .regression import on_columns
 
 
 @dataclass(frozen=True)
 class SmoothTrend:
-    """One head's. What is learned ends in the axes (refits, value columns)."""
+    """A fitted trend. Its coefficients end in the axes (refits, value columns)."""
 
     matrix: Array
     smoothing: float
     """The kernel's δ."""
     centres: Array
-    """Embedded already."""
+    """The centres, in the embedding ``matrix``."""
     by_centre: Array
     by_column: Array
     offset: Array
@@ -38,27 +37,27 @@ class SmoothTrend:
     def _table(self) -> Array:
         return with_norms(self.centres)
 
-    def scores(self, columns: Array, points: Array, workers: Workers) -> Array:
-        """Return it on the link's scale, as (rows, refits, value columns)."""
+    def scores(self, columns: Array, points: Array) -> Array:
+        """Return the trend on the link's scale, as (rows, refits, value columns)."""
         scores = on_columns(columns, self.by_column) + self.offset
         values = self.by_centre.reshape(len(self.centres), -1)
         centres = self._table, self.smoothing, values
-        sums = kernel_sums(columns @ self.matrix, *centres, workers)[0]
+        sums = kernel_sums(columns @ self.matrix, *centres)[0]
         scores += sums.reshape(scores.shape)
         for j, effects in self.by_level.items():
             codes = np.nan_to_num(points[:, j], nan=-1).astype(np.intp)
             scores += effects[np.minimum(codes, len(effects) - 1)]
         return scores
 
-    def rough(self) -> SmoothTrend:
-        """Weigh the centres in float32, unless their values are large and cancel."""
+    def approximate(self) -> SmoothTrend:
+        """Return the trend in float32, unless its large coefficients would cancel."""
         cancels = np.abs(self.by_centre).max() > 100
         return (
             self if cancels else replace(self, centres=self.centres.astype(np.float32))
         )
 
     def mixed(self, shares: Array) -> SmoothTrend:
-        """Return it with one refit, in which each of its own has a share."""
+        """Return the trend with one refit: the mean of its refits under ``shares``."""
         row = shares[None]
         return replace(
             self,

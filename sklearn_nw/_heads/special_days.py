@@ -1,10 +1,11 @@
 """Finding the days that stand out each time they come round, such as holidays.
 
 There are over a thousand candidates, and few matter. A column for each would cost much
-time, and one prior for all would shrink those few. So they are picked one at a time.
+time, and one prior for all would shrink those few. So they are chosen by forward
+selection.
 
 In a table by the month or the quarter, all the months get a column if any stands out.
-Without a season, those columns would only part rows that are neighbours in time.
+Without a season, those columns would only separate rows that are neighbours in time.
 """
 
 from __future__ import annotations
@@ -20,16 +21,17 @@ from .._utils.arrays import Array, ratio
 from .._weights.keys import Keys
 from .basis import Basis, Part
 from .sample import Sample
-from .trends import Trends
+from .trend_learning import Trends
 
 OF_DAYS = ("days left", "day", "anniversary", "nth weekday", "nth last weekday")
+"""The calendar's fields by which a day can recur."""
 
 _NEIGHBOURS, _MOST = 15, 60
 """The days whose median a day must stand out from, and the most that are picked."""
 
 
 def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
-    """Return their parts. ``y`` is the rows' own, of which none is clipped as wild."""
+    """Return the basis parts of the special days. ``y`` is not winsorised."""
     calendars = {p.feature: p.calendar for p in basis.parts if p.calendar}
     if not calendars:
         return []
@@ -43,8 +45,8 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
             continue
         residuals = additive.residuals + y - rows.values
         if by_month := np.median(np.diff(days)) > 20:
-            own = np.array([p.feature == j and bool(p.period) for p in basis.parts])
-            residuals += columns * own[basis.sources] @ additive.coefficients
+            cyclic = np.array([p.feature == j and bool(p.period) for p in basis.parts])
+            residuals += columns * cyclic[basis.sources] @ additive.coefficients
         masses = np.bincount(place, rows.weights[dated])
         sums = [np.bincount(place, (rows.weights * r)[dated]) for r in residuals.T]
         means = np.column_stack(sums) / masses[:, None]
@@ -59,23 +61,27 @@ def special_days(rows: Sample, y: Array, basis: Basis) -> list[Part]:
 
 
 def on_special_days(basis: Basis, points: Array) -> Array:
-    found = np.zeros(len(points), dtype=bool)
+    """Return the mask of the points that fall on a special day."""
+    mask = np.zeros(len(points), dtype=bool)
     for part in (part for part in basis.parts if part.field in OF_DAYS):
         cells = points[:, part.feature]
-        found |= np.isin(part.read(cells), np.asarray(part.levels)) & ~np.isnan(cells)
-    return found
+        mask |= np.isin(part.read(cells), np.asarray(part.levels)) & ~np.isnan(cells)
+    return mask
 
 
 def learned_keys(training: Training, loss: str) -> Keys:
-    """Return the validation keys, with outliers clipped unless the loss is Poisson's.
+    """Return the validation keys, winsorised unless the loss is Poisson's.
 
-    That deviance grows only as a residual does, and a cost's tail makes its mean.
+    That deviance grows only linearly in a residual, and the tail of a cost makes its
+    mean.
     """
-    return training.validation_keys.keys if loss == "poisson" else training.tame_keys
+    return (
+        training.validation_keys.keys if loss == "poisson" else training.winsorised_keys
+    )
 
 
 def learned_values(training: Training, loss: str, basis: Basis) -> Array:
-    """Return those keys' values, but unclipped on special days, which explain them."""
+    """Return the values of ``learned_keys``, but the raw ones on special days."""
     keys = training.validation_keys.keys
     special = on_special_days(basis, keys.points)[:, None]
     return np.where(special, keys.values, learned_keys(training, loss).values)
@@ -84,10 +90,10 @@ def learned_values(training: Training, loss: str, basis: Basis) -> Array:
 def _picked(
     codes: dict[str, Array], means: Array, masses: Array
 ) -> dict[str, list[int]]:
-    """Take each day's codes, its mean residuals, and the weight behind them."""
+    """Select codes of each field, from the days' mean residuals and their weights."""
     roots = np.sqrt(masses)[:, None]
     picked: dict[str, list[int]] = {}
-    # A tail is as wide as this quantile says, where most residuals are 0.
+    # The 90% quantile gives a scale even where most residuals are 0.
     deviation = np.quantile(np.abs(means * roots), 0.9, axis=0) / 1.64
     deviation = np.maximum(deviation, (means * roots).std(axis=0) / 10)
     for _ in range(_MOST):
@@ -98,13 +104,13 @@ def _picked(
         if margins[name][level] <= 0:
             break
         picked.setdefault(name, []).append(level)
-        own = codes[name] == level
-        means[own] -= np.average(means[own], axis=0, weights=masses[own])
+        days = codes[name] == level
+        means[days] -= np.average(means[days], axis=0, weights=masses[days])
     return picked
 
 
 def _margins(codes: Array, scores: Array) -> Array:
-    """Return by how many standard errors each code stands out, beyond luck.
+    """Return by how many standard errors each code stands out, beyond chance.
 
     Its most extreme day is left out, so that one storm does not make a holiday.
     """

@@ -1,1 +1,1 @@
-"""The model of one window: choosing its widths, and what it then answers."""
+"""The Nadaraya-Watson model: choosing its window, and predicting under it."""

@@ -1,4 +1,4 @@
-"""Settling the width, the ridge and the span: as given, by a rule or by a search."""
+"""Choosing the width, the ridge and the span: as given, by a rule or by a search."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from .._selection.spread import rule_of_thumb
 from .._smoothers.robust import outlier_limit, robustness_weights
 from .._training.rows import Training
 from .._utils.arrays import Array, evenly_spaced, weighted_median
-from .._utils.threads import Workers, serial_blas
+from .._utils.progress import stage
+from .._utils.threads import serial_blas
 from .._utils.validation import LEARNED, RULES, check_bandwidth, is_named
 from .._weights.keys import Queries
-from .smoother import narrowed, smoother_of, width_error
+from .smoother import smoother_of, width_error, without_ignored
 from .tuning import factor_for_classes, factor_for_targets, sink_for
 from .validation import CrossValidation
 
@@ -36,6 +37,7 @@ class Request(NamedTuple):
 
     @property
     def given_alpha(self) -> float | None:
+        """The ridge, or None if it may be learned."""
         return None if isinstance(self.alpha, str) else self.alpha
 
     def free(self, n_features: int) -> Any:
@@ -53,28 +55,28 @@ class Request(NamedTuple):
         return self.learns_width or self.learns_span or self.alpha == "loo"
 
 
-def choose(training: Training, request: Request, workers: Workers) -> Hyperparameters:
-    """Settle what the request leaves open, and take the robustness steps."""
+def choose(training: Training, request: Request) -> Hyperparameters:
+    """Return the hyperparameters that the request gives or asks to learn."""
     request, n_steps = _checked(training, request), training.settings.robust_steps
     rows = training
-    if n_steps and request.learns:
-        rows = _without_outliers(training, request, workers.part(0.6))
+    if n_steps and request.learns:  # the search must not see the outliers
+        rows = _without_outliers(training, request)
     with serial_blas():
-        choice, validation = _without_search(rows, request, workers), None
+        choice, validation = _without_search(rows, request), None
         if choice is None:
-            choice, validation = _cross_validated(rows, request, workers)
+            choice, validation = _cross_validated(rows, request)
         choice = _adjusted(choice, request)
-        choice = _with_span_and_ridge(rows, request, choice, workers)
+        choice = _with_span_and_ridge(rows, request, choice)
         if validation and rows.settings.classes:
-            choice = choice._replace(sink=sink_for(validation, choice, workers.quiet()))
+            choice = choice._replace(sink=sink_for(validation, choice))
     if n_steps:
-        robustness = _robustness(training, choice, n_steps, workers)
+        robustness = _robustness(training, choice, n_steps)
         choice = choice._replace(robustness=robustness)
     return choice
 
 
 def _checked(training: Training, request: Request) -> Request:
-    """Let unfit arguments fail now, before a long search."""
+    """Refuse unusable arguments before a long search, and normalise the width."""
     settings, metric = training.settings, training.metric
     n_features, bandwidth = training.n_features, request.bandwidth
     if settings.parametric and np.shape(bandwidth) == (n_features,):
@@ -100,12 +102,16 @@ def _checked(training: Training, request: Request) -> Request:
     width = 1.0 if isinstance(bandwidth, str | dict) else bandwidth
     window = replace(training.window, bandwidth=width)
     Engines(training.keys, window, settings.algorithm).check_algorithm()
-    few = training.keys.take(evenly_spaced(len(training.keys), 32))
-    window.weigh(Queries(metric.as_queries(few.points)), few, slice(0, len(few)))
+    # A user's kernel or metric fails here if it fails at all.
+    subset = training.keys.take(evenly_spaced(len(training.keys)))
+    window.weigh(
+        Queries(metric.as_queries(subset.points)), subset, slice(0, len(subset))
+    )
     return request._replace(bandwidth=bandwidth)
 
 
 def _correlated_needs(training: Training) -> str | None:
+    """Return what ``bandwidth="correlated"`` needs and lacks here, or None."""
     if training.settings.classes or training.groups is not None:
         return "a regressor without groups"
     plain = training.metric.per_feature and not training.settings.kinds
@@ -114,68 +120,67 @@ def _correlated_needs(training: Training) -> str | None:
     return "a window without n_neighbors or span" if training.window.ranked else None
 
 
-def _without_search(
-    training: Training, request: Request, workers: Workers
-) -> Hyperparameters | None:
+def _without_search(training: Training, request: Request) -> Hyperparameters | None:
     """Return widths that are given, or come from a rule or the noise's model."""
     bandwidth, alpha = request.bandwidth, request.given_alpha or 0.0
     if not isinstance(bandwidth, str | dict):
         return Hyperparameters(bandwidth, alpha)
-    found, seen = None, training.settings.measured(training.n_features)
+    choice, seen = None, training.settings.measured(training.n_features)
     if is_named(bandwidth, *RULES):
         points = training.points[training.weights > 0][:, seen]
         kinds = training.settings.of_features(seen).kinds
         widths = np.full(training.n_features, np.inf)
         widths[seen] = rule_of_thumb(str(bandwidth), points, kinds)
-        found = Hyperparameters(widths)
+        choice = Hyperparameters(widths)
     elif bandwidth == "correlated":
-        found = learn_correlated(training.tame_keys, training.settings.degree, workers)
-    if found is None:
+        choice = learn_correlated(training.winsorised_keys, training.settings.degree)
+    if choice is None:
         return None
     # Both of these give a Gaussian's widths.
     factor = training.window.kernel.width_factor(len(seen))
-    return found._replace(bandwidth=found.bandwidth * factor, alpha=alpha)
+    return choice._replace(bandwidth=choice.bandwidth * factor, alpha=alpha)
 
 
 def _cross_validated(
-    training: Training, request: Request, workers: Workers
+    training: Training, request: Request
 ) -> tuple[Hyperparameters, CrossValidation]:
     """Search for the widths, and choose their common factor by cross-validation."""
-    found = searched(training, request, workers.part(0.7))
+    searched_choice = searched(training, request)
     free = request.free(training.n_features)
-    search = partial(searched, request=request, workers=workers.quiet())
-    validation = CrossValidation.of(training, found, free, search)
+    search = partial(searched, request=request)
+    validation = CrossValidation.of(training, searched_choice, free, search)
 
     def scaled(log: float) -> Hyperparameters:
-        return found.widened(exp(log) ** free)
+        return searched_choice.widened(exp(log) ** free)
 
-    if not replace(width_error(training, workers, 0.0), free=free).factor_matters:
-        return found, validation
+    if not replace(width_error(training, 0.0), free=free).factor_matters:
+        return searched_choice, validation
     factor = factor_for_classes if training.settings.classes else factor_for_targets
-    return scaled(factor(validation, scaled, workers.quiet())), validation
+    return scaled(factor(validation, scaled)), validation
 
 
-def searched(training: Training, request: Request, workers: Workers) -> Hyperparameters:
+def searched(training: Training, request: Request) -> Hyperparameters:
     """Return the widths, and the ridge if it is open, with the least error."""
     # The ridge is learned later, if it goes with a learned span.
     alpha = 0.0 if request.learns_span else request.given_alpha
     if request.bandwidth == "loo_shared" or not training.metric.per_feature:
-        error = width_error(training, workers, alpha)
+        error = width_error(training, alpha)
         return search_widths(error, _spread_in_distance(training), shared=True)
     given = request.bandwidth if isinstance(request.bandwidth, dict) else {}
     ignored = training.spread == 0
     ignored[list(given)] = np.isinf(list(given.values()))
     rows, used = training.without(ignored)
     given = {i: given[j] for i, j in enumerate(used.tolist()) if j in given}
-    error = width_error(rows, workers, alpha)
-    found = search_widths(error, _spread_in_distance(rows), given)
+    error = width_error(rows, alpha)
+    choice = search_widths(error, _spread_in_distance(rows), given)
     widths, relevance = np.full(len(ignored), np.inf), np.zeros(len(ignored))
-    widths[used], relevance[used] = found.bandwidth, rows.spread / found.bandwidth
+    widths[used], relevance[used] = choice.bandwidth, rows.spread / choice.bandwidth
     relevance[used] += not relevance.any()
-    return Hyperparameters(widths, found.alpha, relevance / relevance.sum())
+    return Hyperparameters(widths, choice.alpha, relevance / relevance.sum())
 
 
 def _spread_in_distance(training: Training) -> Array:
+    """Return the features' spreads, with 0 for the parametric features."""
     spread = training.spread.copy()
     spread[training.settings.parametric] = 0.0
     return spread
@@ -189,15 +194,16 @@ def _adjusted(choice: Hyperparameters, request: Request) -> Hyperparameters:
 
 
 def _with_span_and_ridge(
-    training: Training, request: Request, choice: Hyperparameters, workers: Workers
+    training: Training, request: Request, choice: Hyperparameters
 ) -> Hyperparameters:
+    """Learn the span and the ridge at the chosen widths, if they are still open."""
     has_ridge = request.learns_width and request.adjust == 1 and not choice.correlation
     if not (request.learns_span or (request.alpha == "loo" and not has_ridge)):
         return choice
-    training, used = narrowed(training, choice)
+    training, used = without_ignored(training, choice)
     learns_ridge = request.alpha == "loo" or request.learns_width
     alpha = request.given_alpha if learns_ridge else request.given_alpha or 0.0
-    error = width_error(training, workers, alpha, used.bandwidth)
+    error = width_error(training, alpha, used.bandwidth)
     if request.learns_span:
         span, alpha = search_span(error)
         return choice._replace(span=span * request.adjust, alpha=alpha)
@@ -205,24 +211,21 @@ def _with_span_and_ridge(
     return choice._replace(alpha=error.choice_at(0.0)[1])
 
 
-def _robustness(
-    training: Training, choice: Hyperparameters, n_steps: int, workers: Workers
-) -> Array:
-    """Return a weight for each of the caller's rows; 0 for those without any."""
-    training, choice = narrowed(training, choice)
+def _robustness(training: Training, choice: Hyperparameters, n_steps: int) -> Array:
+    """Return each of the caller's rows' robustness weight; 0 without a weight."""
+    training, choice = without_ignored(training, choice)
     # A given span is LOWESS, which stays exactly Cleveland's.
     is_lowess = training.settings.span and not choice.span
     smoother = smoother_of(training, choice)
-    weights = robustness_weights(smoother, n_steps, not is_lowess, workers)
+    weights = robustness_weights(smoother, n_steps, not is_lowess)
     return np.append(weights, 0.0)[training.key_of_row]
 
 
-def _without_outliers(
-    training: Training, request: Request, workers: Workers
-) -> Training:
+@stage(0.5)
+def _without_outliers(training: Training, request: Request) -> Training:
     """Return the rows that a pilot fit does not reject.
 
-    One wild target would flatten the pilot, so the first is fitted to clipped targets.
+    One outlier would flatten the pilot, so the first is fitted to winsorised targets.
     What is left of the outliers still widens it, so a second round follows.
     """
     keys, plain = training.keys, replace(training.settings, robust_steps=0)
@@ -231,8 +234,8 @@ def _without_outliers(
     clipped = training.values.clip(centre - reach, centre + reach)
     rows = replace(training, values=clipped, settings=plain)
     for _ in range(2):
-        pilot = choose(rows, request._replace(adjust=1.0), workers.part(0.4))
-        kept = _robustness(training, pilot, 3, workers.part(0.2)) > 0
+        pilot = choose(rows, request._replace(adjust=1.0))
+        kept = _robustness(training, pilot, 3) > 0
         rows = replace(
             training, given_weights=training.given_weights * kept, settings=plain
         )

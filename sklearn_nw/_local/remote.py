@@ -13,7 +13,7 @@ import numpy as np
 from .._selection.losses import log_loss
 from .._training.remote import clumped_share
 from .._utils.arrays import Array
-from .._utils.threads import Workers, serial_blas
+from .._utils.threads import serial_blas
 from .choosing import choose
 from .model import RemoteWindow, WindowFit, WindowModel
 
@@ -22,30 +22,32 @@ _CLUMPED = 0.55
 
 
 @serial_blas()
-def with_remote_window(model: WindowModel, workers: Workers) -> WindowModel:
-    """Return the classifier with that window, if its rows lie in clumps."""
-    record, training = model.by_cluster(workers := workers.quiet()), model.training
+def with_remote_window(model: WindowModel) -> WindowModel:
+    """Return the classifier with a remote window, if its rows lie in clumps."""
+    record, training = model.by_cluster(), model.training
     if not record:
         return model
-    alone, apart, _ = record
-    if clumped_share(alone.distances, apart.distances) < _CLUMPED:
+    without_row, without_cluster, _ = record
+    if clumped_share(without_row.distances, without_cluster.distances) < _CLUMPED:
         return model
     assert model.fit.request
     clusters = np.full(len(training.validation_keys.keys) + 1, -1)
-    keys = training.validation_keys.of_row[alone.rows]
-    clusters[keys] = apart.units
+    keys = training.validation_keys.of_row[without_row.rows]
+    clusters[keys] = without_cluster.units
     groups = clusters[training.validation_keys.of_row]
     weights = training.given_weights * (groups >= 0)
     rows = replace(model.given, given_weights=weights, groups=groups.clip(0))
-    choice = choose(rows, model.fit.request, workers).of_features(model.used)
+    choice = choose(rows, model.fit.request).of_features(model.used)
     if np.ndim(choice.bandwidth):  # the same features keep the same keys
         widths = np.where(choice.ignored, model.choice.bandwidth, choice.bandwidth)
         choice = choice._replace(bandwidth=widths)
-    other = WindowModel(training, WindowFit(choice)).leave_out(keys, workers)
+    other = WindowModel(training, WindowFit(choice)).leave_out(keys)
 
     def deviance(share: Array) -> float:
-        errors = alone.residuals + share * (other.residuals - alone.residuals)
-        return alone.mean(log_loss(1 - errors[:, 0]))
+        errors = without_row.residuals + share * (
+            other.residuals - without_row.residuals
+        )
+        return without_row.mean(log_loss(1 - errors[:, 0]))
 
-    remote = RemoteWindow(choice, record.ramp_for_estimates(deviance))
+    remote = RemoteWindow(choice, record.transition_for_estimates(deviance))
     return WindowModel(model.given, replace(model.fit, remote=remote))

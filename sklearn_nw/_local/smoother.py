@@ -1,4 +1,4 @@
-"""From training rows and a choice of widths, to their smoother and its error."""
+"""The smoother of training rows under given hyperparameters, and its error."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._training.rows import Training
 from .._utils.arrays import Bandwidth
-from .._utils.threads import Workers
 
 
-def narrowed(
+def without_ignored(
     training: Training, choice: Hyperparameters
 ) -> tuple[Training, Hyperparameters]:
     """Drop the features whose width is infinite, from the rows and from the choice."""
@@ -22,23 +21,23 @@ def narrowed(
 
 
 def smoother_of(training: Training, choice: Hyperparameters) -> Smoother:
+    """Return the local mean or polynomial that the settings and the choice define."""
     settings = training.settings
     window = replace(
         training.window, bandwidth=choice.bandwidth, span=choice.span or settings.span
     )
     parts = training.keys, window, settings.on_empty, settings.algorithm
     if settings.degree:
-        return LocalPolynomial(*parts, settings.degree, choice.alpha, settings.limits)
+        return LocalPolynomial(
+            *parts, settings.degree, choice.alpha, settings.safeguards
+        )
     return Smoother(*parts)
 
 
 def width_error(
-    training: Training,
-    workers: Workers,
-    alpha: float | None,
-    bandwidth: Bandwidth = 1.0,
+    training: Training, alpha: float | None, bandwidth: Bandwidth = 1.0
 ) -> WidthError:
-    """Return the error by which widths are chosen."""
+    """Return the leave-one-out error by which widths are chosen."""
     rows, settings = training.validation.with_log_loss(), training.settings
     window = replace(training.window, bandwidth=bandwidth)
-    return WidthError(rows, window, settings.on_empty, workers, settings.degree, alpha)
+    return WidthError(rows, window, settings.on_empty, settings.degree, alpha)

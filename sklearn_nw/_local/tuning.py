@@ -15,7 +15,6 @@ from .._smoothers.classes import Sink, with_log_mass
 from .._smoothers.mean import Smoother
 from .._training.held_out import HeldOut
 from .._utils.arrays import Array
-from .._utils.threads import Workers
 from .._weights.keys import Queries
 from .smoother import width_error
 from .validation import CrossValidation
@@ -24,17 +23,15 @@ Scaled = Callable[[float], Hyperparameters]
 """Maps the logarithm of a factor to the choice with its learned widths times it."""
 
 _WIDER = np.arange(9) ** 2 / 20
-"""Logarithms of factors. Under the last, a window is as good as flat."""
+"""The log factors that are tried. Under the last, a window is as good as flat."""
 
 _SINK_LOGS = np.r_[3:0:-1, 0:-3:-0.5, -3 * 1.33 ** np.arange(9)]
 _LEAST_SHARES = (0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 0.8)
-"""The sinks that are tried. Their log weights are beside that of the median window."""
+"""The sinks that are tried. Log weights are relative to the median window's."""
 
 
-def factor_for_targets(
-    validation: CrossValidation, scaled: Scaled, workers: Workers
-) -> float:
-    """Return the log factor. It stays 0 unless a wider window is clearly better.
+def factor_for_targets(validation: CrossValidation, scaled: Scaled) -> float:
+    """Return the log factor on the widths: 0, unless wider is clearly better.
 
     The search saw winsorised targets, but a prediction averages the raw ones. What was
     clipped off a row is noise, which costs its square times the row's own weight in the
@@ -55,16 +52,16 @@ def factor_for_targets(
     def errors(log: float) -> tuple[HeldOut, Array]:
         """Return the held-out rows, and their squared errors with that cost added."""
         choice, cost = scaled(log), 0.0
-        rows = validation.held_out(choice, keys, lambda s, q: s.predict(q, workers))
+        rows = validation.held_out(choice, keys, lambda s, q: s.predict(q))
         residuals = clipped.values[of_row[rows.rows]] - rows.estimates[:, :n_targets]
         if len(outliers):
-            kept = validation.smoother(choice, keys).predict(at_outliers, workers)
+            kept = validation.smoother(choice, keys).predict(at_outliers)
             costs = (kept[:, n_targets:] * excess[outliers]).sum(axis=1)
             cost = clipped.weights[outliers] @ costs / len(clipped)
         return rows, (residuals**2).sum(axis=1) + cost
 
     def beats(log: float, other: float, n_errors: float) -> bool:
-        """Whether its error is lower by so many standard errors."""
+        """Whether the error at ``log`` is ``n_errors`` standard errors lower."""
         rows, gains = errors(log)[0], errors(other)[1] - errors(log)[1]
         return rows.mean(gains) > n_errors * rows.standard_error(gains)
 
@@ -77,15 +74,13 @@ def factor_for_targets(
     # Among many features, one can look useful in both halves by chance.
     margin = np.sqrt(np.log(training.n_features))
     if validation.refits and not beats(best, _WIDER[-1], margin):
-        if not _could_be_noise(validation, scaled(0.0), workers):
-            return factor_for_targets(validation._replace(refits={}), scaled, workers)
+        if not _could_be_noise(validation, scaled(0.0)):
+            return factor_for_targets(validation._replace(refits={}), scaled)
         return max(log for log in _WIDER if not beats(best, log, 1))
     return best if beats(best, 0.0, 2) else 0.0
 
 
-def _could_be_noise(
-    validation: CrossValidation, choice: Hyperparameters, workers: Workers
-) -> bool:
+def _could_be_noise(validation: CrossValidation, choice: Hyperparameters) -> bool:
     """Whether tuning on pure noise could have given the search its error.
 
     If not, the halves were merely too small to find what all the rows show. On n rows,
@@ -95,31 +90,27 @@ def _could_be_noise(
         validation.training,
         choice.of_features(validation.used).bandwidth,
     )
-    error = width_error(training, workers, choice.alpha, widths)(0.0)
+    error = width_error(training, choice.alpha, widths)(0.0)
     assert choice.importances is not None
-    n_ratios = 1 / np.sum(choice.importances**2)  # those that matter
+    n_ratios = 1 / np.sum(choice.importances**2)  # the effective number of features
     return error > np.exp(-4.5 * n_ratios / training.validation.n_draws)
 
 
-def factor_for_classes(
-    validation: CrossValidation, scaled: Scaled, workers: Workers
-) -> float:
+def factor_for_classes(validation: CrossValidation, scaled: Scaled) -> float:
     """Return the log factor with the least log loss, each under its own best sink."""
 
     def error(log: float) -> float:
-        return _best_sink(validation, scaled(log), workers)[1]
+        return _best_sink(validation, scaled(log))[1]
 
     return line_search(error, 0.0, 0.0, 0.15, gain=1e-3)
 
 
-def sink_for(
-    validation: CrossValidation, choice: Hyperparameters, workers: Workers
-) -> Sink:
+def sink_for(validation: CrossValidation, choice: Hyperparameters) -> Sink:
     """Return the sink with the least held-out log loss."""
-    sink, training = _best_sink(validation, choice, workers)[0], validation.training
+    sink, training = _best_sink(validation, choice)[0], validation.training
     queries = training.left_out(training.validation.fine.held_out)
     smoother = validation.smoother(choice, training.keys)
-    median = _finite_median(with_log_mass(smoother, queries, workers)[1])
+    median = _finite_median(with_log_mass(smoother, queries)[1])
     return sink._replace(log_weight=sink.log_weight + median)
 
 
@@ -129,14 +120,14 @@ def _finite_median(log_mass: Array) -> float:
 
 
 def _best_sink(
-    validation: CrossValidation, choice: Hyperparameters, workers: Workers
+    validation: CrossValidation, choice: Hyperparameters
 ) -> tuple[Sink, float]:
-    """Return it with its log loss. Its weight is beside that of the median window."""
+    """Return the best sink, relative to the median window, and its log loss."""
     training = validation.training
     keys, n_draws = training.keys, training.validation.n_draws
 
     def shares_and_mass(smoother: Smoother, queries: Queries) -> Array:
-        shares, log_mass = with_log_mass(smoother, queries, workers)
+        shares, log_mass = with_log_mass(smoother, queries)
         return np.hstack([shares, log_mass - _finite_median(log_mass)])
 
     rows = validation.held_out(choice, keys, shares_and_mass)
@@ -145,8 +136,8 @@ def _best_sink(
     n_classes = np.count_nonzero(rates)
     even_share = n_classes / (2 * n_draws + n_classes)
     logs, least = np.reshape(np.meshgrid(_SINK_LOGS, _LEAST_SHARES), (2, -1))
-    # One more row's class has no share of a median window. A few rows that are all
-    # right must not rule that out.
+    # Add one row whose class has no share of a median window. A few rows that are all
+    # classified rightly must not rule that case out.
     rate = indicators @ rates
     shares = np.r_[np.vecdot(rows.estimates[:, :-1], indicators), 0][:, None]
     log_mass, rate = np.r_[rows.estimates[:, -1:], [[0]]], np.r_[rate, rate.mean()]

@@ -1,8 +1,9 @@
 """Cross-validation of a window whose widths were learned.
 
-Enough ratios between the widths can fit any noise or part any classes, so leave-one-out
-is optimistic about them. Where rows are few, they are therefore learned again on each
-half. The other half is then predicted under those ratios, each row from all the others.
+Enough ratios between the widths can fit any noise or separate any classes, so
+leave-one-out is optimistic about them. Where rows are few, they are therefore learned
+again on each half. The other half is then predicted under those ratios, each row from
+all the others.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 
 from .._selection.search import Hyperparameters
 from .._selection.validation_set import SUBSET
-from .._selection.width_error import scored_fallback
+from .._selection.width_error import answering_rule
 from .._smoothers.mean import Smoother
 from .._training.draws import random_folds
 from .._training.held_out import Fold, HeldOut, cross_fit
@@ -32,11 +33,13 @@ _DRAWS_PER_RATIO = 30
 
 
 class CrossValidation(NamedTuple):
+    """Held-out estimates under widths that did not see the held-out rows."""
+
     training: Training
-    """With only the features that are ``used``."""
+    """The rows, with only the features that are ``used``."""
     used: Array
     refits: dict[Fold, Hyperparameters]
-    """What the search found without each fold. With none, it is leave-one-out."""
+    """The search's result without each fold. With none, this is leave-one-out."""
 
     @classmethod
     def of(
@@ -44,7 +47,7 @@ class CrossValidation(NamedTuple):
     ) -> CrossValidation:
         """Repeat the search that gave a choice, if the rows are few for its ratios.
 
-        The search was ``free`` to tune some of the widths.
+        ``free`` is the mask of the widths that the search tuned.
         """
         training, used = given.without(choice.ignored)
         n_ratios = np.sum(~choice.ignored & free) - 1
@@ -58,7 +61,7 @@ class CrossValidation(NamedTuple):
     def smoother(self, choice: Hyperparameters, keys: Keys) -> Smoother:
         """Return the window of a choice, over keys that may hold other values."""
         smoother = smoother_of(self.training, choice.of_features(self.used))
-        return replace(smoother, keys=keys, on_empty=scored_fallback(smoother.on_empty))
+        return replace(smoother, keys=keys, on_empty=answering_rule(smoother.on_empty))
 
     def held_out(
         self,
@@ -66,7 +69,10 @@ class CrossValidation(NamedTuple):
         keys: Keys,
         estimate: Callable[[Smoother, Queries], Array],
     ) -> HeldOut:
-        """Each fold's widths get the factor that ``choice`` has over its own search."""
+        """Return what ``estimate`` gives for the held-out rows.
+
+        Each fold has the widths of its own search, times ``choice.factor``.
+        """
         training, folds = self.training, list(self.refits)
         if not folds:
             rows = training.validation.with_log_loss().fine
@@ -74,11 +80,11 @@ class CrossValidation(NamedTuple):
             folds = [Fold(training, held, rows.shares)]
 
         def predict(fold: Fold) -> Array:
-            own = choice
-            if found := self.refits.get(fold):
-                widths = found.bandwidth * choice.factor
-                own = choice._replace(bandwidth=widths, alpha=found.alpha)
+            of_fold = choice
+            if refit := self.refits.get(fold):
+                widths = refit.bandwidth * choice.factor
+                of_fold = choice._replace(bandwidth=widths, alpha=refit.alpha)
             queries = training.left_out(training.validation_keys.of_row[fold.rows])
-            return estimate(self.smoother(own, keys), queries)
+            return estimate(self.smoother(of_fold, keys), queries)
 
         return cross_fit(training, folds, predict)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import ROUNDING, Array, Bandwidth
 from .coordinates import LocalCoordinates
 from .features import NonEuclidean
 
@@ -56,7 +56,7 @@ class Metric(ABC):
         return X
 
     def described_by(self, points: Array, weights: Array) -> Metric:
-        """Return this metric, with what it knows of plain numbers taken from these."""
+        """Return this metric, with the numeric features' moments from these points."""
         return self
 
     def as_queries(self, keys: Array) -> Any:
@@ -68,7 +68,7 @@ class Metric(ABC):
         return LocalCoordinates(bandwidth)
 
     def gradient_obstacle(self) -> str | None:
-        """Say why ``distance_slopes`` cannot answer, or None if it can."""
+        """Return the reason why ``distance_slopes`` is unavailable, or None."""
         return (
             "under this metric or for wide sparse X. Use metric='euclidean' on dense X."
         )
@@ -85,7 +85,7 @@ class Metric(ABC):
     # Each part runs over the features that the query has.
 
     def euclidean(self) -> Metric | None:
-        """Return the metric of that form on the same features; it may be this one."""
+        """Return the Euclidean metric on the same features, if there is one."""
         return None
 
     def filled(self, points: Array) -> Array:
@@ -127,7 +127,7 @@ class NamedMetric(Metric):
                     (x >= 0).all(axis=1) & x.any(axis=1) for x in (queries, keys)
                 )
                 u[np.isnan(u) & np.outer(left, right)] = 0.0
-            if not u.min(initial=0.0) > -1e-12:
+            if not u.min(initial=0.0) > -ROUNDING:
                 raise ValueError(
                     f"metric={self.metric!r} gave a NaN or negative distance, as some "
                     "metrics do for a row that is all zero or constant. Drop such "
@@ -137,8 +137,8 @@ class NamedMetric(Metric):
 
 
 @dataclass(frozen=True, eq=False)
-class OfSomeFeatures(Metric):
-    """A metric with one bandwidth, which sees only some of the features."""
+class OnFeatureSubset(Metric):
+    """A metric with one bandwidth, on the features at the positions ``seen``."""
 
     metric: Metric
     seen: Array
@@ -155,10 +155,10 @@ class OfSomeFeatures(Metric):
         return self.metric.tree_points(points[:, self.seen])
 
     def local_coordinates(self, bandwidth: Array, most_levels: int) -> LocalCoordinates:
-        own = self.metric.local_coordinates(bandwidth[self.seen], most_levels)
+        inner = self.metric.local_coordinates(bandwidth[self.seen], most_levels)
         periods = np.zeros(len(bandwidth))
-        if own.wraps:
-            periods[self.seen[own.features]] = own.periods
+        if inner.wraps:
+            periods[self.seen[inner.features]] = inner.periods
         return LocalCoordinates(bandwidth, periods)
 
     def gradient_obstacle(self) -> str | None:

@@ -25,16 +25,18 @@ class LocalCoordinates:
         return bool(self.periods.any())
 
     def wraps_between(self, keys: Array, queries: Array) -> bool:
-        """Whether these coordinates' do, so that no one origin serves many queries."""
+        """Whether the points span half a period, so that they share no origin."""
         return any(
             np.ptp(np.append(keys[:, j], queries[:, j])) >= self.periods[j] / 2
             for j in np.flatnonzero(self.periods)
         )
 
     def coordinates(self, points: Array) -> Array:
+        """Return the points as (points, coordinates)."""
         return points.take(self.features, axis=1)
 
     def differences(self, coordinates: Array, origin: Array) -> Array:
+        """Return ``coordinates - origin``, wrapped into half a period either way."""
         result = coordinates - origin
         for j in np.flatnonzero(self.periods):
             if not np.abs(result[..., j]).max(initial=0.0) < self.periods[j] / 2:

@@ -1,7 +1,7 @@
 """How two cells of one feature differ: as numbers, on a cycle, or as categories.
 
-A gap in a key differs from a cell by what the training column would, on average. A gap
-in a query differs from nothing. A new kind of feature is one more subclass of
+A gap in a key contributes the expected squared difference under the training column. A
+gap in a query contributes 0. A new kind of feature is one more subclass of
 ``NonEuclidean``.
 """
 
@@ -41,7 +41,7 @@ class Number:
         seen = ~np.isnan(column) & (weights > 0)
         self.has_gaps = bool(np.isnan(column[weights > 0]).any())
         self.known = bool(seen.any())
-        """A column with no training value tells no rows apart."""
+        """Whether the column has any training value."""
         self.cells = column[seen] if self.known else np.zeros(1)
         self.total = float(weights[seen].sum())
         self.shares = weights[seen] / self.total if self.known else np.ones(1)
@@ -62,7 +62,7 @@ class Number:
         return np.abs(self.offsets(queries, keys))
 
     def spread(self, measure: Callable[[Array], float]) -> float:
-        """Return the size of a usual difference; 0 if it tells no rows apart."""
+        """Return the column's scale under ``measure``, or 0 if it is constant."""
         return measure(self.cells) if varies(self.cells) else 0.0
 
     def n_coordinates(self, most_levels: int) -> int:
@@ -90,11 +90,12 @@ class NonEuclidean(Number, ABC):
         return np.zeros(len(cells), dtype=bool)
 
     def squares(self, queries: Array, keys: Array) -> Array:
+        """Return the (queries, keys) squared differences, without regard to gaps."""
         return np.square(self.differences(queries, keys))
 
     @property
     def n_indicators(self) -> int:
-        """How many columns give its squared differences by a matrix product, or 0."""
+        """The number of columns in ``indicators``, or 0 if it has none."""
         return 0
 
     def indicators(self, cells: Array, as_keys: bool) -> Array:
@@ -107,17 +108,18 @@ class NonEuclidean(Number, ABC):
     def add_squares(
         self, tile: Array, queries: Array, keys: Array, factor: float
     ) -> Array | float:
-        """Add a multiple of the squared differences; return what each query lacks."""
+        """Add ``factor`` times the squared differences, less the offsets returned."""
         squares = self.squared_differences(queries, keys)
         squares *= factor
         tile += squares
         return 0.0
 
     def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
-        """Sum the squared differences against a tile whose rows each sum to 0."""
+        """Return ``Σ slopes × squared differences``. Each row of slopes sums to 0."""
         return float(np.vdot(slopes, self.squared_differences(queries, keys)))
 
     def squared_differences(self, queries: Array, keys: Array) -> Array:
+        """Return the (queries, keys) squared differences, with the rule for gaps."""
         squares, gaps = self.squares(queries, keys), np.flatnonzero(np.isnan(keys))
         if len(gaps):
             squares[:, gaps] = self.expected(np.nan_to_num(queries))[:, None]

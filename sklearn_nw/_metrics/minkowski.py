@@ -11,6 +11,9 @@ from scipy.spatial.distance import cdist
 from .._utils.arrays import Array, Bandwidth, ratio
 from .base import Metric
 
+_UNDERFLOWS = 1e-100
+"""Below this bandwidth, squared differences within the window may underflow."""
+
 
 @dataclass(frozen=True)
 class Minkowski(Metric):
@@ -53,12 +56,9 @@ class Minkowski(Metric):
 
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
         with np.errstate(over="ignore"):
-            if isinstance(bandwidth, np.ndarray):
-                return self._per_feature(queries, keys, bandwidth)
-            if self.p == 2 and bandwidth < 1e-100:  # the squares would underflow
-                return self._per_feature(
-                    queries, keys, np.full(keys.shape[1], bandwidth)
-                )
+            if np.ndim(bandwidth) or (self.p == 2 and bandwidth < _UNDERFLOWS):
+                widths = np.broadcast_to(bandwidth, keys.shape[1])
+                return self._per_feature(queries, keys, widths)
             if self.p == 2:
                 u = cdist(queries, keys)
             else:
@@ -68,7 +68,7 @@ class Minkowski(Metric):
 
     def _per_feature(self, queries: Array, keys: Array, bandwidth: Array) -> Array:
         used = np.flatnonzero(np.isfinite(bandwidth))
-        if len(used) == 1 and bandwidth[used] > 1e-100:  # plain cdist is twice as fast
+        if len(used) == 1 and bandwidth[used] > _UNDERFLOWS:  # this is twice as fast
             (width,) = bandwidth[used].tolist()
             return Minkowski().distances(queries[:, used], keys[:, used], width)
         if self.p == 2 and len(used):

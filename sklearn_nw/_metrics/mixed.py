@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._utils.arrays import Array, Bandwidth, gap_patterns, ratio
+from .._utils.arrays import TINY, Array, Bandwidth, gap_patterns, ratio
 from .base import Metric
 from .coordinates import LocalCoordinates, TableCoordinates
 from .features import NonEuclidean, Number
@@ -18,7 +18,7 @@ from .minkowski import Minkowski
 
 @dataclass(frozen=True)
 class Mixed(Minkowski):
-    """A Minkowski norm of differences that each feature measures its own way."""
+    """A Minkowski norm over numbers with gaps, categories and cycles."""
 
     features: tuple[Number, ...] = ()
 
@@ -52,8 +52,8 @@ class Mixed(Minkowski):
         return {j: f for j, f in numbered if isinstance(f, NonEuclidean) and f.known}
 
     @cached_property
-    def _lines(self) -> tuple[Array, Array, Array]:
-        """Which features lie on a line; their means and variances, else 0."""
+    def _numeric(self) -> tuple[Array, Array, Array]:
+        """The mask of the plain numbers, and their means and variances, else 0."""
         on_line = np.array([f.on_line and f.known for f in self.features])
         moments = [
             (f.centre, f.variance) if on else (0, 0)
@@ -63,11 +63,11 @@ class Mixed(Minkowski):
         return on_line, means, variances
 
     def filled(self, points: Array) -> Array:
-        on_line, means, _ = self._lines
+        on_line, means, _ = self._numeric
         return np.where(on_line & ~np.isnan(points), points, means)
 
     def gap_variances(self, points: Array, bandwidth: Bandwidth) -> Array:
-        return np.isnan(points) * self._lines[2] / bandwidth / bandwidth
+        return np.isnan(points) * self._numeric[2] / bandwidth / bandwidth
 
     def distances(self, queries: Array, keys: Array, bandwidth: Bandwidth) -> Array:
         with np.errstate(over="ignore"):
@@ -80,14 +80,14 @@ class Mixed(Minkowski):
             return self._feature_by_feature(queries, keys, widths)
         # Powers of two scale exactly, and keep the squared bandwidths in range.
         fraction, exponent = np.frexp(widths)
-        scale = np.ldexp(1.0, 1 - exponent) * (self._lines[0] & (widths < np.inf))
+        scale = np.ldexp(1.0, 1 - exponent) * (self._numeric[0] & (widths < np.inf))
         left, right = self.filled(queries) * scale, self.filled(keys) * scale
         with_gaps = np.flatnonzero(np.isnan(keys).any(axis=1))
         variances = self.gap_variances(keys[with_gaps], widths)
         total = np.empty((len(queries), len(keys)))
         # Each pattern of gaps goes alone, so that a query's rounding, which decides its
         # ties and edges, does not depend on the other queries.
-        for gaps, rows in gap_patterns(np.isnan(queries) & self._lines[0]):
+        for gaps, rows in gap_patterns(np.isnan(queries) & self._numeric[0]):
             pair = (
                 left[rows][:, ~gaps],
                 right.compress(~gaps, 1) if gaps.any() else right,
@@ -101,7 +101,7 @@ class Mixed(Minkowski):
         for j, feature in self.non_euclidean.items():
             if widths[j] < np.inf:
                 squares = feature.squared_differences(queries[:, j], keys[:, j])
-                total += squares / max(widths[j] ** 2, 1e-300)
+                total += squares / max(widths[j] ** 2, TINY)
         return np.sqrt(total, out=total)
 
     def _differences(self, queries: Array, keys: Array, j: int) -> Array:
@@ -109,7 +109,7 @@ class Mixed(Minkowski):
 
 
 class NanEuclidean(Mixed):
-    """scikit-learn's: the shared features' squares, scaled up to all the features."""
+    """scikit-learn's distance: over the shared features, scaled up to all of them."""
 
     always_finite = False
 
@@ -165,6 +165,7 @@ class Haversine(Metric):
 
 
 def _on_sphere(places: Array) -> Array:
+    """Return the unit vectors of (latitude, longitude) pairs."""
     latitude, longitude = places.T
     across = np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]
     return np.column_stack([*across, np.sin(latitude)])

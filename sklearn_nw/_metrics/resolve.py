@@ -80,7 +80,7 @@ def freeze_params(metric: Any, params: Any, X: Array, weights: Array) -> dict[st
 
 
 def _check_shapes(params: dict[str, Any], n_features: int) -> None:
-    """``cdist`` would read past the end of some parameters that are too short."""
+    """Refuse parameters of a wrong shape, past whose end ``cdist`` would read."""
     for name, n_axes in (("V", 1), ("w", 1), ("VI", 2)):
         given, shape = params.get(name), (n_features,) * n_axes
         if given is not None and np.shape(np.array(given, ndmin=n_axes)) != shape:
@@ -142,7 +142,7 @@ def check_points(
                 "metric='haversine' needs two columns, latitude then longitude; X has "
                 f"{len(seen)}. At degree=1, list any others in parametric."
             )
-        beyond = np.abs(X[:, seen]).max(axis=0) > [np.pi / 2 + 1e-6, 2 * np.pi + 1e-6]
+        beyond = np.abs(X[:, seen]).max(axis=0) - 1e-6 > [np.pi / 2, 2 * np.pi]
         if beyond.any():
             raise ValueError(
                 "metric='haversine' needs latitude then longitude in radians, and "
@@ -152,11 +152,7 @@ def check_points(
 
 
 def make_metric(
-    metric: Any,
-    params: dict[str, Any],
-    X: Any,
-    weights: Array,
-    kinds: Kinds,
+    metric: Any, params: dict[str, Any], X: Any, weights: Array, kinds: Kinds
 ) -> Metric:
     """Build the metric for a main metric name and its frozen parameters."""
     if sparse.issparse(X):

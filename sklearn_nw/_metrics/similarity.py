@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import LARGEST, TINY, Array, Bandwidth
 from .._utils.validation import checked_weights, is_named
 from ..kernels import Similarity
 from .base import Metric
@@ -20,7 +20,7 @@ def is_similarity(kernel: Any) -> bool:
 
 @dataclass(frozen=True)
 class SimilarityMetric(Metric):
-    """The score is the logarithm of a function, or without one the dot product."""
+    """The score is ``log function(q, x)``, or without a function the dot product."""
 
     function: Callable[[Array, Array], Any] | None
 
@@ -34,8 +34,8 @@ class SimilarityMetric(Metric):
             with np.errstate(divide="ignore"):
                 scores = np.log(checked_weights(result, (len(queries), len(keys))))
         with np.errstate(over="ignore"):
-            scores *= -np.clip(np.float64(bandwidth) ** -2, 1e-300, 1e150)
-        return scores.clip(-1e300, np.inf, out=scores)
+            scores *= -np.clip(np.float64(bandwidth) ** -2, TINY, LARGEST)
+        return scores.clip(-1 / TINY, np.inf, out=scores)
 
     def gradient_obstacle(self) -> str | None:
         return None if self.function is None else "for a Similarity. Use 'dot_product'."

@@ -19,7 +19,6 @@ from .._metrics.minkowski import Minkowski
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._utils.arrays import ratio, sample
-from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
@@ -31,13 +30,11 @@ _FEWEST_POINTS = 12
 """Below this many distinct x, the correlation cannot be told from the curve."""
 
 _MOST_CURVES = 32
-"""The curves that choose the shared width. More would hardly change it."""
+"""The most targets that choose the shared width. More would hardly change it."""
 
 
-def learn_correlated(
-    keys: Keys, degree: int, workers: Workers
-) -> Hyperparameters | None:
-    """Return a Gaussian's width with the noise's model, or None for few points."""
+def learn_correlated(keys: Keys, degree: int) -> Hyperparameters | None:
+    """Return a Gaussian's width and the noise's model; None for too few points."""
     series = _mean_at_each_x(keys)
     x, n = series.points[:, 0], len(series)
     sizes = np.ptp(series.values, axis=0) if n else np.zeros(1)
@@ -64,9 +61,9 @@ def learn_correlated(
         smoother = Smoother(with_probes, window)
         if degree:
             smoother = LocalPolynomial(with_probes, window, degree=degree)
-        smoothed = smoother.predict(Queries(series.points), workers.quiet())
-        fits, echoes = np.hsplit(smoothed, [curves.shape[1]])
-        trace = (shares @ (probes * echoes)).sum() / (shares @ probes**2).sum()
+        smoothed = smoother.predict(Queries(series.points))
+        fits, smoothed_probes = np.hsplit(smoothed, [curves.shape[1]])
+        trace = (shares @ (probes * smoothed_probes)).sum() / (shares @ probes**2).sum()
         return float((shares @ (curves - fits) ** 2).mean() + 2 * variance * trace)
 
     low, high = np.log(0.3 * np.quantile(np.diff(x), 0.3)), np.log(2 * (x[-1] - x[0]))

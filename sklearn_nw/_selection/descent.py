@@ -15,7 +15,7 @@ from .._engines.matmul import Matmul
 from .._softmax.contract import differentiated, most_queries
 from .._softmax.scores import Scores
 from .._utils.arrays import Array, Index, cut, even_slices, ratio
-from .._utils.threads import TRIAL, Workers
+from .._utils.threads import Workload, map_tasks
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
 from .validation_set import ValidationSet
@@ -25,39 +25,43 @@ def error_and_gradient(
     validation: ValidationSet,
     bandwidth: Array,
     chain_rule: Callable[[Index, Any], Array],
-    workers: Workers,
     tolerance: float = TOLERANCE,
 ) -> tuple[float, Array]:
-    """Return the error and its gradient.
+    """Return the leave-one-out error under a Gaussian, and its gradient.
 
     With g = dE/df of shape (queries, targets), and since df/d log K_i = a_i (y_i - f):
 
         dE/d log K_qi = a_qi Σ_c g_qc (y_ic - f_qc)         shape (queries, keys)
 
-    Each row of that sums to zero. ``chain_rule`` turns some queries' ``Slopes`` into
+    Each row of that sums to zero. ``chain_rule`` turns a block of those into
     derivatives by the parameters.
     """
     keys, queries = validation.keys, validation.queries
     columns = WeightedColumns(keys.weights, keys.values).columns
     tiles = Matmul(keys, Window(validation.metric, GAUSSIAN, bandwidth), tolerance)
-    workers = workers.part(TRIAL).for_sums(len(queries), *keys.points.shape)
+    workload = Workload(len(queries), *keys.points.shape)
 
     def of_block(rows: Index, scores: Scores) -> tuple[float, Array]:
-        sums, backward = differentiated(scores, columns, workers)
+        sums, backward = differentiated(scores, columns)
         totals = sums.totals.astype(float)
         fitted = ratio(totals[:, 1:], totals[:, :1])
-        g = validation.residual_gradient(fitted, rows)
+        g = validation.error_gradient(fitted, rows)
         by_totals = np.column_stack([-(g * fitted).sum(axis=1), g])
         slopes = backward(ratio(by_totals, totals[:, :1]))
         return validation.error(fitted, rows), chain_rule(rows, slopes)
 
     def of_group(rows: Index) -> list[tuple[float, Array]]:
         scores = tiles.scorer(queries.take(rows))(slice(0, len(keys)))
-        size = most_queries(scores, workers)
-        blocks = zip(cut(rows, size), even_slices(len(scores.left), size))
-        return [of_block(some, scores.of_queries(own)) for some, own in blocks]
+        size = most_queries(scores)
+        pairs = zip(cut(rows, size), even_slices(len(scores.left), size))
+        return [
+            of_block(block, scores.of_queries(within_group))
+            for block, within_group in pairs
+        ]
 
-    errors, gradients = zip(*chain(*workers.map(of_group, tiles.group(queries))))
+    with workload.compiling():
+        parts = map_tasks(of_group, tiles.group(queries), workload.repays_threads)
+    errors, gradients = zip(*chain(*parts))
     return sum(errors), np.sum(gradients, axis=0)
 
 

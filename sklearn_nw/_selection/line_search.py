@@ -12,6 +12,10 @@ GRID_STEP = 0.6
 """The spacing of a grid, in log width. A smooth error has no dip that is narrower."""
 
 _MOST_EXTRA_STEPS = 10
+"""The most steps that a grid of one point grows to each side."""
+
+_TIE = 1e-12
+"""Errors that differ by less are equal. The targets have variance 1."""
 
 
 def line_search(
@@ -40,7 +44,7 @@ def line_search(
         return float(high - index * step)
 
     def improves(index: int) -> bool:
-        return error(at(index)) < error(at(best)) * (1 - gain) - 1e-12
+        return error(at(index)) < error(at(best)) * (1 - gain) - _TIE
 
     for index in range(1, int(np.ceil((high - low) / step)) + 1):
         if improves(index):
@@ -56,7 +60,7 @@ def line_search(
         return at(best)
 
     left, middle, right = (error(at(best + offset)) for offset in (1, 0, -1))
-    if min(left, right) <= middle + 1e-12:  # a plateau
+    if min(left, right) <= middle + _TIE:  # a plateau
         return at(best)
     log = at(best) + step * (left - right) / (2 * (left - 2 * middle + right))
     if precision < step / 6:

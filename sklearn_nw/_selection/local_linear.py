@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._engines.brute import TILE_CELLS
 from .._engines.matmul import Matmul
 from .._engines.polynomial_columns import PolynomialColumns, Terms
-from .._smoothers.moments import LIMITS, Moments
-from .._utils.arrays import Array, Index, ratio
+from .._smoothers.moments import SAFEGUARDS, Moments
+from .._utils.arrays import CACHE_CELLS, Array, Index, ratio
 from .._utils.sums import Sums
-from .._utils.threads import Workers
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Queries
 from .._weights.window import Window
@@ -23,9 +21,9 @@ class LinearError:
     """The Gaussian local linear leave-one-out error, with its gradient.
 
     For one query, let m and C be the weighted mean and ridged covariance of z, let
-    l = -C⁻¹ (m - z_query) be the lever, and b the slopes of the target ``Σ_c g_c y_c``,
-    where g = dE/df. With r_i that target's residual from the local line, and
-    s = Σ a²:
+    l = -C⁻¹ (m - z_query) be the equivalent kernel's coefficients, and b the slopes of
+    the target ``Σ_c g_c y_c``, where g = dE/df. With r_i that target's residual from
+    the local line, and s = Σ a²:
 
         dE/d log K_i = a_i (1 + l·(z_i - m)) r_i  -  alpha (l·b) a_i (2 a_i - s)
 
@@ -34,12 +32,10 @@ class LinearError:
     once, at the starting widths; other widths only rescale the moments.
     """
 
-    def __init__(
-        self, validation: ValidationSet, start: Array, workers: Workers
-    ) -> None:
-        self.validation, self.start, self.workers = validation, start, workers.quiet()
+    def __init__(self, validation: ValidationSet, start: Array) -> None:
+        self.validation, self.start = validation, start
         keys = validation.keys
-        terms = Terms(keys.points, validation.metric, start, 1, LIMITS.most_levels)
+        terms = Terms(keys.points, validation.metric, start, 1, SAFEGUARDS.most_levels)
         centre = np.median(terms.keys, axis=0)
         self.features = terms.local_coordinates.features
         self.products = PolynomialColumns(terms, keys.weights, keys.values)
@@ -67,38 +63,38 @@ class LinearError:
             a *= ratio(np.ones(1), totals[:, :1])
             means = self.products.unpack(ratio(totals, totals[:, :1]))
             squares = np.einsum("qk,qk->q", a, a)
-            about = Moments.of_products(Sums(0.0, totals), means, squares, extent)
-            moments = about.moved(
-                (about.z - query_z[rows]) * shrink,
-                about.zz * np.outer(shrink, shrink),
-                about.zy * shrink[:, None],
+            centred = Moments.of_products(Sums(0.0, totals), means, squares, extent)
+            moments = centred.moved(
+                (centred.z - query_z[rows]) * shrink,
+                centred.zz * np.outer(shrink, shrink),
+                centred.zy * shrink[:, None],
             ).only(None if self.observed is None else self.observed[rows])
-            inverse, _ = moments.inverse(alpha, LIMITS)
+            inverse, _ = moments.inverse(alpha, SAFEGUARDS)
             fitted = moments.estimate(inverse)
-            residual_gradient = validation.residual_gradient(fitted, rows)
-            lever = moments.lever(inverse) * shrink
-            target_zy = np.einsum("qic,qc->qi", moments.zy, residual_gradient)
-            target_mean = (residual_gradient * about.y).sum(axis=1)
+            error_gradient = validation.error_gradient(fitted, rows)
+            coefficients = moments.kernel_coefficients(inverse) * shrink
+            target_zy = np.einsum("qic,qc->qi", moments.zy, error_gradient)
+            target_mean = (error_gradient * centred.y).sum(axis=1)
             slope = np.einsum("qij,qj->qi", inverse, target_zy) * shrink
-            lift = np.column_stack([1 - (lever * about.z).sum(axis=1), lever])
-            intercept = (slope * about.z).sum(axis=1) - target_mean
-            by_ridge = -alpha * lever * slope / shrink**2
+            equivalent_kernel = np.column_stack(
+                [1 - (coefficients * centred.z).sum(axis=1), coefficients]
+            )
+            intercept = (slope * centred.z).sum(axis=1) - target_mean
+            by_ridge = -alpha * coefficients * slope / shrink**2
             through_ridge = by_ridge.sum(axis=1, keepdims=True)
-            residual_line = np.column_stack([intercept, -slope, residual_gradient])
+            residual_line = np.column_stack([intercept, -slope, error_gradient])
             slopes = residual_line @ self.right.T
-            scratch = lift @ self.right[:, : size + 1].T
+            scratch = equivalent_kernel @ self.right[:, : size + 1].T
             slopes *= scratch
             slopes += np.multiply(a, 2 * through_ridge, out=scratch)
-            slopes -= through_ridge * about.squares[:, None]
+            slopes -= through_ridge * centred.squares[:, None]
             slopes *= a
             error = validation.error(fitted, rows)
-            return error, self.chain_rule(rows, slopes), about.squares @ by_ridge
+            return error, self.chain_rule(rows, slopes), centred.squares @ by_ridge
 
         window = Window(validation.metric, GAUSSIAN, self.start * np.exp(logs))
         engine = Matmul(validation.keys, window)
-        parts = engine.for_each_block(
-            validation.queries, visit, self.workers, 2 * TILE_CELLS
-        )
+        parts = engine.for_each_block(validation.queries, visit, 2 * CACHE_CELLS)
         error, by_weight, by_ridge = (np.sum(part, axis=0) for part in zip(*parts))
         gradient = by_weight * np.exp(-2 * logs)
         np.add.at(gradient, self.features, 2 * by_ridge)
@@ -106,14 +102,10 @@ class LinearError:
 
 
 def learn_linear(
-    validation: ValidationSet,
-    start: Array,
-    alpha: float,
-    spread: Array,
-    workers: Workers,
+    validation: ValidationSet, start: Array, alpha: float, spread: Array
 ) -> tuple[Array, float]:
-    """Improve on bandwidths and a ridge that were learned apart."""
-    error_at = LinearError(validation, start, workers)
+    """Return the bandwidths and the ridge after a joint descent from these."""
+    error_at = LinearError(validation, start)
 
     def objective(point: Array) -> tuple[float, Array]:
         logs = point[:-1]

@@ -1,4 +1,4 @@
-"""Losses: what a miss costs, in the search, in the heads and in a score.
+"""Loss functions, for the bandwidth search, the heads and the scores.
 
 Arrays end in an axis of value columns, and a loss has a term for each. A likelihood's
 loss is its deviance: minus twice its logarithm, from the best that it could be.
@@ -12,11 +12,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr, kl_div, softmax
 
-from .._utils.arrays import EPSILON, Array, ratio
+from .._utils.arrays import EPSILON, TINY, Array, ratio
 
 
 def log_loss(shares: Array) -> Array:
-    """Return the cost of giving these shares to what happened."""
+    """Return minus the logarithm of the probabilities given to what happened."""
     return -np.log(np.maximum(shares, EPSILON))
 
 
@@ -27,27 +27,30 @@ class SquaredError:
     """The most steps of a descent, and the relative gain at which it ends."""
 
     def link(self, means: Array) -> Array:
+        """Map means to scores."""
         return means
 
     def mean(self, scores: Array) -> Array:
+        """Map scores to means."""
         return scores
 
     def variance(self, means: Array) -> Array:
-        """Return that of y, up to a factor. It is half the curvature of ``value``."""
+        """Return the variance function, which is half the curvature of ``value``."""
         return np.ones_like(means)
 
     def deviance(self, means: Array, y: Array) -> Array:
         return (means - y) ** 2
 
     def value(self, scores: Array, y: Array) -> Array:
+        """Return the loss of each score."""
         return self.deviance(self.mean(scores), y)
 
     def slope(self, scores: Array, y: Array) -> Array:
-        """Return the derivative of ``value``. Under each natural link it is this."""
+        """Return the derivative of ``value``, which holds for any canonical link."""
         return 2 * (self.mean(scores) - y)
 
     def effect(self, steps: Array) -> Array:
-        """Return what to add to scores, for which Newton's method asks these steps."""
+        """Correct Newton's steps on the scores for the curvature of the link."""
         return steps
 
 
@@ -64,10 +67,10 @@ class Poisson(SquaredError):
         return means
 
     def deviance(self, means: Array, y: Array) -> Array:
-        return 2 * kl_div(y, np.maximum(means, 1e-300))
+        return 2 * kl_div(y, np.maximum(means, TINY))
 
     def effect(self, steps: Array) -> Array:
-        """A rate that is k times too low asks for k - 1, and needs log k."""
+        """Return log k for Newton's step k - 1, where a rate is k times too low."""
         return np.log1p(steps.clip(-0.99))
 
 
@@ -89,7 +92,7 @@ class Multinomial(Poisson):
         return 2 * y * log_loss(means)
 
     def effect(self, steps: Array) -> Array:
-        """Large steps overshoot in the same way, but in both directions."""
+        """Shorten large steps, which overshoot in both directions."""
         return np.arcsinh(steps)
 
 
@@ -104,10 +107,10 @@ class OneAgainstRest(SquaredError):
     rates: Array
     scale: Array
     least: float
-    """The part of each share that is the base rate, which caps the cost of a row."""
+    """The base rate's share of each probability, which caps the loss of a row."""
 
     def _shares(self, scores: Array, y: Array) -> tuple[Array, Array]:
-        """Return the share given to what happened, and its slope by the scores."""
+        """Return the probability of what happened, and its slope by the scores."""
         per_unit = ratio(np.array(1 - self.least), self.scale)
         signs = np.where(y > 0, 1.0, -1.0) * (self.scale > 0)
         shares = (y <= 0) + signs * (self.rates + per_unit * scores)
@@ -127,7 +130,7 @@ class OneAgainstRest(SquaredError):
 
 @dataclass(frozen=True)
 class PseudoHuber(SquaredError):
-    """Squared below ``scale`` and linear above, so a few large misses cannot rule."""
+    """Squared below ``scale`` and linear above, which limits outliers' influence."""
 
     scale: float
 

@@ -8,13 +8,12 @@ import numpy as np
 
 from .._metrics.expansion import Expansion
 from .._utils.arrays import Array, Index
-from .._utils.threads import Workers
 from .descent import descend, error_and_gradient
 from .validation_set import ValidationSet
 
 _PENALTY = 4.0
-"""The strength of the penalty on unequal relevance, in rows' worth of evidence. Less
-lets small tables overfit their widths; more keeps useless features in the distance."""
+"""The strength of the penalty on unequal relevance, as a number of rows. Less lets
+small tables overfit their widths, and more keeps useless features in the distance."""
 
 
 def equal_relevance_penalty(relevance: Array, n_rows: float) -> tuple[float, Array]:
@@ -23,9 +22,11 @@ def equal_relevance_penalty(relevance: Array, n_rows: float) -> tuple[float, Arr
     ``relevance`` is spread over bandwidth. The penalty fades as rows are added.
     """
     used = relevance > 0
-    apart = np.zeros(len(relevance))
-    apart[used] = np.log(relevance[used]).mean() - np.log(relevance[used])
-    return _PENALTY / n_rows * float(apart @ apart), 2 * _PENALTY / n_rows * apart
+    deviations = np.zeros(len(relevance))
+    deviations[used] = np.log(relevance[used]).mean() - np.log(relevance[used])
+    return _PENALTY / n_rows * float(
+        deviations @ deviations
+    ), 2 * _PENALTY / n_rows * deviations
 
 
 class BandwidthChainRule:
@@ -39,8 +40,8 @@ class BandwidthChainRule:
     def __init__(self, validation: ValidationSet, widths: Array) -> None:
         self.keys, self.queries = validation.keys.points, validation.queries.points
         self.expansion = expansion = Expansion(validation.metric, self.keys, widths)
-        z, squares = expansion.key_lines(self.keys)
-        query_z, self.observed = expansion.query_lines(self.queries)
+        z, squares = expansion.key_coordinates(self.keys)
+        query_z, self.observed = expansion.query_coordinates(self.queries)
         indicators = expansion.indicators(self.keys, as_keys=True)
         self.right = np.hstack([squares, z, indicators])
         self.rounded = self.right.astype(np.float32)
@@ -66,21 +67,20 @@ class BandwidthChainRule:
 def learn_per_feature(
     validation: ValidationSet,
     start: Array,
-    workers: Workers,
     free: Any,
     least: Array | float,
     tolerance: float,
 ) -> Array:
-    """Descend on the finite, ``free`` widths.
+    """Return the widths after L-BFGS on those that are finite and ``free``.
 
-    The penalty pulls their ratios toward those of ``start``. The first trial is that
-    too, but no narrower than ``least``.
+    The penalty shrinks their ratios toward those of ``start``. The descent begins at
+    ``start``, raised to ``least``.
     """
     chain_rule, used = BandwidthChainRule(validation, start), np.isfinite(start) & free
 
     def objective(logs: Array) -> tuple[float, Array]:
         error, gradient = error_and_gradient(
-            validation, start * np.exp(logs), chain_rule, workers, tolerance
+            validation, start * np.exp(logs), chain_rule, tolerance
         )
         gradient *= free * np.exp(-2 * logs) / (error + validation.floor)
         cost, by_penalty = equal_relevance_penalty(

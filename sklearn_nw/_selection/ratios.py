@@ -16,15 +16,15 @@ from .per_feature import learn_per_feature
 from .spread import LocalScales
 from .width_error import WidthError
 
-_CLEARLY = 0.97
-"""An error must fall to this share of another, or its gain may be luck."""
+_CLEAR_GAIN = 0.97
+"""An error must fall to this share of another, or its gain may be noise."""
 
 
 def learn_ratios(pilot: WidthError) -> WidthError:
     """Return the error of the Gaussian model at the widths that suit it best.
 
-    The pilot's widths are the features' spreads. That serves most tables as a start.
-    But descent finds a local minimum, so another start gets a turn if it looks better.
+    The pilot's widths are the features' spreads, which are a good start on most tables.
+    But descent finds a local minimum, so a second start is tried if its error is lower.
     """
     spread, rows = np.asarray(pilot.window.bandwidth), pilot.validation
     mean = _as_gaussian_mean(pilot)
@@ -44,7 +44,7 @@ def learn_ratios(pilot: WidthError) -> WidthError:
     widths = np.maximum(starts[0].window.bandwidth, steps * local.rarity)
     start = starts[0].at(widths)
     best = mean.at(_descended(start, least=0.7 * steps).window.bandwidth)
-    best = _with_missed_level(best, local.steps)
+    best = _with_rare_level(best, local.steps)
 
     other = min(starts, key=lambda error: error(0.0))
     if rows.classes and best(0.0) > 0.95:
@@ -52,56 +52,56 @@ def learn_ratios(pilot: WidthError) -> WidthError:
         # window so wide that it has no slope. So start below Scott's rule instead.
         scott = rows.n_draws ** (-1 / (np.isfinite(spread).sum() + 4))
         other = mean.at(mean.window_at(np.log(0.7 * scott)).bandwidth)
-    elif other(0.0) >= _CLEARLY * best(0.0):
+    elif other(0.0) >= _CLEAR_GAIN * best(0.0):
         return _for_degree(pilot, best, start)
-    if (end := _descended(other))(0.0) < _CLEARLY * best(0.0):
+    if (end := _descended(other))(0.0) < _CLEAR_GAIN * best(0.0):
         best, start = end, other
     return _for_degree(pilot, best, start)
 
 
-def _with_missed_level(found: WidthError, steps: Array) -> WidthError:
-    """Try a narrow width for the feature whose levels best explain the misses.
+def _with_rare_level(best: WidthError, steps: Array) -> WidthError:
+    """Try a narrow width for the feature whose levels best explain the residuals.
 
-    A few rows of a level are so far apart that no slope leads to giving it a window.
+    The few rows of a rare level are so far apart that no gradient leads to that width.
     """
-    rows, widths = found.validation.fine, np.array(found.window.bandwidth)
-    fit = Smoother(rows.keys, found.window, "mean", tolerance=found.tolerance)
-    misses = rows.targets - fit.predict(rows.queries, found.workers.quiet())
-    squares, explained = (misses**2).sum(axis=1), np.zeros(len(widths))
-    for j in np.flatnonzero(found.free & (widths > steps / 4) & (steps > 0)):
+    rows, widths = best.validation.fine, np.array(best.window.bandwidth)
+    fit = Smoother(rows.keys, best.window, "mean", tolerance=best.tolerance)
+    residuals = rows.targets - fit.predict(rows.queries)
+    squares, explained = (residuals**2).sum(axis=1), np.zeros(len(widths))
+    for j in np.flatnonzero(best.free & (widths > steps / 4) & (steps > 0)):
         cells, level = np.unique(rows.queries.points[:, j], return_inverse=True)
         if len(cells) <= np.sqrt(len(level)) or j in rows.metric.non_euclidean:
             # Products of two different rows of a level hold its effect and no noise.
             sums = np.array(
-                [np.bincount(level, rows.shares * miss) for miss in misses.T]
+                [np.bincount(level, rows.shares * column) for column in residuals.T]
             )
             pairs = (sums**2).sum(axis=0) - np.bincount(level, rows.shares**2 * squares)
             explained[j] = np.sum(pairs / np.bincount(level, rows.shares))
     j = explained.argmax()
     if explained[j] <= 0:
-        return found
+        return best
     widths[j] = steps[j] / 8
-    other = found.at(widths)
-    if explained[j] > 0.1 * rows.shares @ squares:  # the others were misled by it
+    other = best.at(widths)
+    if explained[j] > 0.1 * rows.shares @ squares:  # it has biased the other widths
         other = _descended(other)
-    return min(found, other, key=lambda each: replace(each, validation=rows)(0.0))
+    return min(best, other, key=lambda error: replace(error, validation=rows)(0.0))
 
 
 def _as_gaussian_mean(pilot: WidthError) -> WidthError:
-    """Return the error of the model whose gradient we know, on a few held-out rows."""
+    """Return the error of the Gaussian local mean, whose gradient is known."""
     window = pilot.window
     metric, widths = window.metric.euclidean() or window.metric, window.bandwidth
     given = widths / window.kernel.width_factor(np.size(widths))
     mean = pilot.of_mean()
     return replace(
         mean,
-        validation=replace(mean.validation, metric=metric).rough,
+        validation=replace(mean.validation, metric=metric).coarse,
         window=Window(metric, GAUSSIAN, np.where(pilot.free, widths, given)),
-    ).roughly()
+    ).approximate()
 
 
 def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
-    """Return the spreads as widths, and other starts where that one may mislead."""
+    """Return the starts: the spreads, and others where the spreads may mislead."""
     spread = np.asarray(mean.window.bandwidth)
     used = np.isfinite(spread) & mean.free
     guesses = [mean]
@@ -117,15 +117,14 @@ def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
 
 
 def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:
+    """Return the error at the widths that descent reaches from ``start``."""
     rows, widths = start.validation.fine, np.asarray(start.window.bandwidth)
-    found = learn_per_feature(
-        rows, widths, start.workers, start.free, least, start.tolerance
-    )
-    return start.at(found)
+    learned = learn_per_feature(rows, widths, start.free, least, start.tolerance)
+    return start.at(learned)
 
 
 def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> WidthError:
-    """Go on from the mean's widths to a local line's, if the model has a polynomial."""
+    """Continue from the mean's widths to a local line's, above degree 0."""
     line = replace(mean, degree=1)
     plain = pilot.window.parametric is None and np.all(pilot.free)
     if not (pilot.degree and pilot.alpha is None and plain):
@@ -136,5 +135,5 @@ def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> Width
         return mean
     wider = line.choice_at(line_search(line, 0.3, 1.5))
     anchor = np.nan_to_num(start.window.bandwidth, posinf=0.0)
-    widths, alpha = learn_linear(line.validation.fine, *wider, anchor, line.workers)
+    widths, alpha = learn_linear(line.validation.fine, *wider, anchor)
     return replace(line.at(widths), alpha=alpha)

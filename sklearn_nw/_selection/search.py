@@ -1,4 +1,4 @@
-"""The bandwidth search. ``search_widths`` gives its steps, and the rest each do one."""
+"""The bandwidth search, whose steps are in ``search_widths``."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from .._smoothers.classes import Sink
 from .._utils.arrays import Array, Bandwidth
+from .._utils.progress import stage
+from .._utils.threads import Workload
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
 from .line_search import GRID_STEP, line_search
@@ -19,7 +21,7 @@ from .width_error import SpanError, WidthError
 
 
 class Hyperparameters(NamedTuple):
-    """What a fit settles."""
+    """The parameters of a window that ``fit`` was given or has learned."""
 
     bandwidth: Bandwidth
     alpha: float = 0.0
@@ -31,7 +33,7 @@ class Hyperparameters(NamedTuple):
     """The robustness weight of each of the caller's rows."""
     sink: Sink | None = None
     factor: Bandwidth = 1.0
-    """The widths over those that the search found."""
+    """The ratio of these widths to those that the leave-one-out search found."""
 
     def widened(self, factor: Bandwidth) -> Hyperparameters:
         return self._replace(
@@ -40,6 +42,7 @@ class Hyperparameters(NamedTuple):
 
     @property
     def ignored(self) -> Array:
+        """The mask of the features with an infinite width."""
         return np.isinf(np.atleast_1d(self.bandwidth))
 
     def of_features(self, used: Array) -> Hyperparameters:
@@ -60,39 +63,37 @@ def search_widths(
 
     Each feature gets its own width, unless it is ``given`` or they are ``shared``.
     """
-    window, n_features = error.window, max(int(np.count_nonzero(spread)), 1)
-
-    # 1. Guess that the widths are the features' spreads, and keep a subset of the keys.
-    error = _at_first_guess(error, spread, given or {}, shared)
     n_rows = len(error.validation.keys)
-    large = error.workers.for_sums(n_rows, n_rows, 1).large
-    error = replace(error, workers=replace(error.workers, large=large))
-    workers = error.workers.part(0.5 if n_rows > n_keys else 1)
-    pilot = replace(error, validation=error.validation.subset(n_keys), workers=workers)
-    choice, settled = Hyperparameters(pilot.window.bandwidth), False
+    n_features = max(int(np.count_nonzero(spread)), 1)
+    # 1. Start from the features' spreads, on a subset of ``n_keys`` keys.
+    error = _at_first_guess(error, spread, given or {}, shared)
+    pilot = replace(error, validation=error.validation.subset(n_keys))
+    with Workload(n_rows, n_rows).compiling():
+        choice = _search_subset(pilot, shared, n_features)
+        if n_rows <= n_keys:
+            return choice
+        # 4. Narrow the window again, now that every row is a key.
+        return _rescale_to_all_keys(error, pilot, choice, n_features)
 
+
+@stage(0.5)
+def _search_subset(pilot: WidthError, shared: bool, n_features: int) -> Hyperparameters:
+    window, widths = pilot.window, pilot.window.bandwidth
     # 2. Learn the ratios between the widths, by descent under a Euclidean Gaussian.
-    if not shared and np.count_nonzero(np.isfinite(choice.bandwidth) & error.free) > 1:
+    if not shared and np.count_nonzero(np.isfinite(widths) & pilot.free) > 1:
         learned = learn_ratios(pilot)
-        widths = np.where(error.free, learned.window.bandwidth, choice.bandwidth)
-        choice = Hyperparameters(widths, learned.alpha or 0.0)
+        widths = np.where(pilot.free, learned.window.bandwidth, widths)
         plain = Window(window.metric.euclidean() or window.metric, GAUSSIAN, 1.0)
-        same_degree = learned.degree == error.degree
-        settled = same_degree and replace(window, bandwidth=1.0) == plain
-
-    # 3. Find their common factor for the model's own kernel and degree.
-    if not settled:
-        choice = _learn_factor(pilot.at(choice.bandwidth), n_features)
-
-    # 4. Narrow the window again, now that every row is a key.
-    if n_rows > n_keys:
-        choice = _rescale_to_all_keys(error, pilot, choice, n_features)
-    return choice
+        if learned.degree == pilot.degree and replace(window, bandwidth=1.0) == plain:
+            return Hyperparameters(widths, learned.alpha or 0.0)
+    # 3. Any other kernel, metric or degree needs its own common factor on the widths.
+    return _learn_factor(pilot.at(widths), n_features)
 
 
 def _at_first_guess(
     error: WidthError, spread: Array, given: dict[int, float], shared: bool
 ) -> WidthError:
+    """Return the error at the features' spreads, or at the ``given`` widths."""
     if not error.window.metric.per_feature:
         return error.at(1.0)
     if shared:
@@ -103,6 +104,7 @@ def _at_first_guess(
 
 
 def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
+    """Return the widths times their best common factor, from a line search."""
     if pilot.degree or not pilot.factor_matters:
         mean = replace(pilot.of_mean(), window=pilot.window.gaussian())
         pilot = pilot.at(_learn_factor(mean, n_features).bandwidth)
@@ -116,10 +118,10 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
         high = low + 2.3
         if pilot.window.parametric is not None:
             # That mean was of noisier values, so it may be too wide as well.
-            low, on_grid = low - 1.2, replace(pilot, validation=pilot.validation.rough)
+            low, on_grid = low - 1.2, replace(pilot, validation=pilot.validation.coarse)
     elif kernel.decay:
         step = 0.25 if n_keys <= 300 else GRID_STEP  # few rows give narrower dips
-        on_grid = replace(pilot, validation=pilot.validation.rough)
+        on_grid = replace(pilot, validation=pilot.validation.coarse)
     else:
         # A compact kernel's error is jagged, since keys enter the window one by one.
         n_trials = min(75, 15_000 / n_keys)
@@ -134,12 +136,11 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
 def factor_for_more_rows(
     error: Callable[[float], float], low: float, log_growth: float, n_features: int
 ) -> float:
-    """Guess the log factor for ``exp(log_growth)`` times more rows than it was set on.
+    """Return the log factor on a width, for ``exp(log_growth)`` times more rows.
 
-    The best width shrinks as n^(-1/(d+4)), so start from the subset's width times that
-    factor. But more rows can show detail that the few did not. So keep dividing the
-    width by 3 until the error is 5% up, and believe an error that is 2% lower: smaller
-    changes are within the noise of the held-out sample.
+    The best width shrinks as n^(-1/(d+4)), which gives the start. But more rows can
+    show finer detail. So the width is divided by 3 until the error is 5% up, and an
+    error that is 2% lower wins. Smaller changes are within the held-out sample's noise.
     """
     low, high = low - log_growth / n_features, -log_growth / (n_features + 4)
     return line_search(error, low, high, 1.1, gain=0.02, most_rise=1.05)
@@ -148,9 +149,10 @@ def factor_for_more_rows(
 def _rescale_to_all_keys(
     error: WidthError, pilot: WidthError, choice: Hyperparameters, n_features: int
 ) -> Hyperparameters:
+    """Return the choice of the ``pilot``, rescaled for all the keys of ``error``."""
     if choice.ignored.all():
         return choice
-    every_row = error.at(choice.bandwidth).roughly()
+    every_row = error.at(choice.bandwidth).approximate()
     error = replace(every_row, validation=every_row.validation.fine)
     if (bounds := pilot.at(choice.bandwidth).factor_range()) is None:
         return Hyperparameters(*error.choice_at(0.0))
@@ -165,10 +167,8 @@ def _rescale_to_all_keys(
 
 def search_span(error: WidthError) -> tuple[float, float]:
     """Return the share of the rows, and the ridge if it is open, at these widths."""
-    rows = error.validation.rough
-    error = SpanError(
-        rows, error.window, error.on_empty, error.workers, error.degree, error.alpha
-    )
+    rows = error.validation.coarse
+    error = SpanError(rows, error.window, error.on_empty, error.degree, error.alpha)
     if np.isnan(error(0.0)):  # no row can be predicted from another
         return 1.0, error.alpha or 0.0
     # The key on the edge has no weight, and the others must outnumber the terms.

@@ -40,7 +40,7 @@ def _spreads(
     measure: Callable[[Array], float],
     draws: Array | None = None,
 ) -> Array:
-    """Measure each column's observed cells; 0 means that it tells no rows apart."""
+    """Return ``measure`` of each column's observed cells, or 0 if it is constant."""
     draws = np.ones(len(points)) if draws is None else draws
     features = describe_features(points, draws, kinds)
     return np.array([feature.spread(measure) for feature in features])
@@ -51,8 +51,10 @@ def robust_spread(points: Array, kinds: Kinds, draws: Array | None = None) -> Ar
 
     ``draws`` are the rows that each point stands for.
     """
-    few = sample(len(points), 50_000)
-    return _spreads(points[few], kinds, _robust, None if draws is None else draws[few])
+    subset = sample(len(points), 50_000)
+    return _spreads(
+        points[subset], kinds, _robust, None if draws is None else draws[subset]
+    )
 
 
 def rule_of_thumb(rule: str, points: Array, kinds: Kinds) -> Array:
@@ -64,17 +66,17 @@ def rule_of_thumb(rule: str, points: Array, kinds: Kinds) -> Array:
 
 
 class LocalScales(NamedTuple):
-    """What each column looks like from close by.
+    """Each column's scale within its clusters of values.
 
-    Its spread measures the distance between its clusters, and says nothing of the
-    detail in them. The steps between its sorted values do.
+    A column's spread measures the distance between its clusters. The steps between its
+    sorted values measure the detail within them.
     """
 
     scales: Array
     """The spread once unusually long steps are capped."""
     points: Array
-    """The keys with a thousand scales at most between clusters, or to a fill value: too
-    far for any weight, yet near enough for a gradient to keep its digits."""
+    """The keys, with steps capped at a thousand scales. That is too far for any weight,
+    yet near enough for a gradient to keep its digits."""
     steps: Array
     """The median step."""
     rarity: Array
@@ -99,11 +101,11 @@ class LocalScales(NamedTuple):
             # Even the tails of a normal sample are rarely a tenth of its extent apart,
             # and the few levels of an experiment are uneven by design.
             cap = np.quantile(steps, 0.75, method="lower") * max(len(steps) / 10, 25)
-            local.scales[j] = _robust(_walk(steps, cap)[place])
-            local.points[seen, j] = _walk(steps, 1e3 * local.scales[j])[place]
+            local.scales[j] = _robust(_positions(steps, cap)[place])
+            local.points[seen, j] = _positions(steps, 1e3 * local.scales[j])[place]
         return local
 
 
-def _walk(steps: Array, longest: float) -> Array:
-    """Return the positions that the steps reach from 0, if none is too long."""
+def _positions(steps: Array, longest: float) -> Array:
+    """Return the cumulative sums of the steps from 0, each capped at ``longest``."""
     return np.append(0, steps.clip(max=longest).cumsum())

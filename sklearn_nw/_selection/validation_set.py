@@ -19,8 +19,8 @@ SUBSET = 4000
 """The most keys on which every pair is weighed: one pass takes some 50 ms."""
 
 _HELD_OUT = 2000
-"""The budget of rows that one pass predicts. An error's precision depends on these, not
-on the keys."""
+"""The most rows that one pass predicts. An error's precision depends on their number,
+and not on that of the keys."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ValidationSet:
     keys: Keys
     metric: Metric
     exclusion: Exclusion
-    """What each key leaves out when it is the query."""
+    """The rows that each key leaves out when it is the query."""
     y_scale: Array
     """The factor that standardised each value column."""
     classes: bool
@@ -38,7 +38,7 @@ class ValidationSet:
     held_out: Index = field(default_factory=lambda: slice(None))
     """The keys that are predicted."""
     chances: Array | float = 1.0
-    """Each one's chance of being held out, up to a common factor."""
+    """Each held-out key's inclusion probability, up to a common factor."""
 
     @classmethod
     def of(
@@ -51,11 +51,11 @@ class ValidationSet:
         )
         y_scale = ratio(np.ptp(values, axis=0), np.ptp(keys.values, axis=0))
         counts = np.minimum(exclusion.draws.round(), keys.counts).astype(np.intp)
-        posed = Keys(keys.points, values, weights, counts)
-        return cls(posed, metric, exclusion, y_scale, classes)
+        standardised = Keys(keys.points, values, weights, counts)
+        return cls(standardised, metric, exclusion, y_scale, classes)
 
     def with_log_loss(self) -> ValidationSet:
-        """Score class indicators by the log loss, and leave any other values be."""
+        """Return this set under the log loss, if its values are class indicators."""
         if not self.classes:
             return self
         rates = ratio(-self.keys.values.min(axis=0), self.y_scale)
@@ -78,12 +78,12 @@ class ValidationSet:
 
     @cached_property
     def fine(self) -> ValidationSet:
-        """Enough held-out keys to place a minimum."""
+        """This set with enough held-out keys to locate a minimum."""
         return self.holding_out(_HELD_OUT)
 
     @cached_property
-    def rough(self) -> ValidationSet:
-        """A quarter of those, for the many trials of a grid."""
+    def coarse(self) -> ValidationSet:
+        """This set with a quarter as many held-out keys, for the trials of a grid."""
         return self.holding_out(_HELD_OUT // 4)
 
     def is_cheap(self, window: Window) -> bool:
@@ -111,6 +111,7 @@ class ValidationSet:
         return replace(self, held_out=chosen, chances=chances)
 
     def with_points(self, points: Array) -> ValidationSet:
+        """Return this set with the keys at other coordinates."""
         keys = replace(self.keys, points=points)
         return replace(
             self, keys=keys, metric=self.metric.described_by(points, keys.weights)
@@ -136,15 +137,15 @@ class ValidationSet:
 
     @cached_property
     def n_draws(self) -> float:
-        """The independent rows behind the error."""
+        """The number of independent rows behind the error."""
         return float(self.exclusion.draws[self.held_out].sum())
 
     @property
     def floor(self) -> float:
-        """What descent adds to the error before its logarithm.
+        """The constant that a descent adds to the error before taking its logarithm.
 
-        Otherwise a perfect fit is a bottomless pit. Classes often separate by luck,
-        so for them it is the error of a few wrong rows.
+        Without it, a perfect fit has an unbounded gain. Classes often separate by
+        chance, so for them it is the error of a few wrong rows.
         """
         return 5 / self.n_draws if self.classes else 1e-6
 
@@ -153,17 +154,17 @@ class ValidationSet:
         losses = self.loss.value(predictions, self.targets[rows])
         return float((self.shares[rows] @ losses).sum())
 
-    def residual_gradient(self, predictions: Array, rows: Index) -> Array:
+    def error_gradient(self, predictions: Array, rows: Index) -> Array:
         """Return the derivative of ``error`` by the predictions."""
         slopes = self.loss.slope(predictions, self.targets[rows])
         return self.shares[rows, None] * slopes
 
 
 def capped(weights: Array, exclusion: Exclusion) -> Array:
-    """Limit each key's say in an error to 1%, or that of five usual keys if it is more.
+    """Cap each key's weight at 1% of the total, or at five mean weights if more.
 
-    However heavy a row is, its error is one draw of the noise. That is not so for a key
-    whose rows leave singly, since they are many draws.
+    However heavy a row is, its residual is one draw of the noise. A key whose rows are
+    left out singly holds many draws, and is not capped.
     """
     share = max(0.01, 5 / len(weights))
     if weights.max() <= share * weights.sum():

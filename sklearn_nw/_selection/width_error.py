@@ -12,39 +12,37 @@ from scipy.linalg import orth
 from .._engines.contract import SEARCH_TOLERANCE, TOLERANCE
 from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
-from .._smoothers.moments import LIMITS
+from .._smoothers.moments import SAFEGUARDS
 from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import Bandwidth, evenly_spaced, ratio
-from .._utils.threads import TRIAL, Workers
+from .._utils.arrays import MEMORY_CELLS, TINY, Bandwidth, evenly_spaced, ratio
 from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
 from .line_search import line_search
 from .validation_set import SUBSET, ValidationSet
 
 _EXACT_KEYS = 2000
-"""Up to here rough sums would save little, and their rounding moves the widths."""
+"""Up to this many keys, approximate sums save little and would move the widths."""
 
 
-def scored_fallback(on_empty: str) -> str:
-    """An empty window is scored by its fallback, or tiny bandwidths would win."""
+def answering_rule(on_empty: str) -> str:
+    """Return an ``on_empty`` that always gives an estimate, for scoring a window."""
     return "nearest" if on_empty == "nearest" else "mean"
 
 
 @dataclass(eq=False)
 class WidthError:
-    """Maps the logarithm of a factor on the window's bandwidth to the error there."""
+    """Maps the logarithm of a factor on the bandwidth to the leave-one-out error."""
 
     validation: ValidationSet
     window: Window
     on_empty: str
-    workers: Workers
     degree: int = 0
     alpha: float | None = 0.0
     """With None, each factor gets its best ridge."""
     free: Any = True
-    """Which features the factor applies to."""
+    """The mask of the features that the factor applies to."""
     tolerance: float = TOLERANCE
-    """That of a local mean's sums."""
+    """The tolerance of a local mean's sums."""
 
     def __post_init__(self) -> None:
         self._errors: dict[float, float] = {}
@@ -54,14 +52,12 @@ class WidthError:
     def __call__(self, log: float) -> float:
         if log not in self._errors:
             rows, window = self._rows, self.window_at(log)
-            on_empty = scored_fallback(self.on_empty)
+            on_empty = answering_rule(self.on_empty)
             smoother = Smoother(rows.keys, window, on_empty, tolerance=self.tolerance)
             if self.degree:
                 error, self._alphas[log] = self._polynomial_error(smoother)
             else:
-                error = rows.error(
-                    smoother.predict(rows.queries, self.workers.part(TRIAL))
-                )
+                error = rows.error(smoother.predict(rows.queries))
             self._errors[log] = error
         return self._errors[log]
 
@@ -69,20 +65,20 @@ class WidthError:
         """Return the error for factors on another bandwidth."""
         return replace(self, window=replace(self.window, bandwidth=bandwidth))
 
-    def roughly(self) -> WidthError:
-        """Return this error from faster sums, if it does not need the exact ones.
+    def approximate(self) -> WidthError:
+        """Return this error from faster sums of three digits, where those are enough.
 
-        The log loss does: it turns on shares near 0, which those sums cannot resolve.
+        They are not enough for the log loss, which depends on probabilities near 0.
         """
         exact = self.validation.classes or len(self.validation.keys) <= _EXACT_KEYS
         return self if exact else replace(self, tolerance=SEARCH_TOLERANCE)
 
     def of_mean(self) -> WidthError:
-        """Return the error of a local mean, whose widths guide a polynomial's.
+        """Return the error of a local mean, whose widths are a polynomial's start.
 
-        No mean of y sees a slope that varies. But let r be what one line in the
-        parametric features x leaves of y. The mean of r x is how far the local slope is
-        from that line's, so those products become further targets.
+        A mean of y cannot see a slope that varies. But let r be the residual of y from
+        one line in the parametric features x. The local mean of r x is the local
+        slope's distance from that line's, so those products become further targets.
         """
         rows, parametric = self.validation, self.window.parametric
         if parametric is not None and self.degree:
@@ -94,10 +90,11 @@ class WidthError:
             r = rows.keys.values - design @ (design.T @ rows.keys.values)
             values = (design[:, :, None] * r[:, None]).reshape(len(r), -1)
             values = ratio(values, np.sqrt(values.var(axis=0).sum()))
-            rows = replace(rows, keys=replace(rows.keys, values=values)).rough
+            rows = replace(rows, keys=replace(rows.keys, values=values)).coarse
         return replace(self, validation=rows, degree=0)
 
     def window_at(self, log: float) -> Window:
+        """Return the window with its free widths times ``exp(log)``."""
         factor = np.exp(log * self.free)
         return self.window.widened(factor if np.ndim(factor) else float(factor))
 
@@ -111,7 +108,7 @@ class WidthError:
 
     @property
     def factor_matters(self) -> bool:
-        """A span or a flat kernel sees only the ratios between the widths."""
+        """Whether the widths' size matters. A span or a flat kernel sees ratios."""
         sees_size = self.window.kernel is not CONSTANT and self.window.span is None
         return sees_size or not np.all(self.free)
 
@@ -128,7 +125,7 @@ class WidthError:
         queries = rows.queries.take(evenly_spaced(len(rows.queries), 48))
         u = window.distances(queries, rows.keys, slice(0, len(rows.keys)))
         if not window.metric.is_distance:
-            u = np.sqrt(u - u.min(axis=1, keepdims=True, initial=1e300))
+            u = np.sqrt(u - u.min(axis=1, keepdims=True, initial=1 / TINY))
         u[~(u > 0)] = np.inf
         u.sort(axis=1)
         u = u[u[:, 0] < np.inf]
@@ -146,37 +143,43 @@ class WidthError:
     @cached_property
     def terms(self) -> Terms:
         points = self.validation.subset(SUBSET).keys.points
-        space = points, self.window.metric, self.window.term_units
-        return Terms(*space, self.degree, LIMITS.most_levels)
+        space = points, self.window.metric, self.window.term_scales
+        return Terms(*space, self.degree, SAFEGUARDS.most_levels)
 
     @cached_property
     def _rows(self) -> ValidationSet:
         """The rows that are scored. A polynomial holds all their moments at once."""
         rows = self.validation
-        most = max(2**21 // (1 + self.terms.size) ** 2, 16) if self.degree else np.inf
+        most = (
+            max(MEMORY_CELLS // (1 + self.terms.size) ** 2, 16)
+            if self.degree
+            else np.inf
+        )
         return rows if len(rows.queries) <= most else rows.holding_out(int(most))
 
     def _polynomial_error(self, mean: Smoother) -> tuple[float, float]:
         """Return the error under the mean's window, and the ridge that gave it."""
-        rows, workers = self._rows, self.workers.part(TRIAL)
+        rows = self._rows
         alpha = 1e-4 if self.alpha is None else self.alpha
         local = LocalPolynomial(
             mean.keys, mean.window, mean.on_empty, degree=self.degree, alpha=alpha
         )
         if self.alpha is not None:
-            return rows.error(local.predict(rows.queries, workers)), alpha
-        moments, _ = local.solve(rows.queries, workers, tolerance=1e-5)
+            return rows.error(local.predict(rows.queries)), alpha
+        moments, _ = local.solve(rows.queries, tolerance=1e-5)
         if (empty := moments.empty).any():
-            stand_ins = mean.predict(rows.queries.take(empty), workers)
-            moments.y[empty] = stand_ins - local.y_offset
+            fallbacks = mean.predict(rows.queries.take(empty))
+            moments.y[empty] = fallbacks - local.y_offset
 
         def ridge(log: float) -> float:
-            """From one that is as good as none to one that leaves the mean."""
+            """Bound the ridge between a negligible one and one that leaves the mean."""
             return float(np.clip(np.exp(log), 1e-8, 1e4))
 
         @cache
         def error(log: float) -> float:
-            inverse, _ = moments.inverse(ridge(log), local.limits, local.terms.n_axes)
+            inverse, _ = moments.inverse(
+                ridge(log), local.safeguards, local.terms.n_axes
+            )
             return rows.error(moments.estimate(inverse) + local.y_offset)
 
         # Neighbouring widths want similar ridges, so each starts from the last.

@@ -1,4 +1,4 @@
-"""Each class's share of the attention, and a sink that keeps it from being too sure."""
+"""Each class's share of the attention, shrunk to the base rates by a sink."""
 
 from __future__ import annotations
 
@@ -11,30 +11,31 @@ from scipy.special import expit
 
 from .._utils.arrays import Array
 from .._utils.sums import Sums
-from .._utils.threads import Workers
 from .._weights.keys import Queries
-from .mean import Attention, Smoother
+from .mean import AttentionBlock, Smoother
 
-Statistic = Callable[[Smoother, Attention], Array]
+Statistic = Callable[[Smoother, AttentionBlock], Array]
+"""Maps a block of attention weights to a row of numbers for each query."""
 
 
 class Sink(NamedTuple):
     """Attention that goes to all the rows, wherever the query is.
 
-    The sink is one more key, which holds the base rates. Where the window's own weight
-    is far below the sink's, as beyond the data, they are the answer. Then half a row of
-    each class is added, since n rows cannot show a chance far below 1 / n (Laplace).
+    The sink is one more key, which holds the base rates. Where the window's weight is
+    far below the sink's, as beyond the data, the base rates are the answer. Then half a
+    row of each class is added, since n rows cannot show a probability far below 1 / n
+    (Laplace's rule).
     """
 
     log_weight: Any
-    """As a share of all the keys' weight."""
+    """The logarithm of the sink's weight, as a share of all the keys' weight."""
     least_share: Any
-    """What it takes even from a full window."""
+    """The share of the attention that the sink takes from even a full window."""
     even_share: float
-    """That of the added rows."""
+    """The share that Laplace's rule spreads evenly over the classes."""
 
     def mix(self, local: Array, log_mass: Array, overall: Array, even: Any) -> Array:
-        """Take means under the window, over all the rows, and over the classes."""
+        """Mix the means under the window, over all the rows, and over the classes."""
         share = self.least_share + (1 - self.least_share) * expit(
             self.log_weight - log_mass
         )
@@ -43,29 +44,27 @@ class Sink(NamedTuple):
 
 
 def with_log_mass(
-    smoother: Smoother,
-    queries: Queries,
-    workers: Workers,
-    statistic: tuple[Statistic, int] | None = None,
+    smoother: Smoother, queries: Queries, statistic: tuple[Statistic, int] | None = None
 ) -> tuple[Array, Array]:
-    """Return the means, or a statistic of some width, and each window's log share.
+    """Return the window's means, and the logarithm of its share of all the weight.
 
-    That is its share of all the keys' weight, as a column. An empty one has -inf.
+    ``statistic``, with its number of columns, replaces the means. The log share is a
+    column, which is -inf for an empty window.
     """
 
     def compute(source: Smoother, part: Queries) -> tuple[Array, Array]:
         if statistic is None:
-            sums = source.sums(part, source.columns, workers).sums
+            sums = source.sums(part, source.columns).sums
             result = np.column_stack([sums.means() + source.y_offset, sums.log_mass])
         else:
             result = np.empty((len(part), statistic[1] + 1))
 
-            def store(attention: Attention) -> None:
+            def store(attention: AttentionBlock) -> None:
                 mass = Sums(attention.log_scale, attention.mass[:, None])
                 result[attention.rows, :-1] = statistic[0](source, attention)
                 result[attention.rows, -1] = mass.log_mass
 
-            source.attend(part, store, workers)
+            source.attend(part, store)
         return result, np.isneginf(result[:, -1]) & (source.on_empty == "raise")
 
     result = smoother.with_fallback(new_levels_as_gaps(smoother, queries), compute)
@@ -73,7 +72,7 @@ def with_log_mass(
 
 
 def new_levels_as_gaps(smoother: Smoother, queries: Queries) -> Queries:
-    """A new level is equally far from every key, which does not empty a window."""
+    """Replace unseen levels by gaps, since they are equally far from every key."""
     for j, feature in smoother.window.metric.non_euclidean.items():
         if (new := feature.is_new(queries.points[:, j])).any():
             queries = Queries(queries.points.copy(), queries.exclusion)
@@ -82,9 +81,9 @@ def new_levels_as_gaps(smoother: Smoother, queries: Queries) -> Queries:
 
 
 def class_shares(labels: Array, n_classes: int) -> tuple[Statistic, int]:
-    """Return the statistic for keys of these classes. It needs no dense indicators."""
+    """Return the statistic of class shares and its width, without dense indicators."""
 
-    def shares(_: Smoother, attention: Attention) -> Array:
+    def shares(_: Smoother, attention: AttentionBlock) -> Array:
         codes = labels[attention.keys]
         rows = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
         return attention.weights @ sparse.csr_matrix(rows, (len(codes), n_classes))

@@ -16,11 +16,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._utils.arrays import Array, Index, even_slices, ratio
-from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
-from .mean import Attention, Smoother
+from .mean import AttentionBlock, Smoother
 from .moments import Moments
 from .polynomial import LocalPolynomial, Neighbourhood
 
@@ -38,6 +37,7 @@ def check_slopes(window: Window, queries: Queries) -> Array:
 
 
 def _obstacle(window: Window) -> str | None:
+    """Return the reason why the window has no derivative, or None."""
     if window.n_neighbors:
         return "with n_neighbors, whose window changes in steps. Use span."
     if window.kernel.log_slope is None:
@@ -45,12 +45,12 @@ def _obstacle(window: Window) -> str | None:
     return window.metric.gradient_obstacle()
 
 
-def slopes(smoother: Smoother, attention: Attention) -> Array:
+def slopes(smoother: Smoother, attention: AttentionBlock) -> Array:
     """Return the slopes, of shape (queries, targets, features)."""
     if not isinstance(smoother, LocalPolynomial):
         values = smoother.keys.values[attention.keys] - smoother.y_offset
         return np.dstack([w @ values for w in slope_weights(smoother, attention)])
-    # These are the weights below times the values, in an order that needs less work.
+    # This is slope_weights times the values, multiplied in a cheaper order.
     near, result = smoother.neighbourhood(attention), []
     for direct, on_covariance in _slope_factors(smoother, attention, near):
         result.append(np.einsum("qi,qic->qc", on_covariance, near.moments.zy))
@@ -60,16 +60,16 @@ def slopes(smoother: Smoother, attention: Attention) -> Array:
     return np.dstack(result)
 
 
-def slope_weights(smoother: Smoother, attention: Attention) -> Iterator[Array]:
-    """Yield for each feature the (queries, keys) weights whose sum is its slope."""
+def slope_weights(smoother: Smoother, attention: AttentionBlock) -> Iterator[Array]:
+    """Yield each feature's (queries, keys) weights l, with slope = Σ l y."""
     a = attention.weights
 
     def about_mean(weights: Array) -> Array:
         return weights - a * weights.sum(axis=1, keepdims=True)
 
     if not isinstance(smoother, LocalPolynomial):
-        for moved in _distance_slopes(smoother, attention, slice(None)):
-            yield about_mean(a * moved[0]) if moved else np.zeros_like(a)
+        for derivatives in _distance_slopes(smoother, attention, slice(None)):
+            yield about_mean(a * derivatives[0]) if derivatives else np.zeros_like(a)
         return
     near = smoother.neighbourhood(attention)
     for direct, on_covariance in _slope_factors(smoother, attention, near):
@@ -79,30 +79,28 @@ def slope_weights(smoother: Smoother, attention: Attention) -> Iterator[Array]:
         yield about_mean(weights)
 
 
-def coefficient_shares(
-    smoother: LocalPolynomial, queries: Queries, workers: Workers
-) -> Array:
-    """Return the share of each feature's true slope that the local line's carries.
+def coefficient_shares(smoother: LocalPolynomial, queries: Queries) -> Array:
+    """Return the share of each feature's true slope that the local line retains.
 
-    It is the diagonal of ``inverse @ cov(z, z)``: below 1 under a ridge. It is taken as
-    0 below a tenth, and where the window cannot tell the slope even without a ridge.
+    It is the diagonal of ``inverse @ cov(z, z)``, which is below 1 under a ridge. It is
+    taken as 0 below a tenth, and where the slope is not identified without a ridge.
     """
     terms, result = smoother.terms, np.zeros(queries.points.shape)
     if terms.basis is not None:  # the features outnumber the keys
         return result
     for rows in even_slices(len(queries), smoother.batch_size):
-        moments, inverse = smoother.solve(queries.take(rows), workers, tolerance=1e-5)
-        kept, determined = (
-            np.einsum("qij,qji->qi", each, moments.zz)
-            for each in (inverse, moments.inverse(0.0, smoother.limits)[0])
+        moments, inverse = smoother.solve(queries.take(rows), tolerance=1e-5)
+        retained, determined = (
+            np.einsum("qij,qji->qi", matrix, moments.zz)
+            for matrix in (inverse, moments.inverse(0.0, smoother.safeguards)[0])
         )
-        told = (determined > 0.99) & (kept > 0.1)
-        result[rows, terms.local_coordinates.features] = kept * told
+        identified = (determined > 0.99) & (retained > 0.1)
+        result[rows, terms.local_coordinates.features] = retained * identified
     return result
 
 
 def _distance_slopes(
-    smoother: Smoother, attention: Attention, columns: Index
+    smoother: Smoother, attention: AttentionBlock, columns: Index
 ) -> Iterator[tuple[Array, Array] | None]:
     """Yield for each feature ``d log K / dq_j``, and the slope of the log radius.
 
@@ -119,15 +117,15 @@ def _distance_slopes(
     d = window.distances(queries, smoother.keys, attention.keys)
     keys = smoother.keys.points[attention.keys]
 
-    def by_feature(some: Index, d: Array) -> Iterator[Array | None]:
-        points = queries.points, keys[some]
+    def by_feature(chosen: Index, d: Array) -> Iterator[Array | None]:
+        points = queries.points, keys[chosen]
         return window.metric.distance_slopes(*points, d, window.bandwidth)
 
     used = np.where(attention.weights[:, columns] > 0, d[:, columns], 0.0)
     if attention.radius is None:
-        by_distance, still = window.kernel.log_slope(used), np.zeros((len(d), 1))
+        by_distance, zeros = window.kernel.log_slope(used), np.zeros((len(d), 1))
         for slope in by_feature(columns, used):
-            yield None if slope is None else (by_distance * slope, still)
+            yield None if slope is None else (by_distance * slope, zeros)
         return
     radius = attention.radius[:, None]
     edge = d * window.span_stretch == radius
@@ -144,7 +142,7 @@ def _distance_slopes(
 
 
 def _slope_factors(
-    smoother: LocalPolynomial, attention: Attention, near: Neighbourhood
+    smoother: LocalPolynomial, attention: AttentionBlock, near: Neighbourhood
 ) -> Iterator[tuple[Array | None, Array]]:
     """Yield each slope's weights on y - mean(y), if any, and its factors on cov(z, y).
 
@@ -152,41 +150,46 @@ def _slope_factors(
     """
     moments, a = near.moments, near.weights
     inverse, _ = smoother.invert(moments)
-    lever, squares = moments.lever(inverse), moments.squares[:, None]
-    own = _own_slopes(smoother, attention, moments, inverse)
-    key_weights = near.key_weights(lever)
+    g, squares = moments.kernel_coefficients(inverse), moments.squares[:, None]
+    fitted_slopes = _polynomial_slopes(smoother, attention, moments, inverse)
+    key_weights = near.key_weights(g)
     # The ridge is alpha Σ a², and d(Σ a²) / d log K_i = a_i (2 a_i - 2 Σ a²). Rescaling
     # the covariances gives one Σ a² back.
     through_ridge = a * (2 * a - squares)
     # Under a span the terms are in units of the radius r, so the ridge on a term of
     # order k goes as r^2k.
     powers = np.log2(smoother.terms.expand(np.where(smoother.follows_radius, 4.0, 1.0)))
-    for j, moved in enumerate(_distance_slopes(smoother, attention, near.columns)):
-        if moved is None:
-            yield None, own[:, j]
+    for j, derivatives in enumerate(
+        _distance_slopes(smoother, attention, near.columns)
+    ):
+        if derivatives is None:
+            yield None, fitted_slopes[:, j]
             continue
-        log_slopes, log_radius = moved
+        log_slopes, log_radius = derivatives
         direct = key_weights * log_slopes
         by_ridge = np.einsum("qk,qk->q", through_ridge, log_slopes)[:, None]
         on_slopes = (direct[:, None] @ near.centred)[:, 0]
-        on_slopes += smoother.alpha * lever * (by_ridge + squares * powers * log_radius)
-        yield direct, own[:, j] - np.einsum("qi,qij->qj", on_slopes, inverse)
+        on_slopes += smoother.alpha * g * (by_ridge + squares * powers * log_radius)
+        yield direct, fitted_slopes[:, j] - np.einsum("qi,qij->qj", on_slopes, inverse)
 
 
-def _own_slopes(
-    smoother: LocalPolynomial, attention: Attention, moments: Moments, inverse: Array
+def _polynomial_slopes(
+    smoother: LocalPolynomial,
+    attention: AttentionBlock,
+    moments: Moments,
+    inverse: Array,
 ) -> Array:
-    """Return the (queries, features, terms) map from cov(z, y) to the fit's slopes."""
+    """Return the (queries, features, terms) map from cov(z, y) to the slopes."""
     terms, space = smoother.terms, smoother.terms.local_coordinates
     along = inverse[:, : terms.n_axes]
     if terms.degree == 2:  # the quadratic terms, and so the ridge, move with the query
-        lever, table = moments.lever(inverse), terms.derivatives
-        reproduced = moments.z + np.einsum("qij,qj->qi", moments.zz, lever)
+        g, table = moments.kernel_coefficients(inverse), terms.derivatives
+        reproduced = moments.z + np.einsum("qij,qj->qi", moments.zz, g)
         unexplained = np.eye(terms.size) - moments.zz @ inverse
         along = along + np.einsum(
             "qic,kij,qj->qkc", inverse, table, reproduced, optimize=True
         )
-        along -= np.einsum("qi,kij,qjc->qkc", lever, table, unexplained, optimize=True)
+        along -= np.einsum("qi,kij,qjc->qkc", g, table, unexplained, optimize=True)
     if attention.radius is not None:
         along = ratio(along, smoother.radii(attention.radius)[:, :, None])
     if terms.basis is not None:

@@ -29,7 +29,7 @@ def determined_inverse(
 
 
 def _pair_inverse(matrix: Array, tolerance: float) -> tuple[Array, Array]:
-    """Two terms have a closed form, which is ten times as fast."""
+    """Invert 2 × 2 matrices in closed form, which is ten times as fast."""
     a, b, c = matrix[:, 0, 0], matrix[:, 1, 0], matrix[:, 1, 1]
     singular = ~((a + c) / 2 - np.hypot((a - c) / 2, b) > tolerance)
     determinant = np.where(singular, np.inf, a * c - b * b)
@@ -37,6 +37,7 @@ def _pair_inverse(matrix: Array, tolerance: float) -> tuple[Array, Array]:
 
 
 def _eigen_inverse(matrix: Array, tolerance: float) -> tuple[Array, Array]:
+    """Return the pseudo-inverses, and which matrices have lost an eigenvalue."""
     variances, vectors = np.linalg.eigh(matrix)
     kept = variances > tolerance
     inverse = ratio(vectors, (variances * kept)[:, None]) @ vectors.swapaxes(1, 2)
@@ -44,7 +45,7 @@ def _eigen_inverse(matrix: Array, tolerance: float) -> tuple[Array, Array]:
 
 
 def _line_first(matrix: Array, unit: Array, n_linear: int, tolerance: float) -> Array:
-    """Fit the linear terms, then the quadratic ones to what those leave unexplained.
+    """Fit the linear terms, then the quadratic ones to their residuals.
 
     So a window that determines only a line gets one. With some directions as the
     columns of V, least squares along them has the inverse ``V (Vᵀ C V)⁻¹ Vᵀ``.

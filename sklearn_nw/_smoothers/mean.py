@@ -12,16 +12,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._engines.brute import TILE_CELLS, Brute
+from .._engines.brute import Brute
 from .._engines.columns import WeightedColumns
 from .._engines.contract import TOLERANCE, EngineResult
 from .._engines.plan import Engines
 from .._metrics.base import Coincident
 from .._metrics.features import describe_features
 from .._metrics.mixed import Mixed
-from .._utils.arrays import Array, Bandwidth, Index, gap_patterns, put, ratio
+from .._utils.arrays import (
+    CACHE_CELLS,
+    SMALLEST,
+    Array,
+    Bandwidth,
+    Index,
+    gap_patterns,
+    put,
+    ratio,
+)
 from .._utils.sums import Sums
-from .._utils.threads import Workers
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
@@ -32,7 +40,7 @@ ON_EMPTY = ("nearest", "mean", "nan", "raise")
 def leave_unanswered(
     result: Array, empty: Array, on_empty: str, bandwidth: Bandwidth
 ) -> None:
-    """Deal with the queries that no fallback answered: NaN if asked, else an error."""
+    """Set the results of empty windows to NaN if that is asked for, or raise."""
     if on_empty != "nan" and empty.any():
         raise ValueError(
             f"No training row has weight for {empty.sum()} of {len(empty)} queries at "
@@ -41,10 +49,11 @@ def leave_unanswered(
     result[empty] = np.nan
 
 
-class Attention(NamedTuple):
-    """The attention weights of a few queries; each row sums to 1."""
+class AttentionBlock(NamedTuple):
+    """The attention weights of a block of queries. Each row sums to 1."""
 
     rows: Index
+    """The block's positions among all the queries."""
     queries: Queries
     keys: Index
     weights: Array
@@ -56,7 +65,7 @@ class Attention(NamedTuple):
 
 @dataclass(frozen=True)
 class Smoother:
-    """Keys under a window."""
+    """The kernel-weighted mean of the keys' values under a window."""
 
     keys: Keys
     window: Window
@@ -72,20 +81,18 @@ class Smoother:
         """Return the engine that estimates at these queries."""
         return self.engines.choose(queries)
 
-    def sums(
-        self, queries: Queries, weighted: WeightedColumns, workers: Workers
-    ) -> EngineResult:
-        """Sum plain columns, and weigh singly where the engine misses its tolerance."""
-        found = self.engines.choose(queries).sums(queries, weighted, workers)
-        if len(unsure := np.flatnonzero(found.error > self.tolerance)):
-            rest = queries.take(unsure)
+    def sums(self, queries: Queries, weighted: WeightedColumns) -> EngineResult:
+        """Sum the columns; redo pair by pair what exceeds the engine's tolerance."""
+        result = self.engines.choose(queries).sums(queries, weighted)
+        if len(inaccurate := np.flatnonzero(result.error > self.tolerance)):
+            rest = queries.take(inaccurate)
             exact = self.engines.choose(rest, pairwise=True)
-            put(found.sums, unsure, exact.sums(rest, weighted, workers.quiet()).sums)
-        return found
+            put(result.sums, inaccurate, exact.sums(rest, weighted).sums)
+        return result
 
     @cached_property
     def y_offset(self) -> Array:
-        """What is taken off the values so that errors scale with their range."""
+        """The point of the values' range that is nearest to 0. Sums are about it."""
         values = self.keys.values
         return np.clip(0.0, values.min(axis=0), values.max(axis=0))
 
@@ -95,59 +102,57 @@ class Smoother:
 
     @property
     def depth(self) -> int:
-        """How many numbers a statistic holds for each query and key."""
+        """The numbers that are held for each pair of a query and a key."""
         return 1
 
-    def predict(self, queries: Queries, workers: Workers) -> Array:
+    def predict(self, queries: Queries) -> Array:
         """Return the estimate of each value column."""
         return self.with_fallback(
-            queries, lambda smoother, part: smoother.estimate(part, workers)
+            queries, lambda smoother, part: smoother.estimate(part)
         )
 
-    def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
-        """Return this window's own estimates, and where it is empty."""
+    def estimate(self, queries: Queries) -> tuple[Array, Array]:
+        """Return the (queries, values) estimates, and which windows are empty."""
         if self.window.is_flat and queries.exclusion is None:
             total = self.columns.columns.sum(axis=0)
             sums = Sums(0.0, np.tile(total, (len(queries), 1)))
             return sums.means() + self.y_offset, sums.empty
-        found = self.sums(queries, self.columns, workers)
-        means, empty = found.sums.means() + self.y_offset, found.sums.empty
+        result = self.sums(queries, self.columns)
+        means, empty = result.sums.means() + self.y_offset, result.sums.empty
         # Where the engine has found the nearest key, no fallback need look for it.
-        known = np.flatnonzero(empty & (found.nearest >= 0))
+        known = np.flatnonzero(empty & (result.nearest >= 0))
         if len(known) and self.on_empty == "nearest" and self.keys.weights.all():
-            means[known], empty[known] = self.keys.values[found.nearest[known]], False
+            means[known], empty[known] = self.keys.values[result.nearest[known]], False
         return means, empty
 
     def per_query(
         self,
         queries: Queries,
-        statistic: Callable[[Smoother, Attention], Array],
+        statistic: Callable[[Smoother, AttentionBlock], Array],
         shape: tuple[int, ...],
-        workers: Workers,
     ) -> Array:
         """Compute a statistic of each query's attention weights, in bounded memory.
 
-        The statistic is told which smoother gave the weights: this or its fallback.
+        The statistic receives the smoother that gave the weights: this or a fallback.
         """
 
         def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
             result = np.empty((len(part), *shape))
 
-            def store(attention: Attention) -> None:
+            def store(attention: AttentionBlock) -> None:
                 result[attention.rows] = statistic(smoother, attention)
 
-            return result, smoother.attend(part, store, workers)
+            return result, smoother.attend(part, store)
 
         return self.with_fallback(queries, compute)
 
     def attend(
         self,
         queries: Queries,
-        visit: Callable[[Attention], None],
-        workers: Workers,
+        visit: Callable[[AttentionBlock], None],
         engine: Brute | None = None,
     ) -> Array:
-        """Visit the attention weights block by block; return which rows were empty."""
+        """Call ``visit`` on each block of attention; return which windows are empty."""
         empty = np.empty(len(queries), dtype=bool)
 
         engine = engine or self.engines.choose(queries, pairwise=True)
@@ -158,34 +163,32 @@ class Smoother:
             mass = weights.sum(axis=1)
             empty[rows] = mass == 0
             shares = ratio(weights, mass[:, None])
-            visit(Attention(rows, part, keys, shares, radius, log_scale, mass))
+            visit(AttentionBlock(rows, part, keys, shares, radius, log_scale, mass))
 
-        engine.for_each_block(queries, normalise, workers, 2 * TILE_CELLS // self.depth)
+        engine.for_each_block(queries, normalise, 2 * CACHE_CELLS // self.depth)
         return empty
 
-    def key_weights(self, attention: Attention) -> Array:
+    def key_weights(self, attention: AttentionBlock) -> Array:
         """Return the weights that, times the values, give the estimate."""
         return attention.weights
 
     def predict_with_norms(
-        self, queries: Queries, shares: Array, workers: Workers
+        self, queries: Queries, shares: Array
     ) -> tuple[Array, Array]:
-        """Also return the norm of the weights on the rows.
+        """Return the estimates Σ l y, and the norm of the weights l on the rows.
 
         ``shares`` holds the sum of the squared shares of each key's rows.
         """
         result = self.with_fallback(
-            queries, lambda smoother, part: smoother.with_squares(part, shares, workers)
+            queries, lambda smoother, part: smoother.with_squares(part, shares)
         )
         return result[:, :-1], np.sqrt(result[:, -1:])
 
-    def with_squares(
-        self, queries: Queries, shares: Array, workers: Workers
-    ) -> tuple[Array, Array]:
+    def with_squares(self, queries: Queries, shares: Array) -> tuple[Array, Array]:
         """As ``estimate``, with the squared norm of the weights as a last column."""
         weights, values = self.keys.weights, self.keys.values - self.y_offset
         columns = WeightedColumns(weights, values, WeightedColumns(weights**2 * shares))
-        sums = self.sums(queries, columns, workers).sums
+        sums = self.sums(queries, columns).sums
         return np.hstack(
             [sums.means() + self.y_offset, sums.mean_squares()]
         ), sums.empty
@@ -195,7 +198,11 @@ class Smoother:
         queries: Queries,
         compute: Callable[[Smoother, Queries], tuple[Array, Array]],
     ) -> Array:
-        """Compute a result and its empty rows, then fill those as ``on_empty`` says."""
+        """Return the result of ``compute``, with empty windows filled by ``on_empty``.
+
+        ``compute`` takes a smoother and queries, and returns a result and its empty
+        rows.
+        """
         gapped = self.window.metric.per_feature and np.isnan(queries.points).any()
         if gapped and not self.masks_gaps:
             results, order = [], []
@@ -214,13 +221,13 @@ class Smoother:
 
     @property
     def masks_gaps(self) -> bool:
-        """Whether it can take a different set of features out of each query."""
+        """Whether one call can serve queries with different patterns of gaps."""
         return self.window.metric.plain_power is None
 
     def _split_by_gaps(
         self, queries: Queries
     ) -> Iterator[tuple[Smoother, Array, Queries]]:
-        """Yield smoothers that serve these gaps, each with its rows and queries."""
+        """Yield a smoother for each kind of gaps, with its positions and queries."""
         gaps = np.isnan(queries.points)
         if self.for_gaps.masks_gaps:
             gapped = gaps.any(axis=1)
@@ -248,14 +255,14 @@ class Smoother:
         nearest = replace(window, kernel=CONSTANT, n_neighbors=1, span=None)
         if window.kernel.decay and window.metric.always_finite and not window.causal:
             # Such a window is never empty: its distances overflowed.
-            return Smoother(self.keys, nearest.widened(1e150), "mean", algorithm)
+            return Smoother(self.keys, nearest.widened(1 / SMALLEST), "mean", algorithm)
         if rule == "nearest" and not (window.ranked or self.keys.weights.all()):
             # Robustness steps rejected the nearest rows, so look beyond them.
-            keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-100))
+            keys = replace(self.keys, weights=np.maximum(self.keys.weights, SMALLEST))
             return Smoother(keys, window.gaussian().widened(0.5), "mean", algorithm)
         if rule == "nearest":
             # Under a span, a rejected row is still the nearest, as in R's lowess.
-            keys = replace(self.keys, weights=np.maximum(self.keys.weights, 1e-150))
+            keys = replace(self.keys, weights=np.maximum(self.keys.weights, SMALLEST))
             return Smoother(keys, nearest, "mean", algorithm)
         if rule == "mean":
             everything = replace(nearest, metric=Coincident(), n_neighbors=None)

@@ -11,26 +11,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import SMALLEST, Array, ratio
 from .._utils.sums import Sums
 from .inverse import determined_inverse
 
 
-class Limits(NamedTuple):
-    """What keeps a local polynomial from an absurd answer or an absurd cost."""
+class Safeguards(NamedTuple):
+    """The thresholds that keep a local polynomial stable and affordable."""
 
     rank_tolerance: float = 1e-7
     """A direction is undetermined if its variance is below this, in squared bandwidths
     plus the terms' mean squares about the query. Rounding, and keys too light to count
     in the mean, are 1e-16 of that. So they move a determined fit by 1e-9 at most."""
     most_magnified: float = 30.0
-    """How many times one row's noise an estimate may carry, near the data. On real
-    tables this touches under 1% of narrow windows, which hold all the absurd ones."""
+    """The largest norm of an estimate's weights, near the data. On real tables it
+    affects under 1% of narrow windows, which include all the unstable fits."""
     most_levels: int = 12
     """The most levels that each get a slope, since a fit costs their number squared."""
 
 
-LIMITS = Limits()
+SAFEGUARDS = Safeguards()
 
 
 class Moments(NamedTuple):
@@ -48,11 +48,11 @@ class Moments(NamedTuple):
     squares: Array
     """The sum of squared attention weights: one over the effective number of keys."""
     extent: Array
-    """How far each term ranges over all the keys, of shape (queries, terms)."""
+    """The range of each term over all the keys, of shape (queries, terms)."""
     noise_z: Array
     noise_zz: Array
-    """The mean and covariance of z under the squared weights. Engines do not sum these,
-    and their moments hold ``z`` and ``zz`` here."""
+    """The mean and covariance of z under the squared weights, which give the estimate's
+    variance. Engines do not sum them, and put ``z`` and ``zz`` here."""
 
     @classmethod
     def of_products(
@@ -72,11 +72,11 @@ class Moments(NamedTuple):
         )
 
     def moved(self, z: Array, zz: Array, zy: Array) -> Moments:
-        """Return an engine's moments for other terms."""
+        """Return an engine's moments after a linear change of the terms."""
         return self._replace(z=z, zz=zz, zy=zy, noise_z=z, noise_zz=zz)
 
     def only(self, observed: Array | None) -> Moments:
-        """Leave each query the terms that it has values for; the rest get no slope."""
+        """Give slope 0 to the terms that a query has not ``observed``."""
         if observed is None:
             return self
         pairs = observed[:, :, None] & observed[:, None, :]
@@ -97,8 +97,8 @@ class Moments(NamedTuple):
 
     def merge(self, other: Moments) -> Moments:
         """Pool the moments of two disjoint sets of keys."""
-        mine = Sums(self.log_scale, np.outer(self.mass, [1, 1, 0]))
-        both = mine.merge(Sums(other.log_scale, np.outer(other.mass, [1, 0, 1])))
+        left = Sums(self.log_scale, np.outer(self.mass, [1, 1, 0]))
+        both = left.merge(Sums(other.log_scale, np.outer(other.mass, [1, 0, 1])))
         a, b = np.hsplit(both.means(), 2)
         dz, dy, apart = self.z - other.z, self.y - other.y, self.noise_z - other.noise_z
         first, second = a**2 * self.squares[:, None], b**2 * other.squares[:, None]
@@ -117,7 +117,7 @@ class Moments(NamedTuple):
         )
 
     def inverse(
-        self, alpha: float, limits: Limits, n_linear: int | None = None
+        self, alpha: float, safeguards: Safeguards, n_linear: int | None = None
     ) -> tuple[Array, Array]:
         """Invert the ridged covariance; also return which ones lost a direction.
 
@@ -126,23 +126,24 @@ class Moments(NamedTuple):
         not.
         """
         n_linear = n_linear or self.z.shape[1]
-        tolerance, most = limits.rank_tolerance, limits.most_magnified
+        tolerance, most = safeguards.rank_tolerance, safeguards.most_magnified
         inverse, singular = self._inverse(alpha, n_linear, tolerance)
-        rows = np.flatnonzero(self._is_wild(inverse, n_linear, most))
+        rows = np.flatnonzero(self._is_unstable(inverse, n_linear, most))
         singular[rows] = True
         while len(rows):
-            some, tolerance = self.take(rows), 10 * tolerance
-            inverse[rows] = some._inverse(alpha, n_linear, tolerance)[0]
-            rows = rows[some._is_wild(inverse[rows], n_linear, most)]
+            unstable, tolerance = self.take(rows), 10 * tolerance
+            inverse[rows] = unstable._inverse(alpha, n_linear, tolerance)[0]
+            rows = rows[unstable._is_unstable(inverse[rows], n_linear, most)]
         return inverse, singular
 
     def _inverse(
         self, alpha: float, n_linear: int, tolerance: float
     ) -> tuple[Array, Array]:
+        """Invert the ridged covariance on the directions above ``tolerance``."""
         size, ridge = self.z.shape[1], alpha * self.squares
         matrix = self.zz + ridge[:, None, None] * np.eye(size)
         # A window that is far wider than the data is judged by the data's extent.
-        unit = np.where(self.extent > 0, self.extent.clip(1e-140, 1.0), 1.0)
+        unit = np.where(self.extent > 0, self.extent.clip(SMALLEST, 1.0), 1.0)
         scale = unit**2 + np.abs(np.einsum("qii->qi", matrix)) + self.z**2
         if size == 1:
             singular = ~(matrix[:, 0, 0] > tolerance * scale[:, 0])
@@ -156,35 +157,38 @@ class Moments(NamedTuple):
             )
         return inverse, singular
 
-    def _is_wild(self, inverse: Array, n_linear: int, most: float) -> Array:
-        """Whether the norm of the keys' weights is beyond what the distance explains.
+    def _is_unstable(self, inverse: Array, n_linear: int, most: float) -> Array:
+        """Whether the norm of each query's weights on the keys is too large.
 
-        Extrapolating from well-spread keys magnifies noise too, and is meant to. So the
-        limit grows with the query's distance, in bandwidths or in extents of the data.
+        Extrapolation from well-spread keys rightly magnifies the noise. So the limit
+        grows with the query's distance, in bandwidths or in extents of the data.
         """
-        lever = self.lever(inverse)
-        shift = 1 + np.einsum("qi,qi->q", lever, self.noise_z - self.z)
-        squared_norm = self.squares * (shift**2 + quadratic_form(self.noise_zz, lever))
-        wild = squared_norm > most**2
-        z, extent = self.z[wild], self.extent[wild]
+        g = self.kernel_coefficients(inverse)
+        shift = 1 + np.einsum("qi,qi->q", g, self.noise_z - self.z)
+        squared_norm = self.squares * (shift**2 + quadratic_form(self.noise_zz, g))
+        unstable = squared_norm > most**2
+        z, extent = self.z[unstable], self.extent[unstable]
         with np.errstate(over="ignore"):
             far = np.maximum(
                 (z[:, :n_linear] ** 2).sum(axis=1),
                 (ratio(2 * z, extent) ** 2).sum(axis=1),
             )
-            wild[wild] = squared_norm[wild] > 16 * far
-        return wild
+            unstable[unstable] = squared_norm[unstable] > 16 * far
+        return unstable
 
-    def lever(self, inverse: Array) -> Array:
-        """Return ``g``, for which key j's weight is ``a_j (1 + g·(z_j - z))``."""
+    def kernel_coefficients(self, inverse: Array) -> Array:
+        """Return g in the equivalent kernel ``l_j = a_j (1 + g·(z_j - mean z))``."""
         return -np.einsum("qij,qj->qi", inverse, self.z)
 
     def estimate(self, inverse: Array) -> Array:
         """Evaluate the fitted polynomial at the query."""
-        return self.y + np.einsum("qi,qic->qc", self.lever(inverse), self.zy)
+        return self.y + np.einsum(
+            "qi,qic->qc", self.kernel_coefficients(inverse), self.zy
+        )
 
 
 def quadratic_form(matrix: Array, vector: Array) -> Array:
+    """Return ``vᵀ M v`` for each query."""
     return np.einsum("qi,qi->q", np.einsum("qij,qj->qi", matrix, vector), vector)
 
 

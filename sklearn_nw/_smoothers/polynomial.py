@@ -11,28 +11,36 @@ import numpy as np
 from .._engines.brute import Brute
 from .._engines.columns import WeightedColumns
 from .._engines.polynomial_columns import PolynomialColumns, Terms
-from .._utils.arrays import Array, Index, even_slices, put, ratio
-from .._utils.threads import Workers
+from .._utils.arrays import (
+    MEMORY_CELLS,
+    ROUNDING,
+    Array,
+    Index,
+    even_slices,
+    put,
+    ratio,
+)
 from .._weights.keys import Queries
-from .mean import Attention, Smoother
-from .moments import LIMITS, Limits, Moments, quadratic_form
+from .mean import AttentionBlock, Smoother
+from .moments import SAFEGUARDS, Moments, Safeguards, quadratic_form
 
-# Beyond this many terms, one set of columns for many queries is too large to pay.
 _MOST_SHARED_TERMS = 100
+"""Beyond this many terms, columns that many queries share are too large to pay."""
 
 
 class Neighbourhood(NamedTuple):
-    """A few queries' keys, each with its weight and its terms less their mean."""
+    """The keys of a block of queries, with their weights and centred terms."""
 
     columns: Index
-    """Which of the attention's keys these are."""
+    """The positions of these keys in the block of attention."""
     weights: Array
     centred: Array
     values: Array
     moments: Moments
 
-    def key_weights(self, lever: Array) -> Array:
-        return self.weights * (1 + (self.centred @ lever[:, :, None])[..., 0])
+    def key_weights(self, g: Array) -> Array:
+        """Return the equivalent kernel, given ``Moments.kernel_coefficients``."""
+        return self.weights * (1 + (self.centred @ g[:, :, None])[..., 0])
 
 
 @dataclass(frozen=True)
@@ -45,15 +53,18 @@ class LocalPolynomial(Smoother):
 
     degree: int = 1
     alpha: float = 0.0
-    limits: Limits = LIMITS
+    safeguards: Safeguards = SAFEGUARDS
     whole: bool = True
     """Whether these are all the keys, and not one shard of them."""
 
     @cached_property
     def terms(self) -> Terms:
         # A level's indicator is often constant in a window, so it needs the ridge.
-        window, most_levels = self.window, self.limits.most_levels * (self.alpha > 0)
-        space = self.keys.points, window.metric, window.term_units
+        window, most_levels = (
+            self.window,
+            self.safeguards.most_levels * (self.alpha > 0),
+        )
+        space = self.keys.points, window.metric, window.term_scales
         return Terms(*space, self.degree, most_levels, self.whole)
 
     @cached_property
@@ -69,7 +80,9 @@ class LocalPolynomial(Smoother):
     @property
     def batch_size(self) -> int:
         """The most queries whose moments are held at once."""
-        return max(2**21 // (self.depth * (self.depth + self.keys.values.shape[1])), 1)
+        return max(
+            MEMORY_CELLS // (self.depth * (self.depth + self.keys.values.shape[1])), 1
+        )
 
     def engine_for(self, queries: Queries) -> Any:
         pairwise = not self._shares_origins(queries)
@@ -81,55 +94,53 @@ class LocalPolynomial(Smoother):
         wraps = space.wraps_between(terms.keys, space.coordinates(queries.points))
         return not wraps and terms.size <= _MOST_SHARED_TERMS
 
-    def estimate(self, queries: Queries, workers: Workers) -> tuple[Array, Array]:
+    def estimate(self, queries: Queries) -> tuple[Array, Array]:
         engine = self.engine_for(queries)
         result = np.empty((len(queries), len(self.y_offset)))
         empty = np.empty(len(queries), dtype=bool)
         for rows in even_slices(len(queries), self.batch_size):
-            moments, inverse = self.solve(queries.take(rows), workers, engine=engine)
+            moments, inverse = self.solve(queries.take(rows), engine=engine)
             result[rows] = moments.estimate(inverse) + self.y_offset
             empty[rows] = moments.empty
         return result, empty
 
-    def with_squares(
-        self, queries: Queries, shares: Array, workers: Workers
-    ) -> tuple[Array, Array]:
+    def with_squares(self, queries: Queries, shares: Array) -> tuple[Array, Array]:
         result = np.full((len(queries), len(self.y_offset) + 1), np.nan)
         if not isinstance(engine := self.engine_for(queries), Brute):
             for rows in even_slices(len(queries), self.batch_size):
                 part = queries.take(rows)
-                result[rows] = self._with_summed_squares(part, shares, workers, engine)
+                result[rows] = self._with_summed_squares(part, shares, engine)
         rest = np.flatnonzero(np.isnan(result[:, -1]))
         empty = np.zeros(len(queries), dtype=bool)
 
-        def store(attention: Attention) -> None:
+        def store(attention: AttentionBlock) -> None:
             weights, keys = self.key_weights(attention), attention.keys
             means = weights @ (self.keys.values[keys] - self.y_offset) + self.y_offset
             result[rest[attention.rows]] = np.c_[means, weights**2 @ shares[keys]]
 
         if len(rest):
-            empty[rest] = self.attend(queries.take(rest), store, workers)
+            empty[rest] = self.attend(queries.take(rest), store)
         return result, empty
 
     def _with_summed_squares(
-        self, queries: Queries, shares: Array, workers: Workers, engine: Any
+        self, queries: Queries, shares: Array, engine: Any
     ) -> Array:
-        """Return the estimates and the squared norms, NaN where sums cannot tell those.
+        """Return the estimates and the squared norms; NaN where the sums cancel.
 
         A key's weight is l = a c·t, with t = (1, terms) and c = (1 - g·mean z, g). So
         Σ l² = cᵀ (Σ a² t tᵀ) c, and that matrix is a sum under the squared kernel.
         """
-        moments, inverse = self.solve(queries, workers, engine=engine)
-        lever, weights = moments.lever(inverse), self.keys.weights
-        c = np.column_stack([1 - np.einsum("qi,qi->q", lever, moments.z), lever])
+        moments, inverse = self.solve(queries, engine=engine)
+        g, weights = moments.kernel_coefficients(inverse), self.keys.weights
+        c = np.column_stack([1 - np.einsum("qi,qi->q", g, moments.z), g])
         products = PolynomialColumns(self.terms, weights**2 * shares)
-        found = engine.sums(queries, WeightedColumns(weights, None, products), workers)
-        matrix = products.unpack(found.sums.mean_squares())
+        result = engine.sums(queries, WeightedColumns(weights, None, products))
+        matrix = products.unpack(result.sums.mean_squares())
         squares = quadratic_form(matrix, c)
         uncancelled = quadratic_form(np.abs(matrix), np.abs(c))
-        sure = (found.error <= self.tolerance) & (uncancelled < 1e4 * squares)
+        accurate = (result.error <= self.tolerance) & (uncancelled < 1e4 * squares)
         estimates = moments.estimate(inverse) + self.y_offset
-        return np.column_stack([estimates, np.where(sure, squares, np.nan)])
+        return np.column_stack([estimates, np.where(accurate, squares, np.nan)])
 
     @property
     def masks_gaps(self) -> bool:
@@ -138,7 +149,7 @@ class LocalPolynomial(Smoother):
 
     @cached_property
     def follows_radius(self) -> Array:
-        """Which axes a span measures in its radius. Parametric ones keep their unit."""
+        """The mask of the axes that a span scales by its radius: all but parametric."""
         terms, parametric = self.terms, self.window.parametric
         if parametric is None or terms.basis is not None:
             return np.ones(terms.n_axes, dtype=bool)
@@ -149,14 +160,11 @@ class LocalPolynomial(Smoother):
         return np.where(self.follows_radius, radius[:, None], 1.0)
 
     def invert(self, moments: Moments) -> tuple[Array, Array]:
-        return moments.inverse(self.alpha, self.limits, self.terms.n_axes)
+        """Return the ridged covariances' inverses, and which of them are singular."""
+        return moments.inverse(self.alpha, self.safeguards, self.terms.n_axes)
 
     def solve(
-        self,
-        queries: Queries,
-        workers: Workers,
-        tolerance: float = 1e-9,
-        engine: Any = None,
+        self, queries: Queries, tolerance: float = ROUNDING, engine: Any = None
     ) -> tuple[Moments, Array]:
         """Return each query's moments and their inverse.
 
@@ -168,77 +176,89 @@ class LocalPolynomial(Smoother):
         if not self._shares_origins(queries) or (
             self.window.span and isinstance(engine, Brute)
         ):
-            moments = self._centred_moments(queries, workers, engine)
+            moments = self._centred_moments(queries, engine)
             return moments, self.invert(moments)[0]
-        moments, noise, void = self._summed_moments(queries, workers, engine)
+        moments, variance_errors, invalid = self._summed_moments(queries, engine)
         observed = terms.observed(queries.points)
         moments = moments.only(observed)
-        noise = noise if observed is None else noise * observed
+        variance_errors = (
+            variance_errors if observed is None else variance_errors * observed
+        )
         inverse, singular = self.invert(moments)
         # An error in a variance reaches the estimate through the inverse, and grows
         # with the query's distance from the window's mean.
-        lever = moments.lever(inverse)
-        leverage = np.abs(np.einsum("qi,qi->q", lever, moments.z))
-        error = np.einsum("qi,qii->q", noise, np.abs(inverse)) * np.sqrt(1 + leverage)
+        g = moments.kernel_coefficients(inverse)
+        leverage = np.abs(np.einsum("qi,qi->q", g, moments.z))
+        error = np.einsum("qi,qii->q", variance_errors, np.abs(inverse)) * np.sqrt(
+            1 + leverage
+        )
         # The squared norm of the keys' weights is at most max(a) (1 + gᵀ zz g).
-        heaviest = np.sqrt(moments.squares) if self.alpha else 1.0
-        norms = heaviest * (1 + quadratic_form(moments.zz, lever))
-        doubtful = singular | (error > tolerance)
-        doubtful |= norms > self.limits.most_magnified**2
-        # The inverse cannot tell the error where rounding has swamped a variance.
+        largest = np.sqrt(moments.squares) if self.alpha else 1.0
+        norms = largest * (1 + quadratic_form(moments.zz, g))
+        inaccurate = singular | (error > tolerance)
+        inaccurate |= norms > self.safeguards.most_magnified**2
+        # That bound fails where rounding has swamped a variance.
         ridge = self.alpha * moments.squares[:, None]
-        doubtful |= (noise > tolerance * (moments.zz.diagonal(0, 1, 2) + ridge)).any(1)
-        doubtful = void | (doubtful & ~moments.empty)
-        if doubtful.any():
-            exact = self._centred_moments(queries.take(doubtful), workers.quiet())
+        inaccurate |= (
+            variance_errors > tolerance * (moments.zz.diagonal(0, 1, 2) + ridge)
+        ).any(1)
+        inaccurate = invalid | (inaccurate & ~moments.empty)
+        if inaccurate.any():
+            exact = self._centred_moments(queries.take(inaccurate))
             moments = Moments(*(np.array(part) for part in moments))  # some are views
-            put(moments, doubtful, exact)
-            inverse[doubtful] = self.invert(exact)[0]
+            put(moments, inaccurate, exact)
+            inverse[inaccurate] = self.invert(exact)[0]
         return moments, inverse
 
     def _summed_moments(
-        self, queries: Queries, workers: Workers, engine: Any
+        self, queries: Queries, engine: Any
     ) -> tuple[Moments, Array, Array]:
-        """Return moments from sums, each variance's error, and which sums are void."""
+        """Return moments from sums, their variances' errors, and the invalid rows."""
         terms, products = self.terms, self._products
-        found = engine.sums(queries, products, workers)
-        sums, void = found.sums, found.error > self.tolerance
-        sums.totals[void] = 0.0
-        mass, extent = sums.totals[:, 0], terms.expand(terms.extent / found.radii)
+        result = engine.sums(queries, products)
+        sums, invalid = result.sums, result.error > self.tolerance
+        sums.totals[invalid] = 0.0
+        mass, extent = sums.totals[:, 0], terms.expand(terms.extent / result.radii)
         means = products.unpack(ratio(sums.totals, mass[:, None]))
         sizes = np.einsum("qii->qi", means[:, 1:, 1 : self.depth])
-        least = terms.expand(found.scale * np.ones(terms.n_axes))
-        noise = found.error.clip(max=1)[:, None] * (sizes + least**2)
+        least = terms.expand(result.scale * np.ones(terms.n_axes))
+        errors = result.error.clip(max=1)[:, None] * (sizes + least**2)
         squares = sums.mean_squares()[:, 0] if self.alpha else np.zeros_like(mass)
         moments = Moments.of_products(sums, means, squares, extent)
         # The sums were taken about an origin that many queries share.
         shift = terms.offsets(
-            found.origins, terms.local_coordinates.coordinates(queries.points)
+            result.origins, terms.local_coordinates.coordinates(queries.points)
         )
         if self.degree == 1:
-            return moments.moved(moments.z + shift, moments.zz, moments.zy), noise, void
+            return (
+                moments.moved(moments.z + shift, moments.zz, moments.zy),
+                errors,
+                invalid,
+            )
         # terms(z + shift) = move @ terms(z) + terms(shift), for each query.
         move = np.eye(terms.size) + np.tensordot(shift, terms.derivatives, 1)
         z = np.einsum("qij,qj->qi", move, moments.z) + terms.expand(shift)
         zz = move @ moments.zz @ move.swapaxes(1, 2)
-        noise = np.einsum("qij,qj->qi", move**2, noise)
-        return moments.moved(z, zz, move @ moments.zy), noise, void
+        errors = np.einsum("qij,qj->qi", move**2, errors)
+        return moments.moved(z, zz, move @ moments.zy), errors, invalid
 
     def _centred_moments(
-        self, queries: Queries, workers: Workers, engine: Brute | None = None
+        self, queries: Queries, engine: Brute | None = None
     ) -> Moments:
+        """Return moments that are computed pair by pair, about each window's mean."""
         size, n_values = self.terms.size, len(self.y_offset)
         shapes = [(), (), (size,), (n_values,), (size, size), (size, n_values), ()]
         shapes += [(size,), (size,), (size, size)]
         moments = Moments(*(np.zeros((len(queries), *shape)) for shape in shapes))
 
-        def store(attention: Attention) -> None:
+        def store(attention: AttentionBlock) -> None:
             put(moments, attention.rows, self.neighbourhood(attention).moments)
 
-        self.attend(queries, store, workers, engine)
+        self.attend(queries, store, engine)
         return moments
 
-    def neighbourhood(self, attention: Attention) -> Neighbourhood:
+    def neighbourhood(self, attention: AttentionBlock) -> Neighbourhood:
+        """Return the centred terms and exact moments of a block of attention."""
         terms = self.terms
         used = attention.weights.sum(axis=0) > 0
         columns: Index = slice(None) if used.all() else used
@@ -271,9 +291,9 @@ class LocalPolynomial(Smoother):
         moments = moments.only(terms.observed(attention.queries.points))
         return Neighbourhood(columns, weights, centred, values, moments)
 
-    def key_weights(self, attention: Attention) -> Array:
+    def key_weights(self, attention: AttentionBlock) -> Array:
         near = self.neighbourhood(attention)
-        lever = near.moments.lever(self.invert(near.moments)[0])
+        g = near.moments.kernel_coefficients(self.invert(near.moments)[0])
         weights = np.zeros_like(attention.weights)
-        weights[:, near.columns] = near.key_weights(lever)
+        weights[:, near.columns] = near.key_weights(g)
         return weights

@@ -27,14 +27,15 @@ _SOFTMAX = Profile(0, np.zeros(1))
 
 @dataclass(frozen=True)
 class Side:
-    """The queries or the keys. The loop takes either in its lanes."""
+    """One side of the pairs, queries or keys. Either can fill the vector lanes."""
 
     points: Array
     hidden: Array
-    """Its position in each hidden pair."""
+    """This side's position in each masked pair."""
     factors: Array
+    """In the backward pass, this side's factors of the derivatives."""
     state: Array
-    """What the loop starts each row from. Its first column is the log scale."""
+    """The loop's initial state for each row. The first column is the log scale."""
 
 
 class Loop:
@@ -73,24 +74,30 @@ class Loop:
                 np.intp
             )
             fraction = scores.hidden.fraction[order].astype(float)
-        more = columns[:, :0] if squared is None else squared.astype(dtype)
-        n_totals = columns.shape[1] + more.shape[1]
+        for_squares = columns[:, :0] if squared is None else squared.astype(dtype)
+        n_totals = columns.shape[1] + for_squares.shape[1]
         # A vector that straddles two lines of the cache loads at half the speed.
         size = (2 * BLOCK + depth + lanes.factors.shape[1] + n_totals + 5) * n_lanes
         memory = np.empty(size + n_lanes, dtype)
         memory = memory[-memory.ctypes.data % 64 // dtype.itemsize :][:size]
         state, totals = lanes.state.astype(dtype), np.empty((n_rows, n_totals), dtype)
         self._summed(
-            *(
-                lanes.points,
-                stream.points,
-                scores.least_root,
-                *profile[:2],
-                profile.edge,
-            ),
-            *(hidden, fraction, lanes.factors, stream.factors),
-            *(stream.state[:, 0], columns, more, memory.reshape(-1, n_lanes)),
-            *(state, totals),
+            lanes.points,
+            stream.points,
+            scores.least_root,
+            profile.power,
+            profile.coefficients,
+            profile.edge,
+            hidden,
+            fraction,
+            lanes.factors,
+            stream.factors,
+            stream.state[:, 0],
+            columns,
+            for_squares,
+            memory.reshape(-1, n_lanes),
+            state,
+            totals,
         )
         log_scale = 0.0 if profile.power else state[:, 0].astype(float)
         squares = None if squared is None else totals[:, columns.shape[1] :]
@@ -103,28 +110,28 @@ class Loop:
         self, scores: Scores, profile: Profile, columns: Array, squared: Array | None
     ) -> CompactSums:
         sides = _sides(scores, [np.inf, np.inf, 0, 0])
-        found, state = self.run(*sides, scores, columns, squared, profile)
-        return CompactSums(found, *state.T)
+        sums, state = self.run(*sides, scores, columns, squared, profile)
+        return CompactSums(sums, *state.T)
 
     def differentiated(self, scores: Scores, columns: Array) -> tuple[Sums, Backward]:
         (queries, keys), dtype = _sides(scores), columns.dtype
-        found, state = self.run(queries, keys, scores, columns)
+        sums, state = self.run(queries, keys, scores, columns)
 
-        def backward(by_totals: Array) -> UnstoredSlopes:
+        def backward(by_totals: Array) -> LazyScoreGradient:
             factors = by_totals.astype(dtype)
-            return UnstoredSlopes(
+            return LazyScoreGradient(
                 self,
                 replace(queries, factors=factors, state=state),
                 replace(keys, factors=columns),
                 scores,
             )
 
-        return found, backward
+        return sums, backward
 
 
 def _sides(scores: Scores, start: Any = None) -> tuple[Side, Side]:
-    """Return the queries, in the state ``start`` or with no score, and the keys."""
-    left, right, hidden = scores[:3]
+    """Return the two sides. The queries' state is ``start``, or the lowest score."""
+    left, right, hidden, *_ = scores
     rows, columns = (
         (hidden.rows, hidden.columns) if hidden else np.empty((2, 0), np.intp)
     )
@@ -137,8 +144,8 @@ def _sides(scores: Scores, start: Any = None) -> tuple[Side, Side]:
 
 
 @dataclass(frozen=True)
-class UnstoredSlopes:
-    """Each product computes them again, which costs less than storing them would."""
+class LazyScoreGradient:
+    """A ``ScoreGradient`` that each product recomputes, which beats storing it."""
 
     loop: Loop
     down: Side
@@ -150,7 +157,7 @@ class UnstoredSlopes:
         return self.down.points.dtype
 
     @property
-    def T(self) -> UnstoredSlopes:
+    def T(self) -> LazyScoreGradient:
         return replace(self, down=self.across, across=self.down)
 
     def __matmul__(self, columns: Array) -> Array:

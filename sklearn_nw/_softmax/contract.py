@@ -1,4 +1,4 @@
-"""The sums that everything calls, and the choice between NumPy and the compiled loop.
+"""The softmax-weighted sums, and the choice between NumPy and the compiled loop.
 
 The choice depends on the job alone, and never on what has run before, so that a result
 can be repeated to the last digit.
@@ -17,7 +17,7 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.sums import Sums
-from .._utils.threads import Workers
+from .._utils.threads import is_compiled
 from . import tiled
 from .scores import Backward, CompactSums, Profile, Scores
 
@@ -46,48 +46,45 @@ def _loop(dtype: np.dtype) -> Any:
     return tiled
 
 
-def _server(scores: Scores, workers: Workers) -> Any:
+def _implementation(scores: Scores) -> Any:
+    """Return the compiled loop if it suits these scores, and else NumPy's sums."""
     n_pairs = len(scores.left) * len(scores.right)
-    # The loop has no use for a few queries' lanes, and meets hidden pairs one by one.
+    # A few queries leave the vector lanes idle, and masked pairs go one by one.
     hidden = len(scores.hidden.rows) if scores.hidden else 0
     suits = len(scores.left) >= 8 and hidden < n_pairs / 30 and not scores.adjust
-    if not (suits and workers.for_pairs(n_pairs).large):
+    if not (suits and is_compiled(n_pairs)):
         return tiled
     with _compiling:  # one thread compiles, and the others wait for it
         return _loop(scores.left.dtype)
 
 
-def weighted_sums(
-    scores: Scores, columns: Array, workers: Workers, squared: Array | None = None
-) -> Sums:
+def weighted_sums(scores: Scores, columns: Array, squared: Array | None = None) -> Sums:
     """Sum the columns in bounded memory, on this thread.
 
     ``squared`` holds more columns, which are summed under the squared weights.
     """
     columns = columns.astype(scores.left.dtype, copy=False)
-    return _server(scores, workers).sums(scores, columns, squared)
+    return _implementation(scores).sums(scores, columns, squared)
 
 
 def compact_sums(
-    scores: Scores,
-    profile: Profile,
-    columns: Array,
-    workers: Workers,
-    squared: Array | None,
+    scores: Scores, profile: Profile, columns: Array, squared: Array | None
 ) -> CompactSums:
     """Sum under a compact kernel, where the products are squared distances."""
-    return _server(scores, workers).compact_sums(scores, profile, columns, squared)
+    return _implementation(scores).compact_sums(scores, profile, columns, squared)
 
 
-def differentiated(
-    scores: Scores, columns: Array, workers: Workers
-) -> tuple[Sums, Backward]:
-    """Also return the way back. It takes at most ``most_queries``, and no root."""
+def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
+    """Return the sums, and a function for the backward pass.
+
+    The scores may have at most ``most_queries`` rows, and no ``least_root``.
+    """
     columns = columns.astype(scores.left.dtype, copy=False)
-    return _server(scores, workers).differentiated(scores, columns)
+    return _implementation(scores).differentiated(scores, columns)
 
 
-def most_queries(scores: Scores, workers: Workers) -> int:
-    if _server(scores, workers) is not tiled:
+def most_queries(scores: Scores) -> int:
+    """Return the number of queries that ``differentiated`` takes at once."""
+    if _implementation(scores) is not tiled:
         return len(scores.left)
     return max(2 * tiled.TILE_BYTES // (len(scores.right) * scores.left.itemsize), 1)

@@ -1,4 +1,4 @@
-"""A SIMD vector for Numba, so that the loop says itself what stays in the registers.
+"""A SIMD vector type for Numba, with which the loop keeps values in registers.
 
 A vector is several registers wide, and LLVM cuts it to what the processor has. It is
 read from, and written to, a row of an array of shape (rows, lanes).
@@ -29,7 +29,7 @@ VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 or 32 of 16 on Arm."""
 
 _DEGREES = {32: 5, 64: 10}
-"""Those of the polynomials that give 2ᶠ to each precision, for |f| ≤ 1/2."""
+"""By float width, the degree of the polynomial that gives 2ᶠ for |f| ≤ 1/2."""
 
 
 class Vector(types.Type):
@@ -69,7 +69,7 @@ def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, number: Any, like: Any) -> Any:
+def broadcast(_: Any, number: Any, like: Any) -> Any:
     """Put a number in every lane of a vector with an array's float type."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -82,6 +82,8 @@ def spread(_: Any, number: Any, like: Any) -> Any:
 
 
 def _on_vectors(emit: Callable[..., Any], n_arguments: int) -> Any:
+    """Wrap a function that emits LLVM code as a Numba intrinsic on vectors."""
+
     def typed(*vectors: Any) -> Any:
         return vectors[0](*vectors), lambda _, builder, __, values: emit(
             builder, *values
@@ -99,6 +101,7 @@ def _on_vectors(emit: Callable[..., Any], n_arguments: int) -> Any:
 
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
+    """Emit a call of an LLVM intrinsic, such as "sqrt", on vectors."""
     kind = values[0].type
     bits = 32 if kind.element == ir.FloatType() else 64
     signature = ir.FunctionType(kind, [kind] * len(values))
@@ -113,24 +116,26 @@ def _exp(builder: Any, x: Any) -> Any:
     info: Any = np.finfo(np.float32 if x.type.element == ir.FloatType() else np.float64)
     whole = ir.VectorType(ir.IntType(info.bits), x.type.count)
 
-    def every(number: float, kind: Any = x.type) -> Any:
+    def constant(number: float, kind: Any = x.type) -> Any:
         return kind([number] * kind.count)
 
     # Adding this rounds to n, and leaves the exponent field of 2ⁿ in the last bits.
-    shifter = every(1.5 * 2.0**info.nmant + info.maxexp - 1)
-    shifted = _call(builder, "fmuladd", x, every(1 / log(2)), shifter)
-    f = _call(builder, "fmuladd", x, every(1 / log(2)), builder.fsub(shifter, shifted))
+    shifter = constant(1.5 * 2.0**info.nmant + info.maxexp - 1)
+    shifted = _call(builder, "fmuladd", x, constant(1 / log(2)), shifter)
+    f = _call(
+        builder, "fmuladd", x, constant(1 / log(2)), builder.fsub(shifter, shifted)
+    )
     # 2ᶠ = 1 + f p(f). Chebyshev's form lets Taylor's series for p be cut shorter.
     taylor = Polynomial([log(2) ** k / factorial(k) for k in range(1, 20)])
     short = taylor.convert([-0.5, 0.5], Chebyshev).truncate(_DEGREES[info.bits])
-    terms = [every(float(c)) for c in np.r_[1, short.convert(kind=Polynomial).coef]]
+    terms = [constant(float(c)) for c in np.r_[1, short.convert(kind=Polynomial).coef]]
     power = terms.pop()
     while terms:
         power = _call(builder, "fmuladd", power, f, terms.pop())
-    scale = builder.shl(builder.bitcast(shifted, whole), every(info.nmant, whole))
+    scale = builder.shl(builder.bitcast(shifted, whole), constant(info.nmant, whole))
     result = builder.fmul(power, builder.bitcast(scale, x.type))
-    negligible = builder.fcmp_ordered("<", x, every(lowest_logit(info.dtype)))
-    return builder.select(negligible, every(0.0), result)
+    negligible = builder.fcmp_ordered("<", x, constant(lowest_logit(info.dtype)))
+    return builder.select(negligible, constant(0.0), result)
 
 
 exp = _on_vectors(_exp, 1)
@@ -143,6 +148,7 @@ multiply_add = _on_vectors(lambda ir, *abc: _call(ir, "fmuladd", *abc), 3)
 
 
 def _define(symbol: Any, instruction: str) -> None:
+    """Overload an arithmetic operator for vectors with an LLVM instruction."""
     apply = _on_vectors(lambda builder, a, b: getattr(builder, instruction)(a, b), 2)
     overload(symbol)(
         lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None

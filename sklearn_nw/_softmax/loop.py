@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from .lanes import exp, if_less, load, multiply_add, spread, sqrt, store
+from .lanes import broadcast, exp, if_less, load, multiply_add, sqrt, store
 from .scores import MARGIN
 
 BLOCK = 64
 """Keys. Their scores for one vector of queries take 16 kB at most."""
 
 _helper = njit(_nrt=False)
-"""It makes no arrays, so it need not count the references to them."""
+"""Compiles a function that makes no arrays, and so needs no reference counts."""
 
 
 @_helper
@@ -37,16 +37,16 @@ def _add_product(out: Any, kept: Any, matrix: Any, vectors: Any) -> None:
     last = len(matrix) - 1
     for first in range(0, len(matrix), 4):
         i, j, k = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        a = b = c = d = spread(0, out)
+        a = b = c = d = broadcast(0, out)
         if kept is not None:
             a, b = kept * load(out, first), kept * load(out, i)
             c, d = kept * load(out, j), kept * load(out, k)
         for column in range(matrix.shape[1]):
             vector = load(vectors, column)
-            a = multiply_add(spread(matrix[first, column], out), vector, a)
-            b = multiply_add(spread(matrix[i, column], out), vector, b)
-            c = multiply_add(spread(matrix[j, column], out), vector, c)
-            d = multiply_add(spread(matrix[k, column], out), vector, d)
+            a = multiply_add(broadcast(matrix[first, column], out), vector, a)
+            b = multiply_add(broadcast(matrix[i, column], out), vector, b)
+            c = multiply_add(broadcast(matrix[j, column], out), vector, c)
+            d = multiply_add(broadcast(matrix[k, column], out), vector, d)
         store(out, first, a)
         store(out, i, b)
         store(out, j, c)
@@ -55,7 +55,7 @@ def _add_product(out: Any, kept: Any, matrix: Any, vectors: Any) -> None:
 
 @_helper
 def _into_lanes(lanes: Any, rows: Any, first: int) -> None:
-    """Lanes beyond the last row repeat it."""
+    """Copy rows from ``first`` on into the lanes. Spare lanes repeat the last row."""
     for lane in range(lanes.shape[1]):
         for j in range(rows.shape[1]):
             lanes[j, lane] = rows[min(first + lane, len(rows) - 1), j]
@@ -71,32 +71,32 @@ def _out_of_lanes(lanes: Any, rows: Any) -> None:
 @_helper
 def _highest(products: Any, size: int, least_root: float) -> Any:
     """Return the highest score among the first ``size`` keys."""
-    zero, best = spread(0, products), spread(-np.inf, products)
+    zero, best = broadcast(0, products), broadcast(-np.inf, products)
     if least_root == 0:
         for k in range(size):
             best = larger(load(products, k), best)
         return best
     for k in range(size):
         best = larger(zero - load(products, k), best)
-    return zero - sqrt(larger(spread(least_root**2, products), zero - best))
+    return zero - sqrt(larger(broadcast(least_root**2, products), zero - best))
 
 
 @_helper
 def _note_nearest(squares: Any, start: int, weights: Any, state: Any) -> bool:
-    """Update the rows (nearest, second, key, reached), which ``CompactSums`` names.
+    """Update the state's rows (nearest, second, key, reached), as in ``CompactSums``.
 
-    Return whether these keys reach any query, which a fifth row tells.
+    Return whether any of these keys lies in any query's window. A fifth row holds that.
     """
-    zero, outer = spread(0, state), spread(1 + MARGIN, state)
+    zero, outer = broadcast(0, state), broadcast(1 + MARGIN, state)
     nearest, second = load(state, 0), load(state, 1)
     key, reached = load(state, 2), zero
     for k in range(len(weights)):
         square = load(squares, k)
-        key = if_less(square, nearest, spread(start + k, state), key)
+        key = if_less(square, nearest, broadcast(start + k, state), key)
         other = larger(square, nearest)
         second = if_less(other, second, other, second)
         nearest = if_less(square, nearest, square, nearest)
-        reached = reached + if_less(square, outer, spread(weights[k], state), zero)
+        reached = reached + if_less(square, outer, broadcast(weights[k], state), zero)
     store(state, 0, nearest)
     store(state, 1, second)
     store(state, 2, key)
@@ -110,16 +110,18 @@ def _weigh_compact(
     squares: Any, size: int, power: int, coefficients: Any, edge: float
 ) -> None:
     """Turn squared distances into the weights of a ``Profile``, in place."""
-    zero, one = spread(0, squares), spread(1, squares)
+    zero, one = broadcast(0, squares), broadcast(1, squares)
     for k in range(size):
         square = load(squares, k)
-        t = if_less(square, spread(MARGIN, squares), zero, square)
+        t = if_less(square, broadcast(MARGIN, squares), zero, square)
         if power != 2:
             t = sqrt(t) if power == 1 else sqrt(t) * t
-        weight = spread(coefficients[-1], squares)
+        weight = broadcast(coefficients[-1], squares)
         for order in range(len(coefficients) - 2, -1, -1):
-            weight = multiply_add(weight, one - t, spread(coefficients[order], squares))
-        store(squares, k, if_less(square, spread(edge, squares), weight, zero))
+            weight = multiply_add(
+                weight, one - t, broadcast(coefficients[order], squares)
+            )
+        store(squares, k, if_less(square, broadcast(edge, squares), weight, zero))
 
 
 def summed(
@@ -142,11 +144,11 @@ def summed(
 ) -> None:
     """Fill ``totals``, with the sums of any ``squared`` last, and update ``state``.
 
-    That has a row for each query: its highest score, or under a compact kernel, which
-    has a ``power``, the four numbers of ``_note_nearest``.
+    The state has a row for each query: its highest score or, under a compact kernel,
+    which has a ``power``, the four numbers of ``_note_nearest``.
 
-    With factors, it sums slopes: each weight is under the given highest score and its
-    key's shift, and is multiplied by the factors' product.
+    With factors, this is the backward pass. Each weight is then taken relative to the
+    given highest score and its key's shift, and is multiplied by the factors' product.
 
     ``hidden`` has the rows (query, key), in the order in which the loop meets them.
     """
@@ -155,8 +157,8 @@ def summed(
     sides = queries[left.shape[1] :]
     sums = sides[left_factors.shape[1] :]
     squares = sums[columns.shape[1] :]
-    tops, zero, cell = squares[squared.shape[1] :], spread(0, memory), 0
-    least = spread(least_root**2, memory)
+    tops, zero, cell = squares[squared.shape[1] :], broadcast(0, memory), 0
+    least = broadcast(least_root**2, memory)
     gone = np.inf if least_root > 0 or power else -np.inf
     for first in range(0, len(left), n_lanes):
         last = min(first + n_lanes, len(left))
@@ -175,7 +177,7 @@ def summed(
                 if fraction[cell] == 0:
                     scores[hidden[cell, 1] - start, hidden[cell, 0] - first] = gone
                 cell += 1
-            kept = spread(1, memory)
+            kept = broadcast(1, memory)
             if not (backward or power):
                 highest = larger(_highest(scores, size, least_root), highest)
                 kept = exp(load(tops, 0) - highest)
@@ -190,7 +192,7 @@ def summed(
                     store(scores, k, exp(zero - highest - root))
             else:
                 for k in range(size):
-                    shift = spread(shifts[start + k], memory)
+                    shift = broadcast(shifts[start + k], memory)
                     store(scores, k, exp(load(scores, k) - highest - shift))
             for c in range(cells, cell):
                 scores[hidden[c, 1] - start, hidden[c, 0] - first] *= fraction[c]

@@ -2,10 +2,10 @@
 
     totals_q = Σ_i exp(score_qi - log_scale_q) × fraction_qi × columns_i
 
-The score comes of a product p_qi = left_q · right_i, into which the callers fold their
-norms. It is p itself for the Gaussian and for dot-product attention, and -√p for the
-heads and their trends. Under a compact kernel p is the squared distance u², and K(u)
-takes the place of the exponential.
+The score is computed from a product p_qi = left_q · right_i, into which the callers
+fold their norms. It is p itself for the Gaussian and for dot-product attention, and -√p
+for the heads and their trends. Under a compact kernel p is the squared distance u², and
+K(u) takes the place of the exponential.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ MARGIN = 2.0**-36
 
 
 @dataclass(frozen=True)
-class Hidden:
+class Mask:
     """Pairs of a query and a key that keep only a fraction of their weight."""
 
     rows: Array
@@ -33,49 +33,53 @@ class Hidden:
     """The share of the key's weight that stays."""
 
     def hide(self, tile: Array, fill: float) -> None:
-        """Overwrite the cells of which nothing stays.
+        """Overwrite the cells whose fraction is 0.
 
-        This comes before weighing: a weight taken off afterwards would cancel.
+        This comes before the weights are summed, since subtracting one would cancel.
         """
         gone = self.fraction == 0
         tile[self.rows[gone], self.columns[gone]] = fill
 
     def thin(self, weights: Array) -> None:
-        """Scale the kernel weights to what stays, in place."""
+        """Multiply the masked kernel weights by their fractions, in place."""
         weights[self.rows, self.columns] *= self.fraction
 
 
 class Scores(NamedTuple):
+    """The log weights of all pairs of a query and a key, as a matrix product."""
+
     left: Array
     right: Array
     """(queries, factors) and (keys, factors), of one float type."""
-    hidden: Hidden | None = None
+    hidden: Mask | None = None
     least_root: float = 0.0
     """If it is positive, the score is -√p, with the root no less than this."""
     adjust: Callable[[Array, slice, slice], Any] | None = None
-    """It adds what no product gives to the scores of some queries and keys, in place.
-    It returns the constant that each query's then still lack."""
+    """Adds the terms that no product gives to a tile of scores, in place. It takes the
+    tile and its slices of queries and keys, and returns an offset for each query."""
     shallow: bool = False
-    """A promise that no weight can underflow. Only then may ``log_scale`` be other than
-    the query's highest score."""
+    """True if no weight can underflow, so that no score need be shifted."""
 
-    def hidden_in(self, rows: slice, keys: slice) -> Hidden | None:
+    def hidden_in(self, rows: slice, keys: slice) -> Mask | None:
+        """Return the mask within one tile, by positions in that tile."""
         hidden, shape = self.hidden, (rows.stop - rows.start, keys.stop - keys.start)
         if hidden is None or shape == (len(self.left), len(self.right)):
             return hidden
         inside = (hidden.rows >= rows.start) & (hidden.rows < rows.stop)
         inside &= (hidden.columns >= keys.start) & (hidden.columns < keys.stop)
         at = hidden.rows[inside] - rows.start, hidden.columns[inside] - keys.start
-        return Hidden(*at, hidden.fraction[inside])
+        return Mask(*at, hidden.fraction[inside])
 
     def of_queries(self, rows: slice) -> Scores:
-        def moved(logits: Array, some: slice, keys: slice) -> Any:
+        """Return the scores of a slice of the queries."""
+
+        def shifted(logits: Array, block: slice, keys: slice) -> Any:
             assert self.adjust
-            some = slice(rows.start + some.start, rows.start + some.stop)
-            return self.adjust(logits, some, keys)
+            block = slice(rows.start + block.start, rows.start + block.stop)
+            return self.adjust(logits, block, keys)
 
         hidden = self.hidden_in(rows, slice(0, len(self.right)))
-        adjust = self.adjust and moved
+        adjust = self.adjust and shifted
         return self._replace(left=self.left[rows], hidden=hidden, adjust=adjust)
 
 
@@ -90,12 +94,12 @@ class Profile(NamedTuple):
 
     @property
     def edge(self) -> float:
-        """The u² at which weights end. A jump comes early, to omit keys in doubt."""
+        """The u² at which weights end. The boxcar's omits keys within rounding of 1."""
         return 1 - MARGIN * self.coefficients[0]
 
 
 class CompactSums(NamedTuple):
-    """Sums under a compact kernel, and what tells each query's rounding error."""
+    """Sums under a compact kernel, with what bounds each query's rounding error."""
 
     sums: Sums
     nearest: Array
@@ -121,20 +125,20 @@ class CompactSums(NamedTuple):
         )
 
 
-class Slopes(Protocol):
-    """The (queries, keys) derivatives by the products. They may never be stored.
+class ScoreGradient(Protocol):
+    """The derivatives by the products p, as a (queries, keys) linear operator.
 
-    They are an array if the scores have an ``adjust``.
+    It is an array if the scores have an ``adjust``.
     """
 
     @property
     def dtype(self) -> Any: ...
 
     @property
-    def T(self) -> Slopes: ...
+    def T(self) -> ScoreGradient: ...
 
     def __matmul__(self, columns: Array, /) -> Array: ...
 
 
-Backward = Callable[[Array], Slopes]
-"""It takes the derivatives by the totals."""
+Backward = Callable[[Array], ScoreGradient]
+"""Maps the derivatives by the totals to those by the products."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array, Scratch, even_slices
+from .._utils.arrays import CACHE_CELLS, Array, Scratch, even_slices
 from .._utils.sums import Sums, Tile, exponentiate, lowest_logit, merged
 from .scores import MARGIN, Backward, CompactSums, Profile, Scores
 
-TILE_BYTES = 2**20
+TILE_BYTES = 8 * CACHE_CELLS
 """So that the passes over a tile stay in the core's cache."""
 _ROWS = 256
 """The queries in a tile, over which each key's columns are amortised."""
@@ -23,14 +23,17 @@ def _decay(squares: Array, least: float) -> Tile:
     """Turn squares into ``exp(nearest - root)``, in place."""
     roots = np.sqrt(np.maximum(squares, least**2, out=squares), out=squares)
     # The cap keeps the nearest of no keys finite.
-    nearest = roots.min(axis=1, initial=1e18)
+    nearest = roots.min(axis=1, initial=np.sqrt(np.finfo(roots.dtype).max))
     logs = np.subtract(nearest[:, None], roots, out=roots)
     np.maximum(logs, lowest_logit(logs.dtype), out=logs)
     return Tile(-nearest, np.exp(logs, out=logs))
 
 
 def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
-    """Return some, which the next call overwrites, and what each query's lack."""
+    """Return a tile of the products, and each query's offset from ``adjust``.
+
+    This thread's next call overwrites the tile.
+    """
     left, right = scores.left[rows], scores.right[keys]
     tile = np.matmul(
         left, right.T, out=_SCORES.matrix(len(left), len(right), left.dtype)
@@ -39,10 +42,10 @@ def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
 
 
 def tile_of(scores: Scores, rows: slice, keys: slice) -> Tile:
-    """Return some weights, which the next call overwrites."""
-    (logits, lacking), least = products(scores, rows, keys), scores.least_root
+    """Return a tile of the weights, which this thread's next call overwrites."""
+    (logits, offsets), least = products(scores, rows, keys), scores.least_root
     hidden = scores.hidden_in(rows, keys)
-    if hidden and not scores.shallow:  # what is gone must not set the scale
+    if hidden and not scores.shallow:  # a masked key must not set the scale
         hidden.hide(logits, np.inf if least else -np.inf)
     if scores.shallow:
         tile = Tile(0.0, np.exp(logits, out=logits))
@@ -50,10 +53,11 @@ def tile_of(scores: Scores, rows: slice, keys: slice) -> Tile:
         tile = _decay(logits, least) if least else exponentiate(logits)
     if hidden:
         hidden.thin(tile.weights)
-    return Tile(tile.log_scale + lacking, tile.weights)
+    return Tile(tile.log_scale + offsets, tile.weights)
 
 
 def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
+    """Sum the columns tile by tile, as ``contract.weighted_sums`` describes."""
     n_queries, n_keys = len(scores.left), len(scores.right)
     cells = TILE_BYTES // scores.left.itemsize
 
@@ -78,6 +82,7 @@ def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
 def compact_sums(
     scores: Scores, profile: Profile, columns: Array, squared: Array | None
 ) -> CompactSums:
+    """Sum under a compact kernel, and track each query's two nearest keys."""
     n_queries = len(scores.left)
     rows = slice(0, n_queries)
 
@@ -98,16 +103,16 @@ def compact_sums(
             weights = profile.weigh(u).weights
         if hidden:
             hidden.thin(weights)
-        more = None if squared is None else squared[keys]
-        found = Tile(0.0, weights).sum(columns[keys], more)
-        return CompactSums(found, nearest, second, key + keys.start, reached)
+        for_squares = None if squared is None else squared[keys]
+        tile = Tile(0.0, weights).sum(columns[keys], for_squares)
+        return CompactSums(tile, nearest, second, key + keys.start, reached)
 
     pieces = even_slices(len(columns), TILE_BYTES // 16 // n_queries)
     return merged(map(tile_sums, pieces))
 
 
 def differentiated(scores: Scores, columns: Array) -> tuple[Sums, Backward]:
-    """It holds one tile of all the pairs, until this thread's next call."""
+    """Return the sums and the backward pass, valid until this thread's next call."""
     shape = len(scores.left), len(scores.right), scores.left.dtype
     tile = tile_of(scores, slice(0, shape[0]), slice(0, shape[1]))
 

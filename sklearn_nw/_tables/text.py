@@ -12,10 +12,7 @@ from .._utils.arrays import Array, sample
 from .columns import Column, factorised
 from .dates import read_dates
 from .labels import texts_of
-from .numerals import (
-    UnreadableError,
-    read_numbers,
-)
+from .numerals import UnreadableError, read_numbers
 
 _GAPS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "."}
 """Among numbers and dates. So is "None", but not "none" or "-", which can mean 0."""

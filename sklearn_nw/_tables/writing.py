@@ -10,14 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.arrays import Array
-from .columns import (
-    Column,
-    is_frame,
-    is_series,
-    plain_arrow,
-    read_column,
-    unwrapped,
-)
+from .columns import Column, is_frame, is_series, plain_arrow, read_column, unwrapped
 from .converting import convert_as
 from .labels import text_of
 from .reading import column_names

@@ -1,1 +1,1 @@
-"""The training rows, which of them leave together, and what a model of them gives."""
+"""The training rows, how they are held out, and the interface of a fitted model."""

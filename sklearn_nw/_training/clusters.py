@@ -14,28 +14,32 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._utils.arrays import Array, even_slices, ratio, sample
+from .._utils.arrays import Array, blocks, ratio, sample
 from .._weights.keys import differs_from_previous
 
 _NODES = 3000
 """The most points in the graph. Each other row joins the cluster of its nearest."""
 
 _LINKS = 10
+"""The nearest rows that each row is linked to."""
 
 _FEWEST = 12
-"""Joining stops here, so that no cluster takes most of the rows with it."""
+"""Joining stops at this many clusters, so that none holds most of the rows."""
 
 
 def find_clusters(points: Array, distances: Callable[[Array, Array], Array]) -> Array:
-    """Number the clusters of sorted points; ``distances`` takes their positions."""
+    """Return each sorted point's cluster. ``distances`` takes points' positions."""
     distinct = np.flatnonzero(np.r_[True, differs_from_previous(points)])
-    counts, few = np.diff(distinct, append=len(points)), sample(len(distinct), _NODES)
-    nodes = distinct[few]
+    counts, chosen = (
+        np.diff(distinct, append=len(points)),
+        sample(len(distinct), _NODES),
+    )
+    nodes = distinct[chosen]
     n_links = min(_LINKS, len(nodes) - 1)
     lengths, ends = _nearest(nodes, nodes, n_links + 1, distances)
     # A link that is far longer than the usual way to a row's third neighbour would tie
     # a small subject to another one. Rows at the same point are neighbours too.
-    third = lengths[np.arange(len(nodes)), (4 - counts[few]).clip(0, n_links)]
+    third = lengths[np.arange(len(nodes)), (4 - counts[chosen]).clip(0, n_links)]
     labels = _communities(lengths[:, 1:], ends[:, 1:], 2.2 * np.median(third))
     by_point = np.empty(len(points), dtype=np.intp)
     by_point[nodes] = labels
@@ -47,18 +51,19 @@ def find_clusters(points: Array, distances: Callable[[Array, Array], Array]) -> 
 def _nearest(
     rows: Array, nodes: Array, k: int, distances: Callable[[Array, Array], Array]
 ) -> tuple[Array, Array]:
-    """Return the distances to each row's k nearest nodes, and those, nearest first."""
+    """Return the distances to each row's k nearest nodes, and those nodes."""
     lengths, ends = np.empty((len(rows), k)), np.empty((len(rows), k), dtype=np.intp)
-    for some in even_slices(len(rows), 2**18 // len(nodes)):
-        u = np.nan_to_num(distances(rows[some], nodes), copy=False)
+    for block in blocks(len(rows), len(nodes)):
+        u = np.nan_to_num(distances(rows[block], nodes), copy=False)
         for rank in range(k):  # a few passes are faster than a partition
             at = np.arange(len(u)), u.argmin(axis=1)
-            lengths[some, rank], ends[some, rank] = u[at], at[1]
+            lengths[block, rank], ends[block, rank] = u[at], at[1]
             u[at] = np.inf
     return lengths, ends
 
 
 def _communities(lengths: Array, ends: Array, longest: float) -> Array:
+    """Return each node's community, given its links' lengths and end nodes."""
     n, k = ends.shape
     labels = np.arange(n)
     if n <= _FEWEST:

@@ -1,4 +1,4 @@
-"""How far queries lie from the rows under a window, and the rows' clusters there."""
+"""The distance from a query to the nearest training rows, and the rows' clusters."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ import numpy as np
 
 from .._metrics.minkowski import Minkowski
 from .._smoothers.classes import new_levels_as_gaps
-from .._smoothers.mean import Attention, Smoother
-from .._utils.arrays import FARTHEST, Array, Bandwidth, sample
-from .._utils.threads import Workers
+from .._smoothers.mean import AttentionBlock, Smoother
+from .._utils.arrays import FARTHEST, MEMORY_CELLS, Array, Bandwidth, sample
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
@@ -20,20 +19,20 @@ from .remote import MOST_CLUSTERED, MOST_HELD_OUT
 from .rows import Training
 
 
-def neighbours(training: Training, units: Bandwidth, rank: int) -> Smoother:
+def neighbours(training: Training, scales: Bandwidth, rank: int) -> Smoother:
     """Return a smoother whose window ends at the row of this rank in distance."""
     metric = training.metric if training.metric.is_distance else Minkowski()
-    window = Window(metric, CONSTANT, units, n_neighbors=rank, span=rank)
+    window = Window(metric, CONSTANT, scales, n_neighbors=rank, span=rank)
     return Smoother(training.keys, window, "nan")
 
 
-def radii(neighbours: Smoother, queries: Queries, workers: Workers) -> Array:
-    """Return the distance to that row."""
+def radii(neighbours: Smoother, queries: Queries) -> Array:
+    """Return the radius of each query's window; infinite if that is empty."""
 
-    def radius(_: Smoother, attention: Attention) -> Array:
+    def radius(_: Smoother, attention: AttentionBlock) -> Array:
         return np.asarray(attention.radius)
 
-    return np.nan_to_num(neighbours.per_query(queries, radius, (), workers), nan=np.inf)
+    return np.nan_to_num(neighbours.per_query(queries, radius, ()), nan=np.inf)
 
 
 class Distances:
@@ -43,29 +42,32 @@ class Distances:
         self._training, self._bandwidth = training, bandwidth
         self._nearest = neighbours(training, bandwidth, 1)
 
-    def of(self, queries: Queries, workers: Workers) -> Array:
-        queries = replace(queries, points=self._training.held_back(queries.points))
+    def of(self, queries: Queries) -> Array:
+        """Return each query's distance, to which no new level or later time adds."""
+        queries = replace(
+            queries, points=self._training.clipped_in_time(queries.points)
+        )
         queries = new_levels_as_gaps(self._nearest, queries)
-        return radii(self._nearest, queries, workers.quiet()).clip(max=FARTHEST)
+        return radii(self._nearest, queries).clip(max=FARTHEST)
 
     def cluster_fold(self) -> Fold | None:
-        """Return rows whose groups are their clusters; None if there is only one.
+        """Return a fold whose ``groups`` are the clusters; None if there is only one.
 
-        Of many rows only some get a cluster, and the others have no weight.
+        On a large table only a sample is clustered, and the other rows have no weight.
         """
         training, metric = self._training, self._nearest.window.metric
         chosen = sample(len(training.keys), MOST_CLUSTERED)
         points = training.keys.points[chosen]
 
-        def distances(some: Array, others: Array) -> Array:
-            queries = metric.as_queries(points[some])
-            return metric.distances(queries, points[others], self._bandwidth)
+        def distances(first: Array, second: Array) -> Array:
+            queries = metric.as_queries(points[first])
+            return metric.distances(queries, points[second], self._bandwidth)
 
         of_key = np.full(len(training.keys) + 1, -1)
         of_key[chosen] = find_clusters(points, distances)
         of_row, rows = of_key[training.key_of_row], training.row_of_validation_key
         keys = np.flatnonzero(of_row[rows] >= 0)
-        most = min(MOST_HELD_OUT, 2**21 // training.values_of(rows[:1]).size)
+        most = min(MOST_HELD_OUT, MEMORY_CELLS // training.values_of(rows[:1]).size)
         keys = keys[sample(len(keys), most)]
         weights = training.given_weights * (of_row >= 0)
         seen = replace(training, given_weights=weights, groups=of_row.clip(0))

@@ -1,4 +1,4 @@
-"""The independent draws among the rows, and how they are dealt into folds."""
+"""The independent draws among the rows, and their random folds."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from .._utils.arrays import Array, ratio, sample
 from .held_out import Fold
 from .rows import Training
 
+MOST_DRAWS = 1_000_000
+"""A tally of more draws than this is thinned."""
+
 
 class Draws(NamedTuple):
     """One entry for each draw, so that a price list counts as its rows."""
@@ -19,14 +22,14 @@ class Draws(NamedTuple):
     keys: Array
     """The validation key that each is a draw of."""
     units: Array
-    """Draws with the same number leave together: a subject, or near-copies."""
+    """Draws with the same number are held out together, as a subject's are."""
     weights: Array
     classes: Array
-    """The number of each one's class, or else 0."""
+    """The number of each draw's class, or 0 in regression."""
 
     @classmethod
-    def of(cls, training: Training, most: int) -> Draws:
-        """A tally of more than ``most`` draws is thinned, and keeps every cell."""
+    def of(cls, training: Training, most: int = MOST_DRAWS) -> Draws:
+        """List the draws. A tally of over ``most`` is thinned, and keeps each cell."""
         keys, source, exclusion, _ = training.validation_keys
         weights, counts = training.capped_weights, exclusion.draws.round()
         counts = np.ceil(counts * min(most / counts.sum(), 1)).astype(np.intp)
@@ -41,8 +44,8 @@ class Draws(NamedTuple):
             classes = training.targets[training.row_of_validation_key[chosen]]
         return cls(chosen, units, (weights / counts)[chosen], classes)
 
-    def dealt(self, rng: np.random.Generator) -> Array:
-        """Number the units at random, class by class, to send them round the folds."""
+    def shuffled_units(self, rng: np.random.Generator) -> Array:
+        """Renumber the units at random within classes. Modulo k, this gives k folds."""
         first = np.unique(self.units, return_index=True)[1]
         order = np.lexsort([rng.random(len(first)), self.classes[first]])
         return np.argsort(order)[self.units]
@@ -60,8 +63,8 @@ def random_folds(training: Training, n_folds: int, enough: int) -> Iterator[Fold
     plain = training
     if training.metric.per_feature and training.has_features:
         plain, _ = training.without(training.spread == 0)  # as the search will
-    draws, weights = Draws.of(plain, 10**6), training.given_weights
-    folds = draws.dealt(np.random.default_rng(0)) % n_folds
+    draws, weights = Draws.of(plain), training.given_weights
+    folds = draws.shuffled_units(np.random.default_rng(0)) % n_folds
     key_of_row = plain.validation_keys.of_row
     counts, n_held = np.bincount(draws.keys), 0
     for fold in np.unique(folds) if folds.any() else ():
@@ -82,28 +85,28 @@ def random_folds(training: Training, n_folds: int, enough: int) -> Iterator[Fold
 def within_subject_correlation(
     values: Array, subjects: Array, counts: Array, by_row: bool
 ) -> float:
-    """Return the mean product of two values of one subject, over the mean square.
+    """Return the intraclass correlation of centred (keys, targets) values.
 
-    The values are centred, and each of their lines stands for ``counts`` rows. Every
-    pair has an equal say, or ``by_row`` every row, so that no large subject decides.
+    Each key stands for ``counts`` rows. Every pair of rows in a subject has the same
+    weight or, with ``by_row``, every row has, so that no large subject dominates.
     """
     sizes, counted = np.bincount(subjects, counts), values * counts[:, None]
     squares = np.bincount(subjects, (counted * values).sum(axis=1))
     products = sum(np.bincount(subjects, column) ** 2 for column in counted.T) - squares
-    say = (sizes > 1) / np.maximum(sizes - 1, 1) ** by_row
-    at_most = say @ (sizes * (sizes - 1)) * squares.sum() / sizes.sum()
-    return float(np.clip(ratio(say @ products, at_most), 0, 1))
+    weights = (sizes > 1) / np.maximum(sizes - 1, 1) ** by_row
+    at_most = weights @ (sizes * (sizes - 1)) * squares.sum() / sizes.sum()
+    return float(np.clip(ratio(weights @ products, at_most), 0, 1))
 
 
 def design_effects(centred: Array, subjects: Array, most: float = np.inf) -> Array:
-    """Return Kish's ``1 + (m - 1) ρ`` for each row: m rows count as m over that.
+    """Return Kish's design effect ``1 + (m - 1) ρ`` for each row.
 
-    ρ is the correlation within a subject, and m its rows, or at ``most`` so many.
+    ρ is the intraclass correlation, and m the rows of the subject, capped at ``most``.
     """
     rho = within_subject_correlation(centred, subjects, np.ones(len(centred)), False)
     return 1 + (np.minimum(np.bincount(subjects), most)[subjects] - 1) * rho
 
 
 def effective_draws(values: Array, subjects: Array) -> float:
-    """Return how many independent rows these are worth."""
+    """Return the effective sample size of values that are grouped by subject."""
     return float(np.sum(1 / design_effects(values - values.mean(axis=0), subjects)))

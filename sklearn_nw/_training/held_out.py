@@ -18,13 +18,15 @@ from .._utils.arrays import Array, ratio
 from .rows import Training
 
 
-class Scores(NamedTuple):
+class Performance(NamedTuple):
+    """The scores of held-out estimates."""
+
     score: float
     """R², or accuracy."""
     log_loss: float | None
     baseline_score: float | None = None
     baseline_log_loss: float | None = None
-    """The same for the rows' mean, or their classes' base rates."""
+    """The same scores for the rows' mean, or their classes' base rates."""
 
 
 @dataclass(frozen=True)
@@ -54,27 +56,28 @@ class HeldOut:
 
     @property
     def residuals(self) -> Array:
-        """For classes it is one column: 1 less the probability of the true class."""
+        """Targets less estimates. For classes, 1 less the true class's probability."""
         if self.targets.ndim == 1:
             return 1 - np.take_along_axis(self.estimates, self.targets[:, None], 1)
         return self.targets - self.estimates
 
     def mean(self, values: Array) -> Any:
-        """Return the weighted mean of something that each row has."""
+        """Return the weighted mean of an array with an entry for each row."""
         return np.average(values, axis=0, weights=self.weights)
 
     def standard_error(self, values: Array) -> float:
-        """Return that of ``mean(values)``, with the units as the independent draws."""
+        """Return the standard error of ``mean(values)``, clustered by unit."""
         terms = self.weights * (values - self.mean(values)) / self.weights.sum()
         return float(np.linalg.norm(np.bincount(self.units, terms)))
 
-    def scores(self) -> Scores:
+    def scores(self) -> Performance:
+        """Return R², or accuracy and log loss, beside those of a constant."""
         targets, estimates = self.targets, self.estimates
         weights = self.weights / self.weights.max()
         if targets.ndim == 1:
             shares = estimates[np.arange(len(targets)), targets].clip(max=1.0)
             rates = np.bincount(targets, weights) / weights.sum()
-            return Scores(
+            return Performance(
                 float(self.mean(estimates.argmax(axis=1) == targets)),
                 float(self.mean(log_loss(shares))),
                 float(rates.max()),
@@ -86,13 +89,15 @@ class HeldOut:
         # R² is measured from the mean, which scores 0 unless the target is constant.
         baseline = float(np.mean(np.ptp(targets, axis=0) == 0))
         score = float(r2_score(targets, estimates, sample_weight=weights))
-        return Scores(score, None, baseline)
+        return Performance(score, None, baseline)
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """One split of the rows."""
+
     seen: Training
-    """What a fit may learn from. Any other row has no weight there."""
+    """The rows that a fit may learn from. The others have no weight there."""
     rows: Array
     """The rows that are held out. Each stands for its validation key."""
     weights: Array
@@ -109,8 +114,8 @@ def cross_fit(
     return HeldOut(training.targets[rows], estimates, weights, rows, units)
 
 
-def left_out_alone(training: Training, keys: Array, estimates: Array) -> HeldOut:
-    """Record estimates of some validation keys, each made without the key's unit."""
+def record_left_out(training: Training, keys: Array, estimates: Array) -> HeldOut:
+    """Record the estimates of validation keys, each made without the key's unit."""
     rows, units = (
         training.row_of_validation_key,
         training.validation_keys.exclusion.units,

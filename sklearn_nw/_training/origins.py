@@ -1,4 +1,4 @@
-"""Rows predicted from earlier ones, by rolling origins. They judge a later query."""
+"""Rolling origins: rows that are predicted from earlier ones."""
 
 from __future__ import annotations
 
@@ -8,18 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.arrays import Array
-from .clock import Clock
 from .rows import Training
 
 BLOCKS = 8
-"""The times are cut into this many. The last one gives the forward score."""
+"""The times are cut into this many blocks. The last gives the forward score."""
 
 _FIRST_ORIGIN = 0.35
 """As a share of the times. Before it, there is too little past to forecast from."""
 
 
 class Pairs(NamedTuple):
-    """Rows, each with the last time that its forecast may see."""
+    """Rows, each with its origin: the last time that its forecast may see."""
 
     rows: Array
     origins: Array
@@ -28,8 +27,9 @@ class Pairs(NamedTuple):
 class Timeline:
     """The order in time of some rows, all of which have a time."""
 
-    def __init__(self, times: Array, clock: Clock) -> None:
-        self.times, self.clock = times, clock
+    def __init__(self, times: Array, span: float) -> None:
+        """``span`` is the length of the training period."""
+        self.times, self._span = times, span
         self._distinct, self._ranks = np.unique(times, return_inverse=True)
         n = len(self._distinct)
         self.ages = (n - 1 - self._ranks) / n
@@ -37,12 +37,12 @@ class Timeline:
 
     @property
     def blocks(self) -> Array:
-        """Each row's, counted back from the last. A block has two times or more."""
+        """Each row's block, counted back from the last. Each has two times or more."""
         return (self.ages * min(BLOCKS, len(self._distinct) // 2)).astype(int)
 
     @property
     def recency(self) -> Array:
-        """The say of each row as a judge. The next dates will be most like the last."""
+        """Each row's weight in an error. The next dates are most like the last ones."""
         return np.exp(-3 * self.ages)
 
     def rolling(self, n_origins: int, n_pairs: int) -> Pairs:
@@ -52,7 +52,7 @@ class Timeline:
             _FIRST_ORIGIN * (len(times) - 1), len(times) - 2, n_origins
         )
         origins = np.resize(np.unique(places.round().astype(int)), n_pairs)
-        within = times.searchsorted(times[origins] + self.clock.span / 4) - origins
+        within = times.searchsorted(times[origins] + self._span / 4) - origins
         ranks = origins + (within.clip(2) ** rng.random(n_pairs)).astype(int)
         order, counts = np.argsort(self._ranks, kind="stable"), np.bincount(self._ranks)
         rows = order[counts.cumsum()[ranks] - 1 - rng.integers(counts[ranks])]
@@ -61,26 +61,26 @@ class Timeline:
 
 
 def up_to(training: Training, origin: float) -> Training:
-    """Return the rows with weight only for those up to a time, and with no clock."""
-    assert training.clock
-    seen = training.X[:, training.clock.feature] <= origin
-    return replace(training, given_weights=training.given_weights * seen, clock=None)
+    """Return the rows with no weight after the origin, and no time feature."""
+    assert training.time
+    seen = training.X[:, training.time.feature] <= origin
+    return replace(training, given_weights=training.given_weights * seen, time=None)
 
 
-class Dated(NamedTuple):
+class DatedKeys(NamedTuple):
     """The validation keys that have a time."""
 
     keys: Array
     weights: Array
     """They sum to the number of draws."""
-    line: Timeline
+    timeline: Timeline
 
     @classmethod
-    def of(cls, training: Training) -> Dated:
-        exclusion, clock = training.validation_keys.exclusion, training.clock
-        assert clock
-        times = training.X[training.row_of_validation_key, clock.feature]
-        dated = np.flatnonzero(times <= clock.last)
+    def of(cls, training: Training) -> DatedKeys:
+        exclusion, time = training.validation_keys.exclusion, training.time
+        assert time
+        times = training.X[training.row_of_validation_key, time.feature]
+        dated = np.flatnonzero(times <= time.last)
         weights = training.capped_weights[dated]
         weights *= exclusion.draws[dated].sum() / weights.sum()
-        return cls(dated, weights, Timeline(times[dated], clock))
+        return cls(dated, weights, Timeline(times[dated], time.span))

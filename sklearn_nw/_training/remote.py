@@ -1,8 +1,8 @@
-"""Telling a remote query, which is unlike the training rows, by its distance.
+"""Detecting a remote, or out-of-distribution, query by its distance to the rows.
 
 The distance is that to the nearest training row, as the model measures it. A row that
 is held out alone keeps its near neighbours, such as its subject's other rows. One that
-is held out with its whole cluster does not, and so shows how a remote query fares.
+is held out with its whole cluster does not, and so shows the error of a remote query.
 """
 
 from __future__ import annotations
@@ -13,17 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import ROUNDING, Array, ratio
 from .._weights.keys import Queries
 from .held_out import HeldOut
 from .rows import Training
 
 MOST_CLUSTERED, MOST_HELD_OUT = 20_000, 1500
-"""The rows that are clustered, and those among them that are held out."""
+"""The most rows that are clustered, and the most of those that are held out."""
 
 
-class Ramp(NamedTuple):
-    """The distances at which a query starts to count as remote, and fully does."""
+class Transition(NamedTuple):
+    """The distances between which a query goes from ordinary to remote, linearly."""
 
     start: float
     end: float
@@ -42,33 +42,33 @@ def clumped_share(near: Array, far: Array) -> float:
 class ByCluster(NamedTuple):
     """The same rows held out in two ways, each with its distances."""
 
-    alone: HeldOut
-    apart: HeldOut
-    """Without their clusters, which are its units."""
-    ramp: Ramp
+    without_row: HeldOut
+    without_cluster: HeldOut
+    """Its units are the clusters."""
+    transition: Transition
 
     @classmethod
     def of(
         cls,
         training: Training,
-        alone: HeldOut,
-        apart: HeldOut,
+        without_row: HeldOut,
+        without_cluster: HeldOut,
         distances: Callable[[Queries], Array],
         least: float,
     ) -> ByCluster:
-        """Place the ramp. A query within ``least`` of a row is never remote.
+        """Place the transition. A query within ``least`` of a row is never remote.
 
-        It starts beyond nearly all the ordinary rows, and reaches down among them as
-        far as the table shows three signs of subjects.
+        It starts beyond the distances of 99% of the ordinary rows. It starts lower, the
+        more the table shows three signs that its rows belong to subjects.
         """
-        queries = training.left_out(training.validation_keys.of_row[alone.rows])
-        near, far = distances(queries), apart.distances
+        queries = training.left_out(training.validation_keys.of_row[without_row.rows])
+        near, far = distances(queries), without_cluster.distances
         # 1. Without their clusters, the nearest quarter of the rows has larger
         #    residuals than the farthest quarter with them. Elsewhere the ratio is 0.7.
-        unit = np.abs(apart.residuals).max(axis=0)
-        nearest = ratio(apart.residuals[far <= np.quantile(far, 0.25)], unit)
-        farthest = ratio(alone.residuals[near >= np.quantile(near, 0.75)], unit)
-        evidence = np.abs(nearest).mean() / (np.abs(farthest).mean() + 1e-9) - 0.7
+        unit = np.abs(without_cluster.residuals).max(axis=0)
+        nearest = ratio(without_cluster.residuals[far <= np.quantile(far, 0.25)], unit)
+        farthest = ratio(without_row.residuals[near >= np.quantile(near, 0.75)], unit)
+        evidence = np.abs(nearest).mean() / (np.abs(farthest).mean() + ROUNDING) - 0.7
         # 2. The rows are nearer to each other than rows with shuffled features are.
         #    Rows that are spread evenly over a plane show the other two signs.
         if training.metric.per_feature:
@@ -76,28 +76,36 @@ class ByCluster(NamedTuple):
             nearer = 1 - ratio(np.median(near), np.median(distances(Queries(shuffled))))
             evidence *= np.clip(2 * nearer, 0.15, 1)
         # 3. The rows lie in clumps.
-        suspected = 0.95 * np.clip(evidence, 0, 1) * clumped_share(near, far)
-        among = np.quantile(near, 0.99 - suspected)
-        # Where the other clusters lie far off, no ordinary row need be in doubt.
-        start = float(max(among, np.quantile(far, 0.05) / 4, least))
-        return cls(replace(alone, distances=near), apart, Ramp(start, 1.5 * start))
+        share = 0.95 * np.clip(evidence, 0, 1) * clumped_share(near, far)
+        ordinary = np.quantile(near, 0.99 - share)
+        # Where the other clusters lie far off, no ordinary row need count as remote.
+        start = float(max(ordinary, np.quantile(far, 0.05) / 4, least))
+        return cls(
+            replace(without_row, distances=near),
+            without_cluster,
+            Transition(start, 1.5 * start),
+        )
 
     @property
-    def suspected(self) -> float:
+    def remote_share(self) -> float:
         """The share of the ordinary rows that count as remote: a sign of subjects."""
-        return float(self.ramp.share(self.alone.distances).mean())
+        return float(self.transition.share(self.without_row.distances).mean())
 
-    def ramp_for_estimates(self, deviance: Callable[[Array], float]) -> Ramp:
-        """Return the nearest ramp that hardly raises the ordinary rows' deviance.
+    def transition_for_estimates(
+        self, deviance: Callable[[Array], float]
+    ) -> Transition:
+        """Return the nearest transition that hardly raises ordinary rows' deviance.
 
         Taking such a row for remote only widens its interval, but can spoil its
-        estimate. The more rows are suspected, the more harm is allowed. ``deviance``
+        estimate. The larger ``remote_share`` is, the more loss is allowed. ``deviance``
         takes the share by which each ordinary row counts as remote.
         """
-        distances = self.alone.distances
-        harm = 0.005 + min(self.suspected**2, 0.2)
+        distances = self.without_row.distances
+        harm = 0.005 + min(self.remote_share**2, 0.2)
         allowed = (1 + harm) * deviance(np.zeros((1, 1))) + 1e-12
-        ramp = Ramp(0.6 * self.ramp.start, 0.7 * self.ramp.end)
-        while deviance(ramp.share(distances)) > allowed and ramp.end < np.inf:
-            ramp = Ramp(1.1 * ramp.start, 1.1 * ramp.end)
-        return ramp
+        transition = Transition(0.6 * self.transition.start, 0.7 * self.transition.end)
+        while (
+            deviance(transition.share(distances)) > allowed and transition.end < np.inf
+        ):
+            transition = Transition(1.1 * transition.start, 1.1 * transition.end)
+        return transition

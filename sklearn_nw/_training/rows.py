@@ -1,4 +1,4 @@
-"""Checked rows as keys: to predict from, and to validate on."""
+"""The training rows as keys: to predict from, and to validate on."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ import numpy as np
 from .._metrics.base import Metric
 from .._selection.spread import robust_spread
 from .._selection.validation_set import ValidationSet, capped
-from .._selection.wild import tamed
+from .._selection.winsorising import winsorised
 from .._utils.arrays import FARTHEST, Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows, with_canonical_codes
 from .._weights.window import Window
-from .clock import Clock
-from .copies import Copies
-from .series import Series
+from .duplicates import Duplicates
+from .series import TimeSeries
 from .settings import Settings, make_window
+from .time_feature import TimeFeature
 
 
 class ValidationKeys(NamedTuple):
@@ -27,15 +27,15 @@ class ValidationKeys(NamedTuple):
 
     keys: Keys
     source: Array
-    """The model's key that each is all or a part of."""
+    """The position of each among the model's keys, which groups may split."""
     exclusion: Exclusion
     of_row: Array
-    """Which of them each row is in, or -1."""
+    """The validation key of each of the caller's rows, or -1."""
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Checked rows. On first use they merge into keys, under the settings' metric."""
+    """The checked rows. On first use, identical ones merge into keys."""
 
     X: Any
     values: Array
@@ -44,11 +44,11 @@ class Training:
     groups: Array | None = None
     labels: Array | None = None
     """The number of each row's class, if they are too many for a column each."""
-    clock: Clock | None = None
-    heaviest: float | None = None
-    like: Array | None = None
-    """Shards must weigh alike. So they give the ``heaviest`` weight in any of them, and
-    describe their features by the same rows ``like``."""
+    time: TimeFeature | None = None
+    max_weight: float | None = None
+    """For a Dask shard, the largest weight in any shard, so that all scale alike."""
+    reference_rows: Array | None = None
+    """For a Dask shard, the rows by which all shards describe their features."""
 
     @property
     def n_features(self) -> int:
@@ -56,8 +56,10 @@ class Training:
 
     @cached_property
     def _plain_window(self) -> Window:
-        if self.like is not None:
-            return make_window(self.settings, self.like, np.ones(len(self.like)))
+        if self.reference_rows is not None:
+            return make_window(
+                self.settings, self.reference_rows, np.ones(len(self.reference_rows))
+            )
         return make_window(self.settings, self.X, self.given_weights)
 
     @property
@@ -80,7 +82,7 @@ class Training:
     @cached_property
     def weights(self) -> Array:
         # A power of two keeps sums and squares in range and changes no ratio.
-        exponent = np.frexp(self.heaviest or self.given_weights.max())[1]
+        exponent = np.frexp(self.max_weight or self.given_weights.max())[1]
         return self.given_weights * np.ldexp(1.0, 1 - exponent)
 
     @property
@@ -91,7 +93,7 @@ class Training:
         return self.values.argmax(axis=1) if self.settings.classes else self.values
 
     def values_of(self, rows: Array) -> Array:
-        """Return what a perfect estimate would give for some rows."""
+        """Return some rows' targets, or their class indicators."""
         if self.labels is None:
             return self.values[rows]
         return 1.0 * (self.labels[rows, None] == np.arange(self.labels.max() + 1))
@@ -123,12 +125,12 @@ class Training:
 
     @cached_property
     def squared_shares(self) -> Array:
-        """The sum of those shares' squares, for each key."""
+        """The sum of the squares of ``share_of_key``, for each key."""
         return np.bincount(self.key_of_row + 1, self.share_of_key**2)[1:]
 
     @cached_property
     def row_exclusion(self) -> Exclusion:
-        """What each of the caller's rows leaves out in ``loo_predict``."""
+        """The rows that each of the caller's rows leaves out in ``loo_predict``."""
         if self.groups is not None:
             return LeaveGroupOut.of_rows(self.groups, self.key_of_row, self.weights)
         return LeaveSelfOut(self.key_of_row, 1.0 - self.share_of_key)
@@ -154,14 +156,14 @@ class Training:
         return in_order[sample(len(rows), size)]
 
     @cached_property
-    def copies(self) -> Copies:
+    def duplicates(self) -> Duplicates:
         unit_weight = self.weights.max() / self.given_weights.max()
-        return Copies(self.keys, self.settings, unit_weight)
+        return Duplicates(self.keys, self.settings, unit_weight)
 
     @cached_property
     def validation_keys(self) -> ValidationKeys:
         if self.groups is None:
-            exclusion = self.copies.exclusion(self.spread * self.has_features)
+            exclusion = self.duplicates.exclusion(self.spread * self.has_features)
             every = np.arange(len(self.keys))
             return ValidationKeys(self.keys, every, exclusion, self.key_of_row)
         # A key that several groups share is split, so that each part has one group.
@@ -177,34 +179,37 @@ class Training:
 
     @cached_property
     def row_of_validation_key(self) -> Array:
-        """One row of each."""
+        """The first of the caller's rows in each validation key."""
         numbers, first = np.unique(self.validation_keys.of_row, return_index=True)
         return first[numbers >= 0]
 
     @cached_property
     def capped_weights(self) -> Array:
-        """Each validation key's weight in a held-out error, which none may rule."""
+        """Each validation key's weight in a held-out error. None may dominate."""
         keys, _, exclusion, _ = self.validation_keys
         return capped(keys.weights, exclusion)
 
     @cached_property
-    def tame_keys(self) -> Keys:
-        """The validation keys, with any wild targets clipped."""
+    def winsorised_keys(self) -> Keys:
+        """The validation keys, with isolated outliers in y clipped."""
         keys, _, exclusion, _ = self.validation_keys
         if self.settings.classes:
             return keys
-        return replace(keys, values=tamed(keys, exclusion, self.metric, self.spread))
+        return replace(
+            keys, values=winsorised(keys, exclusion, self.metric, self.spread)
+        )
 
     @property
     def excess(self) -> Array:
-        """What was clipped off them, in the units of the ``validation`` set."""
+        """The part of y that winsorising cut off, in the ``validation`` set's units."""
         raw = self.validation_keys.keys.values
-        return (raw - self.tame_keys.values) * self.validation.y_scale
+        return (raw - self.winsorised_keys.values) * self.validation.y_scale
 
     @cached_property
     def validation(self) -> ValidationSet:
+        """The winsorised, standardised keys on which widths are chosen."""
         exclusion, classes = self.validation_keys.exclusion, self.settings.classes
-        return ValidationSet.of(self.tame_keys, self.metric, exclusion, classes)
+        return ValidationSet.of(self.winsorised_keys, self.metric, exclusion, classes)
 
     @property
     def has_features(self) -> bool:
@@ -213,7 +218,10 @@ class Training:
 
     @cached_property
     def spread(self) -> Array:
-        return robust_spread(self.keys.points, self.settings.kinds, self.copies.draws)
+        """Each feature's robust standard deviation; 0 if it is constant."""
+        return robust_spread(
+            self.keys.points, self.settings.kinds, self.duplicates.draws
+        )
 
     @cached_property
     def levels(self) -> dict[int, Array]:
@@ -222,14 +230,14 @@ class Training:
 
     @cached_property
     def ranges(self) -> tuple[Array, Array]:
-        """Each feature's least and greatest value; NaN unless it lies on a line."""
+        """Each feature's least and greatest value. For a category or cycle, NaN."""
         low, high = (end.reduce(self.keys.points) for end in (np.fmin, np.fmax))
         low[list(self.settings.kinds)] = np.nan
         return np.where(self.metric.per_feature, low, np.nan), high
 
     @cached_property
     def least(self) -> Array:
-        """If no training value of a target is negative, no end of its intervals is."""
+        """Each target's lower bound by its sign: 0 if it is never negative, or -inf."""
         return np.where(self.keys.values.min(axis=0) < 0, -np.inf, 0.0)
 
     @cached_property
@@ -247,13 +255,13 @@ class Training:
         return np.where(is_mass, ends, np.broadcast_arrays(self.least, np.inf))
 
     @cached_property
-    def series(self) -> Series:
-        """The time series among the rows. It needs a clock."""
-        assert self.clock
+    def series(self) -> TimeSeries:
+        """The time series among the rows. It needs a time feature."""
+        assert self.time
         points, y = self.keys.points, self.keys.values[:, 0]
-        dated = points[:, self.clock.feature] <= self.clock.last
+        dated = points[:, self.time.feature] <= self.time.last
         y = ratio(y, abs(y).max())  # so that no square overflows
-        return Series.of(self.clock, points[dated], y[dated], self.settings)
+        return TimeSeries.of(self.time, points[dated], y[dated], self.settings)
 
     def bounded(self, values: Array, points: Array, bounds: Any) -> Array:
         """Clip some queries' values, whose last axis is the target, to the bounds.
@@ -261,37 +269,37 @@ class Training:
         A later query keeps only the sign of y, since a set price may yet change.
         """
         result = values.clip(*bounds)
-        if self.clock:
-            later = self.clock.ahead(points) > 0
+        if self.time:
+            later = self.time.horizons(points) > 0
             result[later] = values[later].clip(self.least)
         return result
 
     def unseen(self, points: Array) -> Array:
-        """Return which cells hold a level that no row has."""
-        found = np.zeros(points.shape, dtype=bool)
+        """Return the mask of the cells that hold a level which no row has."""
+        mask = np.zeros(points.shape, dtype=bool)
         for j, levels in self.levels.items():
-            found[:, j] = ~(np.isin(points[:, j], levels) | np.isnan(points[:, j]))
-        return found
+            mask[:, j] = ~(np.isin(points[:, j], levels) | np.isnan(points[:, j]))
+        return mask
 
-    def held_back(self, points: Array) -> Array:
-        """Move later queries back to the last time. Being later is not being remote."""
-        if not (self.clock and self.metric.per_feature):
+    def clipped_in_time(self, points: Array) -> Array:
+        """Move later queries back to the last time, so that they are not remote."""
+        if not (self.time and self.metric.per_feature):
             return points
-        later = np.outer(self.clock.ahead(points) > 0, self.clock.running)
+        later = np.outer(self.time.horizons(points) > 0, self.time.tracks_time)
         low, high = self.ranges[0], self.ranges[1].copy()
-        high[self.clock.feature] = self.clock.last
+        high[self.time.feature] = self.time.last
         return np.where(later, points.clip(low, high), points)
 
     def overshoot(self, points: Array) -> Array:
         """Return how far each cell lies beyond its feature's range, in such ranges."""
-        points = self.held_back(points)
+        points = self.clipped_in_time(points)
         low, high = (end / 2 for end in self.ranges)  # so that no difference overflows
         with np.errstate(over="ignore"):
             beyond = ratio(np.maximum(low - points / 2, points / 2 - high), high - low)
         return np.nan_to_num(beyond).clip(0, FARTHEST)
 
     def without(self, ignored: Array) -> tuple[Training, Array]:
-        """Drop features, so that they cannot even tell copies apart; say which stay."""
+        """Return the rows without the ignored features, and the others' positions."""
         ignored = np.array(np.broadcast_to(ignored, self.n_features))
         if ignored.all():
             return self, np.arange(self.n_features)
@@ -299,5 +307,5 @@ class Training:
         if len(used := np.flatnonzero(~ignored)) == self.n_features:
             return self, used
         X, settings = self.X.take(used, axis=1), self.settings.of_features(used)
-        clock = self.clock and self.clock.of_features(used)
-        return replace(self, X=X, settings=settings, clock=clock), used
+        time = self.time and self.time.of_features(used)
+        return replace(self, X=X, settings=settings, time=time), used

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.arrays import EPSILON, Array, group_means
-from .clock import Clock
 from .settings import Settings
+from .time_feature import TimeFeature
 
 _LATEST_ROWS, _LATEST_TIMES = 20_000, 12
 """The search for labels reads at least this many of the latest rows and times."""
@@ -25,68 +25,75 @@ _LEAST_EVENTS = 15
 """The rows that a category's levels need on average, to be series of single events."""
 
 
-class Place(NamedTuple):
-    """Where some queries stand in their series."""
+class SeriesPosition(NamedTuple):
+    """The positions of queries in their time series."""
 
     series: Array
-    """Each one's number, or -1 for a new series."""
+    """The number of each query's series, or -1 for a new one."""
     horizons: Array
     """The time since that series' last row. It is 0 for a query that is not later."""
     lateness: Array
-    """It rises from 0 to 1 just after that row, so that no answer jumps."""
+    """The weight of the forecast. It rises from 0 to 1 just after that row."""
 
 
 @dataclass(frozen=True)
-class Series:
-    clock: Clock
+class TimeSeries:
+    """The series of a table, each of which is one combination of labels."""
+
+    time: TimeFeature
     features: list[int]
-    """Those that hold the labels. Without any, all the rows are one series."""
+    """The features that hold the labels. Without any, the table is one series."""
     labels: Array
-    """A line for each series, in the order of their bytes."""
+    """A row of labels for each series, in the order of their bytes."""
     lasts: Array
-    """Each one's last time, and then the table's, which serves any new series."""
+    """Each series' last time, and then the table's, which serves a new series."""
 
     @classmethod
-    def of(cls, clock: Clock, points: Array, y: Array, settings: Settings) -> Series:
-        """Take rows that have a time."""
-        times = points[:, clock.feature]
+    def of(
+        cls, time: TimeFeature, points: Array, y: Array, settings: Settings
+    ) -> TimeSeries:
+        """Find the series among keys that all have a time."""
+        times = points[:, time.feature]
         start = min(
             np.sort(times)[-_LATEST_ROWS:][0], np.unique(times)[-_LATEST_TIMES:][0]
         )
         # A series' own level would not keep to a feature's direction.
-        free = set(range(points.shape[1])) - {clock.feature, *settings.directions}
-        in_turn = sorted(free, key=lambda j: (j not in settings.categorical, j))
-        features = _panel_labels(points[times >= start], clock.feature, in_turn)
+        free = set(range(points.shape[1])) - {time.feature, *settings.directions}
+        candidates = sorted(free, key=lambda j: (j not in settings.categorical, j))
+        features = _panel_labels(points[times >= start], time.feature, candidates)
         features = features or _event_labels(points, times, y, settings.categorical)
         labels = _labels(features, points)
         _, first, series = np.unique(
-            _whole(labels), return_index=True, return_inverse=True
+            _as_bytes(labels), return_index=True, return_inverse=True
         )
-        lasts = np.append(_greatest(series, times), clock.last)
-        return cls(clock, features, labels[first], lasts)
+        lasts = np.append(_greatest(series, times), time.last)
+        return cls(time, features, labels[first], lasts)
 
-    def locate(self, points: Array) -> Place:
-        known, given = _whole(self.labels), _whole(_labels(self.features, points))
+    def locate(self, points: Array) -> SeriesPosition:
+        """Return the series and the horizon of each query."""
+        known, given = _as_bytes(self.labels), _as_bytes(_labels(self.features, points))
         numbers = known.searchsorted(given) % len(known)
         numbers[known[numbers] != given] = -1
-        ahead = np.fmax(points[:, self.clock.feature] - self.lasts[numbers], 0.0)
-        return Place(
-            numbers, ahead, ahead.clip(max=self.clock.onset) / self.clock.onset
+        ahead = np.fmax(points[:, self.time.feature] - self.lasts[numbers], 0.0)
+        return SeriesPosition(
+            numbers, ahead, ahead.clip(max=self.time.onset) / self.time.onset
         )
 
 
 def _labels(features: list[int], points: Array) -> Array:
+    """Return the rows' labels, after a column of zeros for a table with none."""
     cells = np.c_[np.zeros(len(points)), points[:, features]]
     # A gap is a label too, and adding 0 turns -0 into 0.
     return np.nan_to_num(cells, nan=np.inf) + 0
 
 
-def _whole(labels: Array) -> Array:
-    """View each line as one item."""
+def _as_bytes(labels: Array) -> Array:
+    """View each row of labels as one item, which sorts and compares whole."""
     return np.ascontiguousarray(labels).view(f"V{8 * labels.shape[1]}")[:, 0]
 
 
 def _greatest(series: Array, values: Array) -> Array:
+    """Return the greatest value in each series."""
     result = np.full(series.max() + 1, -np.inf)
     np.maximum.at(result, series, values)
     return result

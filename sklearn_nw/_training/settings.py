@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._metrics.base import Metric, OfSomeFeatures
+from .._metrics.base import Metric, OnFeatureSubset
 from .._metrics.features import Category, Cycle, Kinds
 from .._metrics.resolve import make_metric, minkowski_power
 from .._metrics.similarity import SimilarityMetric, is_similarity
-from .._smoothers.moments import LIMITS, Limits
+from .._smoothers.moments import SAFEGUARDS, Safeguards
 from .._utils.arrays import Array
 from .._weights.kernel_records import KERNELS, resolve_kernel
 from .._weights.window import Window
@@ -38,10 +38,11 @@ class Settings:
     parametric: list[int] = field(default_factory=list)
     directions: dict[int, int] = field(default_factory=dict)
     """The features that may only raise the estimate (1), or only lower it (-1)."""
-    limits: Limits = LIMITS
+    safeguards: Safeguards = SAFEGUARDS
 
     @property
     def kinds(self) -> Kinds:
+        """The class of each feature that is a category or a cycle, by position."""
         cycles = {j: partial(Cycle, period=p) for j, p in self.periods.items()}
         return {**dict.fromkeys(self.categorical, Category), **cycles}
 
@@ -62,12 +63,13 @@ class Settings:
 
 
 def make_window(settings: Settings, X: Any, weights: Array) -> Window:
+    """Return the window that the settings ask for, at a bandwidth of 1."""
     metric: Metric
     power = minkowski_power(settings.metric, settings.metric_params)
     if settings.parametric and power is None:  # no width for each feature to set to inf
         seen = settings.measured(X.shape[1])
         window = make_window(settings.of_features(seen), X[:, seen], weights)
-        return replace(window, metric=OfSomeFeatures(window.metric, seen))
+        return replace(window, metric=OnFeatureSubset(window.metric, seen))
     if is_similarity(settings.kernel):
         _check_similarity(settings)
         metric = SimilarityMetric(getattr(settings.kernel, "function", None))

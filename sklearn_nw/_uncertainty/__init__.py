@@ -1,1 +1,1 @@
-"""How far a model may be off, judged by rows that it predicted without them."""
+"""Intervals, standard errors and bands, from held-out residuals."""

@@ -1,4 +1,4 @@
-"""How far an estimate may be from the truth: standard errors and confidence bands."""
+"""Standard errors and confidence bands for the Nadaraya-Watson estimators."""
 
 from __future__ import annotations
 
@@ -10,40 +10,42 @@ from scipy.special import ndtr, ndtri, stdtrit
 
 from .._local.model import WindowFit, WindowModel
 from .._smoothers.gradient import check_slopes, slope_weights, slopes
-from .._smoothers.mean import Attention, Smoother
-from .._training.model import Outlook, cached
-from .._utils.arrays import Array, even_slices, ratio
-from .._utils.threads import Workers
+from .._smoothers.mean import AttentionBlock, Smoother
+from .._training.model import Prediction, cached
+from .._utils.arrays import (
+    MEMORY_CELLS,
+    ROUNDING,
+    Array,
+    blocks,
+    even_slices,
+    ratio,
+    student_factor,
+)
 from .._weights.keys import Queries
 from .covariance import Deviation, covariance_of
 from .gaps import gap_errors
 from .less_biased import less_biased_fits
 from .remote import remote_errors
-from .row_noise import Level
+from .row_noise import NoiseLevel
 
-# These place a simultaneous band's 95% width to about a hundredth.
 _DRAWS = 1000
+"""The Monte Carlo draws, which give a simultaneous 95% band's width to about 1%."""
 
 
 class Bands:
-    """The errors at some queries. Results have a target axis, the second."""
+    """The errors of a model at some queries. The second axis is the target."""
 
-    def __init__(self, model: WindowModel, queries: Queries, workers: Workers) -> None:
-        self.model, self.queries, self._workers = model, queries, workers
-        self.covariance = covariance_of(model, workers)
-
-    @property
-    def workers(self) -> Workers:
-        """Those for one more of the few passes over the queries."""
-        return self._workers.part(0.4)
+    def __init__(self, model: WindowModel, queries: Queries) -> None:
+        self.model, self.queries = model, queries
+        self.covariance = covariance_of(model)
 
     @cached_property
     def estimates(self) -> Array:
-        return self.model.estimate(self.queries, self.workers)
+        return self.model.estimate(self.queries)
 
     @cached_property
-    def level(self) -> Level:
-        return self.covariance.level(self.queries, self.workers)
+    def level(self) -> NoiseLevel:
+        return self.covariance.level(self.queries)
 
     @property
     def noise(self) -> Array:
@@ -51,46 +53,52 @@ class Bands:
         return self.level.value * np.sqrt(self.level.one_row)
 
     def _error(self, sums: Array) -> Deviation:
-        """Return the error of the estimates, with that of gaps in the queries."""
+        """Return the estimates' standard error, allowing for gaps and new levels."""
         error, freedom = self.covariance.error(sums, self.level)
-        gaps, new_levels = gap_errors(self.model, self.queries, self.workers)
-        # A gap adds to each row's noise. No number of rows tells a new level's effect.
+        gaps, new_levels = gap_errors(self.model, self.queries)
+        # A gap adds to each row's noise. A new level's effect does not average out.
         growth = np.hypot(1, ratio(gaps, self.noise))
         return Deviation(np.hypot(growth * error, new_levels), freedom)
 
-    def _fitted(self, fit: Smoother, queries: Queries) -> tuple[Array, Array]:
-        return self.covariance.estimates_and_sums(fit, queries, self.workers)
+    def _estimates_and_sums(
+        self, fit: Smoother, queries: Queries
+    ) -> tuple[Array, Array]:
+        return self.covariance.estimates_and_sums(fit, queries)
 
     def standard_error(self) -> Array:
-        return self._error(self._fitted(self.model.smoother, self.queries)[1]).value
+        return self._error(
+            self._estimates_and_sums(self.model.smoother, self.queries)[1]
+        ).value
 
     def slope_errors(self, gradient: Array) -> Array:
         """Return the root mean squared errors of the model's gradient.
 
-        Its bias is taken as its distance from the slope of a fit with less of it.
+        The bias is estimated by the distance to the slope of a less biased fit.
         """
 
-        def of_slopes(source: Smoother, attention: Attention) -> Array:
-            each = slope_weights(source, attention)
-            return np.stack([self.covariance.sums(w, attention.keys) for w in each], 1)
+        def of_slopes(source: Smoother, attention: AttentionBlock) -> Array:
+            by_feature = slope_weights(source, attention)
+            return np.stack(
+                [self.covariance.sums(w, attention.keys) for w in by_feature], 1
+            )
 
         smoother = self.model.smoother
         known = check_slopes(smoother.window, self.queries)
         shape = len(known), self.covariance.n_sums
-        sums = smoother.per_query(self.queries, of_slopes, shape, self.workers)
-        each = [self.covariance.error(s, self.level) for s in sums.swapaxes(0, 1)]
-        # Few subjects tell their own scatter poorly, so widen as Student's t would.
-        errors = np.dstack([e * stdtrit(freedom, 0.975) / 1.96 for e, freedom in each])
-        # What a ridge takes off a coefficient, it must not take off its error.
-        kept = self.model.kept_shares(self.queries, self.workers)[:, None]
-        unshrunk = np.where(kept > 0, ratio(errors, kept), np.inf)
-        fit = less_biased_fits(self.model, self.workers)[0]
-        better = fit.per_query(self.queries, slopes, errors.shape[1:], self.workers)
-        bias = gradient - self.model.by_feature(better, known)
+        sums = smoother.per_query(self.queries, of_slopes, shape)
+        by_feature = [self.covariance.error(s, self.level) for s in sums.swapaxes(0, 1)]
+        # With few subjects the error itself is uncertain, so widen by Student's t.
+        errors = np.dstack([e * student_factor(freedom) for e, freedom in by_feature])
+        # The ridge shrinks a coefficient, but must not shrink its error.
+        retained = self.model.retained_shares(self.queries)[:, None]
+        unshrunk = np.where(retained > 0, ratio(errors, retained), np.inf)
+        fit = less_biased_fits(self.model)[0]
+        less_biased = fit.per_query(self.queries, slopes, errors.shape[1:])
+        bias = gradient - self.model.by_feature(less_biased, known)
         return np.hypot(self.model.by_feature(unshrunk, known), bias)
 
     def confidence_interval(self, coverage: float, simultaneous: bool) -> Array:
-        """Bound the mean about a fit with less bias, and stretch to the estimate.
+        """Return (queries, targets, 2) bounds on the mean, about a less biased fit.
 
         This is robust bias correction (Calonico, Cattaneo and Farrell, 2018). For a
         target with two values, it also takes in Wilson's interval for their rate.
@@ -99,50 +107,55 @@ class Bands:
         centre = np.empty_like(estimate)
         sums = np.empty((len(estimate), self.covariance.n_sums))
         rest, parts = np.arange(len(estimate)), []
-        for fit in (fits := less_biased_fits(self.model, self.workers)):
-            centre[rest], sums[rest] = self._fitted(fit, self.queries.take(rest))
+        for fit in (fits := less_biased_fits(self.model)):
+            centre[rest], sums[rest] = self._estimates_and_sums(
+                fit, self.queries.take(rest)
+            )
             # A fit that is noisier than a single row says too little about the bias.
             variance = self.covariance.variance(sums[rest])
-            most = self.level.one_row[rest] * (1 + 1e-9)  # rounding must not tip a tie
-            steady = (fit is fits[-1]) | (variance <= most)[:, 0]
-            parts += [(fit, rest[steady])] * int(steady.any())
-            if not len(rest := rest[~steady]):
+            most = self.level.one_row[rest] * (
+                1 + ROUNDING
+            )  # rounding must not tip a tie
+            stable = (fit is fits[-1]) | (variance <= most)[:, 0]
+            parts += [(fit, rest[stable])] * int(stable.any())
+            if not len(rest := rest[~stable]):
                 break
         tail = (1 - coverage) / 2
         if simultaneous:
-            tail = self._tail_for_all(parts, self.covariance.variance(sums), tail)
+            tail = self._simultaneous_tail(parts, self.covariance.variance(sums), tail)
         error, freedom = self._error(sums)
         model, queries = self.model, self.queries
-        outlook = Outlook(estimate, model.distances.of(queries, self.workers))
-        remote = remote_errors(model, queries, outlook, self.noise, self.workers)
+        prediction = Prediction(estimate, model.distances.of(queries))
+        remote = remote_errors(model, queries, prediction, self.noise)
         half = np.hypot(stdtrit(freedom, tail) * error, ndtri(tail) * remote)
         bounds = self.model.training.bounds[:, :, None]
         ends = centre[:, :, None].clip(*bounds) + half[:, :, None] * [-1, 1]
-        for target, (low, high), twin in _two_valued(self.model, self.workers):
-            rates = Bands(twin, self.queries, self.workers)
+        for target, (low, high), classifier in _two_valued(self.model):
+            rates = Bands(classifier, self.queries)
             wilson = low + (high - low) * rates._wilson(coverage, simultaneous)[:, 1]
             both = np.hstack([ends[:, target], wilson]).clip(low, high)
             ends[:, target] = np.column_stack([both.min(axis=1), both.max(axis=1)])
         return _stretched(ends, estimate).clip(*bounds)
 
-    def _tail_for_all(
+    def _simultaneous_tail(
         self, parts: list[tuple[Smoother, Array]], variance: Array, tail: float
     ) -> float:
-        """Return the tail at each query that leaves ``tail`` for any of them.
+        """Return the pointwise tail probability that leaves ``tail`` for any query.
 
-        Each fit smooths draws of noise, and each draw's largest error is noted.
+        ``parts`` pairs each fit with its queries. The fits smooth draws of pure noise,
+        and the largest standardised error of each draw gives the critical value.
         """
         bonferroni = tail / len(variance)
         if 2 * tail * _DRAWS < 10:  # too few draws would lie beyond
             return bonferroni
         rng, largest = np.random.default_rng(0), np.zeros(_DRAWS)
-        quiet, n_keys = self.workers.quiet(), len(self.model.training.keys)
-        for draws in even_slices(_DRAWS, min(2**19 // n_keys, 250)):
+        n_keys = len(self.model.training.keys)
+        for draws in even_slices(_DRAWS, min(MEMORY_CELLS // 4 // n_keys, 250)):
             noise = self.covariance.draw(rng, draws.stop - draws.start)
             for fit, rows in parts:
                 noisy = replace(fit, keys=replace(fit.keys, values=noise))
-                for block in even_slices(len(rows), 2**19 // noise.shape[1]):
-                    errors = noisy.predict(self.queries.take(rows[block]), quiet)
+                for block in blocks(len(rows), 4 * noise.shape[1], MEMORY_CELLS):
+                    errors = noisy.predict(self.queries.take(rows[block]))
                     scores = ratio(np.abs(errors), np.sqrt(variance[rows[block]]))
                     largest[draws] = np.maximum(largest[draws], scores.max(axis=0))
         return np.clip(ndtr(-np.quantile(largest, 1 - 2 * tail)), bonferroni, tail)
@@ -154,23 +167,25 @@ class Bands:
     def _wilson(self, coverage: float, simultaneous: bool) -> Array:
         """Return Wilson's (1927) interval, which holds for rare classes too.
 
-        It is taken in a narrower window, for less bias, by its effective rows.
+        It uses a narrower window, for less bias, and that window's effective rows.
         """
-        fit = less_biased_fits(self.model, self.workers)[-1]
-        p = self.model.estimate_by(fit, self.queries, self.workers).clip(0, 1)
-        own, others = self._class_weights()
+        fit = less_biased_fits(self.model)[-1]
+        p = self.model.estimate_with(fit, self.queries).clip(0, 1)
+        inside, outside = self._class_weights()
         # A class whose rows are heavy moves its share by more with each of them.
-        heaviness = ((1 - p) * own + p * others) / (p @ own)[:, None]
-        variance = self.covariance.variance(self._fitted(fit, self.queries)[1])
+        relative_weight = ((1 - p) * inside + p * outside) / (p @ inside)[:, None]
+        variance = self.covariance.variance(
+            self._estimates_and_sums(fit, self.queries)[1]
+        )
         tail = (1 - coverage) / 2
         if simultaneous:
-            tail = self._tail_for_all([(fit, np.arange(len(p)))], variance, tail)
+            tail = self._simultaneous_tail([(fit, np.arange(len(p)))], variance, tail)
         z = -ndtri(tail)
-        k = z**2 * variance * heaviness
+        k = z**2 * variance * relative_weight
         centre, half = p + k / 2, np.sqrt(k * p * (1 - p) + k**2 / 4)
         low, high = (centre - half) / (1 + k), (centre + half) / (1 + k)
         # The share of a residual's variance, p (1 - p), that is a new level's own rate.
-        new_levels = gap_errors(self.model, self.queries, self.workers)[1]
+        new_levels = gap_errors(self.model, self.queries)[1]
         rates = self.model.base_rates
         share = ratio(np.sum(new_levels**2, axis=1), rates @ (1 - rates))
         unseen = z * np.sqrt(share[:, None] * p * (1 - p))
@@ -178,7 +193,7 @@ class Bands:
         return np.dstack([low, high]).clip(0, 1)
 
     def _class_weights(self) -> tuple[Array, Array]:
-        """Return the usual weight of a row in each class, and of one outside it."""
+        """Return the mean weight of a row in each class, and of one outside it."""
         training, labels = self.model.training, self.model.training.targets
         keys, rows = training.keys, self.covariance.rows
         row_weights = keys.weights * rows.on_model_keys(rows.variances)
@@ -190,14 +205,12 @@ class Bands:
 
 
 @cached
-def _two_valued(
-    model: WindowModel, workers: Workers
-) -> list[tuple[int, Array, WindowModel]]:
-    """Return each target that has two values, those, and a classifier of them.
+def _two_valued(model: WindowModel) -> list[tuple[int, Array, WindowModel]]:
+    """Return (position, the two values, a classifier) for each binary target.
 
-    Where no row has had the rare one, the misses are 0 and tell nothing of its noise.
+    Where no row has had the rare value, the residuals are 0 and understate the noise.
     """
-    training, choice, found = model.training, model.choice, []
+    training, choice, binary = model.training, model.choice, []
     if choice.correlation or training.settings.robust_steps:
         return []
     settings = replace(training.settings, classes=True, degree=0)
@@ -209,10 +222,11 @@ def _two_valued(
             rows = replace(
                 training, values=1.0 * (column[:, None] == values), settings=settings
             )
-            found.append((target, values, WindowModel(rows, WindowFit(choice))))
-    return found
+            binary.append((target, values, WindowModel(rows, WindowFit(choice))))
+    return binary
 
 
 def _stretched(ends: Array, estimates: Array) -> Array:
+    """Extend intervals to include their estimates."""
     low, high = ends[..., 0], ends[..., 1]
     return np.dstack([np.minimum(low, estimates), np.maximum(high, estimates)])

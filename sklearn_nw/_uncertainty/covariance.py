@@ -1,4 +1,4 @@
-"""How the rows' noise goes together, and so the variance of any weighted sum of them.
+"""The covariance of the rows' noise, and the variance of a weighted sum of rows.
 
 An estimate, a slope and a class's share are all Σ l_i y_i. Its variance is
 
@@ -18,18 +18,17 @@ from scipy import sparse
 from scipy.signal import lfilter
 
 from .._local.model import WindowModel
-from .._smoothers.mean import Attention, Smoother
+from .._smoothers.mean import AttentionBlock, Smoother
 from .._training.draws import within_subject_correlation
 from .._training.model import cached
-from .._utils.arrays import Array, Index, even_slices, ratio
-from .._utils.threads import Workers
+from .._utils.arrays import Array, Index, blocks, ratio
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
 from .lattice import along_lattice
-from .row_noise import Level, RowNoise
+from .row_noise import NoiseLevel, RowNoise
 
 _POOLED = 6.0
-"""How many subjects' worth of trust goes to the covariance that all of them share."""
+"""The weight of the pooled covariance beside the sandwich, in subjects."""
 
 
 class Deviation(NamedTuple):
@@ -41,11 +40,12 @@ class Deviation(NamedTuple):
 
 
 @cached
-def covariance_of(model: WindowModel, workers: Workers) -> Independent:
+def covariance_of(model: WindowModel) -> Independent:
+    """Return the form of C that suits the model's rows."""
     if model.choice.correlation:
-        return Autoregressive(model, workers)
+        return Autoregressive(model)
     grouped = isinstance(model.training.validation_keys.exclusion, LeaveGroupOut)
-    return (WithinSubjects if grouped else Independent)(model, workers)
+    return (WithinSubjects if grouped else Independent)(model)
 
 
 class Independent:
@@ -53,28 +53,30 @@ class Independent:
 
     n_sums = 1
 
-    def __init__(self, model: WindowModel, workers: Workers) -> None:
-        self.rows = RowNoise(model, workers)
+    def __init__(self, model: WindowModel) -> None:
+        self.rows = RowNoise(model)
         self.diagonal = self.rows.on_model_keys(self.rows.variances)
 
     def sums(self, weights: Array, keys: Index) -> Array:
-        """Reduce some queries' weights on some keys to ``n_sums`` columns."""
+        """Reduce (queries, keys) weights to the ``n_sums`` terms of a variance."""
         return (weights**2 @ self.diagonal[keys])[:, None]
 
     def estimates_and_sums(
-        self, fit: Smoother, queries: Queries, workers: Workers
+        self, fit: Smoother, queries: Queries
     ) -> tuple[Array, Array]:
-        estimates, norms = fit.predict_with_norms(queries, self.diagonal, workers)
+        """Return a smoother's estimates, and the ``sums`` of its weights."""
+        estimates, norms = fit.predict_with_norms(queries, self.diagonal)
         return estimates, norms**2
 
     def variance(self, sums: Array) -> Array:
         """Return lᵀ C l, as one column for all targets."""
         return sums[:, :1]
 
-    def level(self, queries: Queries, workers: Workers) -> Level:
-        return self.rows.level(queries, workers)
+    def level(self, queries: Queries) -> NoiseLevel:
+        """Return s at each query."""
+        return self.rows.level(queries)
 
-    def error(self, sums: Array, level: Level) -> Deviation:
+    def error(self, sums: Array, level: NoiseLevel) -> Deviation:
         """Return the standard error of the weighted sums."""
         return Deviation(level.value * np.sqrt(self.variance(sums)), level.freedom)
 
@@ -85,22 +87,22 @@ class Independent:
 
 
 class _Correlated(Independent):
-    """No engine sums over pairs of keys, so these need each query's weights."""
+    """A C that is not diagonal. No engine sums it, so it needs explicit weights."""
 
     def estimates_and_sums(
-        self, fit: Smoother, queries: Queries, workers: Workers
+        self, fit: Smoother, queries: Queries
     ) -> tuple[Array, Array]:
-        def of_weights(source: Smoother, attention: Attention) -> Array:
+        def of_weights(source: Smoother, attention: AttentionBlock) -> Array:
             return self.sums(source.key_weights(attention), attention.keys)
 
-        sums = along_lattice(fit, queries, of_weights, self.n_sums, workers)
-        return fit.predict(queries, workers), sums
+        sums = along_lattice(fit, queries, of_weights, self.n_sums)
+        return fit.predict(queries), sums
 
 
 class Autoregressive(_Correlated):
     """C_ij = ρ^|i - j| between the i-th and j-th distinct x."""
 
-    def __init__(self, model: WindowModel, workers: Workers) -> None:
+    def __init__(self, model: WindowModel) -> None:
         assert model.choice.correlation
         self.rho, self._variances = model.choice.correlation
         x = model.training.keys.points[:, 0]
@@ -113,12 +115,12 @@ class Autoregressive(_Correlated):
         earlier = lfilter([1.0], [1, -self.rho], weights, axis=1)
         return np.einsum("qk,qk->q", weights, 2 * earlier - weights).clip(0)[:, None]
 
-    def level(self, queries: Queries, workers: Workers) -> Level:
+    def level(self, queries: Queries) -> NoiseLevel:
         # Residuals lack the slow part of such noise, which the fit has absorbed.
         level = np.tile(np.sqrt(self._variances), (len(queries), 1))
         n_independent = len(self._places) * (1 - self.rho) / (1 + self.rho)
         ones = np.ones((len(queries), 1))
-        return Level(level, ones * max(n_independent, 3.0), ones)
+        return NoiseLevel(level, ones * max(n_independent, 3.0), ones)
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         white = rng.standard_normal((size, self._places[-1] + 1))
@@ -127,17 +129,18 @@ class Autoregressive(_Correlated):
 
 
 class WithinSubjects(_Correlated):
-    """Any two rows of a subject have the correlation ρ, as far as C goes.
+    """C has one correlation ρ between any two rows of a subject.
 
-    A subject's rows may go together in other ways, as when each has its own slope. The
-    sandwich Σ_subjects (Σ l_i r_i)² of Liang and Zeger (1986) holds for all of them,
-    but is noisy on few subjects. So the error leans on C by how few the window holds.
+    A subject's rows may be correlated in other ways, as when each has its own slope.
+    The sandwich Σ_subjects (Σ l_i r_i)² of Liang and Zeger (1986) holds for all of
+    them, but is noisy on few subjects. So it is shrunk toward C, the fewer the window
+    holds.
     """
 
-    def __init__(self, model: WindowModel, workers: Workers) -> None:
-        super().__init__(model, workers)
+    def __init__(self, model: WindowModel) -> None:
+        super().__init__(model)
         rows, training = self.rows, model.training
-        held_out = model.leave_out(np.arange(len(rows.source)), workers)
+        held_out = model.leave_out(np.arange(len(rows.source)))
         residuals = training.values_of(held_out.rows) - held_out.estimates
         residuals *= rows.kept[:, None]
         self._unit = np.abs(residuals).max(axis=0)  # so that no square overflows
@@ -154,7 +157,7 @@ class WithinSubjects(_Correlated):
         def by_subject(values: Array) -> sparse.csr_matrix:
             return sparse.csr_matrix((values, (rows.source, subjects)))
 
-        self._own = by_subject(rows.variances * rows.averaging * rows.part**2)
+        self._independent = by_subject(rows.variances * rows.averaging * rows.part**2)
         self._shared = by_subject(deviations * rows.part)
         # A class's variance follows from its share, so it needs no sandwich.
         targets = [] if training.settings.classes else list(residuals.T)
@@ -162,27 +165,29 @@ class WithinSubjects(_Correlated):
         self.n_sums = 2 + len(targets)
 
     def sums(self, weights: Array, keys: Index) -> Array:
-        """Return lᵀ C l, the subjects that it rests on, and each target's sandwich."""
-        present = np.unique(self._own[keys].indices)
-        own, shared, *residuals = (
+        """Return lᵀ C l, the effective subjects, and each target's sandwich."""
+        present = np.unique(self._independent[keys].indices)
+        independent, shared, *residuals = (
             matrix[keys][:, present]
-            for matrix in (self._own, self._shared, *self._residuals)
+            for matrix in (self._independent, self._shared, *self._residuals)
         )
         result = np.empty((len(weights), self.n_sums))
-        for rows in even_slices(len(weights), 2**18 // max(len(present), 1)):
-            some = weights[rows]
-            each = (1 - self.rho) * (some**2 @ own) + self.rho * (some @ shared) ** 2
-            total = each.sum(axis=1, keepdims=True)
+        for rows in blocks(len(weights), len(present)):
+            block = weights[rows]
+            by_subject = (1 - self.rho) * (block**2 @ independent) + self.rho * (
+                block @ shared
+            ) ** 2
+            total = by_subject.sum(axis=1, keepdims=True)
             # Satterthwaite's count, which is that of the subjects if they weigh alike.
-            count = ratio(np.ones(1), (ratio(each, total) ** 2).sum(axis=1))
-            sandwiches = [((some @ r) ** 2).sum(axis=1) for r in residuals]
+            count = ratio(np.ones(1), (ratio(by_subject, total) ** 2).sum(axis=1))
+            sandwiches = [((block @ r) ** 2).sum(axis=1) for r in residuals]
             result[rows] = np.column_stack([total, count, *sandwiches])
         return result
 
-    def error(self, sums: Array, level: Level) -> Deviation:
+    def error(self, sums: Array, level: NoiseLevel) -> Deviation:
         count, sandwich = sums[:, 1:2], self._unit * np.sqrt(sums[:, 2:].clip(0))
-        trust, pooled = count / (count + _POOLED), super().error(sums, level).value
-        error = np.hypot(np.sqrt(trust) * sandwich, np.sqrt(1 - trust) * pooled)
+        share, pooled = count / (count + _POOLED), super().error(sums, level).value
+        error = np.hypot(np.sqrt(share) * sandwich, np.sqrt(1 - share) * pooled)
         return Deviation(error, (count + _POOLED).clip(1, max(self.n_subjects - 1, 1)))
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:

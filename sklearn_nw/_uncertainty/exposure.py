@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._training.rows import Training
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import ROUNDING, Array, ratio
 
 EVEN = 0.1
 """Log weights that differ by less than this are all alike."""
@@ -44,16 +44,16 @@ def log_weights(training: Training) -> tuple[Array, Array]:
 
 
 class Exposure(NamedTuple):
-    """The arrays have an entry for each target."""
+    """γ and the floor, each with an entry for each target."""
 
     power: Array
     floor: Array
     logs: Array
-    """The held-out rows' least log w, their 1%, 50% and 99% quantiles, and the most."""
+    """The quantiles of the held-out rows' log w at 0, 1%, 50%, 99% and 1."""
 
     @classmethod
     def of(cls, logs: Array, scores: Array, n_scores: float) -> Exposure:
-        """Take the rows' log w and their scores, which are worth ``n_scores`` draws."""
+        """Estimate both from the rows' log w and scores, worth ``n_scores`` draws."""
         marks = np.quantile(logs, [0, 0.01, 0.5, 0.99, 1])
         best = np.zeros(scores.shape[1], np.intp)
         # Exposure changes the spread of the residuals, and not their mean. Weights that
@@ -63,36 +63,39 @@ class Exposure(NamedTuple):
         unrelated = ratio(along @ centred, lengths) ** 2 < 0.04 + _CHANCE / n_scores
         for j in np.flatnonzero(unrelated & (np.ptp(logs) > EVEN)):
             factors = cls(_POWERS, _FLOORS, marks).factors(logs)
-            best[j] = _likeliest(np.abs(scores[:, [j]]) + 1e-9, factors, n_scores)
+            best[j] = _likeliest(np.abs(scores[:, [j]]) + ROUNDING, factors, n_scores)
         return cls(_POWERS[best], _FLOORS[best], marks)
 
     def factors(self, logs: Array) -> Array:
         """Return the (rows, targets) factors on the scale, at some log w.
 
-        No weight lowers the noise by more than a hundredth of the rows have shown.
+        No factor is lower than that at the 1% or 99% quantile of the rows' weights.
         """
         least = -np.outer(self.logs[[1, 3]], self.power).max(axis=0)
         exponents = -np.outer(logs, self.power)
         return np.sqrt(np.exp(exponents.clip(least, 200)) + self.floor)
 
     def is_untried(self, logs: Array) -> Array:
-        """Find the log w that lie far beyond the rows', where no law goes on."""
+        """Return the mask of the log w that lie far beyond those of the rows."""
         low, high = self.logs[[0, -1]]
         margin = 1 + (high - low) / 4
         return (logs > high + margin) | (logs < low - margin) & (self.power <= 0).any()
 
 
 def _likeliest(sizes: Array, factors: Array, n_scores: float) -> int:
-    """Return the number of the flat law, unless another is clearly likelier.
+    """Return the position of the likeliest (γ, floor); 0 unless it clearly wins.
 
-    The scores are taken as normal, since only the squares of a rare claim's fall with
-    its exposure. If outliers drown those, they are taken as Laplace's.
+    The scores are first taken as normal, since only the squares of a rare claim's
+    scores fall with its exposure. If outliers swamp that test, they are taken as
+    Laplace.
     """
     for exponent in (2, 1):
-        left = (sizes / factors) ** exponent
-        deviances = np.log(left.mean(axis=0)) + exponent * np.log(factors).mean(axis=0)
+        scaled = (sizes / factors) ** exponent
+        deviances = np.log(scaled.mean(axis=0)) + exponent * np.log(factors).mean(
+            axis=0
+        )
         # Chance gains more under heavy tails, by the relative variance of what is left.
-        likeliest = left[:, deviances.argmin()]
+        likeliest = scaled[:, deviances.argmin()]
         chance = _CHANCE * np.var(likeliest / likeliest.mean()) / (2 * n_scores)
         # Two weights cannot tell γ from the floor, so γ = 1 counts as given.
         n_parameters = np.select([_POWERS == 0, _POWERS == 1], [0, 1], 1.5)

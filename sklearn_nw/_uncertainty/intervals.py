@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._training.model import Model
-from .._utils.arrays import EPSILON, Array
-from .._utils.threads import Workers
+from .._utils.arrays import EPSILON, ROUNDING, Array
+from .._utils.progress import stage
 from .._utils.validation import warn_unreliable
 from .exposure import EVEN
 from .gaps import gap_errors
@@ -26,63 +26,66 @@ from .noise import Noise, noise
 from .remote import remote_errors
 
 
-def quantiles(
-    model: Model, X: Any, levels: Array, weights: Array | None, workers: Workers
-) -> Array:
-    """Return them as (queries, targets, levels). ``weights`` are the queries'."""
-    training, queries, fitted = model.training, model.queries(X), noise(model, workers)
-    _warn_of_levels(levels, fitted.n_scores)
+@stage(1, per_pass=0.5)
+def quantiles(model: Model, X: Any, levels: Array, weights: Array | None) -> Array:
+    """Return the (queries, targets, levels) quantiles of y at X, with weights w."""
+    training, queries, noise_model = model.training, model.queries(X), noise(model)
+    _warn_of_levels(levels, noise_model.n_scores)
     # A quantile moves in steps, so (1 - 0.9) / 2 must not fall just short of 0.05.
     # The median and the ends of a 90% interval come last, for use below.
     levels = np.r_[levels.round(14), 0.5, 0.05, 0.95]
-    estimates, _, gain = outlook = model.outlook(queries, workers.part(0.5))
-    local = fitted.local(queries, workers.part(0.5), estimates)
-    factors = usual = fitted.exposure.factors(fitted.exposure.logs[[2]])
+    # 1. The quantiles of the noise alone.
+    estimates, _, gain = prediction = model.predict_with_distances(queries)
+    local = noise_model.local(queries, estimates)
+    factors = typical = noise_model.exposure.factors(noise_model.exposure.logs[[2]])
     if weights is not None:
         logs = np.log(weights) - local.log_weight
-        _warn_of_weights(fitted, weights, logs)
-        factors = fitted.exposure.factors(logs)
+        _warn_of_weights(noise_model, weights, logs)
+        factors = noise_model.exposure.factors(logs)
     scales = gain * local.size * factors
     centres = estimates.clip(*training.bounds)
-    each = zip(fitted.quantiles, centres.T, scales.T)
-    ends = np.stack([own.of_y(at, scale, levels) for own, at, scale in each], axis=1)
+    by_target = zip(noise_model.quantiles, centres.T, scales.T)
+    ends = np.stack(
+        [scores.of_y(at, scale, levels) for scores, at, scale in by_target], axis=1
+    )
 
-    remote = remote_errors(model, queries, outlook, local.size, workers)
-    errors = np.hypot.reduce([*gap_errors(model, queries, workers), remote])
+    # 2. The errors of the estimate, whose variances add to each end's distance.
+    remote = remote_errors(model, queries, prediction, local.size)
+    errors = np.hypot.reduce([*gap_errors(model, queries), remote])
     added = errors[:, :, None] * np.abs(ndtri(levels.clip(EPSILON, 1 - EPSILON)))
-    # No weight takes away what a later date adds, so that goes by the usual weight.
-    half = (ends[..., -1] - ends[..., -2]) / 2 * usual / factors
-    kept, later = later_errors(model, X, estimates, half, levels, workers)
+    # No weight reduces the horizon's error, so it is measured at a typical weight.
+    half = (ends[..., -1] - ends[..., -2]) / 2 * typical / factors
+    kept, later = later_errors(model, X, estimates, half, levels)
     ends -= (1 - kept[..., None]) * (ends - centres[..., None])
     added = np.hypot(added, later)
     spread = np.abs(ends - ends[..., [-3]])
     # In this form, an end that lies at a bound and gains nothing stays exactly there.
     ends += np.sign(levels - 0.5) * (np.hypot(spread, added) - spread)
 
-    # A later estimate may have passed a bound.
+    # 3. The bounds of y, which only a later estimate may have passed.
     beyond = training.bounded(estimates, queries.points, training.bounds) - centres
     ends = ends[..., :-3].swapaxes(1, 2) + beyond[:, None]
-    workers.finish()
     return training.bounded(ends, queries.points, training.bounds).swapaxes(1, 2)
 
 
 def _warn_of_levels(levels: Array, n_scores: float) -> None:
-    if np.abs(2 * levels - 1).max() > (most := n_scores / (n_scores + 1)) + 1e-12:
+    """Warn of levels that ``n_scores`` conformal scores cannot calibrate."""
+    if np.abs(2 * levels - 1).max() > (most := n_scores / (n_scores + 1)) + ROUNDING:
         warn_unreliable(
             f"{n_scores:.0f} independent rows cannot calibrate a coverage above "
             f"{most:.3f}, nor quantiles beyond that interval's ends. Ask for less."
         )
 
 
-def _warn_of_weights(fitted: Noise, weights: Array, logs: Array) -> None:
-    """Check the queries' weights, whose ``logs`` are relative to those of like rows."""
-    if np.ptp(fitted.exposure.logs) <= EVEN < np.abs(logs).max():
+def _warn_of_weights(noise_model: Noise, weights: Array, logs: Array) -> None:
+    """Warn of unusable weights. ``logs`` are relative to those of nearby rows."""
+    if np.ptp(noise_model.exposure.logs) <= EVEN < np.abs(logs).max():
         warn_unreliable(
             "sample_weight changes nothing here: the rows in fit had one weight, or "
             "were a tally, and so cannot show how the noise falls with it. Give each "
             "row's exposure to fit too."
         )
-    elif (untried := fitted.exposure.is_untried(logs)).any():
+    elif (untried := noise_model.exposure.is_untried(logs)).any():
         warn_unreliable(
             "sample_weight is far beyond the weights of like rows in fit for "
             f"{untried.sum()} queries, such as {weights[untried][0]:g} in row "

@@ -1,7 +1,7 @@
 """horizon(x): the error that a query adds by being later than all its series' rows.
 
-Forecasts from earlier origins show how large the residual of such a query is. What that
-has beyond the query's own noise is the horizon's.
+Forecasts from earlier origins give the size of such a query's residual. The horizon's
+error is the part of it beyond the query's own noise.
 """
 
 from __future__ import annotations
@@ -22,8 +22,7 @@ from .._utils.arrays import (
     sample,
     weighted_quantiles,
 )
-from .._utils.threads import Workers, serial_blas
-from .size import Size
+from .log_linear import LogLinearScale
 
 _MOST_NOISE = 0.8
 """The largest share of a later residual's size that counts as the query's own noise.
@@ -31,9 +30,9 @@ That is measured on all the series together, and can be too large for a quiet on
 
 
 class LaterResiduals:
-    """One target's residuals of those forecasts.
+    """The size of one target's residuals in forecasts from rolling origins.
 
-    Their size is a scale for each series, times a shape that all share. It rises with
+    It is a scale for each series, times a shape that all share. That rises with
     the log horizon, in three straight pieces. For a positive y it can rise with the log
     estimate too, and so keep up with exponential growth.
     """
@@ -50,21 +49,24 @@ class LaterResiduals:
         counts = np.bincount(series, minlength=len(means))
 
         def scales(sizes: Array) -> Array:
-            """Return each series' mean size. One with few residuals leans on all."""
-            own = group_means(series, sizes, weights, len(means))
-            return means * shrunk(ratio(own, means), counts / 3)
+            """Return each series' mean size, shrunk to that of all the series."""
+            by_series = group_means(series, sizes, weights, len(means))
+            return means * shrunk(ratio(by_series, means), counts / 3)
 
-        few, scaled = sample(len(sizes), 20_000), ratio(sizes, scales(sizes)[series])
+        subset, scaled = sample(len(sizes), 20_000), ratio(sizes, scales(sizes)[series])
         relative, rising = self._columns(series, estimates, horizons)
-        self._weights = weights[few]
-        self._shape = Size(scaled[few], weights[few], relative[few], rising[few], 0.02)
+        self._weights = weights[subset]
+        self._shape = LogLinearScale(
+            scaled[subset], weights[subset], relative[subset], rising[subset], 0.02
+        )
         sizes = ratio(sizes, self._shape(relative, rising))
         self._scales = scales(sizes)
-        self._scores = record.optimism * ratio(sizes, self._scales[series])[few]
+        self._scores = record.optimism * ratio(sizes, self._scales[series])[subset]
 
     def _columns(
         self, series: Array, estimates: Array, horizons: Array
     ) -> tuple[Array, Array]:
+        """Return the estimates relative to their series, and the rising predictors."""
         knots, relative = self._knots, ratio(estimates, self._means[series])
         pieces = np.log(horizons)[:, None].clip(knots[:-1], knots[1:]) - knots[1:]
         return relative, np.c_[self._positive * np.log(relative.clip(0.05)), pieces]
@@ -74,7 +76,7 @@ class LaterResiduals:
     ) -> Array:
         """Return the quantiles' distances from the estimates, as (queries, levels)."""
         sizes = self._shape(*self._columns(series, estimates, horizons))
-        # Beyond what was tried, they go on as they ended, and never level off.
+        # Beyond the longest held-out horizon, the last slope goes on, at 0.25 or more.
         sizes *= (horizons / self._longest[-1]).clip(1) ** max(
             self._shape.slopes[-1], 0.25
         )
@@ -90,36 +92,35 @@ class LaterResiduals:
 
 
 @cached
-@serial_blas()
-def _later_residuals(model: Model, workers: Workers) -> list[LaterResiduals]:
-    keys, record = model.given.keys, model.forecasts(workers)
+def _later_residuals(model: Model) -> list[LaterResiduals]:
+    keys, record = model.given.keys, model.forecasts()
     series = model.locate(keys.points).series
     weights = keys.weights * (series >= 0)
     means = (group_means(series.clip(0), abs(y), weights) for y in keys.values.T)
     return [
-        LaterResiduals(record, j, np.append(own, own.mean()))
-        for j, own in enumerate(means)
+        LaterResiduals(record, j, np.append(of_target, of_target.mean()))
+        for j, of_target in enumerate(means)
     ]
 
 
 def later_errors(
-    model: Model, X: Any, estimates: Array, half: Array, levels: Array, workers: Workers
+    model: Model, X: Any, estimates: Array, half: Array, levels: Array
 ) -> tuple[Array, Array]:
-    """Return a factor on each query's own noise, and the horizon's quantiles.
+    """Return a factor on each query's noise, and the horizon's error by level.
 
-    ``half`` is half the width of each 90% interval of that noise. The last level is
-    0.95. It says how much is added, at all levels alike, so that no quantiles cross.
+    ``half`` is half the width of the noise's 90% interval, and the last level is 0.95.
+    That level sets the noise's share at all levels, so that no quantiles cross.
     """
     kept, errors = np.ones(estimates.shape), np.zeros((*estimates.shape, len(levels)))
-    if not (model.given.clock and (place := model.locate(X)).horizons.any()):
+    if not (model.given.time and (place := model.locate(X)).horizons.any()):
         return kept, errors
     rows = np.flatnonzero(place.horizons)
-    series, horizons, lateness = (own[rows] for own in place)
-    for j, residuals in enumerate(_later_residuals(model, workers)):
+    series, horizons, lateness = (array[rows] for array in place)
+    for j, residuals in enumerate(_later_residuals(model)):
         whole = residuals.quantiles(series, estimates[rows, j], horizons, levels)
         share = ratio(half[rows, j], whole[:, -1]).clip(max=_MOST_NOISE)
         errors[rows, j] = whole * np.sqrt(lateness * (1 - share**2))[:, None]
         # A new series has no residuals of its own, by which its noise could be less.
-        less = 1 - ratio(share * whole[:, -1], half[rows, j])
-        kept[rows, j] -= lateness * (series >= 0) * less
+        reduction = 1 - ratio(share * whole[:, -1], half[rows, j])
+        kept[rows, j] -= lateness * (series >= 0) * reduction
     return kept, errors

@@ -1,7 +1,7 @@
 """Statistics of a long curve's weights, in time linear in its points.
 
-No series gives a sum over pairs of keys. But it changes little within a bandwidth. So
-on many points it is taken at fixed knots, and is linear between them.
+No engine gives a sum over pairs of keys. But such a sum changes little within a
+bandwidth. So on many points it is taken at fixed knots, and is linear between them.
 """
 
 from __future__ import annotations
@@ -11,20 +11,19 @@ from collections.abc import Callable
 import numpy as np
 
 from .._selection.validation_set import SUBSET
-from .._smoothers.mean import Attention, Smoother
+from .._smoothers.mean import AttentionBlock, Smoother
 from .._utils.arrays import Array
-from .._utils.threads import Workers
 from .._weights.keys import Queries
 
 _KNOTS_PER_WIDTH = 8
+"""The knots in one bandwidth."""
 
 
 def along_lattice(
     smoother: Smoother,
     queries: Queries,
-    statistic: Callable[[Smoother, Attention], Array],
+    statistic: Callable[[Smoother, AttentionBlock], Array],
     n_sums: int,
-    workers: Workers,
 ) -> Array:
     """Compute a statistic of each query's weights; on a long curve, through knots."""
     x, q, window = smoother.keys.points, queries.points, smoother.window
@@ -32,12 +31,12 @@ def along_lattice(
         x.shape[1] == 1 and window.metric.plain_power is not None and not window.ranked
     )
     if not on_line or len(x) <= SUBSET or x[0, 0] == x[-1, 0]:
-        return smoother.per_query(queries, statistic, (n_sums,), workers)
+        return smoother.per_query(queries, statistic, (n_sums,))
     step = min(float(np.max(window.bandwidth)), x[-1, 0] - x[0, 0]) / _KNOTS_PER_WIDTH
     below, share = np.divmod((q[:, 0] - x[0, 0]) / step, 1)
     knots, place = np.unique(np.append(below, below + 1), return_inverse=True)
     values = smoother.per_query(
-        Queries(x[0] + step * knots[:, None]), statistic, (n_sums,), workers
+        Queries(x[0] + step * knots[:, None]), statistic, (n_sums,)
     )
     low, high = np.split(values[place], 2)
     return low + np.nan_to_num(share)[:, None] * (high - low)

@@ -19,12 +19,11 @@ from .._smoothers.mean import Smoother
 from .._smoothers.robust import outlier_limit
 from .._training.model import Model, cached
 from .._utils.arrays import Array, Bandwidth, ratio
-from .._utils.threads import Workers, serial_blas
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
 
 _PRIOR = 3.0
-"""The overall mean counts in every local one as this many rows."""
+"""Each local mean is shrunk to the overall mean, which counts as this many rows."""
 
 _PILOT = 1500
 """The rows that choose the widths. The noise needs less detail than the mean."""
@@ -34,19 +33,20 @@ class Residuals(NamedTuple):
     """The held-out rows, with one entry for each validation key among them."""
 
     positions: Array
-    """Which validation keys they are, in order."""
+    """Their sorted positions among the validation keys."""
     sizes: Keys
-    """Their values are the absolute residuals. Each draw weighs 1, however heavy its
-    row is, since a residual tells as much of the noise as any other."""
+    """Keys whose values are the absolute residuals. Each draw weighs 1, however heavy
+    its row is, since all residuals are equally informative of the noise."""
     exclusion: Exclusion
     estimates: Array
     targets: Array
 
 
 @cached
-def held_out_residuals(model: Model, workers: Workers) -> Residuals:
+def held_out_residuals(model: Model) -> Residuals:
+    """Return the model's held-out rows, merged into validation keys."""
     keys, _, exclusion, of_row = model.training.validation_keys
-    rows = model.held_out(workers)
+    rows = model.held_out()
     positions, first = np.unique(of_row[rows.rows], return_index=True)
     keys, exclusion = keys.take(positions), exclusion.among(positions)
     if exclusion.draws.sum() < 2:
@@ -73,26 +73,26 @@ class NoiseWindow(NamedTuple):
 
 
 @cached
-@serial_blas()
-def noise_window(model: Model, workers: Workers) -> NoiseWindow:
-    _, sizes, exclusion, estimates, _ = held_out_residuals(model, workers)
+def noise_window(model: Model) -> NoiseWindow:
+    """Learn the widths of local(x), by the leave-one-out error of the sizes."""
+    _, sizes, exclusion, estimates, _ = held_out_residuals(model)
     space = model.noise_space(sizes, estimates, exclusion.units)
     keys, window = replace(sizes, points=space.points), model.noise_window
     rows = ValidationSet.of(keys, window.metric, exclusion)
-    error = WidthError(rows, window, "mean", workers)
+    error = WidthError(rows, window, "mean")
     widths = search_widths(error, space.spread, n_keys=_PILOT).bandwidth
     return NoiseWindow(space.points, space.trend, np.maximum(widths, space.least_width))
 
 
 class Local(NamedTuple):
-    """What the held-out rows near each query show."""
+    """The local means over the held-out rows near each query."""
 
     size: Array
     """The mean absolute residual of each target."""
     log_weight: Array
     """The rows' mean log weight."""
     n_rows: Array
-    """The effective number of rows behind those, as a column."""
+    """The effective number of rows behind the means, as a column."""
 
 
 class LocalMeans:
@@ -111,11 +111,11 @@ class LocalMeans:
             "brute" if model.training.settings.algorithm == "brute" else "auto",
         )
 
-    def at(self, queries: Queries, workers: Workers) -> Local:
-        """Take queries in the model's ``NoiseSpace``."""
+    def at(self, queries: Queries) -> Local:
+        """Return the means at queries in the model's ``NoiseSpace``."""
 
         def compute(smoother: Smoother, part: Queries) -> tuple[Array, Array]:
-            sums = smoother.sums(part, self._columns, workers).sums
+            sums = smoother.sums(part, self._columns).sums
             n_rows = ratio(np.ones(1), sums.mean_squares())
             return np.c_[n_rows, sums.means()], np.zeros(len(part), dtype=bool)
 

@@ -14,26 +14,28 @@ from .._training.draws import effective_draws
 from .._training.model import Model, cached
 from .._training.rows import Training
 from .._utils.arrays import Array, ratio, sample
-from .._utils.threads import Workers, serial_blas
 from .._weights.keys import Queries
 from .exposure import Exposure, log_weights
 from .local import Local, LocalMeans, held_out_residuals, noise_window
 from .scores import ScoreQuantiles
 
 _MOST_SCORES = 30_000
+"""The most rows whose scores are kept."""
 
 
 class Noise:
-    def __init__(self, model: Model, workers: Workers) -> None:
-        training, window = model.training, noise_window(model, workers)
+    """A model's local scale, its law of exposure and its held-out scores."""
+
+    def __init__(self, model: Model) -> None:
+        training, window = model.training, noise_window(model)
         self._model, self._trend = model, window.trend
-        self.residuals = held_out_residuals(model, workers)
+        self.residuals = held_out_residuals(model)
         positions, sizes, exclusion, estimates, targets = self.residuals
         row_logs, self.key_logs = log_weights(training)
         self._means = LocalMeans(model, window, sizes, self.key_logs[positions])
 
         points = model.noise_window.metric.as_queries(window.points)
-        local = self._means.at(Queries(points, exclusion), workers)
+        local = self._means.at(Queries(points, exclusion))
         scores = ratio(targets - estimates, local.size)
         self.learned_gaps = _learned_gaps(np.isnan(sizes.points), scores)
         n_units = self.n_scores = float(sizes.n_rows)
@@ -65,14 +67,14 @@ class Noise:
         )
         """Each target's root mean square residual, in units of the scale."""
 
-    def local(self, queries: Queries, workers: Workers, estimates: Any = None) -> Local:
-        """The heads need their ``estimates`` to place the queries."""
+    def local(self, queries: Queries, estimates: Any = None) -> Local:
+        """Return local(x). The heads' depends on their ``estimates``."""
         points = self._model.noise_points(queries, estimates, self._trend)
-        return self._means.at(Queries(points), workers)
+        return self._means.at(Queries(points))
 
     @cached_property
     def quantiles(self) -> list[ScoreQuantiles]:
-        """Each target's."""
+        """The quantiles of the scores, for each target."""
         rows, bounds = self.residuals, self._model.training.bounds
         return [
             ScoreQuantiles(
@@ -89,7 +91,7 @@ class Noise:
 
 
 def _learned_gaps(gaps: Array, scores: Array) -> Array:
-    """Find the features that many rows lack, and whose gaps local(x) allows for."""
+    """Return the mask of the features whose frequent gaps local(x) allows for."""
     sizes, counts = np.abs(scores).mean(axis=1), gaps.sum(axis=0)
     return (counts >= 50) & (sizes @ gaps <= 1.1 * sizes.mean() * counts)
 
@@ -97,7 +99,7 @@ def _learned_gaps(gaps: Array, scores: Array) -> Array:
 def _rows_of(
     training: Training, keys: Array, logs: Array
 ) -> tuple[Array, Array, Array]:
-    """Return some keys' rows, each one's key among them, and its capped weight."""
+    """Return the rows of validation keys, each row's key, and its capped weight."""
     every, _, _, of_row = training.validation_keys
     rows = np.flatnonzero(np.isin(of_row, keys))
     # Sort them first, so that the sample does not depend on their order.
@@ -107,7 +109,4 @@ def _rows_of(
     return rows, keys.searchsorted(of_row[rows]), weights
 
 
-@cached
-@serial_blas()
-def noise(model: Model, workers: Workers) -> Noise:
-    return Noise(model, workers)
+noise = cached(Noise)

@@ -1,10 +1,10 @@
 """remote(x): the error that a query adds by lying far from the training rows.
 
-    remote² = ramp(distance) × excess(distance)² + extrapolation²
+    remote² = transition(distance) × excess(distance)² + extrapolation²
 
-The excess is what rows lose when they are held out with their clusters. It holds as far
-as those rows lay from the others. Further out, in a hole or beyond the data, y may go
-on changing as it did on the way there, which is the extrapolation.
+The excess is the change in rows' estimates when they are held out with their clusters.
+It holds as far as those rows lay from the others. Further out, in a hole or beyond the
+data, y may go on changing as it did on the way there, which is the extrapolation.
 """
 
 from __future__ import annotations
@@ -13,56 +13,65 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._training.model import Model, Outlook, cached
+from .._training.model import Model, Prediction, cached
 from .._training.remote import ByCluster
-from .._utils.arrays import FARTHEST, Array, ratio
-from .._utils.threads import Workers, serial_blas
+from .._utils.arrays import FARTHEST, TINY, Array, ratio
 from .._weights.keys import Queries
-from .size import Size
+from .log_linear import LogLinearScale
 
 _HOLE = 0.05
 """A stretch of a feature without rows is a hole from this share of its range on."""
 
 
 def remote_errors(
-    model: Model, queries: Queries, outlook: Outlook, noise: Array, workers: Workers
+    model: Model, queries: Queries, prediction: Prediction, noise: Array
 ) -> Array:
-    """Return (queries, targets) errors. ``noise`` is its size at each query."""
-    estimates, distances, _ = outlook
-    errors = _extrapolation(model, queries, noise, workers.quiet())
-    record = model.by_cluster(workers)
-    if record and (shares := record.ramp.share(distances)).any():
-        curves = zip(_excess_curves(model, workers), estimates.T)
-        excess = np.transpose([curve(own, distances) for curve, own in curves])
+    """Return remote(x) as (queries, targets). ``noise`` is local(x)."""
+    estimates, distances, _ = prediction
+    errors = _extrapolation(model, queries, noise)
+    record = model.by_cluster()
+    if record and (shares := record.transition.share(distances)).any():
+        curves = zip(_excess_curves(model), estimates.T)
+        excess = np.transpose([curve(column, distances) for curve, column in curves])
         errors = np.hypot(errors, np.sqrt(shares) * excess)
     return errors
 
 
 @cached
-@serial_blas()
-def _excess_curves(model: Model, workers: Workers) -> list[Callable]:
-    record = model.by_cluster(workers)
+def _excess_curves(model: Model) -> list[Callable]:
+    record = model.by_cluster()
     assert record
-    return [_excess_curve(record, j) for j in range(record.apart.targets.shape[1])]
+    return [
+        _excess_curve(record, j) for j in range(record.without_cluster.targets.shape[1])
+    ]
 
 
 def _excess_curve(record: ByCluster, target: int) -> Callable[[Array, Array], Array]:
     """Return the excess as a function of the estimates and the distances."""
-    alone, apart, _ = record
-    low, middle, high = np.quantile(apart.distances, [0.01, 0.5, 0.99]) + 1e-300
+    without_row, without_cluster, _ = record
+    low, middle, high = np.quantile(without_cluster.distances, [0.01, 0.5, 0.99]) + TINY
 
     def rising(distances: Array) -> Array:
         return np.log(distances.clip(low, 2 * high) / middle + 0.05)[:, None]
 
-    estimates = apart.estimates[:, target]
-    changes, pull = estimates - alone.estimates[:, target], 0.1 / len(set(apart.units))
-    size = Size(changes, apart.weights, estimates, rising(apart.distances), pull)
+    estimates = without_cluster.estimates[:, target]
+    changes, penalty = (
+        estimates - without_row.estimates[:, target],
+        0.1 / len(set(without_cluster.units)),
+    )
+    size = LogLinearScale(
+        changes,
+        without_cluster.weights,
+        estimates,
+        rising(without_cluster.distances),
+        penalty,
+    )
     # A deviation is 1.25 mean sizes for a normal error, and 1.41 for Laplace's.
     return lambda estimates, distances: 4 / 3 * size(estimates, rising(distances))
 
 
 @cached
-def _holes(model: Model, workers: Workers) -> tuple[Array, Array, Array]:
+def _holes(model: Model) -> tuple[Array, Array, Array]:
     """Return the feature, the start and the end of each hole."""
     (low, high), cells = model.training.ranges, np.sort(model.training.keys.points, 0)
     wide = np.diff(cells / 2, axis=0) > _HOLE * (high / 2 - low / 2)
@@ -70,11 +79,11 @@ def _holes(model: Model, workers: Workers) -> tuple[Array, Array, Array]:
     return features, cells[ranks, features], cells[ranks + 1, features]
 
 
-def _edges(model: Model, points: Array, workers: Workers) -> Array:
+def _edges(model: Model, points: Array) -> Array:
     """Move each cell that lies in a hole, or beyond its range, to the nearest edge."""
     low, high = model.training.ranges
     edges = np.where(np.isnan(low), points, points.clip(low, high))
-    features, starts, ends = _holes(model, workers)
+    features, starts, ends = _holes(model)
     cells = points[:, features]
     rows, holes = np.nonzero((starts < cells) & (cells < ends))
     past_middle = cells[rows, holes] > (starts / 2 + ends / 2)[holes]
@@ -82,10 +91,8 @@ def _edges(model: Model, points: Array, workers: Workers) -> Array:
     return edges
 
 
-def _extrapolation(
-    model: Model, queries: Queries, noise: Array, workers: Workers
-) -> Array:
-    """Return how far the estimate f is from carrying on as it came.
+def _extrapolation(model: Model, queries: Queries, noise: Array) -> Array:
+    """Return how far the estimate f is from continuing linearly past the data.
 
     With e the query's nearest edge and s a step towards the query, that is the second
     difference f(e + s) - 2 f(e) + f(e - s). A mean levels off, so it is the change over
@@ -94,20 +101,20 @@ def _extrapolation(
     training, errors = model.training, np.zeros_like(noise)
     if not (training.has_features and training.metric.per_feature):
         return errors
-    (low, high), points = training.ranges, training.held_back(queries.points)
-    edges = _edges(model, points, workers)
+    (low, high), points = training.ranges, training.clipped_in_time(queries.points)
+    edges = _edges(model, points)
     halves = np.nan_to_num(points / 2 - edges / 2)  # so that no difference overflows
     if not len(rows := np.flatnonzero(halves.any(axis=1))):
         return errors
-    edges, halves, estimate = edges[rows], halves[rows], model.answering_all.estimate
+    edges, halves, estimate = edges[rows], halves[rows], model.never_empty.estimate
     with np.errstate(over="ignore"):
         lengths = np.nan_to_num(ratio(abs(halves), high / 4 - low / 4))
-    middle = estimate(Queries(edges), workers)
+    middle = estimate(Queries(edges))
     # One step could span a whole wave or a flat stretch, so the way to the query is
     # taken as 3, 1 and 1 / 3 steps. The data show none longer than half their range.
     for n_steps in np.maximum(lengths.max(axis=1), np.c_[[3, 1, 1 / 3]])[:, :, None]:
         ahead, behind = (
-            estimate(Queries(edges + sign * (halves / n_steps)), workers) - middle
+            estimate(Queries(edges + sign * (halves / n_steps))) - middle
             for sign in (2, -2)
         )
         # A change that is small beside the noise is the estimate's own scatter.

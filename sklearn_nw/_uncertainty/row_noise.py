@@ -8,15 +8,14 @@ import numpy as np
 
 from .._local.model import WindowModel
 from .._selection.validation_set import SUBSET
-from .._utils.arrays import Array, ratio
-from .._utils.threads import Workers
+from .._utils.arrays import SMALLEST, Array, ratio
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
 from .noise import noise
 
 
-class Level(NamedTuple):
-    """What turns relative variances into each target's, at each query."""
+class NoiseLevel(NamedTuple):
+    """The factor s in the variance ``s² lᵀ C l``, at each query."""
 
     value: Array
     """The standard deviation that a relative variance of 1 stands for."""
@@ -27,55 +26,57 @@ class Level(NamedTuple):
 
 
 class RowNoise:
-    """Arrays follow the validation keys, each of which belongs to one subject."""
+    """The diagonal of C. Arrays have an entry for each validation key."""
 
-    def __init__(self, model: WindowModel, workers: Workers) -> None:
+    def __init__(self, model: WindowModel) -> None:
         training = model.training
         keys, self.source, exclusion, _ = training.validation_keys
         self.part = keys.weights / training.keys.weights[self.source]
-        """Each one's part of the model's key, which subjects may share."""
+        """Each one's share of the model's key, which several subjects may hold."""
         self.kept = model.smoother.keys.weights[self.source] > 0
-        """Which ones the robustness steps did not reject."""
+        """The mask of those that the robustness steps did not reject."""
         if isinstance(exclusion, LeaveGroupOut):
             n_rows, uneven = keys.counts, np.ones(len(keys))
         else:
-            n_rows = training.copies.evidence
+            n_rows = training.duplicates.independent_rows
             uneven = training.squared_shares * keys.counts
         self.averaging = uneven / n_rows
         """The variance of a key's value, over that of one of its rows."""
         self.variances = np.ones(len(keys))
-        """The variance of one of its rows, relative to the usual one."""
+        """The variance of one of a key's rows, relative to the mean variance."""
         if training.settings.classes:  # their variance follows from their shares
             return
-        self._noise = fitted = noise(model, workers)
+        self._noise = fitted = noise(model)
         queries = Queries(training.metric.as_queries(training.keys.points))
-        local = fitted.local(queries, workers.quiet())
+        local = fitted.local(queries)
         factors = fitted.exposure.factors(
             fitted.key_logs - local.log_weight[self.source]
         )
-        # The noise of the heavy rows matters most, and only they can tell it. This is
-        # Kish's share of effective rows.
+        # The noise of the heavy rows matters most, and only they can estimate it. This
+        # is Kish's share of effective rows.
         draws, weights = exclusion.draws, training.capped_weights
         self._efficiency = weights.sum() ** 2 / (weights**2 / draws).sum() / draws.sum()
-        self._usual = local.size.mean(axis=0)
+        self._mean_size = local.size.mean(axis=0)
         self.variances = self._relative(local.size[self.source] * factors)[:, 0]
         if fitted.exposure.power.any() and len(keys) <= SUBSET:
             # Among few rows, much of a precise row's residual is the fit's own error.
-            queries, fit = training.left_out(slice(None)), model.answering_all.smoother
+            queries, fit = training.left_out(slice(None)), model.never_empty.smoother
             of_keys = self.on_model_keys(self.variances)
-            errors = fit.predict_with_norms(queries, of_keys, workers.quiet())[1][:, 0]
+            errors = fit.predict_with_norms(queries, of_keys)[1][:, 0]
             self.variances -= np.minimum(errors**2, self.variances / 2)
 
     def _relative(self, scales: Array) -> Array:
-        """Return the variance at some places over the usual one, for all targets."""
-        squares = ratio(scales, self._usual) ** 2
-        return squares.mean(axis=1, keepdims=True).clip(1e-100)
+        """Return the relative variance at each place, averaged over the targets."""
+        squares = ratio(scales, self._mean_size) ** 2
+        return squares.mean(axis=1, keepdims=True).clip(SMALLEST)
 
-    def level(self, queries: Queries, workers: Workers) -> Level:
-        size, _, n_rows = self._noise.local(queries, workers)
+    def level(self, queries: Queries) -> NoiseLevel:
+        size, _, n_rows = self._noise.local(queries)
         one_row = self._relative(size)
         freedom = (n_rows * self._efficiency).clip(3)
-        return Level(self._noise.deviation * size / np.sqrt(one_row), freedom, one_row)
+        return NoiseLevel(
+            self._noise.deviation * size / np.sqrt(one_row), freedom, one_row
+        )
 
     def on_model_keys(self, variances: Array) -> Array:
         """Return the variances of the model's keys, if their rows are independent."""

@@ -1,7 +1,7 @@
 """The quantiles of the held-out scores, whose shape changes with the estimate.
 
-A count that is expected to be low can hardly be missed from below, and often is 0. What
-sets that shape is how many scales the estimate lies from the end of y:
+A count with a low mean has no long lower tail, and often is 0. That shape depends on
+how many scales the estimate lies from the end of y:
 
     position = log(|estimate - end| / scale)
 
@@ -22,15 +22,16 @@ _KNOTS = np.linspace(0.02, 0.98, 9)
 """The quantiles of the positions at which the kernel is placed."""
 
 _LEAST_ROWS, _SPAN, _PRIOR = 400, 1 / 3, 20
-"""A window holds that many rows and that share, and all the rows as so many more."""
+"""A window holds at least that many rows and that share of them. The pooled scores
+count in it as ``_PRIOR`` more rows."""
 
 _LEAST_RADIUS = 0.3
-"""An estimate that leaves a row out falls as that row rises. A narrower window would
-read the residual off it."""
+"""An estimate that leaves a row out falls as that row rises. In a narrower window, the
+position would reveal the residual."""
 
 
 class ScoreQuantiles:
-    """One target's. Its arrays have an entry for each held-out row, but ``bounds``."""
+    """One target's conformal scores, from arrays over the held-out rows."""
 
     def __init__(
         self,
@@ -89,6 +90,7 @@ class ScoreQuantiles:
 
 
 def _positions(estimates: Array, scales: Array, end: float) -> Array:
+    """Return ``log(|estimate - end| / scale)``, kept finite."""
     with np.errstate(over="ignore"):
         lengths = ratio(np.abs(estimates - end), scales)
     return np.log(lengths.clip(max=FARTHEST) + 0.01)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import stdtrit
 
 Array: TypeAlias = NDArray[Any]
 Index: TypeAlias = slice | NDArray[Any]
@@ -16,6 +17,21 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 FARTHEST = 1e60
 """A cap on coordinates, in bandwidths, under which their fourth powers stay finite."""
+
+LARGEST, SMALLEST = 1e140, 1e-140
+"""Magnitudes whose squares, and sums of such squares, stay within float64."""
+
+TINY = 1e-300
+"""A floor that keeps a divisor, or the argument of a logarithm, positive."""
+
+ROUNDING = 1e-9
+"""A relative margin that is far above rounding errors and below any real effect."""
+
+CACHE_CELLS = 2**17
+"""A megabyte of floats. Repeated passes over this many stay in the core's cache."""
+
+MEMORY_CELLS = 16 * CACHE_CELLS
+"""The size of a temporary array, where larger blocks are faster but memory is bound."""
 
 
 class Scratch(threading.local):
@@ -28,10 +44,10 @@ class Scratch(threading.local):
     _buffer = np.empty(0)
 
     def matrix(self, n_rows: int, n_columns: int, dtype: Any = float) -> Array:
-        """Return unset numbers, which this thread's next call overwrites."""
+        """Return an uninitialised matrix, which this thread's next call overwrites."""
         cells = n_rows * n_columns
         size = cells * np.dtype(dtype).itemsize // 8 + 1
-        if size > 2**18 + 1:  # too much to hold on to
+        if size > 2 * CACHE_CELLS + 1:  # too much to hold on to
             return np.empty((n_rows, n_columns), dtype)
         if size > len(self._buffer):
             self._buffer = np.empty(size + n_rows)  # tiles differ by one column
@@ -44,7 +60,13 @@ def even_slices(length: int, size: int) -> list[slice]:
     return [slice(i * length // count, (i + 1) * length // count) for i in range(count)]
 
 
+def blocks(length: int, cells_each: int, cells: int = CACHE_CELLS) -> list[slice]:
+    """Cut ``range(length)`` into slices of at most ``cells / cells_each`` items."""
+    return even_slices(length, cells // max(cells_each, 1))
+
+
 def size_of(index: Index) -> int:
+    """Return the number of positions in a slice or an array of positions."""
     return index.stop - index.start if isinstance(index, slice) else len(index)
 
 
@@ -68,20 +90,20 @@ def rows_of(array: Array, chosen: Index) -> Array:
 
 
 def put(wholes: Iterable[Any], rows: Index, parts: Iterable[Any]) -> None:
-    """Write each part into its whole. One that is no array stands for the default."""
+    """Set ``whole[rows] = part`` for each pair, unless the part is a scalar."""
     for whole, part in zip(wholes, parts):
         if isinstance(part, np.ndarray):
             whole[rows] = part
 
 
-def evenly_spaced(length: int, size: int) -> slice:
-    """Pick at most ``size`` evenly spaced positions."""
+def evenly_spaced(length: int, size: int = 101) -> slice:
+    """Return a slice of at most ``size`` evenly spaced positions."""
     step = -(-length // size)
     return slice(step // 2, length, step)
 
 
 def sample(length: int, size: int) -> Array:
-    """Pick at most ``size`` scattered positions, in order, the same ones each time."""
+    """Draw at most ``size`` sorted positions, with a fixed seed."""
     if length <= size:
         return np.arange(length)
     return np.sort(np.random.default_rng(0).choice(length, size, replace=False))
@@ -93,13 +115,13 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 
 def group_means(groups: Array, values: Any, weights: Array, size: int = 0) -> Array:
-    """Return the weighted mean in each group, of which there are at least ``size``."""
+    """Return the weighted mean in each of at least ``size`` numbered groups."""
     sums = np.bincount(groups, weights * values, size)
     return ratio(sums, np.bincount(groups, weights, size))
 
 
 def runs(first: Array, stop: Array) -> tuple[Array, Array]:
-    """Join the ranges from ``first`` to ``stop``; also give each number's range."""
+    """Join the ranges [first, stop). Return each item's range, and the items."""
     lengths = stop - first
     owner = np.repeat(np.arange(len(first)), lengths)
     return owner, np.arange(len(owner)) + (stop - lengths.cumsum())[owner]
@@ -116,7 +138,7 @@ def gap_patterns(gaps: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
-    """Return the least value of each column that reaches each level of the weight."""
+    """Return each column's quantiles, by inverting its weighted distribution."""
     uneven = weights if np.ptp(weights) else None  # even ones need no sort
     return np.quantile(values, levels, axis=0, weights=uneven, method="inverted_cdf")
 
@@ -128,3 +150,8 @@ def weighted_median(values: Array, weights: Array) -> Array:
     # Where half of the weight falls between two values, the median is their mean.
     sides = 0.5 + np.array([-1e-13, 1e-13])
     return weighted_quantiles(values, weights, sides).mean(axis=0)
+
+
+def student_factor(freedom: Any) -> Array:
+    """Return the ratio of Student's 97.5% quantile to the normal one."""
+    return stdtrit(freedom, 0.975) / 1.96

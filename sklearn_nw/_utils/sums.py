@@ -17,7 +17,7 @@ from .arrays import Array, ratio
 
 
 class Tile(NamedTuple):
-    """Kernel weights of some queries on some keys: ``exp(log_scale) * weights``."""
+    """Kernel weights ``exp(log_scale) * weights``, of shape (queries, keys)."""
 
     log_scale: Array | float
     weights: Array
@@ -25,7 +25,10 @@ class Tile(NamedTuple):
     """Each window's radius in bandwidths, where it follows the density."""
 
     def sum(self, columns: Array, squared: Array | None = None) -> Sums:
-        """Sum the columns, and any ``squared`` under the squared weights, in place."""
+        """Sum the columns under the weights, and ``squared`` under their squares.
+
+        The weights are overwritten by their squares.
+        """
         totals = _product(self.weights, columns)
         if squared is None:
             return Sums(self.log_scale, totals)
@@ -58,11 +61,11 @@ class Sums(NamedTuple):
             return Sums(0.0, self.totals + other.totals, squares)
         top = np.maximum(self.log_scale, other.log_scale)
         with np.errstate(over="ignore"):
-            mine, theirs = (np.exp(s.log_scale - top)[..., None] for s in (self, other))
-        totals = mine * self.totals + theirs * other.totals
+            left, right = (np.exp(s.log_scale - top)[..., None] for s in (self, other))
+        totals = left * self.totals + right * other.totals
         if self.squares is None:
             return Sums(top, totals)
-        return Sums(top, totals, mine**2 * self.squares + theirs**2 * other.squares)
+        return Sums(top, totals, left**2 * self.squares + right**2 * other.squares)
 
     @property
     def empty(self) -> Array:
@@ -80,7 +83,7 @@ class Sums(NamedTuple):
         return ratio(self.totals[..., 1:], self.totals[..., :1])
 
     def mean_squares(self) -> Array:
-        """Return the ``squares`` under attention weights, which sum to 1."""
+        """Return ``Σ a² × column``, where the attention weights a sum to 1."""
         assert self.squares is not None
         return ratio(ratio(self.squares, self.totals[:, :1]), self.totals[:, :1])
 

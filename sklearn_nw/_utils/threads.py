@@ -1,23 +1,27 @@
-"""Running blocks of work on threads, and reporting progress."""
+"""Running a call's tasks on threads.
+
+The estimator's ``n_jobs``, and whether the call repays loading Numba, are context
+variables. So the numerical code does not pass them from function to function.
+"""
 
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from datetime import timedelta
-from functools import cache
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any, NamedTuple, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from .progress import STAGE, Progress, Stage, setting
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
-
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _WORTH_THREADS = 2e6
 """Pairs of a query and a key. With fewer, threads mostly wait for the interpreter."""
@@ -28,8 +32,11 @@ _WORTH_COMPILING = 1e7
 _MANY_KEYS = 1000
 """Above this many keys a tenth of that work will do, since searches repeat a call."""
 
-TRIAL = 0.07
-"""The share of the rest of a search that a trial counts as: their number is open."""
+N_JOBS = ContextVar[int | None]("n_jobs", default=None)
+"""The threads that ``map_tasks`` may use, as in scikit-learn."""
+
+COMPILED = ContextVar("compiled", default=False)
+"""Whether the job as a whole repays the compiled sums, however small its blocks are."""
 
 _limiting = threading.Lock()
 _n_cores = cache(cpu_count)
@@ -57,94 +64,82 @@ def serial_blas() -> Iterator[None]:
         _limiting.release()
 
 
-class Progress:
-    """The share of one call that is done. It prints a line for each tenth."""
+class Workload(NamedTuple):
+    """The size of a pass over all pairs of a query and a key."""
 
-    def __init__(self) -> None:
-        self.done, self._start = 0.0, time.perf_counter()
-
-    def advance(self, done: float) -> None:
-        if int(10 * done + 1e-9) > int(10 * self.done + 1e-9):
-            left = round((time.perf_counter() - self._start) * (1 - done) / done)
-            line = f"{int(100 * done + 1e-8)}% done, {timedelta(seconds=left)} left"
-            print(f"[sklearn_nw] {line}", flush=True)
-        self.done = max(self.done, done)
-
-
-@dataclass(frozen=True)
-class Workers:
-    """How a piece of a call's work runs: on which threads, and as what share of it."""
-
-    n_jobs: int | None = None
-    progress: Progress | None = None
-    until: float = 1.0
-    """The share of the call that is done once this piece is."""
-    large: bool = False
-    """Whether the job, however it is cut up, is worth the compiled sums."""
+    n_queries: float
+    n_keys: int
+    n_features: int = 1
 
     @property
-    def n_threads(self) -> int:
-        """Threads of this process, whatever back end joblib has been given."""
-        n_jobs = self.n_jobs or 1
-        return n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1)
-
-    def threaded_for(self, n_pairs: float) -> Workers:
-        """Stay on one thread for a job that is too small to repay starting more."""
-        return self if n_pairs > _WORTH_THREADS else self.single()
-
-    def for_pairs(self, n_pairs: float) -> Workers:
-        """Mark a job as ``large`` if it has enough pairs of a query and a key."""
-        large = n_pairs >= _WORTH_COMPILING
-        return replace(self, large=True) if large else self
-
-    def for_sums(self, n_queries: float, n_keys: int, n_features: int) -> Workers:
-        """Settle both the threads and ``large``, for one pass over all the pairs."""
-        n_pairs = n_queries * n_keys
+    def _cost(self) -> float:
         # Sixteen features take about as long as the rest of a pair's work.
-        work = n_pairs * (1 + n_features // 16)
-        workers = self.threaded_for(work)
-        return workers.for_pairs(10 * work if n_keys > _MANY_KEYS else n_pairs)
+        return self.n_queries * self.n_keys * (1 + self.n_features // 16)
 
-    def single(self) -> Workers:
-        return replace(self, n_jobs=None) if self.n_jobs else self
+    @property
+    def repays_threads(self) -> bool:
+        return self._cost > _WORTH_THREADS
 
-    def part(self, share: float) -> Workers:
-        """Return those for a step that takes a share of what is left of this work."""
-        if not self.progress:
-            return self
-        done = self.progress.done
-        return replace(self, until=done + share * (self.until - done))
+    @property
+    def repays_compiling(self) -> bool:
+        if self.n_keys > _MANY_KEYS:
+            return 10 * self._cost >= _WORTH_COMPILING
+        return self.n_queries * self.n_keys >= _WORTH_COMPILING
 
-    def quiet(self) -> Workers:
-        return self.part(0)
-
-    def finish(self) -> None:
-        """Report that this work is done."""
-        if self.progress:
-            self.progress.advance(self.until)
-
-    def each(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Workers]]:
-        """Yield each task with the workers for its equal share of this work."""
-        for number, task in enumerate(tasks):
-            part = self.part(1 / (len(tasks) - number))
-            yield task, part
-            part.finish()
-
-    def map(
-        self, work: Callable[[Task], Result], tasks: Sequence[Task]
-    ) -> list[Result]:
-        """Do each task and return the results in order. One task starts no thread."""
-        if len(tasks) == 1 and not self.progress:
-            return [work(tasks[0])]
-        with ExitStack() as stack:
-            run: Callable[..., Iterable[Result]] = map
-            if len(tasks) > 1:
-                stack.enter_context(serial_blas())
-            if (threads := min(self.n_threads, len(tasks))) > 1:
-                run = stack.enter_context(ThreadPoolExecutor(threads)).map
-            return [result for _, result in zip(self.each(tasks), run(work, tasks))]
+    def compiling(self) -> AbstractContextManager:
+        """Within this context, all sums are compiled if the workload repays it."""
+        return setting(COMPILED, COMPILED.get() or self.repays_compiling)
 
 
-def workers_of(estimator: Any) -> Workers:
-    """Return those for one call of an estimator's method."""
-    return Workers(estimator.n_jobs, Progress() if estimator.verbose else None)
+def is_compiled(n_pairs: float) -> bool:
+    """Whether a sum over this many pairs uses Numba, by its own size or its job's."""
+    return COMPILED.get() or n_pairs >= _WORTH_COMPILING
+
+
+def n_threads() -> int:
+    """Return the number of threads in this process, whatever joblib's back end is."""
+    n_jobs = N_JOBS.get() or 1
+    return n_jobs if n_jobs > 0 else max(_n_cores() + 1 + n_jobs, 1)
+
+
+def map_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threaded: bool = True
+) -> list[Result]:
+    """Return ``work(task)`` for each task, in order, and report the progress.
+
+    A task that runs on a pool's thread starts no threads of its own.
+    """
+    current = STAGE.get()
+    if len(tasks) == 1 and not current:
+        return [work(tasks[0])]
+    with setting(STAGE, None), ExitStack() as stack:
+        run: Callable[..., Iterable[Result]] = map
+        if len(tasks) > 1:
+            stack.enter_context(serial_blas())
+        if threaded and (size := min(n_threads(), len(tasks))) > 1:
+            pool = ThreadPoolExecutor(size, "", COMPILED.set, (COMPILED.get(),))
+            run = stack.enter_context(pool).map
+        if not current:
+            return list(run(work, tasks))
+        results, milestones = [], current.milestones(current.per_pass, len(tasks))
+        for result, done in zip(run(work, tasks), milestones):
+            results.append(result)
+            current.progress.advance(done)
+        return results
+
+
+def job(method: Method) -> Method:
+    """Run an estimator's method under its ``n_jobs`` and ``verbose``."""
+
+    @wraps(method)
+    def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # A method that another one calls reports as a part of that call.
+        starts = self.verbose and not STAGE.get()
+        current = Stage(Progress(), 1.0, 1.0) if starts else STAGE.get()
+        with setting(N_JOBS, self.n_jobs), setting(STAGE, current):
+            result = method(self, *args, **kwargs)
+        if starts and current:
+            current.progress.advance(1.0)
+        return result
+
+    return run  # type: ignore[return-value]

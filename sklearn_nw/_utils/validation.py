@@ -15,6 +15,9 @@ from .arrays import Array, Bandwidth
 LEARNED = ("loo", "loo_shared", "correlated")
 RULES = ("scott", "silverman")
 
+_LARGEST_CELL = 1e150
+"""Beyond this magnitude, squared differences overflow."""
+
 
 def lowered(argument: Any) -> Any:
     """Return an option's name in lower case, and any other argument as it is."""
@@ -44,7 +47,7 @@ def check_count(name: str, value: Any, lowest: int = 1) -> int:
     return int(value)
 
 
-def check_workers(n_jobs: Any, verbose: Any) -> None:
+def check_threads(n_jobs: Any, verbose: Any) -> None:
     if n_jobs is not None and (not is_whole(n_jobs) or n_jobs == 0):
         raise ValueError(
             f"n_jobs must be None or a non-zero integer (-1 for all cores); "
@@ -97,9 +100,10 @@ def check_magnitude(X: Any, names: list[str] | None) -> None:
     cells = X.data if sparse.issparse(X) else X
     if (
         cells.size
-        and max(np.fmax.reduce(cells, None), -np.fmin.reduce(cells, None)) > 1e150
+        and max(np.fmax.reduce(cells, None), -np.fmin.reduce(cells, None))
+        > _LARGEST_CELL
     ):
-        j = (abs(X) > 1e150).nonzero()[1][0]
+        j = (abs(X) > _LARGEST_CELL).nonzero()[1][0]
         raise ValueError(
             "X contains infinity or a value too large to square (over 1e150), in "
             f"{name_column(j, names)}. Rescale it, or use NaN for a gap."
@@ -150,7 +154,7 @@ def check_levels(name: str, levels: Any, most_axes: int) -> Array:
 
 
 def checked_weights(result: Any, shape: tuple[int, ...]) -> Array:
-    """Copy what a user's kernel returned, after checking that it holds weights."""
+    """Copy the result of a user's kernel, and check that it holds weights."""
     weights = np.array(result, dtype=float)
     if weights.shape != shape:
         raise ValueError(
@@ -175,7 +179,7 @@ def warn_unreliable(message: str) -> None:
 
 
 def refuse_masked(name: str, data: Any) -> None:
-    """NumPy would drop the mask, and read the fill values behind it as data."""
+    """Refuse masked cells: NumPy would read the fill values behind them as data."""
     if np.ma.isMA(data) and np.ma.is_masked(data):
         raise ValueError(
             f"{name} contains masked cells, which count as NaN. Drop or fill them."
@@ -185,7 +189,7 @@ def refuse_masked(name: str, data: Any) -> None:
 def check_fits_in_memory(
     what: str, shape: tuple[int, int], copies: int, way_out: str
 ) -> None:
-    """Ask the system for the memory, untouched, before any work is done."""
+    """Raise a MemoryError at once if ``copies`` such matrices cannot be held."""
     try:
         np.empty((copies, *shape))
     except MemoryError:

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from .._softmax.scores import Hidden
+from .._softmax.scores import Mask
 from .._utils.arrays import Array, Index, runs
 
 
 @dataclass(frozen=True)
-class Cells(Hidden):
+class LeftOut(Mask):
     """The pairs of a query and a key from which rows are left out."""
 
     n_rows: Array | int
     """How many of the key's rows leave."""
 
     def remaining(self, counts: Array) -> Array:
-        """Return the rows that each cell of a (queries, keys) tile still counts for."""
+        """Return the (queries, keys) counts of rows, less those that are left out."""
         if self.fraction.any():
             counts, at = counts.copy(), (self.rows, self.columns)
             counts[at] = np.maximum(counts[at] - self.n_rows, 1)
@@ -32,12 +32,12 @@ class Cells(Hidden):
 
 
 class Exclusion(ABC):
-    """What each of some queries leaves out."""
+    """The training rows that each query of a batch leaves out."""
 
     n_rows: Any = 1
     """The rows that are left out: one number, or one for each query."""
     is_local = True
-    """Whether all that is left out is the query's own key."""
+    """Whether each query leaves out nothing but its own key."""
     most_keys = 1
     """The most keys that any query hides."""
     own_keys: Array
@@ -57,25 +57,25 @@ class Exclusion(ABC):
 
     @abstractmethod
     def take(self, rows: Index) -> Exclusion:
-        """Keep some of the queries."""
+        """Return the exclusion for a subset of the queries."""
 
     @abstractmethod
     def among(self, chosen: Index) -> Exclusion:
-        """Keep some of the keys, where the queries are the keys themselves."""
+        """Return the exclusion within a subset of keys that are also the queries."""
 
     @abstractmethod
-    def cells(self, chosen: Index) -> Cells:
-        """Find what is left out among some keys, which are in rising order."""
+    def cells(self, chosen: Index) -> LeftOut:
+        """Return the pairs that are left out among the chosen, sorted keys."""
 
 
 def _located(keys: Array, chosen: Index) -> tuple[Array, Array]:
     """Return which keys are among the chosen, and their positions there."""
     if isinstance(chosen, slice):
-        found = (keys >= chosen.start) & (keys < chosen.stop)
-        return found, keys[found] - chosen.start
+        is_chosen = (keys >= chosen.start) & (keys < chosen.stop)
+        return is_chosen, keys[is_chosen] - chosen.start
     columns = np.searchsorted(chosen, keys)
-    found = np.append(chosen, -2)[columns] == keys
-    return found, columns[found]
+    is_chosen = np.append(chosen, -2)[columns] == keys
+    return is_chosen, columns[is_chosen]
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,10 @@ class LeaveSelfOut(Exclusion):
     def among(self, chosen: Index) -> Exclusion:
         return self.of_keys(self.self_weight_fraction[chosen])
 
-    def cells(self, chosen: Index) -> Cells:
-        found, columns = _located(self.own_keys, chosen)
-        return Cells(
-            np.flatnonzero(found), columns, self.self_weight_fraction[found], 1
+    def cells(self, chosen: Index) -> LeftOut:
+        is_chosen, columns = _located(self.own_keys, chosen)
+        return LeftOut(
+            np.flatnonzero(is_chosen), columns, self.self_weight_fraction[is_chosen], 1
         )
 
 
@@ -165,7 +165,7 @@ class LeaveGroupOut(Exclusion):
     def among(self, chosen: Index) -> Exclusion:
         return self.of_keys(self.groups[chosen])
 
-    def cells(self, chosen: Index) -> Cells:
+    def cells(self, chosen: Index) -> LeftOut:
         ends = (
             (chosen.start, chosen.stop)
             if isinstance(chosen, slice)
@@ -174,6 +174,8 @@ class LeaveGroupOut(Exclusion):
         base = self.groups * self.n_keys
         first, stop = (np.searchsorted(self.members, base + end) for end in ends)
         rows, members = runs(first, stop)
-        found, columns = _located(self.members[members] - base[rows], chosen)
-        members = members[found]
-        return Cells(rows[found], columns, self.fraction[members], self.counts[members])
+        is_chosen, columns = _located(self.members[members] - base[rows], chosen)
+        members = members[is_chosen]
+        return LeftOut(
+            rows[is_chosen], columns, self.fraction[members], self.counts[members]
+        )

@@ -13,12 +13,12 @@ from numpy.polynomial import Polynomial
 
 from .. import kernels
 from .._softmax.scores import Profile
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import TINY, Array, ratio
 from .._utils.sums import Tile, exponentiate
 from .._utils.validation import checked_weights, is_named
 
-# The log scale of a row with an infinite weight: it beats every finite row.
-_INFINITE = 1e300
+_INFINITE = 1 / TINY
+"""The log scale of a query with an infinite weight. It exceeds any finite one."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Kernel:
 
     @cached_property
     def profile(self) -> Profile:
-        """A compact kernel as the compiled loop takes it."""
+        """A compact kernel as a polynomial, which the compiled loop evaluates."""
         if self.polynomial:
             p, m = self.polynomial
             return Profile(p, np.eye(m + 1)[m], self.weigh)
@@ -75,6 +75,7 @@ class Kernel:
         return np.zeros_like if self is CONSTANT else None
 
     def _weigh_by_callable(self, u: Array) -> Tile:
+        """Weigh by a user's function. Infinite weights share a query's attention."""
         absent = np.isinf(u)
         u[absent] = 1.0
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
@@ -108,7 +109,7 @@ class Kernel:
 
 
 def _raised(base: Array, power: int) -> Array:
-    """Raise to the power 1 or 3, or to twice or four times those, in place."""
+    """Return ``base**power`` in place, for a power of 1 or 3 times a power of two."""
     if power % 2 == 0:
         return _raised(np.square(base, out=base), power // 2)
     if power == 3:
@@ -133,7 +134,7 @@ GAUSSIAN, CONSTANT = KERNELS["gaussian"], KERNELS["constant"]
 
 
 def resolve_kernel(kernel: Any) -> Kernel:
-    """Find the record for the ``kernel`` argument."""
+    """Return the record for the ``kernel`` argument."""
     if is_named(kernel, *KERNELS):
         return KERNELS[kernel.lower()]
     if callable(kernel):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array, Index, rows_of
-from .exclusion import Cells, Exclusion
+from .exclusion import Exclusion, LeftOut
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Queries:
         """The most keys that a query leaves out."""
         return self.exclusion.most_keys if self.exclusion else 0
 
-    def left_out(self, chosen: Index) -> Cells | None:
+    def left_out(self, chosen: Index) -> LeftOut | None:
+        """Return the pairs that are left out among the chosen keys, if any."""
         return self.exclusion.cells(chosen) if self.exclusion else None
 
 
@@ -113,7 +114,7 @@ def differs_from_previous(rows: Array) -> Array:
 def with_canonical_codes(
     points: Array, values: Array, weights: Array, categorical: list[int]
 ) -> Array:
-    """Recode categories by what their rows hold, so that no order depends on labels."""
+    """Recode categories by their rows' contents, so that labels affect no order."""
     contents = np.hstack([np.delete(points, categorical, axis=1), values])
     order = _row_order(contents)
     order = order[weights[order] > 0]

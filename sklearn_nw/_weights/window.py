@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._metrics.base import Metric
-from .._utils.arrays import Array, Bandwidth, Index, ratio, rows_of
+from .._utils.arrays import ROUNDING, Array, Bandwidth, Index, ratio, rows_of
 from .._utils.sums import Tile
 from .kernel_records import CONSTANT, GAUSSIAN, Kernel
 from .keys import Keys, Queries
@@ -35,7 +35,7 @@ class Window:
             object.__setattr__(self, "bandwidth", widths)
 
     @property
-    def term_units(self) -> Bandwidth:
+    def term_scales(self) -> Bandwidth:
         """The unit of each feature in a local polynomial; infinity leaves it out."""
         if self.parametric is None:
             return self.bandwidth
@@ -43,7 +43,7 @@ class Window:
 
     @property
     def ranked(self) -> bool:
-        """Whether a weight depends on the other keys, so that rows cannot be cut."""
+        """Whether a weight depends on the key's rank, so that all keys go together."""
         return self.n_neighbors is not None or self.span is not None
 
     @property
@@ -71,14 +71,14 @@ class Window:
         return replace(self if self.span else self.widened(factor), **counts)
 
     def without(self, unused: Array) -> Window:
-        """Take some features out of the distance and out of a local polynomial."""
+        """Take the ``unused`` features out of the distance and the local polynomial."""
         window = self.widened(np.where(unused, np.inf, 1.0))
         if self.parametric is None:
             return window
         return replace(window, parametric=np.where(unused, np.inf, self.parametric))
 
     def gaussian(self) -> Window:
-        """Return the smooth, uncut window that stands in for this in a search."""
+        """Return the Gaussian window with these widths, and no rank or causality."""
         kernel = GAUSSIAN if self.metric.is_distance else self.kernel
         return Window(self.metric, kernel, self.bandwidth)
 
@@ -88,7 +88,7 @@ class Window:
         ``n_rows``, and so the result, may be an array with an entry for each query.
         """
         if isinstance(self.span, float):
-            return np.maximum(2, np.int64(min(self.span, 1.0) * n_rows + 1e-9))
+            return np.maximum(2, np.int64(min(self.span, 1.0) * n_rows + ROUNDING))
         return self.span or 0
 
     @property
@@ -122,6 +122,7 @@ class Window:
         return tile
 
     def _weigh_ranked(self, u: Array, counts: Array, n_rows: Any) -> Tile:
+        """Weigh distances under ``span`` and ``n_neighbors``, among ``n_rows`` rows."""
         radius = None
         if self.span is not None:
             radius = (

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from .._utils.validation import check_count, refuse_masked
 from ._performer import orthogonal_features, performer
-from ._softmax import Heads, exact_attention
+from ._softmax import Operands, exact_attention
 
 __all__ = ["performer_attention", "scaled_dot_product_attention"]
 
@@ -58,11 +58,13 @@ def scaled_dot_product_attention(
     array([[2.],
            [3.]])
     """
-    heads = _read_heads(query, key, value)
-    mask = None if attn_mask is None else _read_mask(attn_mask, heads)
+    operands = _read_operands(query, key, value)
+    mask = None if attn_mask is None else _read_mask(attn_mask, operands)
     top_k = None if top_k is None else check_count("top_k", top_k)
     return _finite(
-        exact_attention(heads, _read_scale(scale, heads), mask, bool(is_causal), top_k)
+        exact_attention(
+            operands, _read_scale(scale, operands), mask, bool(is_causal), top_k
+        )
     )
 
 
@@ -98,13 +100,16 @@ def performer_attention(
     -------
     output : ndarray of shape (..., n_queries, value_size)
     """
-    heads, count = _read_heads(query, key, value), check_count("n_features", n_features)
-    features = orthogonal_features(
-        count, heads.key.shape[-1], check_random_state(random_state)
+    operands, count = (
+        _read_operands(query, key, value),
+        check_count("n_features", n_features),
     )
-    features = features.astype(heads.key.dtype)
+    features = orthogonal_features(
+        count, operands.key.shape[-1], check_random_state(random_state)
+    )
+    features = features.astype(operands.key.dtype)
     return _finite(
-        performer(heads, _read_scale(scale, heads), features, bool(is_causal))
+        performer(operands, _read_scale(scale, operands), features, bool(is_causal))
     )
 
 
@@ -123,7 +128,8 @@ def _plain_array(name: str, data: ArrayLike) -> NDArray[Any]:
     return np.asarray(data)
 
 
-def _read_heads(*given: ArrayLike) -> Heads:
+def _read_operands(*given: ArrayLike) -> Operands:
+    """Check query, key and value, and broadcast them in one float type."""
     query, key, value = arrays = [_plain_array(*pair) for pair in zip(_NAMES, given)]
     for name, array in zip(_NAMES, arrays):
         if array.ndim < 2 or array.dtype.kind not in "biuf":
@@ -151,7 +157,7 @@ def _read_heads(*given: ArrayLike) -> Heads:
         if np.result_type(*arrays) in (np.float16, np.float32)
         else np.float64
     )
-    return Heads(
+    return Operands(
         *(
             np.broadcast_to(np.asarray(a, dtype), (*leading, *a.shape[-2:]))
             for a in arrays
@@ -159,9 +165,9 @@ def _read_heads(*given: ArrayLike) -> Heads:
     )
 
 
-def _read_mask(attn_mask: ArrayLike, heads: Heads) -> NDArray[Any]:
+def _read_mask(attn_mask: ArrayLike, operands: Operands) -> NDArray[Any]:
     mask = _plain_array("attn_mask", attn_mask)
-    shape = (*heads.query.shape[:-1], heads.key.shape[-2])
+    shape = (*operands.query.shape[:-1], operands.key.shape[-2])
     if mask.dtype.kind not in "bf" or not mask.max(initial=0) < np.inf:
         raise ValueError(
             "attn_mask must hold booleans, or floats other than NaN and +inf. For a "
@@ -175,9 +181,9 @@ def _read_mask(attn_mask: ArrayLike, heads: Heads) -> NDArray[Any]:
         ) from None
 
 
-def _read_scale(scale: Any, heads: Heads) -> float:
+def _read_scale(scale: Any, operands: Operands) -> float:
     if scale is None:
-        return heads.key.shape[-1] ** -0.5
+        return operands.key.shape[-1] ** -0.5
     if not (isinstance(scale, Real) and np.isfinite(float(scale))):
         raise ValueError(f"scale must be a finite number or None; got {scale!r}.")
     return float(scale)

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.arrays import Array, even_slices
+from .._utils.arrays import TINY, Array, even_slices
 from .._utils.sums import Sums, exponentiate, merged
-from ._softmax import Batch, Heads, attend, hide_future
+from ._softmax import Batch, Operands, attend, hide_future
 
-# Tokens a step. Within a causal chunk every pair is weighed, so those are shorter.
 _CHUNK, _CAUSAL_CHUNK = 512, 128
+"""The tokens in a step. A causal chunk weighs all its pairs, so it is shorter."""
 
 
 def orthogonal_features(
@@ -29,35 +29,42 @@ def orthogonal_features(
     return axes.swapaxes(1, 2).reshape(-1, size)[:count] * lengths[:, None]
 
 
-def performer(heads: Heads, scale: float, features: Array, causal: bool) -> Array:
-    n_queries, n_keys = heads.query.shape[-2], heads.key.shape[-2]
+def performer(operands: Operands, scale: float, features: Array, causal: bool) -> Array:
+    """Return attention under the random ``features``, of shape (features, size)."""
+    n_queries, n_keys = operands.query.shape[-2], operands.key.shape[-2]
     root = abs(scale) ** 0.5
 
     def query_logits(batch: Batch, rows: slice) -> Array:
-        return heads.query[(*batch, rows)] * (root if scale > 0 else -root) @ features.T
+        return (
+            operands.query[(*batch, rows)] * (root if scale > 0 else -root) @ features.T
+        )
 
     def key_logits(batch: Batch, columns: slice) -> Array:
-        key = heads.key[(*batch, columns)] * root
+        key = operands.key[(*batch, columns)] * root
         return key @ features.T - (key**2).sum(axis=-1, keepdims=True) / 2
 
     def summary(batch: Batch, columns: slice) -> Sums:
+        """Return each feature's attention on a slice of the keys."""
         return attend(
-            key_logits(batch, columns).swapaxes(-1, -2), heads.value[(*batch, columns)]
+            key_logits(batch, columns).swapaxes(-1, -2),
+            operands.value[(*batch, columns)],
         )
 
     def through(state: Sums, batch: Batch, rows: slice) -> Sums:
+        """Return the queries' attention on the features' summaries."""
         return attend(
             query_logits(batch, rows) + state.log_mass[..., None, :], state.means()
         )
 
     def within(batch: Batch, rows: slice) -> Sums:
+        """Return causal attention among the tokens of one chunk."""
         left = exponentiate(query_logits(batch, rows).astype(float))
         right = exponentiate(key_logits(batch, rows).astype(float))
         overlap = left.weights @ right.weights.swapaxes(-1, -2)
-        logits = np.log(overlap.clip(1e-300)) + np.expand_dims(left.log_scale, -1)
+        logits = np.log(overlap.clip(TINY)) + np.expand_dims(left.log_scale, -1)
         logits += np.expand_dims(right.log_scale, -2)
         hide_future(logits, rows, rows)
-        return attend(logits, heads.value[(*batch, rows)])
+        return attend(logits, operands.value[(*batch, rows)])
 
     def work(batch: Batch, _: slice) -> Array:
         parts, state, done = [], None, 0
@@ -81,5 +88,7 @@ def performer(heads: Heads, scale: float, features: Array, causal: bool) -> Arra
             )
         return np.concatenate(parts, axis=-2)
 
-    batches = heads.batches(max(n_queries, n_keys) * len(features)) if n_queries else []
-    return heads.compute([(batch, slice(None)) for batch in batches], work)
+    batches = (
+        operands.batches(max(n_queries, n_keys) * len(features)) if n_queries else []
+    )
+    return operands.compute([(batch, slice(None)) for batch in batches], work)

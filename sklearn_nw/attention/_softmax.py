@@ -11,13 +11,14 @@ import numpy as np
 
 from .._softmax.contract import weighted_sums
 from .._softmax.scores import Scores
-from .._utils.arrays import Array, even_slices
+from .._utils.arrays import CACHE_CELLS, Array, blocks, even_slices
+from .._utils.progress import setting
 from .._utils.sums import Sums, exponentiate, merged
-from .._utils.threads import Workers
+from .._utils.threads import COMPILED, N_JOBS, is_compiled, map_tasks
 from .._weights.window import keep_nearest
 
-# A tile of a megabyte, which stays in the core's cache.
-_ROWS, _COLUMNS = 256, 512
+_COLUMNS = 512
+"""The keys in a tile. With 256 queries, it stays in the core's cache."""
 
 Batch = tuple[Any, ...]
 """An index that picks one or several of the leading positions."""
@@ -47,7 +48,7 @@ def hide_future(logits: Array, rows: slice, columns: slice) -> None:
 
 
 @dataclass(frozen=True)
-class Heads:
+class Operands:
     """Queries, keys and values whose leading axes match."""
 
     query: Array
@@ -57,7 +58,7 @@ class Heads:
     def batches(self, cells_each: int) -> list[Batch]:
         """Group the leading positions, so that small ones share a tile."""
         shape = self.query.shape[:-2]
-        count, size = int(np.prod(shape)), _ROWS * _COLUMNS // max(cells_each, 1)
+        count, size = int(np.prod(shape)), CACHE_CELLS // max(cells_each, 1)
         if size <= 1 or count == 1:
             return list(np.ndindex(shape))
         return [
@@ -78,23 +79,29 @@ class Heads:
                 result[(*task[0], task[1])] = work(*task)
 
         if self.key.shape[-2]:
-            Workers(n_jobs=-1).map(run, tasks)
+            with setting(N_JOBS, -1):
+                map_tasks(run, tasks)
         return result
 
 
 def exact_attention(
-    heads: Heads, scale: float, mask: Array | None, causal: bool, top_k: int | None
+    operands: Operands,
+    scale: float,
+    mask: Array | None,
+    causal: bool,
+    top_k: int | None,
 ) -> Array:
-    n_queries, n_keys = heads.query.shape[-2], heads.key.shape[-2]
+    """Return softmax attention, with the scores in tiles."""
+    n_queries, n_keys = operands.query.shape[-2], operands.key.shape[-2]
     # The top k are found in whole rows.
     width = max(n_keys, 1) if top_k else _COLUMNS
-    workers = Workers().for_pairs(np.prod(heads.query.shape[:-1]) * n_keys)
+    large = is_compiled(np.prod(operands.query.shape[:-1]) * n_keys)
 
     def work(batch: Batch, rows: slice) -> Array:
-        query = heads.query[(*batch, rows)] * scale
+        query = operands.query[(*batch, rows)] * scale
 
         def tile(columns: slice) -> Sums:
-            logits = query @ heads.key[(*batch, columns)].swapaxes(-1, -2)
+            logits = query @ operands.key[(*batch, columns)].swapaxes(-1, -2)
             if mask is not None and mask.dtype == bool:
                 np.copyto(logits, -np.inf, where=~mask[(*batch, rows, columns)])
             elif mask is not None:
@@ -102,24 +109,24 @@ def exact_attention(
                 logits = logits + mask[(*batch, rows, columns)]
             if causal:
                 hide_future(logits, rows, columns)
-            return attend(logits, heads.value[(*batch, columns)], top_k)
+            return attend(logits, operands.value[(*batch, columns)], top_k)
 
         seen = min(n_keys, rows.stop) if causal else n_keys
 
         def unmasked(keys: slice) -> Sums:
-            columns = np.insert(heads.value[(*batch, keys)], 0, 1, axis=1)
-            return weighted_sums(
-                Scores(query, heads.key[(*batch, keys)]), columns, workers
-            )
+            columns = np.insert(operands.value[(*batch, keys)], 0, 1, axis=1)
+            return weighted_sums(Scores(query, operands.key[(*batch, keys)]), columns)
 
         # Small problems share a tile, and masks and ranks need one too.
         plain = mask is None and top_k is None and query.ndim == 2
         whole = min(rows.start, seen) if causal else seen
         whole *= plain and min(len(query), whole) >= 64
         parts = list(map(unmasked, even_slices(whole, 8 * _COLUMNS)))
-        for some in even_slices(seen - whole, width):
-            parts.append(tile(slice(whole + some.start, whole + some.stop)))
+        for piece in even_slices(seen - whole, width):
+            parts.append(tile(slice(whole + piece.start, whole + piece.stop)))
         return merged(parts).means()
 
-    blocks = even_slices(n_queries, _ROWS * _COLUMNS // max(width, _COLUMNS))
-    return heads.compute(list(product(heads.batches(n_queries * n_keys), blocks)), work)
+    by_query = blocks(n_queries, max(width, _COLUMNS))
+    with setting(COMPILED, large):
+        tasks = list(product(operands.batches(n_queries * n_keys), by_query))
+        return operands.compute(tasks, work)

@@ -1,4 +1,4 @@
-"""Building Dask graphs: partitions in, merged sums out."""
+"""Dask graphs that sum each partition and merge the results."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ import dask.array as da
 
 from .._utils.arrays import Array, even_slices
 from .._utils.sums import merged
-from ._shards import Recipe, Shard, joined, split_by_hash
+from ._shards import Shard, ShardSmoother, joined, split_by_hash
 
 _FAN_IN = 8
-"""Results merged in one task: few enough to hold, and the tree stays shallow."""
+"""The results that one task merges: few enough to hold, in a shallow tree."""
 
 
-def blocks(array: da.Array, lengths: tuple[int, ...] | None = None) -> list[Any]:
+def partitions(array: da.Array, lengths: tuple[int, ...] | None = None) -> list[Any]:
     """Return delayed blocks of whole rows, of the given lengths or its own."""
     chunks: dict[int, Any] = (
         {1: -1} if array.ndim == 2 and array.numblocks[1] > 1 else {}
@@ -43,24 +43,29 @@ def tree_merged(parts: list[Any]) -> Any:
     """Merge delayed results a few at a time."""
     while len(parts) > 1:
         parts = [
-            dask.delayed(_merge)(*parts[few])
-            for few in even_slices(len(parts), _FAN_IN)
+            dask.delayed(_merge)(*parts[group])
+            for group in even_slices(len(parts), _FAN_IN)
         ]
     return parts[0]
 
 
 def predicted(
-    recipe: Recipe,
+    smoother: ShardSmoother,
     shards: list[Any],
     points: Any,
     left_out: Shard | None = None,
     fraction: Array | None = None,
 ) -> Any:
-    """Return the delayed estimates for one delayed block of queries."""
+    """Return the delayed estimates for one delayed block of queries.
+
+    If the queries are the training rows ``left_out``, each keeps ``fraction`` of its
+    key.
+    """
     sent, *extras = (
-        dask.delayed(item, traverse=False) for item in (recipe, left_out, fraction)
+        dask.delayed(item, traverse=False) for item in (smoother, left_out, fraction)
     )
     parts = [
-        dask.delayed(Recipe.sums)(sent, shard, points, *extras) for shard in shards
+        dask.delayed(ShardSmoother.sums)(sent, shard, points, *extras)
+        for shard in shards
     ]
-    return dask.delayed(Recipe.finish)(sent, tree_merged(parts))
+    return dask.delayed(ShardSmoother.finish)(sent, tree_merged(parts))

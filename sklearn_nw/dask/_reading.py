@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import sys
 from typing import Any
 
 import dask.array as da
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .._tables.columns import as_cells, is_frame, is_series
@@ -28,7 +28,7 @@ def _is_dask_frame(data: Any) -> bool:
 
 
 def header_of(data: Any) -> Any:
-    """Return local data, or an empty stand-in with a collection's names and types."""
+    """Return local data, or an empty table with a collection's names and types."""
     if _is_dask_frame(data):
         return data._meta
     if isinstance(data, da.Array):
@@ -77,7 +77,7 @@ def _side_by_side(*parts: Any) -> Any:
     arrays = [part.astype(float).to_numpy() for part in parts]
     if len(set(map(len, arrays))) > 1:
         arrays = [array[:0] for array in arrays]
-    return sys.modules["pandas"].DataFrame(np.column_stack(arrays))
+    return pd.DataFrame(np.column_stack(arrays))
 
 
 def _check_row_order(frame: str, named: dict[str, Any]) -> None:
@@ -115,6 +115,28 @@ def _check_same_shuffles(arrays: dict[str, da.Array]) -> None:
         )
 
 
+def _joined(frames: dict[str, Any]) -> dict[str, da.Array]:
+    """Return frames with matching partitions as slices of one array; else nothing."""
+    if len(frames) < 2 or len({data.npartitions for data in frames.values()}) > 1:
+        return {}
+    import dask.dataframe as dd
+
+    for name, data in frames.items():
+        boolean_columns(name, data)
+    meta = _side_by_side(*map(header_of, frames.values()))
+    joined = dd.map_partitions(
+        _side_by_side, *frames.values(), meta=meta, align_dataframes=False
+    )
+    whole, start, arrays = as_array("X", joined), 0, {}
+    for name, data in frames.items():
+        if len(data) != len(whole):
+            return {}
+        stop = start + (len(data.columns) if data.ndim == 2 else 1)
+        arrays[name] = whole[:, start:stop] if data.ndim == 2 else whole[:, start]
+        start = stop
+    return arrays
+
+
 def _paired(**named: Any) -> list[da.Array]:
     """Return X and what goes with it as arrays whose rows correspond.
 
@@ -124,23 +146,7 @@ def _paired(**named: Any) -> list[da.Array]:
     frames = {name: data for name, data in named.items() if _is_dask_frame(data)}
     for frame in list(frames)[:1]:
         _check_row_order(frame, named)
-    arrays = {}
-    if len(frames) > 1 and len({data.npartitions for data in frames.values()}) == 1:
-        import dask.dataframe as dd
-
-        for name, data in frames.items():
-            boolean_columns(name, data)
-        meta = _side_by_side(*map(header_of, frames.values()))
-        joined = dd.map_partitions(
-            _side_by_side, *frames.values(), meta=meta, align_dataframes=False
-        )
-        whole, start = as_array("X", joined), 0
-        for name, data in (
-            frames.items() if all(len(d) == len(whole) for d in frames.values()) else ()
-        ):
-            stop = start + (len(data.columns) if data.ndim == 2 else 1)
-            arrays[name] = whole[:, start:stop] if data.ndim == 2 else whole[:, start]
-            start = stop
+    arrays = _joined(frames)
     arrays = {
         name: arrays[name] if name in arrays else as_array(name, data)
         for name, data in named.items()

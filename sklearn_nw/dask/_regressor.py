@@ -13,11 +13,11 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._estimators.limits import Limits
+from .._estimators.limits import SizeLimits
 from .._estimators.persistence import all_or_nothing, get_state
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._estimators.states import ShardedState
-from .._estimators.window import power_of, publish, request_of
+from .._estimators.window import power_of, request_of, set_window_attributes
 from .._local.choosing import choose
 from .._local.model import WindowFit, WindowModel
 from .._metrics.resolve import metric_name, needs_rows
@@ -29,12 +29,11 @@ from .._tables.reading import full_schema, names_of
 from .._tables.targets import require_target
 from .._training.rows import Training
 from .._training.settings import Settings
-from .._utils.threads import workers_of
 from .._utils.validation import RULES, check_alpha, is_named, lowered
-from ._graph import blocks, regrouped, tree_merged
+from ._graph import partitions, regrouped, tree_merged
 from ._model import ShardedModel
 from ._reading import as_array, boolean_columns, header_of, read_rows
-from ._shards import Overview, Recipe, Shard, blanked, read_shard
+from ._shards import Overview, Shard, ShardSmoother, blanked, read_shard
 
 
 class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
@@ -59,7 +58,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     """
 
     __module__ = "sklearn_nw.dask"
-    _limits = Limits(columns=100_000)
+    _limits = SizeLimits(columns=100_000)
     _state: ShardedState  # type: ignore[assignment]
 
     def __sklearn_tags__(self) -> Tags:
@@ -107,22 +106,21 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         sample: Shard = overview.sample
         pilot = Training(sample.X, sample.values, sample.weights, settings)
         _, request = request_of(self, schema, alpha)
-        workers = workers_of(self)
-        choice = choose(pilot, request, workers.part(0.3))
-        level, flat = np.clip(0.0, overview.low, overview.high), y.ndim == 1
+        choice = choose(pilot, request)
+        y_offset, flat = np.clip(0.0, overview.low, overview.high), y.ndim == 1
         state = ShardedState(
             settings,
             choice.bandwidth,
             choice.alpha,
-            overview.heaviest,
-            level,
+            overview.max_weight,
+            y_offset,
             flat,
             shards,
         )
         if request.learns_width and len(pilot.keys) == SUBSET < overview.n_rows:
             free = request.free(len(schema))
             width = self._sharded(state).width_for_all_rows(
-                pilot, overview.n_rows, request.adjust, free, workers
+                pilot, overview.n_rows, request.adjust, free
             )
             state = state._replace(bandwidth=width)
         # The ridge counts identical rows as one, so they have to meet.
@@ -130,13 +128,12 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
             shards = regrouped(
                 [dask.delayed(blanked)(s, choice.bandwidth) for s in shards]
             )
-        publish(self, choice._replace(bandwidth=state.bandwidth))
+        set_window_attributes(self, choice._replace(bandwidth=state.bandwidth))
         self.alpha_, self._state = choice.alpha, state._replace(shards=shards)
         self.algorithm_ = WindowModel(pilot, WindowFit(choice)).engine_name(sample.X)
-        workers.finish()
         return self
 
-    def _local_model(self) -> Any:
+    def _fitted_model(self) -> Any:
         check_is_fitted(self)
         raise NotImplementedError(
             "The Dask regressor serves fit, predict and score. For summary, top_rows, "
@@ -146,6 +143,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
         )
 
     def _refuse_unserved(self, groups: Any) -> None:
+        """Refuse by name each argument that needs all the rows on one machine."""
         metric, listed = metric_name(self.metric), self.categorical_features
         from_data = needs_rows(metric, self.metric_params)
         unserved = {
@@ -182,23 +180,25 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     def _shards(
         self, points: da.Array, y: da.Array, weights: da.Array, settings: Settings
     ) -> list[Any]:
+        """Return a delayed, checked ``Shard`` for each partition of X."""
         lengths = tuple(length for length in points.chunks[0] if length)
-        parts = zip(*(blocks(array, lengths) for array in (points, y, weights)))
+        parts = zip(*(partitions(array, lengths) for array in (points, y, weights)))
         read = dask.delayed(
             partial(read_shard, settings=settings, names=names_of(self))
         )
         return [read(*part) for part in parts]
 
     def _sharded(self, state: ShardedState) -> ShardedModel:
+        """Return the model of a state, whose shards may have come from a pickle."""
         choice = Hyperparameters(state.bandwidth, state.alpha)
-        recipe = Recipe(
-            state.settings, choice, state.heaviest, state.level, self.n_jobs
+        smoother = ShardSmoother(
+            state.settings, choice, state.max_weight, state.y_offset, self.n_jobs
         )
         shards = [
             dask.delayed(Shard(*rows), traverse=False) if type(rows) is tuple else rows
             for rows in state.shards
         ]
-        return ShardedModel(recipe, shards, names_of(self))
+        return ShardedModel(smoother, shards, names_of(self))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Estimate the mean of y at each query.

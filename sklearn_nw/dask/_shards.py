@@ -16,7 +16,8 @@ from .._tables.targets import numbers_in, read_numbers, read_weights
 from .._training.rows import Training
 from .._training.settings import Settings
 from .._utils.arrays import Array, Bandwidth
-from .._utils.threads import Workers
+from .._utils.progress import STAGE, setting
+from .._utils.threads import N_JOBS
 from .._utils.validation import check_magnitude, name_column
 from .._weights.exclusion import LeaveSelfOut
 from .._weights.keys import Keys, Queries, merge_rows
@@ -73,6 +74,7 @@ def split_by_hash(shard: Shard, count: int) -> list[Shard]:
 
 
 def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
+    """Check one partition of X, and return it as floats."""
     X = np.ascontiguousarray(numbers_in(X, "X"))
     check_magnitude(X, names)
     if np.isnan(X).any():
@@ -89,6 +91,7 @@ def read_points(X: Any, settings: Settings, names: list[str] | None) -> Array:
 def read_shard(
     X: Any, y: Any, weights: Any, settings: Settings, names: list[str] | None
 ) -> Shard:
+    """Check one partition of the rows, and drop those without weight."""
     # Other partitions may hold the rows that have weight.
     weights = read_weights(weights, len(X), allow_all_zero=True)
     shard = Shard(
@@ -100,11 +103,11 @@ def read_shard(
 
 
 class Overview(NamedTuple):
-    """What ``fit`` needs to know of all the rows."""
+    """The statistics of all the rows that ``fit`` needs, merged from the shards."""
 
     sample: Shard
     n_rows: int
-    heaviest: float
+    max_weight: float
     low: Array
     high: Array
 
@@ -119,19 +122,19 @@ class Overview(NamedTuple):
         return Overview(
             joined(self.sample, other.sample).sample(),
             self.n_rows + other.n_rows,
-            max(self.heaviest, other.heaviest),
+            max(self.max_weight, other.max_weight),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
         )
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ShardSmoother:
     """Everything about the model but its rows: small enough to send with each task."""
 
     settings: Settings
     choice: Hyperparameters
-    heaviest: float
+    max_weight: float
     y_offset: Array
     n_jobs: int | None
 
@@ -146,26 +149,35 @@ class Recipe:
         if not (len(shard.X) and len(points)):
             return None
         # Only booleans are categories here, and a shard may lack one of their levels.
-        like = (
+        reference = (
             np.outer([0.0, 1.0], np.ones(shard.X.shape[1]))
             if self.settings.categorical
             else None
         )
-        training = Training(*shard, self.settings, heaviest=self.heaviest, like=like)
+        training = Training(
+            *shard, self.settings, max_weight=self.max_weight, reference_rows=reference
+        )
         queries, keys = Queries(points), training.keys
         if left_out is not None and fraction is not None:
             hashes, wanted = Shard.of(keys).hashes(), left_out.hashes()
             order = np.argsort(hashes)
-            own = order.take(np.searchsorted(hashes, wanted, sorter=order), mode="clip")
+            own_keys = order.take(
+                np.searchsorted(hashes, wanted, sorter=order), mode="clip"
+            )
             queries = Queries(
-                points, LeaveSelfOut(np.where(hashes[own] == wanted, own, -1), fraction)
+                points,
+                LeaveSelfOut(
+                    np.where(hashes[own_keys] == wanted, own_keys, -1), fraction
+                ),
             )
         smoother = smoother_of(training, self.choice)
-        return shard_sums(smoother, queries, self.y_offset, Workers(self.n_jobs))
+        with setting(N_JOBS, self.n_jobs), setting(STAGE, None):
+            return shard_sums(smoother, queries, self.y_offset)
 
     def finish(self, partial: PartialSums | None) -> Array:
+        """Turn the merged sums of all the shards into estimates."""
         if partial is None:
             return np.empty((0, len(self.y_offset)))
-        result, empty = partial.estimate(self.choice.alpha, self.settings.limits)
+        result, empty = partial.estimate(self.choice.alpha, self.settings.safeguards)
         leave_unanswered(result, empty, self.settings.on_empty, self.choice.bandwidth)
         return result + self.y_offset

@@ -1,7 +1,8 @@
-"""Which keys each query used."""
+"""A heat map of attention weights."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ import numpy as np
 from .._tables.reading import column_names
 from .._utils.arrays import Array, even_slices
 from ._figure import new_axes
-from ._fitted import feature_names, transformed, unwrap
-from ._labels import cell_texts, coded_texts, fitted, spread_of
+from ._labels import axis_text, cell_texts, coded_texts, spread_of, tick_text
 from ._ordering import similar_together
+from ._pipelines import feature_names, transformed, unwrap
 
 _PIXELS = 2.5
 """The least side of a cell. Smaller ones vanish when the image is drawn."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AttentionDisplay:
     """A heat map of the attention weights: queries down, training rows across.
 
@@ -44,19 +46,15 @@ class AttentionDisplay:
         The heat map.
     """
 
-    def __init__(
-        self,
-        *,
-        weights: Array,
-        query_values: Array | None = None,
-        query_label: str = "query (row of X)",
-        order: tuple[Array, Array] | None = None,
-    ) -> None:
-        self.weights, self.order = weights, order
+    weights: Array
+    query_values: Array | None = None
+    query_label: str = "query (row of X)"
+    order: tuple[Array, Array] | None = None
+
+    def __post_init__(self) -> None:
         self._key_label = "key (training row)"
         self._key_texts: Array | None = None
         self._query_texts: Array | None = None
-        self.query_values, self.query_label = query_values, query_label
 
     @classmethod
     def from_estimator(
@@ -80,20 +78,20 @@ class AttentionDisplay:
         steps, model = unwrap(estimator)
         queries = transformed(steps, X)
         display = cls(weights=model.attention_weights(queries))
-        keys, used = model._local_model().given.X, model._local_model().used
+        keys, used = model._fitted_model().given.X, model._fitted_model().used
         if len(used) > 1:
             display.order = similar_together(np.nan_to_num(display.weights))
             display.query_label = "queries, similar ones together"
             display._key_label = "training rows, by the query that uses each most"
             return display.plot(ax)
         name, entry = feature_names(steps, model)[used[0]], model._schema[used[0]]
-        down, across = model._queries(queries)[:, used[0]], keys[:, used[0]]
-        display.order = _rising(down, entry), _rising(across, entry)
+        query_cells, key_cells = model._queries(queries)[:, used[0]], keys[:, used[0]]
+        display.order = _rising(query_cells, entry), _rising(key_cells, entry)
         display._key_label = f"training rows, sorted by {name}"
         display.query_label = f"queries, sorted by {name}"
         if not steps:  # or the keys are in other units than the caller's
-            display._key_texts = np.array(coded_texts(across, entry, across))
-            display._query_texts = np.array(coded_texts(down, entry, across))
+            display._key_texts = np.array(coded_texts(key_cells, entry, key_cells))
+            display._query_texts = np.array(coded_texts(query_cells, entry, key_cells))
         if np.shape(X)[1:] == (1,):
             name = (column_names(X) or ["x0"])[0]
             display.query_values = np.asarray(X)[:, 0]
@@ -131,8 +129,8 @@ class AttentionDisplay:
             else "attention weight"
         )
         self.figure_.colorbar(self.image_, ax=ax, label=label)
-        ax.set_xlabel(fitted(self._key_label, 56, 2))
-        ax.set_ylabel(fitted(self.query_label, 44, 2))
+        ax.set_xlabel(axis_text(self._key_label))
+        ax.set_ylabel(axis_text(self.query_label))
         _mark(ax.xaxis, keys, self._key_texts, 5)
         texts = self.query_values if self._query_texts is None else self._query_texts
         _mark(ax.yaxis, rows, texts, 16)
@@ -140,6 +138,7 @@ class AttentionDisplay:
 
 
 def _rising(cells: Array, entry: dict[str, Any]) -> Array:
+    """Return the order that sorts a coded feature, by rank if it is ordered."""
     if "ranks" in entry:  # a gap or a new level goes last
         cells = np.append(entry["ranks"], np.inf)[
             np.nan_to_num(cells, nan=-1).astype(int)
@@ -156,11 +155,11 @@ def _mark(axis: Any, rows: Array, values: Array | None, most: int) -> None:
     texts = [f"row {i}" for i in rows[places]]
     if values is not None:
         texts = cell_texts(values[rows[places]], spread_of(values))
-    axis.set_ticks(places, [fitted(text, 14, 2) for text in texts])
+    axis.set_ticks(places, [tick_text(text) for text in texts])
 
 
 def _pooled(weights: Array, most: int) -> Array:
-    """Merge rows into cells that keep their largest weight, which a mean loses."""
+    """Merge the rows into at most ``most``, each with its largest weights in size."""
     starts = [
         cell.start for cell in even_slices(len(weights), -(-len(weights) // most))
     ]

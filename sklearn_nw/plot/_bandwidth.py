@@ -1,7 +1,8 @@
-"""How the error depends on the width, and which features count."""
+"""The leave-one-out error against the width, and the features' relevance."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from .._explanation.summary import width_with_unit
 from .._tables.schema import time_unit
 from .._tables.times import TIMES
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
 from ._figure import new_axes
-from ._fitted import feature_names, unwrap
-from ._labels import fitted
+from ._labels import axis_text, label_text
+from ._pipelines import feature_names, unwrap
 
-# More bars than this leave their labels unreadable.
 _MOST_BARS = 20
+"""More bars than this leave their labels unreadable."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BandwidthDisplay:
     """Leave-one-out error against width, with the chosen one marked; feature relevance.
 
@@ -48,19 +49,12 @@ class BandwidthDisplay:
         ``bars_`` is None if relevance is not drawn.
     """
 
-    def __init__(
-        self,
-        *,
-        widths: Array,
-        errors: Array,
-        chosen: float,
-        width_label: str,
-        relevance: dict[str, float] | None = None,
-        in_seconds: bool = False,
-    ) -> None:
-        self.widths, self.errors, self.chosen = widths, errors, chosen
-        self.width_label, self.relevance = width_label, relevance
-        self.in_seconds = in_seconds
+    widths: Array
+    errors: Array
+    chosen: float
+    width_label: str
+    relevance: dict[str, float] | None = None
+    in_seconds: bool = False
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> BandwidthDisplay:
@@ -83,7 +77,7 @@ class BandwidthDisplay:
                 "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
             )
         factors, names = 10 ** np.linspace(-1, 1, 25), feature_names(steps, model)
-        errors = model._local_model().error_curve(factors, workers_of(model))
+        errors = model._fitted_model().error_curve(factors)
         chosen, label, in_seconds = 1.0, "multiple of the bandwidths", False
         if np.size(model.bandwidth_) == 1 and np.isfinite(model.bandwidth_):
             chosen = float(np.max(model.bandwidth_))
@@ -119,7 +113,7 @@ class BandwidthDisplay:
             self.chosen / length, error, "o", label=f"chosen: {chosen}"
         )
         ax.set(
-            xlabel=fitted(self.width_label, 50, 2) + f" ({unit})" * bool(unit),
+            xlabel=axis_text(self.width_label) + f" ({unit})" * bool(unit),
             ylabel="leave-one-out error\n/ that of a constant",
         )
         ax.xaxis.set_major_formatter("{x:g}")
@@ -129,7 +123,7 @@ class BandwidthDisplay:
             self.relevance_ax_ = ax = axes[1]
             ranked = sorted(self.relevance.items(), key=lambda item: item[1])
             names, shares = zip(*ranked[-_MOST_BARS:])
-            labels = [fitted(name, 40) for name in names]
+            labels = [label_text(name) for name in names]
             self.bars_ = ax.barh(range(len(names)), shares, tick_label=labels)
             ax.set_xlabel("relevance: spread / bandwidth, as a share")
             if len(names) < len(ranked):

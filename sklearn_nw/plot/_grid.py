@@ -40,6 +40,7 @@ def columns_as_read(X: Any, names: list[str], schema: Schema | None) -> list[Col
 
 
 def along(column: Column, size: int) -> Array:
+    """Return ``size`` evenly spaced values over the range of a column."""
     cells = column.present
     if column.kind == "number":
         return np.linspace(float(cells.min()), float(cells.max()), size)
@@ -88,6 +89,7 @@ def grid_like(
 
 
 def _taken(source: Any, rows: Array) -> Any:
+    """Return some rows of an array or a series, in its own type."""
     if isinstance(source, np.ndarray):
         return source[rows]
     if nw.dependencies.is_pyarrow_chunked_array(source):  # it takes no rows of a view

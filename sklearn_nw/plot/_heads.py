@@ -1,4 +1,4 @@
-"""What the learned heads made of each feature."""
+"""Each feature's effect under the learned heads, and their warps of it."""
 
 from __future__ import annotations
 
@@ -10,22 +10,22 @@ from .._explanation.background import partial_dependence
 from .._tables.arguments import position
 from .._tables.schema import decoded
 from .._utils.arrays import Array
-from .._utils.threads import workers_of
 from ._figure import concise_dates, new_axes
-from ._fitted import chosen_target, feature_names, unwrap
-from ._labels import fitted
+from ._labels import label_text
+from ._pipelines import chosen_target, feature_names, unwrap
 
 _FEATURES = 4
-"""How many are drawn unless the caller chooses: more make the panels too narrow."""
+"""The features that are drawn by default. More make the panels too narrow."""
 
 _MOST_LEVELS, _MOST_TICKS = 12, 1000
+"""The most levels of a category, and the most ticks in a rug."""
 
 
 class _Panel(NamedTuple):
-    """What is drawn beside a feature's curves."""
+    """The annotations of one feature's curves."""
 
     rug: Array = np.empty(0)
-    """Some training rows' values; for a category, the rows of each level."""
+    """A sample of the training values; for a category, each level's count."""
     if_missing: float | None = None
     note: str = ""
     joined: bool = True
@@ -39,7 +39,7 @@ class HeadsDisplay:
     The effect is the whole model's partial dependence: the mean prediction if every
     training row had that value. A rug shows where the rows are.
 
-    A warp is steep where the head tells close values apart, and flat where it pools
+    A warp is steep where the head separates close values, and flat where it pools
     them. For a category it shows how far each level lies from the usual row.
 
     Make one with :meth:`from_estimator`.
@@ -93,7 +93,7 @@ class HeadsDisplay:
             raise ValueError(
                 "HeadsDisplay draws learned heads. Use BandwidthDisplay here."
             )
-        names, used = feature_names(steps, model), model._local_model().used.tolist()
+        names, used = feature_names(steps, model), model._fitted_model().used.tolist()
         display = cls(curves={}, label=chosen_target(model, target)[0])
         if features is None:
             shares = model.feature_importances_
@@ -122,7 +122,7 @@ class HeadsDisplay:
         self.figure_ = self.axes_[0, 0].figure
         for (name, curves), pair in zip(self.curves.items(), self.axes_.T):
             _draw(name, curves, self._panels.get(name, _Panel()), *pair)
-        effect = f"mean {fitted(self.label, 26)}\nif every row had this value"
+        effect = f"mean {label_text(self.label, 26)}\nif every row had this value"
         for row, label in zip(self.axes_, (effect, "warp of each head")):
             row[0].set_ylabel(label)
             for other in row[1:]:  # one scale, so that features can be compared
@@ -136,7 +136,7 @@ def _sweep(
     model: Any, j: int, target: int
 ) -> tuple[tuple[Array, Array, Array], _Panel]:
     """Return a feature's curves, at values that training rows have."""
-    heads, entry = model._local_model(), model._schema[j]
+    heads, entry = model._fitted_model(), model._schema[j]
     j, training = heads.used.tolist().index(j), heads.training
     column = training.points[training.weights > 0, j]
     known, note = column[~np.isnan(column)], ""
@@ -161,7 +161,7 @@ def _sweep(
         if parts[0].knots is not None:
             cells = np.union1d(cells, parts[0].knots)
     asked = np.append(cells, np.nan)
-    effect = partial_dependence(heads, j, asked, workers_of(model))[:, target]
+    effect = partial_dependence(heads, j, asked)[:, target]
     if_missing = effect[-1] if len(known) < len(column) else None
     order = np.arange(len(cells))
     if entry["kind"] == "category":
@@ -175,6 +175,7 @@ def _sweep(
 def _draw(
     name: str, curves: tuple[Array, ...], panel: _Panel, top: Any, bottom: Any
 ) -> None:
+    """Draw one feature's effect on the axes ``top``, and its warps on ``bottom``."""
     cells, effect, each_warp = curves
     levels, floor = cells.dtype.kind == "U", top.get_xaxis_transform()
     x = np.arange(len(cells)) if levels else cells
@@ -183,12 +184,12 @@ def _draw(
     bottom.plot(x, each_warp.T, "o" if levels else "-", ms=4, alpha=0.8)
     top.sharex(bottom)
     top.tick_params(labelbottom=False)
-    bottom.set_xlabel(f"{fitted(name, 28, 2)}\n{panel.note}".strip())
+    bottom.set_xlabel(f"{label_text(name, 28, 2)}\n{panel.note}".strip())
     if panel.if_missing is not None:
         top.axhline(panel.if_missing, color="C3", ls=":", label="if it is missing")
         top.legend(fontsize="small")
     if levels:
-        texts = [fitted(level, 24) for level in cells]
+        texts = [label_text(level, 24) for level in cells]
         for i, count in enumerate(panel.rug):
             width = 0.9 * count / panel.rug.max()
             top.bar(i, 0.04, width, color="0.6", ec="0.6", transform=floor)

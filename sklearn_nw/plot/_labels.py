@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,21 @@ def shortened(text: Any, length: int) -> str:
     return f"{text[: half - 1]}…{text[-half:]}" if len(text) > length else text
 
 
-def fitted(text: Any, width: int, n_lines: int = 1) -> str:
-    """Shorten and wrap a text, for matplotlib."""
+def label_text(text: Any, width: int = 40, n_lines: int = 1) -> str:
+    """Shorten a text to lines of ``width`` characters, and escape it for matplotlib."""
     text = shortened(text, width * n_lines - width // 4 * (n_lines - 1))
     return plain(textwrap.fill(text, width, break_on_hyphens=False))
 
 
+axis_text = partial(label_text, width=44, n_lines=2)
+"""Fits the title of an axis."""
+
+tick_text = partial(label_text, width=14, n_lines=2)
+"""Fits the label of a tick, or a cell of a table."""
+
+
 def number_text(value: float, spread: float) -> str:
-    """Give four digits, and more where the spread is small. A year gets no comma."""
+    """Write four digits, or more where the spread is small. A year gets no comma."""
     size = abs(value)
     digits = 4 + int(np.log10(np.clip(size / (spread or np.inf), 1, 1e11)))
     if 9999.5 <= size < 1e10:
@@ -60,7 +68,7 @@ def cell_texts(cells: Array, spread: float = np.inf, zone: Any = None) -> list[s
 
 
 def coded_texts(cells: Array, entry: dict[str, Any], among: Array) -> list[str]:
-    """Return the texts of cells that the model holds as numbers, ``among`` others."""
+    """Return the texts of coded cells, as precise as the column ``among`` needs."""
     texts, known = np.full(len(cells), "missing", object), ~np.isnan(cells)
     values = decoded(cells[known], entry)
     if entry["kind"] == "duration":

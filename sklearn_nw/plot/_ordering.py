@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from .._utils.arrays import Array, even_slices, ratio, sample
 
 _MOST_CLUSTERED = 500
-"""Queries. Their best order costs their number cubed, so the others join these."""
+"""The most queries that are clustered, at a cubic cost. The others join the nearest."""
 
 
 def similar_together(weights: Array) -> tuple[Array, Array]:
@@ -16,13 +16,15 @@ def similar_together(weights: Array) -> tuple[Array, Array]:
 
     Two queries overlap by Σ √(a_i b_i), the Bhattacharyya coefficient.
     """
-    leaders = np.sqrt(np.abs(weights[sample(len(weights), _MOST_CLUSTERED)]))
-    leaders = ratio(leaders, np.linalg.norm(leaders, axis=1, keepdims=True))
-    if len(leaders) > 2:
-        apart = (1 - leaders @ leaders.T)[np.triu_indices(len(leaders), 1)].clip(0)
-        leaders = leaders[leaves_list(linkage(apart, "average", optimal_ordering=True))]
+    centres = np.sqrt(np.abs(weights[sample(len(weights), _MOST_CLUSTERED)]))
+    centres = ratio(centres, np.linalg.norm(centres, axis=1, keepdims=True))
+    if len(centres) > 2:
+        distances = (1 - centres @ centres.T)[np.triu_indices(len(centres), 1)].clip(0)
+        centres = centres[
+            leaves_list(linkage(distances, "average", optimal_ordering=True))
+        ]
     nearest = [
-        (np.sqrt(np.abs(weights[some])) @ leaders.T).argmax(axis=1)
+        (np.sqrt(np.abs(weights[some])) @ centres.T).argmax(axis=1)
         for some in even_slices(len(weights), _MOST_CLUSTERED)
     ]
     queries = np.argsort(np.concatenate(nearest), kind="stable")

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array
+from .._utils.arrays import ROUNDING, Array
 from ._figure import new_axes
-from ._fitted import chosen_target, feature_names, names_after, unwrap
-from ._labels import cell_texts, coded_texts, fitted, number_text, plain
+from ._labels import (
+    axis_text,
+    cell_texts,
+    coded_texts,
+    label_text,
+    number_text,
+    plain,
+    tick_text,
+)
+from ._pipelines import chosen_target, feature_names, names_after, unwrap
 from ._row import before_steps, read_row
 
 _MOST_BARS, _MOST_ROWS = 10, 4
@@ -18,6 +27,7 @@ _MOST_BARS, _MOST_ROWS = 10, 4
 _UP, _DOWN = "#d9822b", "#3b7dbf"
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class PredictionDisplay:
     """One prediction: each feature's contribution, beside the most similar rows.
 
@@ -58,23 +68,16 @@ class PredictionDisplay:
     array([0, 0, 0, 0])
     """
 
-    def __init__(
-        self,
-        *,
-        contributions: Array,
-        names: list[str],
-        values: list[str],
-        label: str,
-        rows: Array,
-        weights: Array,
-        targets: Array,
-        table: dict[str, list[str]],
-    ) -> None:
-        self.contributions, self.label = contributions, label
-        self.names, self.values, self.table = names, values, table
-        self.rows, self.weights, self.targets = rows, weights, targets
-        self._finest = 0.0
-        """A change below this is not magnified to fill the picture."""
+    contributions: Array
+    names: list[str]
+    values: list[str]
+    label: str
+    rows: Array
+    weights: Array
+    targets: Array
+    table: dict[str, list[str]]
+    _finest = 0.0
+    """A change below this is not magnified to fill the picture."""
 
     @classmethod
     def from_estimator(
@@ -101,18 +104,18 @@ class PredictionDisplay:
         """
         steps, model = unwrap(estimator)
         (query, written), names = read_row(steps, row), feature_names(steps, model)
-        each = np.atleast_2d(model.predict_contributions(query)[0])
-        if np.isnan(each).any():
+        by_target = np.atleast_2d(model.predict_contributions(query)[0])
+        if np.isnan(by_target).any():
             raise ValueError(
                 "No training row has weight for this row, so there is no prediction to "
                 "explain. Widen the bandwidth or set on_empty='nearest'."
             )
         if target is None:
-            target = int(each.sum(axis=1).argmax()) * hasattr(model, "classes_")
+            target = int(by_target.sum(axis=1).argmax()) * hasattr(model, "classes_")
         label, targets = chosen_target(model, target)
         (weights,), (rows,) = model.top_rows(query, min(_MOST_ROWS, len(targets)))
         weights, rows = weights[weights != 0], rows[weights != 0]
-        keys = model._local_model().given.X
+        keys = model._fitted_model().given.X
         points = np.vstack([keys[rows], model._queries(query)])
         texts = map(coded_texts, points.T, model._schema, keys.T)
         *similar, values = map(list, zip(*texts))
@@ -125,7 +128,7 @@ class PredictionDisplay:
                 if model._schema[j]["kind"] == "category" and points[-1, j] < 0:
                     values[j] = f"{text} (new)"
         display = cls(
-            contributions=each[target],
+            contributions=by_target[target],
             names=names,
             values=values,
             label=label,
@@ -153,9 +156,10 @@ class PredictionDisplay:
         return self
 
     def _draw_bars(self, ax: Any, shown: Array) -> None:
+        """Draw a waterfall from the base value to the prediction."""
         base, steps = self.contributions[-1], self.contributions[shown]
         labels = [
-            _named(fitted(self.names[j], 44), fitted(self.values[j], 36)) for j in shown
+            _named(label_text(self.names[j]), label_text(self.values[j])) for j in shown
         ]
         if len(others := np.delete(self.contributions[:-1], shown)):
             steps = np.append(steps, others.sum())
@@ -165,7 +169,7 @@ class PredictionDisplay:
         scale = max(np.abs(steps).max(), self._finest) or abs(base) or 1.0
         digits = max(2 - int(np.floor(np.log10(scale))), 0)
         form = f",.{digits}f" if 1e-6 < scale < 1e10 else ".4g"
-        ends[np.abs(ends) < 1e-9 * scale] = 0.0  # or rounding could give it a sign
+        ends[np.abs(ends) < ROUNDING * scale] = 0.0  # or rounding could give it a sign
         places, colours = np.arange(len(steps)), np.where(steps > 0, _UP, _DOWN)
         self.bars_ = ax.barh(places, steps, 0.6, ends[:-1], color=colours)
         ax.bar_label(
@@ -174,7 +178,7 @@ class PredictionDisplay:
         ax.vlines(ends, np.r_[-1, places], np.r_[places, len(steps)], "0.4", lw=0.8)
         ax.plot(ends[[0, -1]], [-1, len(steps)], "kD")
         first = f"base value, on average: {base:{form}}"
-        labels = [first, *labels, f"{fitted(self.label, 36)}: {ends[-1]:{form}}"]
+        labels = [first, *labels, f"{label_text(self.label)}: {ends[-1]:{form}}"]
         ax.set_yticks(np.arange(-1, len(steps) + 1), labels)
         for end in 0, -1:
             ax.get_yticklabels()[end].set_fontweight("bold")
@@ -183,11 +187,11 @@ class PredictionDisplay:
         ax.margins(x=0.22)
         ax.locator_params("x", nbins=4)
         ax.xaxis.set_major_formatter(lambda x, _: number_text(x, scale))
-        ax.set(ylim=(len(steps) + 0.6, -1.8), xlabel=fitted(self.label, 60))
+        ax.set(ylim=(len(steps) + 0.6, -1.8), xlabel=axis_text(self.label))
         ax.set_title("What each feature added")
 
     def _draw_rows(self, ax: Any, shown: Array) -> None:
-        """Each line of the table is level with its feature's bar."""
+        """Draw the table of similar rows, each line level with its feature's bar."""
         bottom, top = self.ax_.get_ylim()
         lead = [""] * (len(self.table) - len(self.rows))
         weights = lead + [
@@ -199,8 +203,8 @@ class PredictionDisplay:
         for i, (title, cells) in enumerate(self.table.items()):
             ax.text(i, -1.1, plain(title), weight="bold", **style)
             for place, j in enumerate(shown):
-                ax.text(i, place, fitted(cells[j], 14, 2), **style)
-            ax.text(i, bottom - 0.6, fitted(targets[i], 13, 2), weight="bold", **style)
+                ax.text(i, place, tick_text(cells[j]), **style)
+            ax.text(i, bottom - 0.6, tick_text(targets[i]), weight="bold", **style)
         for place in range(0, len(shown), 2):
             ax.axhspan(place - 0.5, place + 0.5, color="0.94", lw=0)
         ax.set_xticks(range(len(weights)), weights, fontsize="small")

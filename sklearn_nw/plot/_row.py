@@ -9,8 +9,8 @@ import numpy as np
 
 from .._tables.columns import is_frame, is_series, read_column
 from .._tables.reading import as_table, column_names, series_of
-from ._fitted import transformed
 from ._labels import cell_texts
+from ._pipelines import transformed
 
 _ONE_ROW = "row must be a table of one row, such as X[:1] or X.iloc[[i]]."
 
@@ -37,6 +37,7 @@ def read_row(steps: list[Any], row: Any) -> tuple[Any, dict[str, str]]:
 
 
 def _as_a_line(cells: Any) -> Any:
+    """Turn the cells of one row into a table of one row."""
     if is_series(cells) and hasattr(cells, "infer_objects"):  # pandas' X.iloc[0]
         # A gap may belong to a column of text, so it must not make one of numbers.
         gaps = dict.fromkeys(cells.index[cells.isna()], cells.dtype)
@@ -45,6 +46,7 @@ def _as_a_line(cells: Any) -> Any:
 
 
 def _as_written(row: Any) -> dict[str, str]:
+    """Return the text of each cell of a one-row table, by its column's name."""
     names, texts = column_names(row) or [None] * row.shape[1], {}
     for j, (name, series) in enumerate(zip(names, series_of(row))):
         name = name if isinstance(name, str) else f"x{j}"  # as scikit-learn has it

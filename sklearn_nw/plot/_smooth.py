@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,18 @@ from .._tables.times import seconds_of
 from .._utils.arrays import Array
 from .._utils.validation import check_choice, check_count, lowered, warn_unreliable
 from ._figure import clip_to, concise_dates, new_axes
-from ._fitted import transformed, unwrap
 from ._grid import along, columns_as_read, commonest, grid_like, levels_of
-from ._labels import cell_texts, fitted, shortened
+from ._labels import axis_text, cell_texts, label_text, shortened
+from ._pipelines import transformed, unwrap
 
 _FULL_SUPPORT = 0.03
 """From this support on a surface has its full colour, so nearly all rows lie on it."""
 
 _OTHER = {"color": "0.7", "lw": 0.8}
-"""For levels and classes that are too rare for a colour."""
+"""The style of levels and classes that are too rare for a colour."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SmoothDisplay:
     """The data with the fitted curve and a band; for two numbers, a surface.
 
@@ -75,26 +77,19 @@ class SmoothDisplay:
     (200, 2)
     """
 
-    def __init__(
-        self,
-        *,
-        grid: list[Array],
-        prediction: Array,
-        points: list[Array],
-        y: Array,
-        labels: list[str],
-        interval: Array | None = None,
-        band_label: str | None = None,
-        curve_labels: list[str] | None = None,
-        curve_of_point: Array | None = None,
-        support: Array | None = None,
-    ) -> None:
-        self.grid, self.prediction = grid, prediction
-        self.points, self.y, self.labels = points, y, labels
-        self.interval, self.band_label = interval, band_label
-        self.curve_labels, self.curve_of_point = curve_labels, curve_of_point
-        self.support = support
-        self._zones: list[str | None] = [None] * len(grid)
+    grid: list[Array]
+    prediction: Array
+    points: list[Array]
+    y: Array
+    labels: list[str]
+    interval: Array | None = None
+    band_label: str | None = None
+    curve_labels: list[str] | None = None
+    curve_of_point: Array | None = None
+    support: Array | None = None
+
+    def __post_init__(self) -> None:
+        self._zones: list[str | None] = [None] * len(self.grid)
 
     @classmethod
     def from_estimator(
@@ -158,11 +153,11 @@ class SmoothDisplay:
             raise ValueError(f"target must be below {len(y_names)}.")
         category = None if len(swept) == len(columns) else 1 - swept[0]
         grid = [along(columns[j], size) for j in swept]
-        more: dict[str, Any] = {}
+        optional: dict[str, Any] = {}
         axes = list(grid)
         if category is not None:
-            rows, more["curve_of_point"] = levels_of(columns[category])
-            more["curve_labels"] = [
+            rows, optional["curve_of_point"] = levels_of(columns[category])
+            optional["curve_labels"] = [
                 f"{shortened(names[category], 18)}: {level}"
                 for level in cell_texts(columns[category].cells[rows])
             ]
@@ -184,7 +179,7 @@ class SmoothDisplay:
         shown_target: int | slice = target
         if hasattr(model, "classes_") and len(columns) == 1:
             shown_target = slice(None)
-            more |= {
+            optional |= {
                 "curve_labels": [str(c) for c in model.classes_],
                 "curve_of_point": values.argmax(axis=1),
             }
@@ -194,12 +189,12 @@ class SmoothDisplay:
             shown = values[:, target]
             y_name = y_names[target]
         if len(swept) == 2:
-            more["support"] = on_grid(model.support(queries))[..., 0]
+            optional["support"] = on_grid(model.support(queries))[..., 0]
         elif coverage is not None and (
             band := _band(model, queries, coverage, lowered(kind))
         ):
-            more["interval"] = on_grid(band[0], 2)[..., shown_target, :]
-            more["band_label"] = f"{100 * coverage:g}% {band[1]}"
+            optional["interval"] = on_grid(band[0], 2)[..., shown_target, :]
+            optional["band_label"] = f"{100 * coverage:g}% {band[1]}"
         points, labels = [], [names[j] for j in swept]
         for i, column in enumerate(columns[j] for j in swept):
             cells = np.where(
@@ -215,7 +210,7 @@ class SmoothDisplay:
             points=points,
             y=shown,
             labels=[*labels, y_name],
-            **more,
+            **optional,
         )
         display._zones = [columns[j].zone for j in swept]
         return display.plot(ax)
@@ -227,9 +222,7 @@ class SmoothDisplay:
         self.figure_ = ax.figure
         self.line_ = self.band_ = self.surface_ = self.veil_ = None
         self.lines_: list[Any] = []
-        ax.set(
-            xlabel=fitted(self.labels[0], 50, 2), ylabel=fitted(self.labels[1], 44, 2)
-        )
+        ax.set(xlabel=axis_text(self.labels[0]), ylabel=axis_text(self.labels[1]))
         if len(self.grid) == 1:
             self._draw_curve(ax)
         else:
@@ -246,7 +239,7 @@ class SmoothDisplay:
 
     @property
     def _dots(self) -> dict[str, float]:
-        """Markers shrink and fade as they multiply, so that they hide nothing."""
+        """The style of the markers, which shrink and fade as they multiply."""
         crowd = max(len(self.y) / 300, 1.0)
         return {"s": max(9 / crowd**0.5, 1.5), "alpha": 0.6 / crowd**0.25, "lw": 0}
 
@@ -260,7 +253,7 @@ class SmoothDisplay:
         of_classes = self.curve_of_point is not None and (self.y == 1).all()
         named = commonest(np.bincount(owner[owner >= 0], minlength=len(labels)))
         for i, curve in enumerate(self.prediction.reshape(len(x), -1).T):
-            label = " " * labels[i].startswith("_") + fitted(labels[i], 40)
+            label = " " * labels[i].startswith("_") + label_text(labels[i])
             style: dict[str, Any] = {"lw": 2, "label": label}
             self.lines_ += ax.plot(x, curve, **(style if i in named else _OTHER))
         self.line_, colours = self.lines_[0], [line.get_color() for line in self.lines_]
@@ -293,10 +286,10 @@ class SmoothDisplay:
         if self.interval is None:
             return []
         x, alpha = self.grid[0], 0.2 / len(colours) ** 0.5
-        each = self.interval.reshape(len(x), -1, 2).swapaxes(0, 1)
+        by_curve = self.interval.reshape(len(x), -1, 2).swapaxes(0, 1)
         bands = [
             ax.fill_between(x, *ends.T, color=colour, alpha=alpha, linewidth=0)
-            for ends, colour in zip(each, colours)
+            for ends, colour in zip(by_curve, colours)
         ]
         self.band_ = bands[0]
         self.band_.set_label(self.band_label)
@@ -322,9 +315,9 @@ class SmoothDisplay:
         colours: Any = "black"
         if self.labels[2].startswith("P("):  # y says which rows are of that class
             colours = np.where(self.y == 1, "red", "black")
-            ax.set_title(f"red rows: {fitted(self.labels[2][2:-1], 40)}")
+            ax.set_title(f"red rows: {label_text(self.labels[2][2:-1])}")
         self.scatter_ = ax.scatter(*self.points, c=colours, zorder=2, **self._dots)
-        self.figure_.colorbar(surface, ax=ax, label=fitted(self.labels[2], 44, 2))
+        self.figure_.colorbar(surface, ax=ax, label=axis_text(self.labels[2]))
 
 
 def _band(model: Any, queries: Any, coverage: float, kind: str) -> Any:

@@ -42,12 +42,12 @@ def of_curve(design, degree, curve, noise, seed):
     )
     truth, middle = CURVES[curve](GRID), GRID[15:-15:3]
     slopes, errors = model.predict_gradient(middle[:, None], return_std=True)
-    misses = slopes[:, 0] - slope(curve, middle)
+    residuals = slopes[:, 0] - slope(curve, middle)
     return [
         inside(truth, each).mean(),
         inside(truth, whole).all(),
         np.ptp(whole, axis=1).mean() / np.ptp(each, axis=1).mean(),
-        np.mean(np.abs(misses) <= 1.96 * errors[:, 0]),
+        np.mean(np.abs(residuals) <= 1.96 * errors[:, 0]),
     ]
 
 

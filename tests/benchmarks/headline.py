@@ -97,7 +97,7 @@ def scores(y, found):
     if y.dtype == object:
         return {"error": log_loss(y, found)}
     means, low, high = found.T
-    # Gneiting and Raftery's (2007) score charges for the width and for the misses.
+    # Gneiting and Raftery's (2007) score charges for the width and for the residuals.
     outside = np.abs(y - y.clip(low, high))
     return {
         "error": np.sqrt(np.mean((means - y) ** 2)),

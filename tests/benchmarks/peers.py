@@ -31,8 +31,8 @@ def conformal_catboost(X, y, Q):
     """Return 90% intervals by split conformal prediction, on a random fifth."""
     model, X, Q = prepared(CatBoostRegressor, X, Q)
     X, held, y, true = train_test_split(X, y, test_size=0.2, random_state=0)
-    misses = np.sort(
+    residuals = np.sort(
         np.abs(model.set_params(thread_count=1).fit(X, y).predict(held) - true)
     )
-    half = misses[min(int(np.ceil(0.9 * (len(misses) + 1))), len(misses)) - 1]
+    half = residuals[min(int(np.ceil(0.9 * (len(residuals) + 1))), len(residuals)) - 1]
     return model.predict(Q)[:, None] + [-half, half]

@@ -15,7 +15,6 @@ from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GroupKFold, KFold
 
 import sklearn_nw as nw
-from sklearn_nw._utils.threads import Workers
 from tests.formula import inside
 
 from .measure import header, row
@@ -91,8 +90,8 @@ def held_out(kind, X, y, splits, groups=None):
         model = kind()
         model.fit(rows, y[train], groups=None if groups is None else groups[train])
         found[test] = np.c_[model.predict(queries), model.predict_interval(queries)]
-        if record := model._local_model().by_cluster(Workers()):  # summary() costs more
-            claims.append(record.apart.scores().score)
+        if record := model._fitted_model().by_cluster():  # summary() costs more
+            claims.append(record.without_cluster.scores().score)
     return found[:, 0], found[:, 1:], np.mean(claims or np.nan)
 
 

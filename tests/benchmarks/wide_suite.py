@@ -145,12 +145,12 @@ def pooled_loss(models, folds):
     For classes it is the log loss, with shares clipped at 1e-6. It gets 0.01 added, so
     that tables which every model solves do not decide a ratio.
     """
-    misses = []
+    residuals = []
     for model, (_, _, Q, t) in zip(models, folds):
         if hasattr(model, "predict_proba"):
             shares = model.predict_proba(Q)[np.asarray(model.classes_) == t[:, None]]
-            misses.append(-np.log(shares.clip(1e-6)))
+            residuals.append(-np.log(shares.clip(1e-6)))
         else:
-            misses.append((model.predict(Q) - t) ** 2)
-    mean = np.concatenate(misses).mean()
+            residuals.append((model.predict(Q) - t) ** 2)
+    mean = np.concatenate(residuals).mean()
     return mean + 0.01 if hasattr(models[0], "predict_proba") else np.sqrt(mean)

@@ -13,7 +13,6 @@ from sklearn_nw._local.smoother import smoother_of
 from sklearn_nw._selection.search import Hyperparameters
 from sklearn_nw._training.rows import Training
 from sklearn_nw._training.settings import Settings
-from sklearn_nw._utils.threads import Workers
 from tests import formula
 from tests.formula import assert_agrees, attention, distances
 from tests.memory import traced
@@ -23,7 +22,7 @@ from tests.memory import traced
 @pytest.mark.parametrize("h", [2.5, np.array([2.0, 3.0, 4.0])])
 @pytest.mark.parametrize("kernel", formula.KERNELS)
 def test_tiles_of_any_size_give_the_formula(kernel, h, cells, rng, monkeypatch):
-    monkeypatch.setattr(brute, "TILE_CELLS", cells)
+    monkeypatch.setattr(brute, "CACHE_CELLS", cells)
     X, Q = rng.normal(size=(300, 3)), rng.normal(size=(200, 3))
     y, w = rng.normal(size=(300, 2)), rng.random(300)
     model = Regressor(kernel, h, algorithm="brute", n_jobs=2).fit(X, y, w)
@@ -82,11 +81,11 @@ def test_a_searchs_rough_sums_are_near_cdists(n_features, bandwidth, rng):
         smoother_of(rows, Hyperparameters(bandwidth)),
         rows.left_out(slice(None)),
     )
-    rough, exact = (
-        replace(smoother, **change).predict(queries, Workers())
+    coarse, exact = (
+        replace(smoother, **change).predict(queries)
         for change in ({"tolerance": SEARCH_TOLERANCE}, {"algorithm": "brute"})
     )
-    assert_allclose(rough, exact, atol=2e-3)
+    assert_allclose(coarse, exact, atol=2e-3)
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "matmul"])

@@ -93,7 +93,7 @@ def test_the_random_cases_cross_every_limit_of_the_rule(monkeypatch):
     for seed in range(80):
         settings, rows, Q = random_case(seed)
         model = Regressor(**settings).fit(*rows)
-        names = [model._local_model().engine_name(Q[:size]) for size in BATCHES]
+        names = [model._fitted_model().engine_name(Q[:size]) for size in BATCHES]
         changes |= set(pairwise(names))
         if names[-1] == "matmul" and not loops:
             model.predict(Q)

@@ -180,9 +180,11 @@ def test_huge_targets_leave_the_sums_linear_and_exact(
     assert fast.algorithm_ == "series"
     assert weighed.queries < 0.01 * len(x)
     assert_allclose(answers[:200], brute.predict(x[:200]), rtol=1e-6, atol=1e-8)
-    wild = np.flatnonzero(y[:, 0] == size)[0]
-    alone = brute.fit(np.delete(x, wild, 0), np.delete(y, wild, 0)).predict(x[[wild]])
-    assert_allclose(left_out[wild], alone[0], rtol=1e-6, atol=1e-8)
+    outlier = np.flatnonzero(y[:, 0] == size)[0]
+    alone = brute.fit(np.delete(x, outlier, 0), np.delete(y, outlier, 0)).predict(
+        x[[outlier]]
+    )
+    assert_allclose(left_out[outlier], alone[0], rtol=1e-6, atol=1e-8)
 
 
 def test_a_smooth_peak_has_no_huge_targets(rng):

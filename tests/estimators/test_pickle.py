@@ -13,8 +13,8 @@ from sklearn_nw import NadarayaWatsonClassifier as Classifier
 from sklearn_nw import NadarayaWatsonImputer as Imputer
 from sklearn_nw import NadarayaWatsonProjection as Projection
 from sklearn_nw import NadarayaWatsonRegressor as Regressor
-from sklearn_nw._heads.stand_ins import StandInRule
-from sklearn_nw._smoothers.moments import Limits
+from sklearn_nw._heads.gap_regression import GapRule
+from sklearn_nw._smoothers.moments import Safeguards
 from sklearn_nw.dask import DaskNadarayaWatsonRegressor as DaskRegressor
 from tests.stored import assert_only_public_names, stored
 
@@ -125,7 +125,7 @@ def test_no_constant_of_the_code_changes_a_stored_models_predictions(
             tunable = key.isupper() and key not in ("FORMAT", "ALL")
             if tunable and isinstance(value, int | float):
                 monkeypatch.setattr(module, key, 2 * value)
-    for record in (Limits, StandInRule):
+    for record in (Safeguards, GapRule):
         doubled = tuple(2 * default for default in record())
         monkeypatch.setattr(record.__new__, "__defaults__", doubled)
     assert_allclose(answers(pickle.loads(payload)), expected, rtol=1e-7)

@@ -148,7 +148,7 @@ def test_released_pickles_load_and_answer_as_they_did(version):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", RELEASED)
-def test_released_pickles_are_judged_by_their_fit_alone(version):
+def test_released_pickles_are_scored_by_their_fit_alone(version):
     for name, (model, _) in released(version).items():
         rows = CASES[name][1]
         if name in ("plain", "ticks", "robust groups"):

@@ -151,7 +151,7 @@ def test_the_heads_forward_score_is_near_that_of_a_literal_refit():
     assert summary.forward_score < summary.cv_score - 0.1
 
 
-def test_the_window_is_judged_by_the_formula_on_the_rows_up_to_each_origin():
+def test_the_window_is_scored_by_the_formula_on_the_rows_up_to_each_origin():
     days = DAYS[:80].astype(float)
     model = nw.NadarayaWatsonRegressor(bandwidth=3, time_feature=0)
     model.fit(days[:, None], GROWTH[:80]).predict_interval([[90]])
@@ -314,7 +314,7 @@ def test_the_airline_passengers_are_forecast_and_covered():
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
-def test_four_times_are_enough_and_three_are_no_clock(kind):
+def test_four_times_are_enough_and_three_are_no_time_feature(kind):
     scores = [
         kind().fit(dated(DAYS[:n]), GROWTH[:n]).summary().forward_score for n in (3, 4)
     ]

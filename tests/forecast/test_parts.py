@@ -11,19 +11,19 @@ from sklearn_nw._forecast.axis import Axis
 from sklearn_nw._forecast.calendar import field_of
 from sklearn_nw._forecast.fitting import fit_forecast
 from sklearn_nw._forecast.links import Link
-from sklearn_nw._forecast.origins import Trials
+from sklearn_nw._forecast.origins import RollingOrigins
 from sklearn_nw._forecast.outliers import find_outliers
 from sklearn_nw._forecast.panel import Panel, group_quantiles
-from sklearn_nw._training.clock import Clock
 from sklearn_nw._training.origins import Timeline
-from sklearn_nw._training.series import Series
+from sklearn_nw._training.series import TimeSeries
 from sklearn_nw._training.settings import Settings
+from sklearn_nw._training.time_feature import TimeFeature
 
 SEEDS = st.integers(0, 1000)
 
 
 def timeline(times):
-    return Timeline(times, Clock.of(0, times[:, None], Settings(), [{}]))
+    return Timeline(times, TimeFeature.of(0, times[:, None], Settings(), [{}]).span)
 
 
 def ragged(rng):
@@ -85,7 +85,7 @@ def test_a_spike_is_measured_from_the_running_median_of_its_own_series(rng):
 @given(SEEDS)
 def test_every_target_is_tried_from_an_earlier_origin_in_its_own_series(seed):
     panel = Panel(*ragged(np.random.default_rng(seed))[:2])
-    trials = Trials(panel)
+    trials = RollingOrigins(panel)
     assert_array_equal(panel.series[trials.origins], panel.series[trials.targets])
     assert set(panel.series[trials.targets]) == {0, 1, 2}
     assert trials.horizons.min() > 0
@@ -144,7 +144,9 @@ def test_a_panels_series_are_named_by_what_tells_its_rows_apart(rng):
     time, shop, item = np.indices((20, 6, 4)).reshape(3, -1).astype(float)
     points = np.c_[time, rng.normal(size=480), rng.integers(2, size=480), shop, item]
     settings = Settings(categorical=[2])
-    series = Series.of(Clock.of(0, points, settings, [{}] * 5), points, time, settings)
+    series = TimeSeries.of(
+        TimeFeature.of(0, points, settings, [{}] * 5), points, time, settings
+    )
     assert sorted(series.features) == [3, 4]
     assert len(set(series.locate(points).series)) == 24
     assert series.locate(points[:1] + 99).series == -1

@@ -88,16 +88,19 @@ def test_predictions_equal_the_formula_written_out(rng):
         weights = w * (kernel(*embedded, head["smoothing"]) + sink)
         attention.append(weights / weights.sum(axis=1, keepdims=True))
         nearest.append(cdist(*embedded).min(axis=1))
-    local, remote, even = fit["blend"]["local"], fit["strangers"], w / w.sum()
-    ramp = [remote["ramp"]["start"], remote["ramp"]["end"]], [0, remote["most_share"]]
-    lean = np.interp(np.mean(nearest, axis=0), *ramp)
-    assert 0.1 < np.mean(lean > 0) < 0.9
+    local, remote, even = fit["blend"]["local"], fit["remote"], w / w.sum()
+    transition = (
+        [remote["ramp"]["start"], remote["ramp"]["end"]],
+        [0, remote["most_share"]],
+    )
+    share = np.interp(np.mean(nearest, axis=0), *transition)
+    assert 0.1 < np.mean(share > 0) < 0.9
     own = local * np.mean(attention, axis=0) + (1 - local) * even
-    a = own + lean[:, None] * (even - own)
+    a = own + share[:, None] * (even - own)
     assert_allclose(model.attention_weights(Q), a, atol=1e-10)
     at_queries, at_rows = (blended_trend(fit, each) for each in columns)
     far = fit["centre"] + fit["unit"] * smooth_trend(remote["trend"], columns[0])
-    expected = (1 - lean) * (at_queries + own @ (y - at_rows)) + lean * far
+    expected = (1 - share) * (at_queries + own @ (y - at_rows)) + share * far
     assert_agrees(model.predict(Q), expected, y)
 
 
@@ -115,7 +118,7 @@ def test_only_rows_in_clumps_get_a_trend_for_remote_queries(rng):
     X = rng.normal(size=(300, 6))
     model = AttentionRegressor(2).fit(X, rng.normal(X.sum(axis=1), 0.3))
     before, payload = model.predict(3 * X), pickle.dumps(model)
-    assert stored(model)["fit"]["strangers"] is None
+    assert stored(model)["fit"]["remote"] is None
     summary = model.summary()
     assert 0.8 < summary.cluster_score < summary.cv_score + 0.01
     assert pickle.loads(payload).summary().cluster_score == summary.cluster_score

@@ -11,7 +11,7 @@ from sklearn.isotonic import isotonic_regression
 
 from sklearn_nw import AttentionClassifier, AttentionRegressor
 from sklearn_nw._heads.monotone import Cone
-from sklearn_nw._heads.regression import Refits
+from sklearn_nw._heads.regression import PenalisedRegression
 from sklearn_nw._selection.losses import LOSSES
 from tests.stored import edited, stored
 
@@ -20,7 +20,7 @@ QUICK = {"n_heads": 2, "max_iter": 10}
 
 
 def loans(rng, n=400):
-    """All tempts a free model to turn round: bends, interactions and stand-ins."""
+    """Bends, interactions and imputed gaps all make a free model non-monotone."""
     branch, days = rng.integers(20, size=n), rng.integers(900, size=n)
     income = rng.normal(size=n)
     X = pd.DataFrame(
@@ -144,23 +144,25 @@ def test_a_constrained_date_has_no_calendar_and_no_forecast(rng):
 def test_refits_in_a_cone_equal_a_general_solver(name, n_columns, rng):
     X, loss = rng.normal(size=(30, n_columns)), LOSSES[name]
     means = X[:, :2] @ [1.0, -1.0]
-    y, with_y = np.c_[means + rng.normal(size=30)], np.ones(1)
+    y, outcome_signs = np.c_[means + rng.normal(size=30)], np.ones(1)
     if name == "poisson":
         y = np.c_[rng.poisson(np.exp(means))].astype(float)
     if name == "log":
-        y, with_y = np.c_[y < 0, y > 0].astype(float), np.array([-1.0, 1.0])
+        y, outcome_signs = np.c_[y < 0, y > 0].astype(float), np.array([-1.0, 1.0])
     normals, kept = np.tri(3, n_columns) * [[-1], [1], [1]], np.ones((30, 1), bool)
-    refits = Refits(X, y, np.ones(30), kept, loss, cone=Cone(normals, with_y))
+    refits = PenalisedRegression(
+        X, y, np.ones(30), kept, loss, cone=Cone(normals, outcome_signs)
+    )
     found = refits.on_given_columns(refits.solve(3.0))[:, 0]
 
     def objective(b):
-        b = np.outer(b, with_y)
+        b = np.outer(b, outcome_signs)
         return loss.value(refits.offset + X @ b, y).sum() + 3 * np.sum(b**2)
 
     within = LinearConstraint(normals, 0)
     best = minimize(objective, np.zeros(n_columns), constraints=within, tol=1e-9).x
     assert abs(normals @ best).min() < 1e-6  # some constraint binds
-    assert_allclose(found, np.outer(best, with_y), atol=0.01)
+    assert_allclose(found, np.outer(best, outcome_signs), atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -209,7 +211,7 @@ def test_a_level_that_decays_fast_turns_no_direction_round(rng):
     def worst_case(state):
         """The heads are flat and count most, and nothing bounds the estimate."""
         state["fit"]["blend"] |= {"trust": 0.0, "local": 0.0}
-        state["fit"]["strangers"], forecast = None, state["fit"]["forecast"]
+        state["fit"]["remote"], forecast = None, state["fit"]["forecast"]
         forecast["share"], forecast["margins"][:] = 0.9, np.inf
 
     later = pd.DataFrame({"year": 50, "dose": np.arange(11) / 10})

@@ -8,18 +8,18 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import log_loss, mean_poisson_deviance, mean_squared_error
 
-from sklearn_nw._heads.additive import (
+from sklearn_nw._heads.additive_trend import (
     Additive,
     Design,
     _by_columns,
     _by_rows,
     fit_additive,
 )
+from sklearn_nw._heads.attention_learning import AttentionError
 from sklearn_nw._heads.basis import Basis
 from sklearn_nw._heads.embedding import Embedding
-from sklearn_nw._heads.head import AttentionError
 from sklearn_nw._heads.interactions import Likelihood
-from sklearn_nw._heads.regression import Refits
+from sklearn_nw._heads.regression import PenalisedRegression
 from sklearn_nw._heads.sample import Sample
 from sklearn_nw._selection.losses import LOSSES
 from sklearn_nw._training.settings import Settings
@@ -131,7 +131,9 @@ def test_refits_equal_literal_refits(name, rng):
     X, w = rng.normal(size=(400, 3)), rng.uniform(0.5, 1.5, 400)
     (y, plain), kept = targets(name, X, rng), np.arange(400)[:, None] % 5 != [0, 1]
     # The constant column is long, so its penalty is as slight as an intercept's.
-    refits = Refits(np.c_[X, np.full(400, 100.0)], y, w, kept, LOSSES[name])
+    refits = PenalisedRegression(
+        np.c_[X, np.full(400, 100.0)], y, w, kept, LOSSES[name]
+    )
     means = refits.loss.mean(refits.scores(refits.solve(20.0)))
     for j, seen in enumerate(kept.T):
         peer = {
@@ -150,7 +152,9 @@ def test_refits_on_more_columns_than_rows(n_columns, rng):
         rng.normal(size=(19, 1)),
         EVERY[:19] > 3,
     )
-    refits = Refits(X, y, np.ones(19), kept[:, None], LOSSES["squared_error"])
+    refits = PenalisedRegression(
+        X, y, np.ones(19), kept[:, None], LOSSES["squared_error"]
+    )
     peer = Ridge(5, fit_intercept=False).fit(X[kept], y[kept, 0] - y[kept].mean())
     found = refits.on_given_columns(refits.solve(5.0))
     assert_allclose(found[:, 0, 0], peer.coef_, atol=1e-4)

@@ -1,4 +1,4 @@
-"""Attention through clusters, against the full sum and the rule written out."""
+"""HeadAttention through clusters, against the full sum and the rule written out."""
 
 import pickle
 import warnings
@@ -12,10 +12,9 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 
 from sklearn_nw import AttentionRegressor
-from sklearn_nw._heads.attention import Attention, summed_columns
-from sklearn_nw._heads.clusters import Clusters, Route, RoutedAttention, cluster_means
+from sklearn_nw._heads.attention import HeadAttention, summed_columns
 from sklearn_nw._heads.kernel import with_norms
-from sklearn_nw._utils.threads import Workers
+from sklearn_nw._heads.routing import Clusters, Route, RoutedAttention, cluster_means
 from sklearn_nw._weights.exclusion import LeaveGroupOut, LeaveSelfOut
 from tests.stored import assert_only_public_names, stored, with_full_sums
 
@@ -56,12 +55,12 @@ def test_routed_attention_follows_its_rule(seed, n_open, leaves, log_sink):
     route = Route(labels, n_open, cluster_means(labels, table, weights))
     routed = RoutedAttention(Clusters(route, table.__getitem__), *rest)
     a = written_out(keys, keys, weights, labels, n_open, stays, log_sink)
-    means, nearest = routed.means(keys, left_out, Workers())
+    means, nearest = routed.means(keys, left_out)
     assert_allclose(means, a @ values, atol=1e-9)
     if not left_out:
         assert_allclose(routed.weights(keys), a, atol=1e-12)
     if n_open == 6:
-        full = Attention(table, *rest).means(keys, left_out, Workers())
+        full = HeadAttention(table, *rest).means(keys, left_out)
         assert_allclose(full[0], means)
         expected = np.where(stays, cdist(keys, keys), np.inf).min(axis=1)
         assert_allclose([nearest, full[1]], [expected] * 2, atol=1e-5)

@@ -127,17 +127,17 @@ def test_random_lookup_tables_give_each_cells_mean(sizes, rows_per_cell, noise, 
 
 @pytest.mark.parametrize("copies", [2, 5])
 @pytest.mark.parametrize("decimals", [0, 12])
-def test_a_pasted_noisy_table_keeps_its_widths(decimals, copies, rng):
+def test_a_copied_noisy_table_keeps_its_widths(decimals, copies, rng):
     X = (20 * rng.normal(size=(150, 2))).round(decimals)
     y = np.sin(X[:, 0] / 10) + rng.normal(0, 0.5, 150)
-    pasted = Regressor().fit(X.repeat(copies, axis=0), y.repeat(copies))
-    assert_allclose(pasted.bandwidth_, Regressor().fit(X, y).bandwidth_)
+    copied = Regressor().fit(X.repeat(copies, axis=0), y.repeat(copies))
+    assert_allclose(copied.bandwidth_, Regressor().fit(X, y).bandwidth_)
 
 
-def test_a_pasted_experiment_keeps_its_widths(rng):
+def test_a_copied_experiment_keeps_its_widths(rng):
     y = CELLS[:, 0] + rng.normal(0, 1, 36)
-    pasted = Regressor().fit(np.r_[CELLS, CELLS], np.r_[y, y])
-    assert_allclose(pasted.bandwidth_, Regressor().fit(CELLS, y).bandwidth_)
+    copied = Regressor().fit(np.r_[CELLS, CELLS], np.r_[y, y])
+    assert_allclose(copied.bandwidth_, Regressor().fit(CELLS, y).bandwidth_)
 
 
 def test_an_oversampled_class_does_not_collapse_the_widths(rng):

@@ -41,10 +41,10 @@ def test_a_rough_search_finds_the_widths_of_an_exact_one(
     X = rng.normal(size=(n_rows, 3))
     y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.3, n_rows)
     X[:n_filled, 1] = 1e37  # a fill value, whose square is beyond float32
-    rough = Regressor().fit(X, y).bandwidth_
+    coarse = Regressor().fit(X, y).bandwidth_
     monkeypatch.setattr(width_error, "_EXACT_KEYS", np.inf)
     # Without any difference, both searches would have been exact.
-    assert 0 < np.abs(rough / Regressor().fit(X, y).bandwidth_ - 1).max() < 0.02
+    assert 0 < np.abs(coarse / Regressor().fit(X, y).bandwidth_ - 1).max() < 0.02
 
 
 @pytest.mark.slow

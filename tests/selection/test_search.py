@@ -213,7 +213,7 @@ def test_the_classifier_does_as_well_as_the_width_with_the_least_log_loss(rng):
 
 
 @pytest.mark.slow
-def test_classes_that_separate_get_no_wild_probabilities():
+def test_classes_that_separate_get_no_extreme_probabilities():
     X, y = load_wine(return_X_y=True)
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     shares = cross_val_predict(Classifier(), X, y, cv=folds, method="predict_proba")
@@ -225,7 +225,7 @@ def test_a_rare_class_is_held_out_whole_and_weighed_back(rng):
     rows = (
         Classifier(bandwidth=1)
         .fit(X, y)
-        ._local_model()
+        ._fitted_model()
         .training.validation.with_log_loss()
     )
     few = rows.holding_out(500)

@@ -19,7 +19,7 @@ def test_the_probabilities_are_the_formula(data):
     Q, labels = np.r_[Q, 3 * Q], np.digitize(y, [-0.5, 0.5])
     model = edited(
         Classifier().fit(X, labels, w),
-        lambda state: state["fit"].update(strangers=None),  # no remote window
+        lambda state: state["fit"].update(remote=None),  # no remote window
     )
     choice = stored(model)["fit"]["choice"]
     assert choice["sink"]["even_share"] == pytest.approx(1.5 / (60 + 1.5))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from sklearn_nw._softmax import compiled, tiled
-from sklearn_nw._softmax.scores import Hidden, Scores
+from sklearn_nw._softmax.scores import Mask, Scores
 
 
 @pytest.fixture(scope="module", params=["numpy", "compiled"])
@@ -38,7 +38,7 @@ def problems(draw, roots=(0.0, 0.7)):
     cells = tuple(rng.permutation(np.argwhere(fraction < 1)).T)
     columns = rng.normal(size=(n_keys, draw(st.integers(1, 9)))).astype(dtype)
     columns.flags.writeable = False
-    return Scores(left, right, Hidden(*cells, fraction[cells]), root), fraction, columns
+    return Scores(left, right, Mask(*cells, fraction[cells]), root), fraction, columns
 
 
 def formula(scores, fraction):

@@ -56,14 +56,14 @@ def test_leave_one_out_serves_where_nothing_was_learned(data):
 
 
 @pytest.mark.slow
-def test_neither_a_paste_nor_order_nor_later_arguments_move_the_score(data, rng):
+def test_neither_copies_nor_order_nor_later_arguments_move_the_score(data, rng):
     X, y, _, _ = data
     expected = Regressor().fit(X, y).summary().cv_score
     rows = rng.permutation(60)
     changed = Regressor().fit(X[rows], y[rows]).set_params(bandwidth=9)
     assert_allclose(changed.summary().cv_score, expected)
-    pasted = Regressor().fit(np.r_[X, X], np.r_[y, y]).summary()
-    assert pasted.cv_score == pytest.approx(expected, abs=0.1)
+    copied = Regressor().fit(np.r_[X, X], np.r_[y, y]).summary()
+    assert copied.cv_score == pytest.approx(expected, abs=0.1)
 
 
 def test_a_price_list_scores_as_the_lookup_that_it_is():

@@ -42,8 +42,8 @@ def test_bands_and_slopes_hold_the_truth(design):
         each.append(inside(truth, model.predict_interval(Q, 0.95, "confidence")))
         whole.append(inside(truth, model.predict_interval(Q, 0.95, "simultaneous")))
         found, errors = model.predict_gradient(middle[:, None], return_std=True)
-        misses = found[:, 0] - slope("wave", middle)
-        slopes.append(abs(misses) < 1.96 * errors[:, 0])
+        residuals = found[:, 0] - slope("wave", middle)
+        slopes.append(abs(residuals) < 1.96 * errors[:, 0])
     assert 0.91 < np.mean(each) < 0.995
     assert np.all(whole, axis=1).mean() > 0.8
     assert np.mean(slopes) >= 0.9
@@ -94,7 +94,7 @@ def test_a_common_value_in_continuous_data_is_evidence():
     assert band[0, 1, 1] < 3 / at_zero
 
 
-def test_one_heavy_row_that_fits_by_luck_is_not_taken_for_precise(rng):
+def test_one_heavy_row_that_fits_by_chance_is_not_taken_for_precise(rng):
     x, y = np.linspace(0, 10, 200), rng.normal(size=200)
     y[100] = 0.0
     model = Regressor(bandwidth=0.3).fit(x[:, None], y, np.where(y == 0, 1e4, 1))
@@ -141,7 +141,7 @@ def test_slope_errors_have_the_slopes_units_and_gaps(rng):
     assert not errors[:, 2].any()
 
 
-def test_a_paste_is_no_further_evidence_and_a_tally_is():
+def test_copies_do_not_lower_a_standard_error_and_a_tally_does():
     X, y, _ = sample("Independent rows", "wave", "even", 0)
     once, twice = (
         Regressor(bandwidth=0.5).fit(np.tile(X, (k, 1)), np.tile(y, k)) for k in (1, 2)

@@ -306,15 +306,15 @@ def test_an_interval_is_two_quantiles_which_never_cross(seed, model, percent):
 
 
 def test_even_noise_gives_the_conformal_quantiles_of_literal_refits(rng):
-    """One flat window has one size, so the scores are the misses over a constant."""
+    """One flat window has one size, so the scores are the residuals, rescaled."""
     y, levels = rng.exponential(size=99) - 5, np.array([0.104, 0.504, 0.904])
     model = Regressor(bandwidth=np.inf).fit(np.zeros((99, 1)), y)
-    misses = np.array([y[i] - np.delete(y, i).mean() for i in range(99)])
-    sizes = np.abs(misses)
+    residuals = np.array([y[i] - np.delete(y, i).mean() for i in range(99)])
+    sizes = np.abs(residuals)
     others = [
         (98 * np.delete(sizes, i).mean() + 3 * sizes.mean()) / 101 for i in range(99)
     ]
-    scores = np.sort(misses / others)[np.ceil(100 * levels - 0.5).astype(int) - 1]
+    scores = np.sort(residuals / others)[np.ceil(100 * levels - 0.5).astype(int) - 1]
     expected = y.mean() + sizes.mean() * scores
     assert_allclose(model.predict_quantiles([[0]], levels)[0], expected, rtol=0.005)
 

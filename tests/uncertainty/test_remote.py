@@ -123,14 +123,17 @@ def test_a_remote_prediction_is_still_made_of_weights_on_the_rows():
 
 def test_remote_probabilities_are_a_mix_of_two_windows():
     model, X, y = fitted(nw.NadarayaWatsonClassifier, 0)
-    own, remote = (stored(model)["fit"][key] for key in ("choice", "strangers"))
-    other, ramp = remote["choice"], [remote["ramp"][key] for key in ("start", "end")]
+    own, remote = (stored(model)["fit"][key] for key in ("choice", "remote"))
+    other, transition = (
+        remote["choice"],
+        [remote["ramp"][key] for key in ("start", "end")],
+    )
     Q, X, labels, w = X[490::10], X[FIT], 1 * y[FIT], np.ones(500)
     nearest = distances(Q, X, model.bandwidth_).min(axis=1, keepdims=True)
-    lean = np.interp(nearest, ramp, [0, 1])
-    assert np.ptp(lean) == 1
+    share = np.interp(nearest, transition, [0, 1])
+    assert np.ptp(share) == 1
     near, far = (with_sink(Q, X, labels, w, choice) for choice in (own, other))
-    assert_allclose(model.predict_proba(Q), near + lean * (far - near), atol=1e-9)
+    assert_allclose(model.predict_proba(Q), near + share * (far - near), atol=1e-9)
 
 
 def test_the_record_equals_literal_refits_without_each_cluster():
@@ -138,7 +141,7 @@ def test_the_record_equals_literal_refits_without_each_cluster():
     X, y, widths = X[:200], y[:200], [0.5, 0.5, 0.5, 1]
     model = nw.NadarayaWatsonRegressor(bandwidth=widths).fit(X, y)
     score = model.summary().cluster_score
-    record = stored(model)["computed"]["by_cluster"]["apart"]
+    record = stored(model)["computed"]["by_cluster"]["without_cluster"]
     clusters = record["units"][(record["targets"] == y).argmax(axis=0)]
     refitted, nearest = 0 * y, 0 * y
     for out in (clusters == cluster for cluster in set(clusters)):

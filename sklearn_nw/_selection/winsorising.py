@@ -1,9 +1,9 @@
-"""Targets without their wild values, for a search to learn from.
+"""Winsorising isolated outliers in y, so that they do not mislead the learning.
 
 One mistyped target can outweigh all the others in a squared error. The search then
 narrows the window so that no other row sees it, or widens it until the row is diluted.
 
-A mistake strikes anywhere. Extreme targets that keep company are signal, and stay.
+Mistakes occur at any x. So extreme targets that cluster in x are signal, and stay.
 """
 
 from __future__ import annotations
@@ -17,7 +17,6 @@ from sklearn.tree import DecisionTreeClassifier
 from .._metrics.base import Metric
 from .._smoothers.mean import Smoother
 from .._utils.arrays import Array, sample, weighted_quantiles
-from .._utils.threads import Workers
 from .._weights.exclusion import Exclusion
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
@@ -26,15 +25,17 @@ from .._weights.window import Window
 _TAIL = 0.05
 """The share of the draws on each side that is not the bulk."""
 
-_MOST_WILD = 500
-"""Values beyond the bulk that are milder than this many others are a tail, and stay."""
+_MOST_OUTLIERS = 500
+"""Only this many of the most extreme values are clipped. Any more are a tail."""
 
 _ORDINARY = 4000
-"""The rows of the bulk that the extreme ones are compared with."""
+"""The most rows of the bulk that the extreme rows are compared with."""
 
 
-def tamed(keys: Keys, exclusion: Exclusion, metric: Metric, spread: Array) -> Array:
-    """Return the values, clipped at the bulk's range beyond it.
+def winsorised(
+    keys: Keys, exclusion: Exclusion, metric: Metric, spread: Array
+) -> Array:
+    """Return the values, clipped at one width of the bulk beyond the bulk.
 
     A row keeps its value if two of its three nearest rows lie out there too, as on a
     narrow peak, or if a few features set it apart with others, as in a rare level.
@@ -48,8 +49,8 @@ def tamed(keys: Keys, exclusion: Exclusion, metric: Metric, spread: Array) -> Ar
     extreme = excess.any(axis=1)
     if not extreme.any():
         return keys.values
-    wildest = np.argsort(-np.abs(excess[extreme]).max(axis=1), kind="stable")
-    suspects = np.sort(np.flatnonzero(extreme)[wildest[:_MOST_WILD]])
+    by_size = np.argsort(-np.abs(excess[extreme]).max(axis=1), kind="stable")
+    candidates = np.sort(np.flatnonzero(extreme)[by_size[:_MOST_OUTLIERS]])
     sides = replace(
         keys,
         values=np.sign(excess),
@@ -59,33 +60,36 @@ def tamed(keys: Keys, exclusion: Exclusion, metric: Metric, spread: Array) -> Ar
     units = np.where(spread > 0, spread, np.inf) if metric.per_feature else 1.0
     nearest = Smoother(sides, Window(metric, CONSTANT, units, n_neighbors=3), "mean")
     queries = Queries(
-        metric.as_queries(keys.points[suspects]), exclusion.take(suspects)
+        metric.as_queries(keys.points[candidates]), exclusion.take(candidates)
     )
-    alone = nearest.predict(queries, Workers()) * sides.values[suspects] < 0.5
+    isolated = nearest.predict(queries) * sides.values[candidates] < 0.5
     if metric.has_slopes:
         bulk = np.flatnonzero(~extreme)
         ordinary = keys.points[bulk[sample(len(bulk), _ORDINARY)]]
-        subjects = exclusion.units[suspects]
-        alone[_set_apart(keys.points[suspects], subjects, ordinary)] = False
+        subjects = exclusion.units[candidates]
+        isolated[_in_extreme_region(keys.points[candidates], subjects, ordinary)] = (
+            False
+        )
     values = keys.values.copy()
-    values[suspects] = np.where(alone, clipped[suspects], values[suspects])
+    values[candidates] = np.where(isolated, clipped[candidates], values[candidates])
     return values
 
 
-def _set_apart(extreme: Array, subjects: Array, ordinary: Array) -> Array:
-    """Tell which extreme rows lie in a box that holds more of them than chance would.
+def _in_extreme_region(extreme: Array, subjects: Array, ordinary: Array) -> Array:
+    """Find the extreme rows in a box that holds more of them than chance would.
 
-    Useless features hide such a box from the nearest rows. A pruned tree finds it: of
-    m possible splits, the luckiest gains about log m in likelihood, so each costs that.
+    Useless features hide such a box from the nearest neighbours, but a pruned tree
+    finds it. Of m possible splits, the best gains about log m in likelihood by chance,
+    so each split is charged that.
     """
-    witnesses = np.unique(subjects, return_index=True)[1]  # a subject counts once
-    if len(witnesses) < 2 or not len(ordinary):
+    one_per_subject = np.unique(subjects, return_index=True)[1]  # a subject counts once
+    if len(one_per_subject) < 2 or not len(ordinary):
         return np.zeros(len(extreme), dtype=bool)
     points = np.nan_to_num(np.vstack([extreme, ordinary]), nan=np.inf)
     first, last = (rankdata(points, tie, axis=0) for tie in ("min", "max"))
     # One split by the number of ties finds a rare level, whatever its code.
     ranks = np.hstack([first, last - first])
-    rows = np.r_[witnesses, len(extreme) : len(ranks)]
+    rows = np.r_[one_per_subject, len(extreme) : len(ranks)]
     is_extreme = rows < len(extreme)
     bits = (np.log2(points.size) + 1.5) / len(rows)
     tree = DecisionTreeClassifier(

@@ -60,7 +60,10 @@ def feature_names(steps: list[Any], model: Any) -> list[str]:
 
 def chosen_target(model: Any, target: int) -> tuple[str, Array]:
     """Return what is predicted for a class or a column of y, and the training y."""
-    y, classes = model._local_model().training.targets, getattr(model, "classes_", None)
+    y, classes = (
+        model._fitted_model().training.targets,
+        getattr(model, "classes_", None),
+    )
     n_targets = y.shape[1] if classes is None else len(classes)
     if check_count("target", target, 0) >= n_targets:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""The heads neither overfit nor flatter themselves."""
+"""The heads neither overfit nor overstate their scores."""
 
 import numpy as np
 import pandas as pd

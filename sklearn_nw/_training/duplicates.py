@@ -1,13 +1,13 @@
-"""Which rows leave together, where no ``groups`` say so.
+"""Which rows are held out together, where no ``groups`` are given.
 
-A row must not be predicted from its own copy. But identical rows, which merge into one
-key, are of two kinds. A paste adds nothing to what one of them says, and leaves whole.
-Rows that coincide by nature, as in a price list, are each a draw of the noise, and
-leave singly. Many copies of each of a few points are draws, and a few copies of each of
-many points are a paste.
+A row must not be predicted from its own duplicate. But identical rows, which merge into
+one key, are of two kinds. Copied rows add no information, and are held out together.
+Rows that coincide by nature, as in a price list, are each a draw of the noise, and are
+held out singly. Many rows at each of a few points are taken as draws, and a few rows at
+each of many points as copies.
 
-A row's weight makes no copies of it, or a rate with its exposure would predict itself.
-The exception is a tally, whose weights count the answers at each point.
+A row's weight makes no draws of it, or a rate with its exposure would predict itself.
+The exception is a tally, or frequency table, whose weights count the outcomes.
 """
 
 from __future__ import annotations
@@ -29,25 +29,27 @@ _FEW_VALUES = 20
 """A column with at most this many values is discrete, like a rating or a count."""
 
 _MANY_ON_A_GRID, _MANY_ELSEWHERE = 3, 6
-"""The copies from which a paste is the less likely cause, if the columns are coarse."""
+"""The identical rows from which copying is the less likely cause."""
 
 _NEAR = 3e-3
 """Rows are near-copies within this share of the usual distance between neighbours. By
 chance about as small a share of rows come that close, even on a noiseless curve."""
 
 _ENOUGH = 0.05
-"""The share of rows that must have a near-copy. Fewer cannot mislead the search."""
+"""The share of rows that must have a near-copy. Fewer do not mislead the search."""
 
 _LOOK_AHEAD = 3
-"""How many rows further on, along a line through the data, a copy is looked for."""
+"""Each row is compared with this many that follow it along a random projection."""
 
 
 @dataclass(frozen=True)
-class Copies:
+class Duplicates:
+    """Tells copied rows from independent draws."""
+
     keys: Keys
     settings: Settings
     unit_weight: float = 1.0
-    """What a given weight of 1 has become in the keys."""
+    """The keys' weight that corresponds to a given weight of 1."""
 
     @cached_property
     def _same_point(self) -> Array:
@@ -89,7 +91,7 @@ class Copies:
 
     @property
     def _is_tally(self) -> bool:
-        """Whether weights split many points among a few outcomes, one row for each."""
+        """Whether each row is one of a few outcomes at a point, with its count."""
         keys = self.keys
         if keys.counts.max() > 1 or not np.ptp(keys.weights):
             return False
@@ -102,12 +104,12 @@ class Copies:
         # Single answers share points too. But they fill few of a point's outcomes, and
         # one pair in n_outcomes would be identical.
         filled = shares @ others > (n_outcomes - 1) / 2
-        missing_twins = others.sum() / 2 / n_outcomes
-        return filled or (missing_twins >= 6 and shares @ (others > 0) >= 0.25)
+        expected_ties = others.sum() / 2 / n_outcomes
+        return filled or (expected_ties >= 6 and shares @ (others > 0) >= 0.25)
 
     @cached_property
     def draws(self) -> Array:
-        """How many independent rows each key stands for."""
+        """The number of independent rows that each key stands for."""
         keys, counts = self.keys, self.keys.counts
         if self._is_tally:  # if its weights were rescaled, the least is one answer
             given = keys.weights / self.unit_weight
@@ -118,12 +120,12 @@ class Copies:
         on_a_grid = min(_MANY_ON_A_GRID, np.sqrt(self._n_points))
         least = on_a_grid if self._is_grid else _MANY_ELSEWHERE
         many = max(np.sqrt(self._finest), least)
-        # Oversampling a rare class to balance makes half of the rows copies. That is a
-        # paste, so ask for more than half.
+        # Oversampling a rare class to balance makes half of the rows copies, so ask for
+        # more than half.
         if counts[counts >= many].sum() >= 0.75 * counts.sum():
             return counts.astype(float)
 
-        # Rows of discrete data coincide by chance. A paste multiplies all the counts.
+        # Rows of discrete data coincide by chance. Copying multiplies all the counts.
         few = self._few_outcomes
         listed = self._is_coarse_grid and (few or len(keys) <= 2 * self._n_points)
         recurring = self._n_values.max() <= min(_FEW_VALUES, self._n_points - 1)
@@ -132,11 +134,11 @@ class Copies:
         return np.where(by_chance, counts / np.gcd.reduce(counts), 1.0)
 
     @property
-    def evidence(self) -> Array:
-        """The draws behind a standard error, which include those of a common value.
+    def independent_rows(self) -> Array:
+        """Each key's draws in a standard error, where a common value counts in full.
 
-        Very many copies among otherwise distinct rows, such as the zeros of a balance,
-        are no paste. They still leave whole, which can only widen a window.
+        Very many identical rows among distinct ones, such as the zeros of a balance,
+        are not copies. They are still held out together, which can only widen a window.
         """
         counts = self.keys.counts
         common = counts >= max(np.sqrt(len(counts)), _MANY_ELSEWHERE)
@@ -144,12 +146,12 @@ class Copies:
 
     @property
     def is_lookup_table(self) -> bool:
-        """Whether the draws return to a few cells, whose values are to be learned."""
+        """Whether the draws repeat a few cells, each with a value to learn."""
         cells = self._n_points if self._is_coarse_grid else len(self.keys)
         return bool(self.draws.sum() >= 2 * cells)
 
     def exclusion(self, spread: Array) -> Exclusion:
-        """Let each key leave out one draw, or all its near-copies."""
+        """Return what each key leaves out: one draw, or all its near-copies."""
         groups = self._near_copies(spread)
         if groups is not None:
             return LeaveGroupOut.of_keys(groups)
@@ -159,9 +161,9 @@ class Copies:
         """Label the keys that differ only by rounding or an identifier, if many do."""
         # Whole numbers that never repeat may be identifiers, so look without them too.
         keys, used = self.keys, spread > 0
-        few = keys.points[sample(len(keys), 20_000)]
+        subset = keys.points[sample(len(keys), 20_000)]
         counters = np.array(
-            [(x % 1 == 0).all() and len(np.unique(x)) == len(x) for x in few.T]
+            [(x % 1 == 0).all() and len(np.unique(x)) == len(x) for x in subset.T]
         )
         y = keys.values @ _directions(keys.values.shape[1])[:, None]
         y = ratio(y, robust_spread(y, {}))
@@ -196,7 +198,7 @@ def _count_values(columns: Array) -> Array:
 
 
 def _are_copied(x: Array, y: Array) -> bool:
-    """Whether many rows come close in x and y both, and more of them than by chance."""
+    """Whether more rows are close in both x and y than chance would make them."""
 
     def count(*columns: Array) -> int:
         return len(np.unique(_close_pairs(np.hstack(columns))[1]))
@@ -214,12 +216,13 @@ def _directions(size: int) -> Array:
 
 
 def _close_pairs(rows: Array) -> tuple[Array, Array]:
+    """Return the two positions of each pair of rows that nearly coincide."""
     if len(rows) <= 2 * _LOOK_AHEAD:
         return np.empty(0, np.intp), np.empty(0, np.intp)
     order = np.argsort(rows @ _directions(rows.shape[1]), kind="stable")
     rows, lags = rows[order], range(1, _LOOK_AHEAD + 1)
-    apart = [np.abs(rows[lag:] - rows[:-lag]).max(axis=1) for lag in lags]
-    limit = _NEAR * min(np.quantile(apart[-1], 0.75), 1.0)
-    close = [np.flatnonzero(distances < limit) for distances in apart]
+    lagged = [np.abs(rows[lag:] - rows[:-lag]).max(axis=1) for lag in lags]
+    limit = _NEAR * min(np.quantile(lagged[-1], 0.75), 1.0)
+    close = [np.flatnonzero(distances < limit) for distances in lagged]
     later = [first + lag for first, lag in zip(close, lags)]
     return order[np.concatenate(close)], order[np.concatenate(later)]

@@ -8,41 +8,41 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._selection.losses import LOSSES, Loss, SquaredError
-from .._utils.arrays import Array, even_slices
-from .additive import Design, fit_additive
+from .._utils.arrays import ROUNDING, Array, even_slices
+from .additive_trend import Design, fit_additive
 from .basis import Basis
 from .embedding import Embedding
 from .interactions import Interactions, Likelihood, learn_interactions
 from .kernel import distances, kernel_of, with_norms
 from .monotone import Signs
 from .rare_levels import find_rare_levels, level_effects
-from .regression import Refits, inverse_of, on_columns
+from .regression import PenalisedRegression, inverse_of, on_columns
 from .sample import Sample
 from .smooth_trend import SmoothTrend
 
 _MOST_CENTRES = 1200
-"""The trend costs their number squared for each row."""
+"""The most centres. The trend costs their number squared for each row."""
 
 _NEGLIGIBLE = 0.05
-"""A row is no centre if the others leave less of its variance than this share of the
-noise's. So a noisy table or a smooth kernel needs few."""
+"""A row is no centre if the other centres leave less of its variance than this share of
+the noise's. So a noisy table or a smooth kernel needs few."""
 
 
 class Detail(NamedTuple):
     share_of_centres: float
     penalties: tuple[float, ...]
-    """Those to try under squared error, over the noise."""
+    """The penalties to try under squared error, relative to the noise."""
 
 
 FINE, COARSE = Detail(1.0, (9, 2.5, 0.7)), Detail(0.5, (81, 27, 9, 3, 1, 1 / 3))
-"""Less detail carries over between clusters of rows, and their noise is less sure."""
+"""Less detail generalises across clusters of rows, and their noise is less certain."""
 
 
 class Trends:
-    """Their priors and kernel never see the ``held`` rows.
+    """Learns both trends. Their priors and their kernel never see the ``held`` rows.
 
-    Their coefficients are then fitted once for each column of ``kept``, which says what
-    rows that refit sees.
+    Their coefficients are then fitted once for each column of a mask ``kept``, which
+    marks the rows that the refit sees.
     """
 
     def __init__(
@@ -52,34 +52,35 @@ class Trends:
         self._rows, self._basis, self._columns, self._held = rows, basis, columns, held
         y = rows.values
         self._y = y - np.average(y, axis=0, weights=rows.weights)
-        weights = rows.evidence * ~held
+        weights = rows.effective_weights * ~held
         self.additive = fit_additive(columns, Design.of(basis), self._y, weights)
         self._terms = columns @ self.additive.to_terms
-        self._size = float(np.sqrt(self._terms.var(axis=0).sum())) + 1e-9
-        self._signs = Signs(basis.directions, rows.with_y * np.ones(y.shape[1]))
+        self._size = float(np.sqrt(self._terms.var(axis=0).sum())) + ROUNDING
+        self._signs = Signs(basis.directions, rows.outcome_signs * np.ones(y.shape[1]))
         coefficients = self.additive.coefficients
         self._relevance = basis.sizes_of_effects(columns[~held], coefficients)
 
     def embedding(self, rng: np.random.Generator) -> Embedding:
-        """Return a new one, which starts from the additive trend's features."""
+        """Return a new embedding, scaled by each feature's additive effect."""
         return Embedding(self._basis, self._relevance, rng)
 
     def additive_refits(self, kept: Array) -> Array:
-        """Return the coefficients on the basis."""
+        """Return the additive trend's (basis columns, refits, values) coefficients."""
         loss = LOSSES["squared_error"]
         to_terms, signs = self.additive.to_terms, self._signs
-        rows = self._terms, self._y, self._rows.evidence, kept
-        refits = Refits(*rows, loss, cone=signs.cone(to_terms))
+        rows = self._terms, self._y, self._rows.effective_weights, kept
+        refits = PenalisedRegression(*rows, loss, cone=signs.cone(to_terms))
         by_term = refits.on_given_columns(refits.solve(1.0))
         return signs.kept_by(on_columns(to_terms, by_term))
 
     def interactions(
         self, embedding: Embedding, n_steps: int, rng: np.random.Generator
     ) -> Interactions:
+        """Learn the smooth trend's kernel, from this embedding on."""
         terms = self._terms / self._size
         likelihood = Likelihood(self._rows, self._columns, terms, self._y)
-        own = np.flatnonzero(~self._held)
-        return learn_interactions(likelihood, own, embedding, n_steps, rng)
+        training_rows = np.flatnonzero(~self._held)
+        return learn_interactions(likelihood, training_rows, embedding, n_steps, rng)
 
     def smooth_path(
         self,
@@ -89,7 +90,7 @@ class Trends:
         rng: np.random.Generator,
         detail: Detail = FINE,
     ) -> list[tuple[float, SmoothTrend]]:
-        """Return the trend under falling penalties, and its loss on rows not kept."""
+        """Return (loss on the rows not kept, smooth trend) under falling penalties."""
         rows, (matrix, smoothing, additive, noise, _) = self._rows, interactions
         embedded = (self._columns @ matrix).astype(float)
         most = min(14 * np.sqrt(len(embedded)), _MOST_CENTRES) * detail.share_of_centres
@@ -99,18 +100,20 @@ class Trends:
         design = np.ones((len(embedded), m + self._terms.shape[1] + 1), np.float32)
         design[:, m:-1], table = factor * self._terms, with_norms(centres)
         lower = np.asfortranarray(whitening, np.float32)
-        for some in even_slices(len(embedded), 256):
-            excess = distances(embedded[some], table, smoothing) - smoothing
+        for block in even_slices(len(embedded), 256):
+            excess = distances(embedded[block], table, smoothing) - smoothing
             k = kernel_of(excess.astype(np.float32), 0.0)
-            design[some, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
+            design[block, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
 
         to_terms = factor * self.additive.to_terms
         cone = self._signs.cone(to_terms, others=(m, 1))
-        refits = Refits(design, rows.values, rows.evidence, kept, loss, cone)
+        refits = PenalisedRegression(
+            design, rows.values, rows.effective_weights, kept, loss, cone
+        )
         if type(loss) is SquaredError:
-            # What the centres miss of the kernel's variance, which is 1, acts as noise.
-            missed = max(1 - np.vecdot(design[:, :m], design[:, :m]).mean(), 0)
-            penalties = (noise + missed) * np.array(detail.penalties)
+            # The part of the kernel's unit variance beyond the centres acts as noise.
+            unexplained = max(1 - np.vecdot(design[:, :m], design[:, :m]).mean(), 0)
+            penalties = (noise + unexplained) * np.array(detail.penalties)
         else:  # the noise of least squares says little of these losses
             penalties = (design.var(axis=0).sum() + 1e-6) * 5.0 ** np.arange(1, -7, -1)
         rare = find_rare_levels(self._basis, rows.points)
@@ -145,7 +148,7 @@ class Trends:
 
 
 def _centres(candidates: Array, smoothing: float, noise: float) -> tuple[Array, Array]:
-    """Pick some by a pivoted Cholesky factor L of their kernel, and return L⁻¹ too.
+    """Return centres from a pivoted Cholesky factor L of the kernel, and L⁻¹.
 
     The columns k(rows, centres) L⁻ᵀ have independent priors.
     """

@@ -1,8 +1,8 @@
 """The additive trend: a ridge regression on the basis.
 
-Each feature has a line and bends, or an effect for each level. Each of these groups of
-coefficients has a normal prior, whose variance is learned by MacKay's (1992) updates.
-So a feature stays straight unless the data show a bend, and a useless one fades.
+Each feature has a linear and a nonlinear part, or an effect for each level. Each group
+of coefficients has a normal prior, whose variance is learned by MacKay's (1992)
+updates. So a feature stays linear unless the data bend, and a useless one shrinks to 0.
 """
 
 from __future__ import annotations
@@ -14,14 +14,15 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from .._utils.arrays import Array
+from .._utils.arrays import TINY, Array
 from .basis import Basis
 from .regression import gram_of, inverse_of, ridge_factor
 
 _FIRST_BEND = 0.1
-"""A bend's prior variance before the updates, over a line's."""
+"""The nonlinear part's initial prior variance, relative to the linear part's."""
 _SLOPE_MEMORY, _ROUGH = 2.0, 0.4
-"""Over how many ranges of a feature its slope drifts, and the share that jumps."""
+"""The prior of a feature's slopes from ramp to ramp: their correlation length, in
+ranges of the feature, and the relative variance of independent jumps."""
 
 
 class Design(NamedTuple):
@@ -30,7 +31,7 @@ class Design(NamedTuple):
     matrix: sparse.csr_array
     """Of shape (basis columns, design columns)."""
     groups: Array
-    """Each design column's group: twice its part, plus 1 for a bend."""
+    """Each design column's group: twice its part's number, plus 1 if nonlinear."""
 
     @classmethod
     def of(cls, basis: Basis) -> Design:
@@ -49,7 +50,7 @@ class Design(NamedTuple):
 
 
 def _line_and_bends(knots: Array, means: Array) -> Array:
-    """Return each ramp's rise under a line, then under bends that are mostly smooth."""
+    """Return the (ramps, 1 + ramps) coefficients of a line and of smooth bends."""
     rises = np.diff(knots)
     # A fill value must not be the whole line.
     rises = np.minimum(rises, 20 * np.median(rises))
@@ -65,10 +66,12 @@ def _line_and_bends(knots: Array, means: Array) -> Array:
 
 
 class Additive(NamedTuple):
+    """A fitted additive trend."""
+
     to_terms: sparse.csr_array
     """Maps the basis to columns whose priors are standard, in units of the noise."""
     coefficients: Array
-    """On the basis."""
+    """The posterior means, of shape (basis columns, targets)."""
     residuals: Array
     left_out_residuals: Array
     """Each row's residual from a fit without it."""
@@ -91,16 +94,18 @@ def fit_additive(columns: Array, design: Design, y: Array, weights: Array) -> Ad
 
 
 class Posterior(NamedTuple):
+    """The ridge regression under given prior variances."""
+
     coefficients: Array
     freedom: Array
-    """The share of each coefficient's prior variance that the rows take away."""
+    """Each coefficient's effective degrees of freedom, from 0 to 1."""
     residual: float
     """The weighted sum of squares."""
     leverage: Callable[[], Array]
 
 
 Solver = Callable[[Array], Posterior]
-"""Takes the coefficients' prior variances."""
+"""Maps the coefficients' prior variances to their posterior."""
 
 
 def _by_columns(terms: Array, y: Array, weights: Array) -> Solver:
@@ -127,11 +132,11 @@ def _by_rows(terms: Array, y: Array, weights: Array) -> Solver:
 
     def solve(variances: Array) -> Posterior:
         root = inverse_of(ridge_factor((terms * variances) @ terms.T, 1.0))
-        misses = root.T @ (root @ y)
+        residuals = root.T @ (root @ y)
         return Posterior(
-            variances[:, None] * (terms.T @ misses),
+            variances[:, None] * (terms.T @ residuals),
             variances * np.square(root @ terms).sum(axis=0),
-            np.vdot(misses, misses),
+            np.vdot(residuals, residuals),
             lambda: 1 - (root**2).sum(axis=0),
         )
 
@@ -139,17 +144,17 @@ def _by_rows(terms: Array, y: Array, weights: Array) -> Solver:
 
 
 def _prior_variances(solve: Solver, y: Array, weights: Array, groups: Array) -> Array:
-    """Set each group's variance to its squared coefficients over their freedom.
+    """Set each group's variance to its sum of squares over its degrees of freedom.
 
-    One slope cannot estimate its own variance, so it is shrunk to the pooled one of its
-    kind, which counts as one more degree.
+    One slope cannot estimate its own variance. So each is shrunk to the pooled variance
+    of its kind, linear or nonlinear, which counts as one more degree of freedom.
     """
     kinds = np.arange(groups.max(initial=0) + 1) % 2
     variances = np.where(kinds, _FIRST_BEND, 1.0)
     for _ in range(6):
         beta, freedom, residual, _ = solve(variances[groups])
         freedom = np.bincount(groups, freedom, len(kinds))
-        residual = max(residual, 1e-6 * np.sum(weights @ y**2), 1e-300)
+        residual = max(residual, 1e-6 * np.sum(weights @ y**2), TINY)
         noise = residual / max(weights.sum() - freedom.sum() - 1, 1)
         squares = np.bincount(groups, (beta**2).sum(axis=1), len(kinds)) / noise
         pooled = (np.bincount(kinds, squares) + 1e-3) / (

@@ -19,33 +19,34 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from .._utils.arrays import Array, sample
-from .._utils.threads import Workers
+from .._utils.arrays import MEMORY_CELLS, Array, sample
 from .._weights.exclusion import Exclusion
-from .attention import Attention
+from .attention import HeadAttention
 from .kernel import distances, kernel_of, kernel_sums
 
 OPEN_KEYS = 4000
 """The keys that a query weighs exactly, in clusters of the usual size."""
 
 _LEAST_SIZE, _LEAST_OPEN = 400, 2
-"""A smaller cluster would not repay Python's overhead for its product. With fewer open,
-a query near a border would lose its neighbours."""
+"""A smaller cluster would not repay Python's overhead for its product. With fewer open
+clusters, a query near a border would lose its neighbours."""
 
 
 def needs_routes(n_keys: int) -> bool:
-    """Clusters repay their cost once they can halve the keys that a query weighs."""
+    """Whether routing would at least halve the keys that a query weighs."""
     return n_keys > 2 * OPEN_KEYS
 
 
 class Route(NamedTuple):
+    """The clusters of one head's keys."""
+
     labels: Array
     """Each key's cluster."""
     n_open: int
     """How many clusters a query opens."""
     centres: Array
-    """Each cluster's mean row of the table. A squared distance is linear in the table,
-    so that row gives its mean."""
+    """Each cluster's mean row of the keys' table. A squared distance is linear in that
+    table, so this row gives the mean squared distance."""
 
     @classmethod
     def of(cls, table: Array, weights: Array) -> Route:
@@ -58,6 +59,7 @@ class Route(NamedTuple):
 
 
 def _k_means_labels(keys: Array) -> Array:
+    """Return the cluster of each embedded key."""
     # A batch pays for each cluster that it opens, and a query for each key in its own.
     n_clusters = len(keys) // max(
         _LEAST_SIZE, int(_LEAST_SIZE * (len(keys) / 20_000) ** 0.5)
@@ -81,6 +83,7 @@ def _members(labels: Array, weights: Array) -> sparse.csc_array:
 
 
 def cluster_means(labels: Array, table: Array, weights: Array) -> Array:
+    """Return the weighted mean of the table's rows in each cluster."""
     return _members(labels, weights / np.bincount(labels, weights)[labels]) @ table
 
 
@@ -88,7 +91,7 @@ class Clusters:
     """One head's keys. A cluster is embedded when a query first opens it."""
 
     def __init__(self, route: Route, embed: Callable[[Array], Array]) -> None:
-        """``embed`` takes some keys' positions, and gives their table."""
+        """``embed`` maps the positions of keys to their table ``with_norms``."""
         self.route, self.members = route, _by_number(route.labels)
         self._embed, self._tables = embed, dict[int, Array]()
 
@@ -98,7 +101,9 @@ class Clusters:
         return self._tables[cluster].astype(float)
 
 
-class RoutedAttention(Attention):
+class RoutedAttention(HeadAttention):
+    """A head's attention that is exact only in each query's open clusters."""
+
     def __init__(
         self, clusters: Clusters, columns: Array, log_sink: float, smoothing: float
     ) -> None:
@@ -110,8 +115,10 @@ class RoutedAttention(Attention):
 
     @property
     def block_size(self) -> int:
-        """Let about a hundred queries open each cluster, if memory allows."""
-        return min(128 * len(self._sums) // self._n_open, 2**21 // len(self._sums))
+        """The queries in a block: enough for a hundred to open each cluster."""
+        return min(
+            128 * len(self._sums) // self._n_open, MEMORY_CELLS // len(self._sums)
+        )
 
     def _route(self, queries: Array, emptied: Array | bool) -> tuple[Array, Array]:
         """Return the kernel on the closed clusters, and the numbers of those opened."""
@@ -129,9 +136,7 @@ class RoutedAttention(Attention):
             rows = places // self._n_open
             yield rows, clusters.members[number], clusters.table(number)
 
-    def totals(
-        self, queries: Array, left_out: Exclusion | None, workers: Workers
-    ) -> tuple[Array, Array]:
+    def totals(self, queries: Array, left_out: Exclusion | None) -> tuple[Array, Array]:
         if left_out:
             totals, opened = self._closed_totals_without(queries, left_out)
         else:
@@ -142,7 +147,7 @@ class RoutedAttention(Attention):
             hidden = left_out.take(rows).cells(keys) if left_out else None
             columns = self._columns.take(keys, axis=0)
             sums, logs = kernel_sums(
-                queries[rows], table, self._smoothing, columns, workers, hidden
+                queries[rows], table, self._smoothing, columns, hidden
             )
             totals[rows] += sums
             highest[rows] = np.maximum(highest[rows], logs)
@@ -175,5 +180,5 @@ class RoutedAttention(Attention):
 def _by_number(numbers: Array) -> dict[int, Array]:
     """Return the positions of each number, in rising order."""
     order = np.argsort(numbers, kind="stable")
-    found, first = np.unique(numbers[order], return_index=True)
-    return dict(zip(found.tolist(), np.split(order, first[1:])))
+    distinct, first = np.unique(numbers[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, first[1:])))

@@ -16,7 +16,7 @@ def adam(
     parameters, (mean, square) = start, np.zeros((2, len(start)), start.dtype)
     for step in range(1, n_steps + 1):
         gradient = gradient_at(parameters).astype(start.dtype)
-        # With so few steps, both memories are shorter than usual.
+        # With so few steps, both moving averages are shorter than usual.
         mean += 0.2 * (gradient - mean)
         square += 0.02 * (gradient**2 - square)
         direction = mean / (1 - 0.8**step) / (np.sqrt(square / (1 - 0.98**step)) + 1e-7)

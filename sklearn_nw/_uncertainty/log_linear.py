@@ -1,4 +1,4 @@
-"""The size of residuals that are too few, or too alike, for a local mean."""
+"""A parametric scale, for residuals that are too few for a local mean."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from scipy.optimize import minimize
 from .._utils.arrays import Array, ratio
 
 
-class Size:
-    """Its logarithm is a parabola in the estimate's rank, plus some ``rising`` columns.
+class LogLinearScale:
+    """The mean absolute residual, by a penalised log-linear regression.
 
-    Those have slopes from 0 to 1. ``pull`` draws all the slopes towards 0.
+    The predictors are a parabola in the estimate's rank, and ``rising`` columns whose
+    slopes lie between 0 and 1. ``penalty`` is the ridge on all the slopes.
     """
 
     def __init__(
@@ -20,7 +21,7 @@ class Size:
         weights: Array,
         estimates: Array,
         rising: Array,
-        pull: float,
+        penalty: float,
     ) -> None:
         levels = np.linspace(0, 1, 21)
         marks, first = np.unique(np.quantile(estimates, levels), return_index=True)
@@ -28,14 +29,14 @@ class Size:
         self._unit = np.average(np.abs(residuals), weights=weights)
         columns, n = self._columns(estimates, rising), rising.shape[1]
         sizes, shares = ratio(np.abs(residuals), self._unit), weights / weights.sum()
-        pulls = np.r_[1e-3, np.full(2 + n, pull)]
+        penalties = np.r_[1e-3, np.full(2 + n, penalty)]
 
         def objective(factors: Array) -> tuple[float, Array]:
             """Return minus the log likelihood of exponential sizes, and its slopes."""
             logs = columns @ factors
             relative = sizes * np.exp(-logs)
-            slopes = shares * (1 - relative) @ columns + 2 * pulls * factors
-            return shares @ (relative + logs) + pulls @ factors**2, slopes
+            slopes = shares * (1 - relative) @ columns + 2 * penalties * factors
+            return shares @ (relative + logs) + penalties @ factors**2, slopes
 
         start, bounds = np.zeros(3 + n), [(-9, 9)] * 3 + [(0, 1)] * n
         self._factors = minimize(objective, start, jac=True, bounds=bounds).x

@@ -17,9 +17,8 @@ from .._forecast.forecast import Forecast
 from .._forecast.links import Link
 from .._selection.losses import LOSSES
 from .._training.held_out import HeldOut
-from .._training.series import Series
+from .._training.series import TimeSeries
 from .._utils.arrays import Array
-from .._utils.threads import Workers
 from .smooth_trend import SmoothTrend
 
 
@@ -30,49 +29,46 @@ class Effects(NamedTuple):
     loss: str
     trend: SmoothTrend | None
 
-    def __call__(
-        self, columns: Array, points: Array, n_values: int, workers: Workers
-    ) -> Array:
-        """Return them for each row and value column, flattened."""
+    def __call__(self, columns: Array, points: Array, n_values: int) -> Array:
+        """Return the effects for each row and value column, flattened."""
         if not self.trend:
             return np.full(len(points) * n_values, self.link.neutral)
-        return (
-            LOSSES[self.loss].mean(self.trend.scores(columns, points, workers)).ravel()
-        )
+        return LOSSES[self.loss].mean(self.trend.scores(columns, points)).ravel()
 
 
 @dataclass(frozen=True)
-class Later:
-    series: Series
+class HeadsForecast:
+    """The forecast of each series, and how it is mixed with the heads."""
+
+    series: TimeSeries
     forecast: Forecast
-    """For classes, it has a series for each class in each of those."""
+    """For classes, it has one series for each class in each series of the table."""
     effects: tuple[Effects, ...]
     """One for each component of the forecast."""
     share: float
-    """The heads' in a known series. In a new one it is 1."""
+    """The heads' share of the estimate in a known series. In a new one it is 1."""
     margins: Array
-    """In each series, and last in a new one, how far the heads count as from the
-    forecast at most. They see all series on one scale, and so can miss a small one."""
+    """For each series, and last for a new one, a cap on the heads' distance from the
+    forecast. The heads see all series on one scale, and can be far off in a small
+    one."""
     least: float
     """The lowest estimate. A rate or a probability stays positive."""
     record: HeldOut
     """The forecasts from rolling origins."""
 
-    def kept(self, points: Array) -> Array:
+    def heads_share(self, points: Array) -> Array:
         """Return the heads' share, as a column. It is 1 within the training period."""
         series, _, lateness = self.series.locate(points)
         return 1 - (lateness * (series >= 0) * (1 - self.share))[:, None]
 
-    def estimate(
-        self, heads: Array, columns: Array, points: Array, workers: Workers
-    ) -> Array:
-        """Take the heads' (queries, value columns) estimates, and their basis."""
-        series, _, lateness = (own[:, None] for own in self.series.locate(points))
-        n, times = heads.shape[1], points[:, self.series.clock.feature]
-        effects = [own(columns, points, n, workers) for own in self.effects]
-        each = (n * series + np.arange(n)).ravel()
+    def estimate(self, heads: Array, columns: Array, points: Array) -> Array:
+        """Move the heads' (queries, values) estimates to the queries' later times."""
+        series, _, lateness = (part[:, None] for part in self.series.locate(points))
+        n, times = heads.shape[1], points[:, self.series.time.feature]
+        effects = [part(columns, points, n) for part in self.effects]
+        by_value = (n * series + np.arange(n)).ravel()
         forecast, rise = np.reshape(
-            self.forecast(each, times.repeat(n), effects), (2, -1, n)
+            self.forecast(by_value, times.repeat(n), effects), (2, -1, n)
         )
         forecast, margin = forecast.clip(self.least), self.margins[series]
         if n > 1:  # probabilities that were moved would not sum to 1

@@ -1,7 +1,7 @@
 """Learning a head's attention on the additive trend's residuals.
 
-Its embedding descends the leave-one-out error of the rows outside its fold. The fold
-then chooses the width and the sink.
+The embedding minimises the leave-one-out error of the rows outside the head's fold.
+The fold then chooses the width and the sink.
 """
 
 from __future__ import annotations
@@ -11,11 +11,10 @@ from itertools import product
 import numpy as np
 
 from .._selection.losses import PseudoHuber
-from .._utils.arrays import Array, sample
-from .._utils.threads import Workers
-from .additive import Additive
+from .._utils.arrays import ROUNDING, Array, sample
+from .adam import adam
+from .additive_trend import Additive
 from .attention import summed_columns
-from .descent import adam
 from .embedding import LEAST_LOG_SINK, Embedding
 from .kernel import distances, kernel_of, kernel_sums, with_norms
 from .sample import Sample
@@ -24,17 +23,17 @@ SMOOTHING = 0.7
 """The kernel's δ."""
 
 _QUERIES, _KEYS = 96, 1000
-"""The least rows in one step. More steps on fewer rows learn more in the same time."""
+"""The least rows in one step. Many small steps learn more in the same time."""
 
-_JUDGES = 600
-"""The most rows of the fold that choose."""
+_VALIDATION_ROWS = 600
+"""The most rows of the fold that choose the width and the sink."""
 
 _FACTORS, _SINK_SHIFTS = (0.3, 0.6, 1, 1.6), (6, 3, 0, -3, -6)
-"""What they choose among: factors on the embedding, and terms on the log sink. A small
-table's window ends too narrow, and one that was learned on batches of keys too wide."""
+"""The candidates: factors on the embedding, and terms on the log sink. A small table's
+window ends too narrow, and one that was learned on batches too wide."""
 
 _OUTLYING = 2.0
-"""In deviations of the residuals: from here on, an error is less than its square."""
+"""The scale of the pseudo-Huber loss, in standard deviations of the residuals."""
 
 
 class AttentionError:
@@ -51,7 +50,7 @@ class AttentionError:
         self._overall = self._summed.mean(axis=0)
         deviation = float(np.sqrt(np.mean(self._targets[~held] ** 2)))
         # Class indicators have no outliers.
-        scale = _OUTLYING * deviation + 1e-9 if rows.values.shape[1] == 1 else 1e2
+        scale = _OUTLYING * deviation + ROUNDING if rows.values.shape[1] == 1 else 1e2
         self._loss = PseudoHuber(scale)
 
     def _mean_loss(self, means: Array, rows: Array) -> float:
@@ -91,47 +90,48 @@ class AttentionError:
         by_matrix = query_columns.T @ by_queries + key_columns.T @ by_keys
         return self._mean_loss(means, rows), by_matrix, (by_totals @ sink).sum()
 
-    def of_fold(self, matrix: Array, log_sinks: Array, workers: Workers) -> list[float]:
+    def of_fold(self, matrix: Array, log_sinks: Array) -> list[float]:
         """Return the fold's error under each sink, with every other row as a key."""
         rows = np.flatnonzero(self.held)
-        rows, embedded = rows[sample(len(rows), _JUDGES)], self._columns @ matrix
+        rows, embedded = (
+            rows[sample(len(rows), _VALIDATION_ROWS)],
+            self._columns @ matrix,
+        )
         hidden = self.rows.exclusion.take(rows).cells(slice(0, len(embedded)))
         keys = with_norms(embedded), SMOOTHING, self._summed
-        near = kernel_sums(embedded[rows], *keys, workers, hidden)[0]
+        near = kernel_sums(embedded[rows], *keys, hidden)[0]
         totals = (near + sink * self._overall for sink in np.exp(log_sinks))
-        return [self._mean_loss(each[:, 1:] / each[:, :1], rows) for each in totals]
+        return [self._mean_loss(total[:, 1:] / total[:, :1], rows) for total in totals]
 
 
 def learn_attention(
-    error: AttentionError,
-    embedding: Embedding,
-    n_steps: int,
-    rng: np.random.Generator,
-    workers: Workers,
+    error: AttentionError, embedding: Embedding, n_steps: int, rng: np.random.Generator
 ) -> tuple[Array, float]:
-    """Return W and the log sink."""
-    own, recent = np.flatnonzero(~error.held), []
-    penalty = 2 * embedding.pull / error.rows.evidence[own].sum()
+    """Return W and the log sink, after ``n_steps`` of Adam on batches of rows."""
+    training_rows, recent = np.flatnonzero(~error.held), []
+    penalty = (
+        2 * embedding.penalties / error.rows.effective_weights[training_rows].sum()
+    )
 
     # Among too small a share of the rows, a query has no close neighbour to learn from.
     # A large table has finer detail to learn, which takes less noise in each step.
-    sizes = max(_QUERIES, len(own) // 90), max(_KEYS, len(own) // 4)
+    sizes = max(_QUERIES, len(training_rows) // 90), max(_KEYS, len(training_rows) // 4)
 
     def gradient_at(parameters: Array) -> Array:
         """Return that of the error's logarithm, plus the penalty's."""
         matrix, log_sink = embedding.head(parameters)
-        rows, keys = (rng.permutation(own)[:size] for size in sizes)
+        rows, keys = (rng.permutation(training_rows)[:size] for size in sizes)
         value, by_matrix, by_sink = error.with_slopes(matrix, log_sink, rows, keys)
         recent.append(value)
         gradient = embedding.chain(parameters, matrix, by_matrix, by_sink)
-        usual_error = np.mean(recent[-8:]) + 1e-9
-        return gradient / usual_error + penalty * (parameters - embedding.start)
+        recent_error = np.mean(recent[-8:]) + ROUNDING
+        return gradient / recent_error + penalty * (parameters - embedding.start)
 
     last = adam(embedding.start, embedding.rates, gradient_at, n_steps)
     matrix, log_sink = embedding.head(last)
     if not error.held.any():
         return matrix, log_sink
     log_sinks = np.maximum(np.add(log_sink, _SINK_SHIFTS), LEAST_LOG_SINK)
-    errors = [error.of_fold(factor * matrix, log_sinks, workers) for factor in _FACTORS]
+    errors = [error.of_fold(factor * matrix, log_sinks) for factor in _FACTORS]
     factor, log_sink = list(product(_FACTORS, log_sinks))[np.argmin(errors)]
     return factor * matrix, float(log_sink)

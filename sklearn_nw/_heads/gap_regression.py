@@ -1,8 +1,8 @@
-"""Gaps in a feature that had none in ``fit``, for which the other features stand in.
+"""Regression imputation, for gaps in a feature that had none in ``fit``.
 
 The feature's columns get their regression on the others. With Λ the inverse covariance
-of all the columns, the missing ones m are ``-Λ_mm⁻¹ Λ_mo x_o``. A feature with a
-direction stands in for no other, or it could move the estimate the wrong way.
+of all the columns, the missing ones m are ``-Λ_mm⁻¹ Λ_mo x_o``. A monotone
+feature predicts no other, or it could move the estimate the wrong way.
 """
 
 from __future__ import annotations
@@ -16,18 +16,18 @@ from .._utils.arrays import Array, gap_patterns, sample
 from .basis import Basis
 
 
-class StandInRule(NamedTuple):
-    """It is stored with a fit, since it is far smaller than the covariance."""
+class GapRule(NamedTuple):
+    """The constants that define the covariance. A fit stores these in its place."""
 
     n_rows: int = 5000
-    """Those behind the covariance."""
+    """The most rows behind the covariance."""
     ridge: float = 0.3
-    """On each variance, as a share of it, for each column per row."""
+    """The ridge on each variance is this share of it, times columns over rows."""
     least_ridge: float = 1e-6
 
 
-class StandIns:
-    def __init__(self, basis: Basis, keys: Array, rule: StandInRule) -> None:
+class GapRegression:
+    def __init__(self, basis: Basis, keys: Array, rule: GapRule) -> None:
         self.basis, self._keys, self._rule = basis, keys, rule
 
     @cached_property
@@ -39,15 +39,15 @@ class StandIns:
         return np.linalg.inv(covariance + np.diag(ridges + least_ridge))
 
     def columns(self, points: Array) -> Array:
-        """Return the basis at these points."""
+        """Return the basis at these points, with such gaps imputed."""
         columns = self.basis(points)
         if not np.isnan(points).any():
             return columns
         whole = [not part.has_gaps for part in self.basis.parts]
         gaps = np.isnan(points[:, self.basis.features]) & whole
         gapped = np.flatnonzero(gaps.any(axis=1))
-        for pattern, some in gap_patterns(gaps[gapped]):
-            rows = gapped[some]
+        for pattern, with_pattern in gap_patterns(gaps[gapped]):
+            rows = gapped[with_pattern]
             missing = pattern[self.basis.sources]
             unused = missing | (self.basis.directions != 0)
             across = self._precision[unused]

@@ -1,4 +1,4 @@
-"""The feature that says when a row happened, and how far past the rows a query is."""
+"""The time feature: which column it is, and the period that the rows cover."""
 
 from __future__ import annotations
 
@@ -16,18 +16,22 @@ from .._utils.validation import is_named
 from .settings import Settings
 
 FEWEST_TIMES = 4
-"""Fewer leave no origin with a past to learn from and a future to be judged by."""
+"""Fewer distinct times leave no origin with both a past and a future."""
 
 _PIECES = 8
-"""Those of each date's curve, when several dates compete."""
+"""The linear pieces in each date's curve, when several dates are compared."""
 
 _DATE_IN_STEP, _NUMBER_IN_STEP = 0.97, 0.999
-"""The rank correlation from which a feature is one more way to tell the time. A number
-must be all but a counter, since a price that mostly rose has an effect of its own."""
+"""The rank correlation with the time from which a date, or a number, tracks it. A
+number must be all but a counter, since a price that mostly rose has its own effect."""
 
 
-def _without_strays(times: Array, counts: Array) -> Array:
-    """Drop a few last times after a long hole, such as those of mistyped years.
+_CLEAR_GAIN = 4
+"""A gain in deviance for each piece that is not chance, which gains about 1."""
+
+
+def _without_mistyped(times: Array, counts: Array) -> Array:
+    """Drop a few last times that follow a long hole, as mistyped years do.
 
     They would make the real future a part of the training period.
     """
@@ -41,64 +45,66 @@ def _without_strays(times: Array, counts: Array) -> Array:
 
 
 def _seconds(cells: Array, entry: dict[str, Any]) -> Array:
-    """Return a coded date as the time since 1970."""
+    """Return coded dates as seconds since 1970."""
     return cells / entry.get("ticks", 1) + entry["origin"]
 
 
-def _running(feature: int, X: Array, schema: Schema) -> Array:
-    """Find the features that keep in step with the time, or hold its year."""
+def _tracking_time(feature: int, X: Array, schema: Schema) -> Array:
+    """Return the mask of the features that track the time, or hold its year."""
     ranks = rankdata(X, axis=0, nan_policy="omit")
     ranks = np.nan_to_num(ranks - (np.isfinite(ranks).sum(axis=0) + 1) / 2)
     ranks = ratio(ranks, np.linalg.norm(ranks, axis=0))
     least = [_DATE_IN_STEP if "origin" in e else _NUMBER_IN_STEP for e in schema]
-    running = np.abs(ranks[:, feature] @ ranks) > least
+    tracking = np.abs(ranks[:, feature] @ ranks) > least
     if "origin" in schema[feature]:
         years = 1970 + _seconds(X[:, [feature]], schema[feature]) / 31_556_952
-        running |= np.mean(np.abs(X - years) < 1.01, axis=0) > 0.95
-    return running
+        tracking |= np.mean(np.abs(X - years) < 1.01, axis=0) > 0.95
+    return tracking
 
 
 @dataclass(frozen=True)
-class Clock:
-    """Times are in the units of the coded column."""
+class TimeFeature:
+    """The time feature and its training period, in the units of the coded column."""
 
     feature: int
-    running: Array
-    """Which features run with the time: itself, and such as a date of delivery."""
+    tracks_time: Array
+    """The mask of the features that move with the time, such as a date of delivery."""
     last: float
-    """Any time after it in the training rows is a mistake, and counts as a gap."""
+    """The last time. Any later one in the training rows is taken as mistyped."""
     step: float
-    """The usual gap between two times."""
+    """The median step between two distinct times."""
     span: float
-    """The length of the training period, which no stray date stretches."""
+    """The length of the training period, estimated from its middle 90%."""
     onset: float
     """The horizon from which a query fully counts as later: half a step, or a day."""
 
     @classmethod
-    def of(cls, feature: int, X: Array, settings: Settings, schema: Schema) -> Clock:
-        """Take the rows that have weight and a time."""
-        times = _without_strays(*np.unique(X[:, feature], return_counts=True))
+    def of(
+        cls, feature: int, X: Array, settings: Settings, schema: Schema
+    ) -> TimeFeature:
+        """Describe a column of X, whose rows all have weight and a time."""
+        times = _without_mistyped(*np.unique(X[:, feature], return_counts=True))
         step = float(np.median(np.diff(times)))
         span = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
-        running = _running(feature, X[sample(len(X), 2000)], schema)
-        running[list(settings.kinds)], running[feature] = False, True
+        tracking = _tracking_time(feature, X[sample(len(X), 2000)], schema)
+        tracking[list(settings.kinds)], tracking[feature] = False, True
         entry = schema[feature]
         day = Calendar.of(entry).ticks_in_a_day if "origin" in entry else np.inf
-        return cls(feature, running, float(times[-1]), step, span, min(step / 2, day))
+        return cls(feature, tracking, float(times[-1]), step, span, min(step / 2, day))
 
-    def of_features(self, used: Array) -> Clock | None:
-        """Return it for X with only the features at these positions."""
+    def of_features(self, used: Array) -> TimeFeature | None:
+        """Return this record for X with only the features at these positions."""
         if self.feature not in used:
             return None
         feature = used.tolist().index(self.feature)
-        return replace(self, feature=feature, running=self.running[used])
+        return replace(self, feature=feature, tracks_time=self.tracks_time[used])
 
-    def ahead(self, points: Array) -> Array:
-        """Return each query's horizon. One that is not later, or has no time, has 0."""
+    def horizons(self, points: Array) -> Array:
+        """Return each query's time since ``last``, or 0 if it is not later."""
         return np.fmax(points[:, self.feature] - self.last, 0.0)
 
 
-def find_clock(
+def find_time_feature(
     argument: Any,
     X: Any,
     values: Array,
@@ -106,7 +112,7 @@ def find_clock(
     settings: Settings,
     schema: Schema,
     names: list[str] | None,
-) -> Clock | None:
+) -> TimeFeature | None:
     """Read the argument ``time_feature``. Sparse X has an empty schema."""
 
     def problem(j: int) -> str | None:
@@ -138,13 +144,13 @@ def find_clock(
         if len(dates) > 1:
             ends = np.array([_seconds(X[dated(j), j], schema[j]).max() for j in dates])
             j = dates[_best_date(X[:, dates][rows], values[rows], ends)]
-    elif found := problem(j := position("time_feature", argument, names, X.shape[1])):
-        raise ValueError(f"time_feature={argument!r} {found}.")
-    return Clock.of(j, X[dated(j)], settings, schema)
+    elif reason := problem(j := position("time_feature", argument, names, X.shape[1])):
+        raise ValueError(f"time_feature={argument!r} {reason}.")
+    return TimeFeature.of(j, X[dated(j)], settings, schema)
 
 
 def _best_date(dates: Array, values: Array, ends: Array) -> int:
-    """Return the date that adds most to a curve in each of the others.
+    """Return the date that best predicts y, beside curves in the other dates.
 
     Several may each add something, as a birthday and the day of a visit do. Then it is
     the one that ends last, since that is the one that later rows will pass.
@@ -159,10 +165,9 @@ def _best_date(dates: Array, values: Array, ends: Array) -> int:
         return np.sum((y - columns @ np.linalg.lstsq(columns, y)[0]) ** 2) + 1e-6
 
     without = np.array([error(np.delete(curves, j, 1)) for j in range(len(ends))])
-    # Luck gains about 1 in deviance for each piece.
     gains = len(y) * np.log(without / error(curves)) / _PIECES
-    if gains.max() > 4:
-        return int(np.argmax(np.where(gains > 4, ends, -np.inf)))
+    if gains.max() > _CLEAR_GAIN:
+        return int(np.argmax(np.where(gains > _CLEAR_GAIN, ends, -np.inf)))
     alone = np.array([error(curves[:, j]) for j in range(len(ends))])
-    as_good = len(y) * np.log(alone / alone.min()) / _PIECES < 4
+    as_good = len(y) * np.log(alone / alone.min()) / _PIECES < _CLEAR_GAIN
     return int(np.argmax(np.where(as_good, ends, -np.inf)))
