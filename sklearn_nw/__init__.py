@@ -11,7 +11,7 @@ from ._estimators.regressor import NadarayaWatsonRegressor
 from ._smooth import lowess, smooth
 from ._utils.validation import ReliabilityWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AttentionClassifier",

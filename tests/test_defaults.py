@@ -207,7 +207,7 @@ def test_the_summary_shows_what_the_mean_scores(data):
 def test_several_outliers_cost_little_more_than_they_move_the_mean(seed):
     X, y, Q, _, mean = toy(seed, 100)
     y[:2] *= 10
-    with pytest.warns(nw.ReliabilityWarning, match="has outliers"):
+    with pytest.warns(nw.ReliabilityWarning, match="wild values"):
         model = nw.NadarayaWatsonRegressor().fit(X, y)
     assert rms(model.predict(Q) - mean) < 1.2 * rms(y.mean() - mean)
 
@@ -274,7 +274,7 @@ def test_one_subject_in_the_wrong_unit_is_still_an_outlier():
     X, y, *_ = toy(0)
     X[:8, 0], y[:8] = 4, 10 * y[:8]
     model = nw.NadarayaWatsonRegressor()
-    with pytest.warns(nw.ReliabilityWarning, match="has outliers"):
+    with pytest.warns(nw.ReliabilityWarning, match="wild values"):
         model.fit(X, y, groups=np.arange(len(y)) // 8)
 
 

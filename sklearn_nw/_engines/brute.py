@@ -9,16 +9,25 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._utils.arrays import CACHE_CELLS, EPSILON, Index, cut, even_slices, put, size_of
+from .._utils.arrays import (
+    CACHE_CELLS,
+    SMALL_BLOCK,
+    Index,
+    block_size,
+    cut,
+    even_slices,
+    put,
+    size_of,
+)
 from .._utils.sums import Sums, Tile, merged
 from .._utils.threads import Workload, map_tasks
 from .._weights.keys import Queries
 from .columns import WeightedColumns
-from .contract import Engine, EngineResult
+from .contract import EXACT, Engine, EngineResult
 
 Result = TypeVar("Result")
 
-TILE_ROWS = 128
+TILE_ROWS = 2 * SMALL_BLOCK
 """The fewest queries in a tile, over which each key's columns are amortised."""
 _SHARING_QUERIES = 16
 """The queries in a block of whole rows, past which preparing the keys costs little."""
@@ -58,7 +67,7 @@ class Brute(Engine):
         answer = EngineResult(
             Sums(np.zeros(n_queries), totals, squares),
             np.empty((n_queries, weighted.n_coordinates)),
-            np.full(n_queries, 4 * EPSILON),
+            np.full(n_queries, EXACT),
             np.full(n_queries, -1),
         )
         # A rank depends on all of a query's keys, so those cannot be cut into pieces.
@@ -82,7 +91,7 @@ class Brute(Engine):
     ) -> EngineResult:
         """Sum for one block of queries, over pieces of its candidate keys."""
         weigh, origin = self.weigher(queries), weighted.origin(queries)
-        size = max(CACHE_CELLS // max(len(queries), weighted.n_columns // 8), 64)
+        size = block_size(max(len(queries), weighted.n_columns // 8))
         pieces = [keys] if self.window.ranked else cut(keys, size)
         parts = (
             weigh(piece).sum(*weighted.summands(origin, piece)) for piece in pieces

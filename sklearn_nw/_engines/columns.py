@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._utils.arrays import Array, Index, rows_of
+from .._utils.arrays import Array, Index
 from .._weights.keys import Queries
 
 
@@ -19,7 +19,7 @@ class WeightedColumns:
     ) -> None:
         values = np.empty((len(weights), 0)) if values is None else values
         self.columns = np.empty((len(weights), 1 + values.shape[1]), order="F")
-        """Their sums are the formula's denominator and numerators."""
+        """The sums of these columns are the formula's denominator and numerators."""
         self.columns[:, 0] = weights
         np.multiply(values, weights[:, None], out=self.columns[:, 1:])
         self.squared = squared
@@ -35,7 +35,7 @@ class WeightedColumns:
 
     def columns_about(self, origin: Array, chosen: Index) -> Array:
         """Return the chosen keys' columns, which the next call may overwrite."""
-        return rows_of(self.columns, chosen)
+        return self.columns[chosen]
 
     def summands(self, origin: Array, chosen: Index) -> tuple[Array, Array | None]:
         """Return the chosen keys' columns for the kernel, and for its square."""

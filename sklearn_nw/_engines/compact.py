@@ -17,11 +17,12 @@ import numpy as np
 
 from .._softmax.contract import compact_sums
 from .._softmax.scores import MARGIN, CompactSums
+from .._softmax.tiled import GROUP_ROWS
 from .._utils.arrays import CACHE_CELLS, EPSILON, LARGEST, SMALLEST, Array, Index, cut
 from .._utils.sums import merged
 from .._weights.keys import Queries
 from .columns import WeightedColumns
-from .contract import EngineResult
+from .contract import EXACT, EngineResult
 from .matmul import Matmul, keys_per_piece
 from .neighbours import SortedIndex
 
@@ -48,7 +49,9 @@ class CompactMatmul(Matmul):
             return next(self._line.within(queries.points, reach, [0]))
 
     def group(self, queries: Queries) -> list[Index]:
-        size = min(self.group_size(queries), max(256, CACHE_CELLS // len(self.keys)))
+        size = min(
+            self.group_size(queries), max(GROUP_ROWS, CACHE_CELLS // len(self.keys))
+        )
         return self._line.group(queries.points, size)
 
     def block_sums(
@@ -76,7 +79,7 @@ class CompactMatmul(Matmul):
         accurate = self._error(queries, sums, rounding) <= self.tolerance
         # Beyond 1e6, the product's coordinates may have been capped.
         unique = (sums.second > sums.nearest + 2 * rounding) & (rounding < 1e6)
-        error = np.where(accurate, 4 * EPSILON, np.inf)
+        error = np.where(accurate, EXACT, np.inf)
         return EngineResult(sums.sums, origin, error, np.where(unique, sums.key, -1))
 
     def _rounding(self, norms: Array, nearest: Array, n_factors: int) -> Array:

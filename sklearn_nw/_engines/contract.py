@@ -19,13 +19,17 @@ SEARCH_TOLERANCE = 1e-3
 """The tolerance of a bandwidth search, which needs three digits of a weight."""
 
 
+EXACT = 4 * EPSILON
+"""The relative error of sums that are computed pair by pair."""
+
+
 class EngineResult(NamedTuple):
     """An engine's sums. Each other field has a row per query, or one value for all."""
 
     sums: Sums
     origins: Any
     """The point about which the polynomial terms were taken."""
-    error: Any = 4 * EPSILON
+    error: Any = EXACT
     """The error relative to the sum of weights. Above the tolerance, the caller must
     compute the sums again pair by pair."""
     nearest: Any = -1

@@ -116,9 +116,9 @@ class GaussTransform(LineSums):
 
     def _series(self, ids: Array) -> Array:
         """Return the (terms, sums, boxes) coefficients. The last sum is the error."""
-        offsets, own = np.arange(-self.reach, self.reach + 1), ids[:, None]
-        around = self.ids.searchsorted(own + offsets)
-        around[self.ids[around] - own != offsets] = -1
+        offsets, boxes = np.arange(-self.reach, self.reach + 1), ids[:, None]
+        around = self.ids.searchsorted(boxes + offsets)
+        around[self.ids[around] - boxes != offsets] = -1
         moments = self.moments.take(around, axis=1)
         totals = np.tensordot(moments, self.translation, 2).transpose(2, 3, 0, 1)
         series = np.zeros((self.n_terms, self.n_sums + 1, len(ids)))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._utils.arrays import CACHE_CELLS, TINY, Array, even_slices, evenly_spaced
+from .._utils.arrays import Array, block_size, even_slices
 from .._utils.threads import Workload, map_tasks
 
 
@@ -29,11 +29,11 @@ class LineSums(ABC):
 
     def chunks(self, q: Array, radii: Array) -> list[slice]:
         """Cut ordered queries into the parts that are evaluated at once."""
-        return even_slices(len(q), max(CACHE_CELLS // 2 // self.columns.shape[1], 64))
+        return even_slices(len(q), block_size(2 * self.columns.shape[1]))
 
     def __call__(self, q: Array, radii: Array) -> Array:
         """Evaluate any number of queries, in any order."""
-        sums, order = np.empty((self.n_sums + 1, len(q))), _approximate_order(q)
+        sums, order = np.empty((self.n_sums + 1, len(q))), np.argsort(q)
         q, radii = q[order], radii[order]
 
         def fill(chunk: slice) -> None:
@@ -44,19 +44,3 @@ class LineSums(ABC):
         threaded = Workload(len(q) + len(self.x), 20).repays_threads
         map_tasks(fill, self.chunks(q, radii), threaded)
         return sums
-
-
-def _approximate_order(q: Array) -> Array:
-    """Return an order that nearly sorts q. Only the speed of the sums depends on it.
-
-    Each number carries its position in its last bits, since ``sort`` is several times
-    faster than ``argsort``.
-    """
-    mask = (1 << len(q).bit_length()) - 1
-    packed = q - np.median(q[evenly_spaced(len(q))])
-    packed[packed == 0] = TINY  # a zero would turn denormal
-    bits = packed.view(np.int64)
-    bits &= ~mask
-    bits |= np.arange(len(q))
-    packed.sort()
-    return bits & mask

@@ -16,13 +16,15 @@ import numpy as np
 from .._metrics.expansion import Expansion
 from .._softmax.contract import weighted_sums
 from .._softmax.scores import Scores
-from .._softmax.tiled import products, tile_of
+from .._softmax.tiled import GROUP_ROWS, products, tile_of
 from .._utils.arrays import (
     CACHE_CELLS,
     EPSILON,
     MEMORY_CELLS,
+    NEGLIGIBLE,
     Array,
     Index,
+    block_size,
     cut,
     size_of,
 )
@@ -40,7 +42,7 @@ _SINGLE, _DOUBLE, _CDIST = range(3)
 def keys_per_piece(queries: Queries, weighted: WeightedColumns) -> int:
     """Return the number of keys whose columns and masked pairs are held at once."""
     across = max(weighted.n_columns, len(queries) * (queries.most_hidden > 1000))
-    return max(2 * CACHE_CELLS // across, 64)
+    return block_size(across, 2 * CACHE_CELLS)
 
 
 def _is_shallow(distance: float, dtype: np.dtype) -> bool:
@@ -102,15 +104,17 @@ class Matmul(Brute):
         inner, weights = self._key_norms[0], self.keys.weights
         rounding = (self.keys.points.shape[1] + 4) * EPSILON / 4
         approximate = self.tolerance >= SEARCH_TOLERANCE
-        single = 100 * (approximate and weights.min() > 1e-6 * weights.mean()) - inner
+        single = (
+            100 * (approximate and weights.min() > NEGLIGIBLE * weights.mean()) - inner
+        )
         double = (np.sqrt(self.tolerance / rounding) - inner - 10) / 3
         return [min(single, double), double]
 
     def group_size(self, queries: Queries) -> int:
         """Return a large size, since preparing a group costs more than its pairs."""
         n_keys, n_features = self.keys.points.shape
-        size = max(MEMORY_CELLS // n_keys // (1 + n_features // 12), 256)
-        return min(size, max(CACHE_CELLS // max(queries.most_hidden, 1), 64))
+        size = max(MEMORY_CELLS // n_keys // (1 + n_features // 12), GROUP_ROWS)
+        return min(size, block_size(queries.most_hidden))
 
     def group(self, queries: Queries) -> list[Index]:
         """Keep queries that need more precision out of the others' tiles."""
@@ -141,9 +145,7 @@ class Matmul(Brute):
         """Return u² to all the keys."""
         rows, keys = slice(0, len(queries)), slice(0, len(self.keys))
         scores = self.scorer(queries)(keys)
-        squares, offsets = products(scores, rows, keys)
-        if np.ndim(offsets):
-            squares += offsets[:, None]
+        squares = products(scores, rows, keys)
         squares *= -2
         if scores.hidden:
             scores.hidden.hide(squares, np.inf)
@@ -152,12 +154,11 @@ class Matmul(Brute):
     def _from_distances(self, queries: Queries, chosen: Any) -> Scores:
         """Return scores from ``cdist``, for queries too far out for the product."""
 
-        def adjust(logits: Array, rows: slice, keys: slice) -> float:
+        def adjust(logits: Array, rows: slice, keys: slice) -> None:
             tile_keys = slice(chosen.start + keys.start, chosen.start + keys.stop)
             u = self.window.distances(queries.take(rows), self.keys, tile_keys)
             with np.errstate(over="ignore"):
                 np.multiply(np.square(u, out=u), -0.5, out=logits)
-            return 0.0
 
         left, right = np.empty((len(queries), 0)), np.empty((size_of(chosen), 0))
         return Scores(left, right, queries.left_out(chosen), adjust=adjust)
@@ -192,20 +193,19 @@ class Matmul(Brute):
         table = self._single_table if left.dtype == np.float32 else self._table
         if left.shape[1] > table.shape[1]:
             table = self._table_for_gaps
-        factors = -0.5 * expansion.precisions
 
         def score(chosen: Index) -> Scores:
-            def add_pairwise(logits: Array, rows: slice, keys: slice) -> Any:
-                query_cells, key_cells = (
-                    queries.points[rows].T,
-                    self.keys.points[chosen][keys].T,
+            def add_pairwise(logits: Array, rows: slice, keys: slice) -> None:
+                points, key_points = (
+                    queries.points[rows],
+                    self.keys.points[chosen][keys],
                 )
-                return sum(
-                    feature.add_squares(
-                        logits, query_cells[j], key_cells[j], factors[j]
+                for j, feature in expansion.pairwise.items():
+                    squares = feature.squared_differences(
+                        points[:, j], key_points[:, j]
                     )
-                    for j, feature in expansion.pairwise.items()
-                )
+                    squares *= -0.5 * expansion.precisions[j]
+                    logits += squares
 
             adjust = add_pairwise if expansion.pairwise else None
             return Scores(

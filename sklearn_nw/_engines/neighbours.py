@@ -59,11 +59,11 @@ class BoxIndex:
 
     def __init__(self, points: Array, bandwidth: Bandwidth, p: float) -> None:
         subset = points[evenly_spaced(len(points))]
-        low, self.centre, high = np.percentile(subset, [25, 50, 75], axis=0)
+        self.centre = np.median(subset, axis=0)
         self.bandwidth, self.p = bandwidth, p
         self.limit = LARGEST ** (2 / p if 2 < p < np.inf else 1)
         # The keys are sorted along the feature that is most bandwidths long.
-        self.axis = np.argmax(self._scaled(high) - self._scaled(low))
+        self.axis = np.argmax(np.median(np.abs(self._scaled(subset)), axis=0))
         self.order = np.argsort(points[:, self.axis])
         self.columns = self._scaled(points).T.take(self.order, axis=1)
 

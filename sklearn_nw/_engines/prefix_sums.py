@@ -21,7 +21,8 @@ from math import factorial
 import numpy as np
 from numpy.polynomial import polynomial
 
-from .._utils.arrays import CACHE_CELLS, EPSILON, SMALLEST, Array, even_slices
+from .._utils.arrays import CACHE_CELLS, SMALLEST, Array, block_size, even_slices
+from .contract import EXACT
 from .line import LineSums
 
 _RUN = 256
@@ -82,7 +83,7 @@ class PrefixSums(LineSums):
             z = (x[keys] - q) / self.bandwidth
             return z > -radii if side < 0 else z >= radii
 
-        edge, slack = q + side * reach, 4 * EPSILON * (np.abs(q) + reach)
+        edge, slack = q + side * reach, EXACT * (np.abs(q) + reach)
         low, high = x.searchsorted([edge - slack, edge + slack])
         return bisect(low, high, passes)
 
@@ -108,9 +109,7 @@ class PrefixSums(LineSums):
 
         z, scale = (centres.repeat(sizes) - q) / reach, units.repeat(sizes) / reach
         result = np.empty((self.n_sums + 1, len(q)))
-        for block in even_slices(
-            len(q), max(CACHE_CELLS // 2 // prefix[..., 0].size, 64)
-        ):
+        for block in even_slices(len(q), block_size(2 * prefix[..., 0].size)):
             # Shapes (sides, powers, terms, queries), (terms, columns, ends, queries).
             factors = self.taylor @ polynomial.polyvander(z[block], self.n_terms - 1).T
             factors *= polynomial.polyvander(scale[block], self.n_terms - 1).T
@@ -121,7 +120,7 @@ class PrefixSums(LineSums):
             # Rounding acts on the prefix sums before they cancel.
             rounded = np.abs(at_ends[:, 0]).max(axis=1)
             bound = np.einsum("sjq,jq->q", np.abs(factors[:, 0]), rounded)
-            result[-1, block] = 8 * EPSILON * bound
+            result[-1, block] = 2 * EXACT * bound
         return result * (ends[0] < ends[-1])  # an empty window is exact
 
 
@@ -145,7 +144,7 @@ def _prefix_sums(
         np.add.reduceat(terms, cuts, axis=1, out=power[:, 1 : len(cuts) + 1])
         terms *= t
     by_run = prefix.reshape(n_terms, len(terms), -1, _RUN)
-    np.cumsum(by_run, axis=3, out=by_run)
+    np.cumsum(by_run, axis=-1, out=by_run)
     by_run[:, :, 1:] += by_run[:, :, :-1, -1:].cumsum(axis=2)
     return prefix, cuts.searchsorted(ends)
 
@@ -155,7 +154,7 @@ def _taylor_table(p: int, k: int, top_power: int) -> Array:
     """Return the coefficients of f⁽ʲ⁾(z) / j!, by side, m, j and power of z."""
     n_terms, signs = p * k + top_power + 1, (-1, 1) if p % 2 else (1,)
     table = np.zeros((len(signs), top_power + 1, n_terms, n_terms))
-    for side, m, j in np.ndindex(table.shape[:3]):
+    for side, m, j in np.ndindex(table.shape[:-1]):
         kernel = polynomial.polypow([1] + [0] * (p - 1) + [-signs[side]], k)
         derivative = polynomial.polyder(np.append(np.zeros(m), kernel), j)
         table[side, m, j, : len(derivative)] = derivative / factorial(j)

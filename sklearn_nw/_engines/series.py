@@ -9,13 +9,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .._utils.arrays import (
+    FARTHEST,
     ROUNDING,
+    SMALL_SAMPLE,
     SMALLEST,
     TINY,
     Array,
     blocks,
     evenly_spaced,
-    rows_of,
 )
 from .._utils.sums import Sums
 from .._weights.kernel_records import GAUSSIAN, KERNELS
@@ -26,6 +27,9 @@ from .gauss_transform import GaussTransform
 from .line import LineSums
 from .prefix_sums import PrefixSums, bisect
 from .table_line import TableSums, split_features
+
+_DWARFS = 1e3
+"""A value that is this many times the size of the others is summed pair by pair."""
 
 
 class Series(Engine):
@@ -151,14 +155,14 @@ class Series(Engine):
         An error that is small beside it would still swamp the windows that lack it.
         """
         values = self.keys.values
-        subset = values[evenly_spaced(len(values), 1000)]
+        subset = values[evenly_spaced(len(values), SMALL_SAMPLE)]
         centre = np.median(subset, axis=0)
         # The ordinary sizes end at the first thousandfold jump above their median.
         sizes = np.sort(np.abs(subset - centre), axis=0)[len(subset) // 2 :]
-        jumps = (1e-3 * sizes[1:] > sizes[:-1]) & (sizes[:-1] > 0)
+        jumps = (sizes[1:] / _DWARFS > sizes[:-1]) & (sizes[:-1] > 0)
         sizes[1:][jumps.cumsum(axis=0) > 0] = 0.0
         with np.errstate(over="ignore"):
-            limits = np.where(sizes.any(axis=0), 1e3 * sizes.max(axis=0), np.inf)
+            limits = np.where(sizes.any(axis=0), _DWARFS * sizes.max(axis=0), np.inf)
         beyond = (values < centre - limits) | (values > centre + limits)
         return np.unique(np.flatnonzero(beyond) // values.shape[1])
 
@@ -204,7 +208,7 @@ class Series(Engine):
     def _offsets(self, x: Array, q: Array, radii: Any) -> Array:
         """Return z, capped where it has no weight."""
         with np.errstate(over="ignore"):
-            return ((x - q) / self._bandwidth / radii).clip(-1e3, 1e3)
+            return ((x - q) / self._bandwidth / radii).clip(-FARTHEST, FARTHEST)
 
     def _subtract_left_out(
         self, queries: Queries, exponent: int, totals: Array, columns: Array
@@ -218,7 +222,7 @@ class Series(Engine):
             z = self._offsets(x, q, 1.0)
         weights = self.window.kernel.function(z)
         lost = weights**exponent - (weights * cells.fraction) ** exponent
-        terms = lost * rows_of(columns, cells.columns).T
+        terms = lost * columns[cells.columns].T
         for power in totals:
             power -= [np.bincount(cells.rows, term, len(queries)) for term in terms]
             terms *= z

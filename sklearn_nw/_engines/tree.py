@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import CACHE_CELLS, Index, evenly_spaced, rows_of, size_of
+from .._softmax.tiled import GROUP_ROWS
+from .._utils.arrays import CACHE_CELLS, EPSILON, Index, evenly_spaced, size_of
 from .._weights.keys import Queries
 from .brute import Brute
 from .neighbours import BoxIndex, SortedIndex
 
-_DROPPED = 1e-16
+_DROPPED = EPSILON / 2
 """The most weight, relative to what is kept, that an unbounded kernel may lose."""
 
 
@@ -78,7 +79,9 @@ class Tree(Brute):
         # A kernel without an edge has many keys to weigh, however small the group.
         cells = CACHE_CELLS / (6 if self.window.kernel.decay else 1)
         return int(
-            np.clip(np.sqrt(cells * len(queries) / self.keys.points.size), 1, 256)
+            np.clip(
+                np.sqrt(cells * len(queries) / self.keys.points.size), 1, GROUP_ROWS
+            )
         )
 
     def group(self, queries: Queries) -> list[Index]:
@@ -86,7 +89,7 @@ class Tree(Brute):
         return self._index.group(points, self.group_size(queries))
 
     def candidates(self, queries: Queries, groups: list[Index]) -> Iterable[Index]:
-        points = rows_of(queries.points, np.r_[tuple(groups)])
+        points = queries.points[np.r_[tuple(groups)]]
         points, rank = self.window.metric.tree_points(points), self._rank
         starts = np.cumsum([0, *map(size_of, groups[:-1])])
         with np.errstate(over="ignore"):

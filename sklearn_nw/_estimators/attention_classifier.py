@@ -41,7 +41,7 @@ class AttentionClassifier(ClassifierMixin, Estimator):
     time_feature : "auto", int, str or None, default="auto"
         The index or name of the feature that says when a row happened: a date, or a
         number such as a year. ``"auto"`` takes the date column that predicts best, if
-        any. Queries that are later than all the rows get a forecast.
+        any. A query later than its series gets a forecast; with seasons, for a date.
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         For each feature, or in a dict by name or index: 1 if a higher value may never
         lower the second class's probability, -1 if it may never raise it, and else 0.
@@ -131,9 +131,9 @@ class AttentionClassifier(ClassifierMixin, Estimator):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A weighted row is one draw of the noise, and then the
-            weights' scale does not matter. But in a tally, whose rows split each point
-            among a few outcomes, they count the draws, so give the true counts.
+            Non-negative weights, whose scale does not matter. The exception is a
+            frequency table, with one row for each pair of x and outcome: give its true
+            counts.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject. Rows with the same label are left out together.
 

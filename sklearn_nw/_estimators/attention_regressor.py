@@ -27,9 +27,10 @@ class AttentionRegressor(RegressorMixin, Estimator):
         f(q) = g(q) + sum_i a_i(q) (y_i - g(x_i))
 
     The trend g and each head's embedding e are learned. It needs no tuning, scaling or
-    encoding, and every prediction points to the rows behind it. If no training target
-    is negative, no prediction or interval is. If the rows lie in clumps, a query far
-    from them, such as a new subject's, moves to a trend learned across the clumps.
+    encoding, and within the training period a prediction points to the rows behind it.
+    If no training target is negative, no prediction or interval is. If the rows lie in
+    clumps, a query far from them, such as a new subject's, moves to a trend learned
+    across the clumps.
 
     Parameters
     ----------
@@ -49,7 +50,7 @@ class AttentionRegressor(RegressorMixin, Estimator):
     time_feature : "auto", int, str or None, default="auto"
         The index or name of the feature that says when a row happened: a date, or a
         number such as a year. ``"auto"`` takes the date column that predicts best, if
-        any. Queries that are later than all the rows get a forecast.
+        any. A query later than its series gets a forecast; with seasons, for a date.
     monotonic_cst : array-like of shape (n_features,), dict or None, default=None
         For each feature, or in a dict by name or index: 1 if a higher value may never
         lower the prediction, -1 if it may never raise it, and else 0. This holds for
@@ -133,9 +134,9 @@ class AttentionRegressor(RegressorMixin, Estimator):
         y : array-like of shape (n_samples,)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A weighted row is one draw of the noise, and then the
-            weights' scale does not matter. But in a tally, whose rows split each point
-            among a few outcomes, they count the draws, so give the true counts.
+            Non-negative weights, whose scale does not matter. The exception is a
+            frequency table, with one row for each pair of x and outcome: give its true
+            counts.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject. Rows with the same label are left out together.
 
@@ -163,6 +164,9 @@ class AttentionRegressor(RegressorMixin, Estimator):
 
     def predict(self, X: ArrayLike) -> Array:
         """Estimate the mean of y: the trend, plus attention on its residuals.
+
+        A query that is later than the last row of its series gets a forecast, by
+        exponential smoothing. That levels off at a horizon as long as the series.
 
         Parameters
         ----------

@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
 
     @job
     def predict_contributions(self, X: ArrayLike) -> Array:
-        """Say what each feature added to each prediction: its Shapley value.
+        """Return each feature's contribution to each prediction: its Shapley value.
 
         A query is compared with a fixed sample of 64 training rows. The values are
         exact for up to 8 features that the model uses, and beyond that sampled with a
@@ -144,7 +144,7 @@ class Estimator(BaseEstimator):
 
     @job
     def support(self, X: ArrayLike) -> Array:
-        """Say how far inside the training data each query lies.
+        """Return how far inside the training data each query lies.
 
         Parameters
         ----------

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 
 from .._tables.classes import class_weighted, places_among, read_classes
-from .._utils.arrays import Array
+from .._utils.arrays import TIE, Array
 
 
 def fit_classes(
@@ -35,5 +35,5 @@ def probabilities(shares: Array) -> Array:
     """Undo rounding: put shares in [0, 1], and make near ties for first exact."""
     shares = shares.clip(0.0, None)
     top = shares.max(axis=1, keepdims=True)
-    shares = np.where(shares > top - 1e-12, top, shares)
+    shares = np.where(shares > top - TIE, top, shares)
     return shares / shares.sum(axis=1, keepdims=True)

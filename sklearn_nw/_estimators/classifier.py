@@ -80,7 +80,8 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
         The engine that predicts at the training rows. ``"auto"`` chooses one for each
         call, by its size.
     feature_importances_ : ndarray of shape (n_features,)
-        Spread over bandwidth, where bandwidths were learned per feature.
+        Each feature's robust standard deviation divided by its bandwidth, scaled to sum
+        to 1. Only where bandwidths were learned per feature.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -144,7 +145,7 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> NadarayaWatsonClassifier:
-        """Store a copy of the rows and settle the bandwidth.
+        """Store a copy of the rows and choose the bandwidth.
 
         Parameters
         ----------
@@ -153,9 +154,9 @@ class NadarayaWatsonClassifier(ClassifierMixin, Estimator):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A weighted row is one draw of the noise, and then the
-            weights' scale does not matter. But in a tally, whose rows split each point
-            among a few outcomes, they count the draws, so give the true counts.
+            Non-negative weights, whose scale does not matter. The exception is a
+            frequency table, with one row for each pair of x and outcome: give its true
+            counts.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject, such as a patient. Rows with the same label are left out
             together, so that widths, ``loo_predict`` and intervals suit new subjects.

@@ -89,7 +89,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
 
     __module__ = "sklearn_nw"
     __getstate__, __setstate__ = get_state, set_state
-    _limits = SizeLimits(rows=100_000_000, columns=2000)
+    _limits = SizeLimits(columns=2000)
     _library: str | None = None
 
     def __init__(
@@ -122,7 +122,7 @@ class NadarayaWatsonImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> NadarayaWatsonImputer:
-        """Store a copy of the rows and settle each column's bandwidths.
+        """Store a copy of the rows and choose each column's bandwidths.
 
         Parameters
         ----------

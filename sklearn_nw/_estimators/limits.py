@@ -11,7 +11,7 @@ from scipy import sparse
 class SizeLimits(NamedTuple):
     """The most rows, columns and classes that an estimator takes."""
 
-    rows: float = np.inf
+    rows: float = 100_000_000
     columns: float = np.inf
     classes: float = np.inf
 

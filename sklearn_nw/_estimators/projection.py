@@ -81,7 +81,7 @@ class NadarayaWatsonProjection(
 
     __module__ = "sklearn_nw"
     __getstate__, __setstate__ = get_state, set_state
-    _limits = SizeLimits(rows=100_000_000, columns=5000)
+    _limits = SizeLimits(columns=5000)
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(

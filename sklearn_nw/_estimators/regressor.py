@@ -109,7 +109,8 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
     ----------
     bandwidth_ : float or ndarray of shape (n_features,)
         The bandwidth in use. Passing it back as ``bandwidth``, and ``alpha_`` as
-        ``alpha``, gives the same model. It is ``inf`` for parametric features.
+        ``alpha``, gives the same predictions. Intervals can then be narrower, since
+        they no longer allow for the search. It is ``inf`` for parametric features.
     alpha_ : float
         The ridge in use.
     robustness_weights_ : ndarray of shape (n_samples,)
@@ -121,8 +122,9 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         The engine that predicts at the training rows. ``"auto"`` chooses one for each
         call, by its size.
     feature_importances_ : ndarray of shape (n_features,)
-        Spread over bandwidth, summing to 1. Only where bandwidths were learned per
-        feature. It tells how narrow a window is; ``summary`` tells what a feature adds.
+        Each feature's robust standard deviation divided by its bandwidth, scaled to sum
+        to 1. Only where bandwidths were learned per feature. It tells how narrow a
+        window is; ``summary`` tells what a feature adds.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -194,7 +196,7 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> NadarayaWatsonRegressor:
-        """Store a copy of the rows and settle the bandwidth.
+        """Store a copy of the rows and choose the bandwidth.
 
         Parameters
         ----------
@@ -203,9 +205,9 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The values. All targets share the bandwidth.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative weights. A weighted row is one draw of the noise, and then the
-            weights' scale does not matter. But in a tally, whose rows split each point
-            among a few outcomes, they count the draws, so give the true counts.
+            Non-negative weights, whose scale does not matter. The exception is a
+            frequency table, with one row for each pair of x and outcome: give its true
+            counts.
         groups : array-like of shape (n_samples,), default=None
             Each row's subject, such as a patient. Rows with the same label are left out
             together, so that widths, ``loo_predict`` and intervals suit new subjects.
@@ -272,7 +274,10 @@ class NadarayaWatsonRegressor(RegressorMixin, Estimator):
         kind: str = "prediction",
         sample_weight: ArrayLike | None = None,
     ) -> Array:
-        """Bound a new y, or the mean of y, at each query.
+        """Return an interval for a new y, or for the mean of y, at each query.
+
+        If no training target is negative, no end is, even where a local line predicts
+        below 0. Nor does an end pass an extreme of y that many rows share.
 
         Parameters
         ----------

@@ -34,7 +34,7 @@ from .._training.rows import Training
 from .._training.series import TimeSeries
 from .._training.settings import Settings
 from .._training.time_feature import TimeFeature
-from .._uncertainty.local import NoiseWindow, noise_window
+from .._uncertainty.local import NoiseWindow, learn_noise_widths
 from .layout import Layout, OneOf, Plain
 from .states import ImputerState, ModelState, ShardedState
 
@@ -70,7 +70,7 @@ _COMPUTED = {
     "held_out": (Model.held_out, _HELD_OUT),
     "by_cluster": (Model.by_cluster, _BY_CLUSTER),
     "forecasts": (Model.forecasts, _HELD_OUT),
-    "noise": (noise_window, Layout(NoiseWindow, "points", "trend", "bandwidth")),
+    "noise": (learn_noise_widths, Layout(NoiseWindow, "points", "trend", "bandwidth")),
 }
 """The results that are stored if they have been computed since the fit."""
 

@@ -42,7 +42,7 @@ from .._utils.validation import (
 from .limits import SizeLimits
 from .states import ModelState
 
-WINDOW_LIMITS = SizeLimits(rows=100_000_000, columns=100_000, classes=100_000)
+WINDOW_LIMITS = SizeLimits(columns=100_000, classes=100_000)
 
 
 def with_input_tags(estimator: Any, tags: Tags) -> Tags:

@@ -8,11 +8,8 @@ from scipy.stats import rankdata
 
 from .._training.model import Model
 from .._training.rows import Training
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import SMALL_SAMPLE, Array, ratio
 from .._weights.keys import Queries
-
-_CANDIDATES = 1024
-"""The rows among which the sample is chosen."""
 
 
 def background(training: Training, size: int) -> tuple[Array, Array]:
@@ -36,7 +33,7 @@ def background(training: Training, size: int) -> tuple[Array, Array]:
     order = np.lexsort([np.random.default_rng(0).random(len(keys)), *keys.values.T])
     reached, n = (
         (shares * oversampling)[order].cumsum(),
-        size * max(_CANDIDATES // size, 1),
+        size * max(round(SMALL_SAMPLE / size), 1),
     )
     candidates = order[reached.searchsorted((np.arange(n) + 0.5) / n * reached[-1])]
     distances = _distances(keys.points[candidates], training.settings.categorical)

@@ -13,7 +13,7 @@ from .._training.model import Model
 from .._training.origins import DatedKeys, up_to
 from .._training.rows import Training
 from .._training.time_feature import FEWEST_TIMES, TimeFeature
-from .._utils.arrays import Array, sample
+from .._utils.arrays import SUBSET, Array, sample
 
 Refit = Callable[[Training], Model]
 """Repeats a model's whole fit on other rows."""
@@ -29,7 +29,7 @@ def forward_scores(model: Model, schema: Schema, refit: Refit) -> tuple[float, f
         seen = given.X[past.given_weights > 0]
         time = TimeFeature.of(given.time.feature, seen, given.settings, schema)
         past = replace(past, time=time)
-    chosen = np.flatnonzero(last)[sample(int(last.sum()), 5000)]
+    chosen = np.flatnonzero(last)[sample(int(last.sum()), SUBSET)]
     fold = Fold(past, given.row_of_validation_key[keys[chosen]], weights[chosen])
 
     def predict(fold: Fold) -> Array:
@@ -41,4 +41,4 @@ def forward_scores(model: Model, schema: Schema, refit: Refit) -> tuple[float, f
     else:
         mean = np.average(given.values, axis=0, weights=past.weights)
     baseline = replace(rows, estimates=np.broadcast_to(mean, rows.estimates.shape))
-    return rows.scores().score, baseline.scores().score
+    return rows.performance().score, baseline.performance().score

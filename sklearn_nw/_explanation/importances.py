@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 from scipy.stats import rankdata
 
-from .._selection.validation_set import SUBSET
 from .._training.draws import Draws
 from .._training.model import Model, cached
 from .._utils.arrays import (
     MEMORY_CELLS,
+    SMALL_SAMPLE,
+    SUBSET,
     Array,
     even_slices,
     ratio,
@@ -43,7 +44,7 @@ def _originals(points: Array, categorical: list[int]) -> Array:
     Copies substitute for each other, so each alone would seem of little use. They are
     shuffled together, and the first gets their importance.
     """
-    points = np.nan_to_num(points[sample(len(points), 1000)], nan=np.inf)
+    points = np.nan_to_num(points[sample(len(points), SMALL_SAMPLE)], nan=np.inf)
     for j in categorical:  # number the levels by their first rows
         _, first, levels = np.unique(points[:, j], True, True)
         points[:, j] = first[levels]
@@ -66,7 +67,7 @@ def _rises(model: Model) -> tuple[Array, Array]:
     """Return each feature's rise in squared error, and its standard error."""
     training, draws = model.training, Draws.of(model.training)
     # A small table is shuffled several times over, unless its features are many.
-    least = min(30_000 // len(model.used), 1000)
+    least = min(30_000 // len(model.used), SMALL_SAMPLE)
     n_rows = max(min(len(draws.keys), model.n_scored), least)
     n_rows = min(n_rows, max(_ESTIMATES // len(model.used), 200))
     chosen = np.resize(sample(len(draws.keys), n_rows), n_rows)

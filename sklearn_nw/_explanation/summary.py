@@ -11,7 +11,7 @@ from .._tables.schema import Schema, time_unit
 from .._tables.times import TIMES
 from .._training.held_out import HeldOut
 from .._training.model import Model
-from .._utils.arrays import Array
+from .._utils.arrays import SMALL_SAMPLE, Array
 from .._utils.progress import stage
 from .._weights.keys import Queries
 from .forward import Refit, forward_scores
@@ -157,10 +157,10 @@ def summarise(
     if n_rows < 2:
         raise ValueError("summary needs at least two training rows with weight.")
     model, settings = model.never_empty, model.given.settings
-    rows = training.some_rows(max(int(_PAIRS // n_rows), 1000))
+    rows = training.some_rows(max(int(_PAIRS // n_rows), SMALL_SAMPLE))
     queries, targets = training.row_queries(rows), training.targets[rows]
     estimates, weights = (model.estimate(queries), training.weights[rows])
-    left_out = HeldOut(targets, estimates, weights).scores()
+    left_out = HeldOut(targets, estimates, weights).performance()
     self_weights, squares = np.empty((2, len(rows)))
 
     def record(block: slice, a: Array) -> None:
@@ -182,7 +182,9 @@ def summarise(
     baseline = left_out if cv.baseline_score is None else cv
     clusters, cluster_score = model.by_cluster(), np.nan
     if clusters or training.groups is not None:
-        cluster_score = (clusters.without_cluster.scores() if clusters else cv).score
+        cluster_score = (
+            clusters.without_cluster.performance() if clusters else cv
+        ).score
     if model.given.time and "forward" not in model.cache:
         model.cache["forward"] = forward_scores(model, schema, refit)
     forward, forward_baseline = model.cache.get("forward", (None, None))

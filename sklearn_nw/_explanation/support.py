@@ -13,14 +13,22 @@ import numpy as np
 from .._engines.matmul import Matmul
 from .._training.distances import neighbours, radii
 from .._training.model import Model, cached
-from .._utils.arrays import ROUNDING, TINY, Array, blocks, gap_patterns, sample
+from .._utils.arrays import (
+    ROUNDING,
+    SMALL_SAMPLE,
+    TINY,
+    Array,
+    blocks,
+    gap_patterns,
+    sample,
+)
 from .._weights.keys import Queries
 from .._weights.window import kth_smallest
 
 _RANK = 5
 """The neighbour whose distance counts. Nearer is noisy, and farther blurs holes."""
 
-_MOST_ROWS, _LEAST_ROWS = 1000, 75
+_MOST_ROWS, _LEAST_ROWS = SMALL_SAMPLE, 75
 """The rows that a query is ranked among. Patterns of several gaps get fewer."""
 
 
@@ -39,7 +47,7 @@ class Reference:
         )
         rows = training.some_rows(_MOST_ROWS)
         self._weights, self._rows = training.weights[rows], training.row_queries(rows)
-        self._distances = lru_cache(maxsize=256)(self._with_gaps)
+        self._distances = lru_cache(self._with_gaps)
 
     def _with_gaps(self, gaps: tuple[int, ...], size: int) -> Array:
         """Return the distances of ``size`` rows without the features ``gaps``."""
@@ -85,8 +93,8 @@ class Reference:
         # Gaps shorten a query's distances, so the rows get them too.
         for mask, rows in gap_patterns(flags):
             gaps = tuple(np.flatnonzero(mask).tolist())
-            few = max(_MOST_ROWS // max(len(gaps), 1) ** 2, _LEAST_ROWS)
-            for size in sorted({few, _MOST_ROWS}):
+            first_size = max(_MOST_ROWS // max(len(gaps), 1) ** 2, _LEAST_ROWS)
+            for size in sorted({first_size, _MOST_ROWS}):
                 reference = self._distances(gaps, size)
                 order = np.argsort(reference)
                 weights = self._weights[sample(len(self._weights), size)][order]

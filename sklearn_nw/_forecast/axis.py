@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._tables.zones import DAY
 from .._utils.arrays import Array
-from .calendar import YEAR, Calendar
+from .calendar import WEEK, YEAR, Calendar
 from .panel import Panel
 
 _MONTH = YEAR / 12
 
-_CYCLES = ((1 / 24, 4, 60), (1.0, 4, 96), (7.0, 7, 336), (YEAR, 2, 52))
+_CYCLES = ((1 / 24, 4, 60), (1.0, 4, 96), (WEEK, WEEK, 336), (YEAR, 2, 52))
 """Each cycle's length in days, and its fewest and its most phases."""
 
 
@@ -23,8 +24,10 @@ class Phases(NamedTuple):
     length: float
     """The cycle's length, in steps."""
     n_phases: int
-    turns: Array
+    numbers: Array
+    """The number of each time's cycle, such as its year."""
     phases: Array
+    """Each time's position within its cycle, from 0 to ``n_phases - 1``."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Axis:
     """The usual gap within a series, in the units of the coded column."""
     calendar: Calendar | None
     n_months: int
-    """The months in a step, or 0 if it is shorter than one."""
+    """The months in a step, or 0 if it is no number of months."""
     periods: Array
     """The cycles that the series repeat, as (cycles, 2) days and numbers of phases."""
 
@@ -48,26 +51,31 @@ class Axis:
         if "origin" not in entry:
             return cls(step, None, 0, np.empty((0, 2)))
         calendar = Calendar.of(entry)
-        days = step / calendar.ticks_in_a_day
-        n_months = round(days / _MONTH) if days > 29 else 0
-        # The short gaps size the phases, since the rows may keep to a few days a week.
-        short = n_months * _MONTH or short / calendar.ticks_in_a_day
-        periods = [
-            (length, np.clip(round(length / short), fewest, most))
-            for length, fewest, most in _CYCLES
-            if 1.5 * short < length < np.ptp(times) / calendar.ticks_in_a_day / 1.2
-        ]
-        axis = cls(step, calendar, n_months, np.reshape(periods, (-1, 2)))
-        if not n_months:
-            return axis
-        # Dates on both sides of a month's first day would put two rows in one month.
-        half = n_months * _MONTH / 2 * 86_400
-        moved = replace(axis, calendar=calendar._replace(origin=calendar.origin + half))
-        return max(
-            axis,
-            moved,
-            key=lambda candidate: len(Panel(series, candidate.steps(times)).times),
-        )
+        days, duration = np.array([step, np.ptp(times)]) / calendar.ticks_in_a_day
+
+        def axis(n_months: int, shift: float = 0.0) -> Axis:
+            """Return the axis in steps of some months, or of ``step`` for 0 months."""
+            # Short gaps size the phases, since the rows may keep to a few days a week.
+            phase = n_months * _MONTH or short / calendar.ticks_in_a_day
+            periods = [
+                (length, np.clip(round(length / phase), fewest, most))
+                for length, fewest, most in _CYCLES
+                if 1.5 * phase < length < duration / 1.2
+            ]
+            shifted = calendar._replace(origin=calendar.origin + shift * DAY)
+            return cls(step, shifted, n_months, np.reshape(periods, (-1, 2)))
+
+        def n_regular(axis: Axis) -> int:
+            """Return the number of entries that lie one step after the one before."""
+            gaps = Panel(series, axis.steps(times)).gaps
+            return int(np.sum(abs(gaps - 1) < 0.1))
+
+        if days <= 29:
+            return axis(0)
+        # Dates on both sides of a month's first day need the months shifted by half.
+        # And a step such as 50 days is no number of months.
+        n = round(days / _MONTH)
+        return max(axis(n), axis(n, n * _MONTH / 2), axis(0), key=n_regular)
 
     def steps(self, times: Array) -> Array:
         """Return the times in steps. Any day of a month or a quarter names it."""

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._tables.zones import utc_offsets
+from .._tables.zones import DAY, utc_offsets
 from .._utils.arrays import Array
 
-YEAR = 365.2425
+WEEK, YEAR = 7, 365.2425
+"""In days."""
 
 
 class Calendar(NamedTuple):
@@ -25,17 +26,17 @@ class Calendar(NamedTuple):
 
     @property
     def ticks_in_a_day(self) -> float:
-        return 86_400 * (self.ticks or 1)
+        return DAY * (self.ticks or 1)
 
     def days(self, cells: Array) -> Array:
         """Return the days since 1970 on the clocks of the zone that ``fit`` saw."""
         seconds = np.nan_to_num(cells) / (self.ticks or 1) + self.origin
-        return (seconds + utc_offsets(seconds, self.zone)) / 86_400
+        return (seconds + utc_offsets(seconds, self.zone)) / DAY
 
 
 def field_of(days: Array, name: str) -> Array:
     """Return the days' codes in one field of the calendar, such as "weekday"."""
-    weekday = days // 1 % 7
+    weekday = days // 1 % WEEK
     if name == "weekday":  # the usual one, which needs no months
         return weekday
     dates = (days // 1).astype("M8[D]")
@@ -43,11 +44,16 @@ def field_of(days: Array, name: str) -> Array:
     month = months.astype(int) % 12
     since = (dates - months).astype(int)
     until = (months + np.timedelta64(1, "M") - dates).astype(int) - 1
+
+    def nth(n_days: Array) -> Array:
+        """Number the month, the week from one of its ends, and the weekday."""
+        return WEEK * (5 * month + n_days // WEEK) + weekday
+
     return {
         "month": month,
         "day": since,
         "days left": until,
         "anniversary": 31 * month + since,
-        "nth weekday": 35 * month + 7 * (since // 7) + weekday,
-        "nth last weekday": 35 * month + 7 * (until // 7) + weekday,
+        "nth weekday": nth(since),
+        "nth last weekday": nth(until),
     }[name]

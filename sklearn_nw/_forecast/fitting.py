@@ -33,7 +33,8 @@ class _Deseasonalised(NamedTuple):
     """The remainder at each entry."""
     candidates: Candidates
     effect: Array
-    """What was taken out of each target: of its entry's mean, and of one row."""
+    """The features' and seasons' effect at the backtest's targets, as (2, targets): on
+    each entry's mean, and on one of its rows."""
     seasons: list[Array]
 
 
@@ -52,11 +53,11 @@ def fit_forecast(
     """
     # 1. Scale each series by its mean size and weight, so that all count alike.
     panel = Panel(series, axis.steps(times))
-    means, masses = panel.merged(y, weights)
-    sizes = panel.means(abs(means), masses)
+    means, totals = panel.merged(y, weights)
+    sizes = panel.means(abs(means), totals)
     sizes[sizes == 0] = sizes.max() or 1
-    y, weights = y / sizes[series], weights / panel.means(masses)[series]
-    means, masses = panel.merged(y, weights)
+    y, weights = y / sizes[series], weights / panel.means(totals)[series]
+    means, totals = panel.merged(y, weights)
     rolling, cycles = RollingOrigins(panel), axis.cycles(times[panel.rows])
     targets, rows = rolling.targets, panel.rows[rolling.targets]
     entries = np.union1d(rolling.origins, panel.last)
@@ -67,14 +68,14 @@ def fit_forecast(
     def deseasonalised(link: Link, effect: Array) -> _Deseasonalised:
         unit = sizes ** (1 - link.neutral)  # a factor has no unit
         effect, seasons = effect / unit[series], []
-        z, exposure = panel.merged(*link.remove(y, weights, effect))
+        z, z_weights = panel.merged(*link.remove(y, weights, effect))
         effect = np.array([panel.merged(effect, weights)[0][targets], effect[rows]])
         for cycle in cycles:
-            past, season = fit_season(panel, z, exposure, cycle, link)
-            z, exposure = link.remove(z, exposure, past)
+            past, season = fit_season(panel, z, z_weights, cycle, link)
+            z, z_weights = link.remove(z, z_weights, past)
             effect = link.apply(effect, past[rolling.near_origins(cycle)])
             seasons.append(_with_mean(season * unit[:, None]))
-        candidates = Candidates(panel, z, exposure, entries, link.multiplies)
+        candidates = Candidates(panel, z, z_weights, entries, link.multiplies)
         return _Deseasonalised(link, z, candidates, effect, seasons)
 
     fits = [deseasonalised(link, effect) for link, effect in effects.items()]
@@ -87,9 +88,9 @@ def fit_forecast(
         for line in fit.candidates
     )
     # No candidate could foresee a spike, whose residual would hide their differences.
-    masses *= ~np.all([fit.candidates.is_spike for fit in fits], axis=0)
+    totals *= ~np.all([fit.candidates.is_spike for fit in fits], axis=0)
     naive = fits[-1].z[targets] - fits[-1].z[rolling.origins]
-    shares = iter(rolling.weigh(residuals, masses[targets], naive))
+    shares = iter(rolling.weigh(residuals, totals[targets], naive))
 
     # 4. Sum the lines: from the origins for the backtest, and from the last entries.
     components, estimates = [], np.zeros(len(rows))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.arrays import ROUNDING, Array
-from .outliers import find_outliers, recurring, without_steps
+from .outliers import find_outliers, recurring, without_level_shifts
 from .panel import Panel
 
 _NARROWEST, _N_WIDTHS = 0.1, 6
@@ -49,36 +49,37 @@ class Candidates:
     """Every pair of a level and a slope, as they stand at some entries of a panel."""
 
     def __init__(
-        self, panel: Panel, z: Array, masses: Array, entries: Array, compounds: bool
+        self, panel: Panel, z: Array, weights: Array, entries: Array, compounds: bool
     ) -> None:
         """If growth ``compounds``, the slope of log z is one more candidate."""
         # An entry without weight, such as a closed day, repeats the one before it.
-        known = masses > 0.05 * panel.means(masses)[panel.series]
+        known = weights > 0.05 * panel.means(weights)[panel.series]
         known[panel.first] = True
         z = z[np.maximum.accumulate(known * np.arange(len(z)))]
-        spikes, is_step = find_outliers(panel, z)
+        spikes, is_shift = find_outliers(panel, z)
         self.is_spike = spikes != 0
         # Spikes that recur, such as rare sales, are part of the mean: spread them out.
-        z = z - spikes + panel.means(recurring(panel, spikes), masses)[panel.series]
-        masses = masses * np.where(self.is_spike, ROUNDING, 1)
+        z = z - spikes + panel.means(recurring(panel, spikes), weights)[panel.series]
+        weights = weights * np.where(self.is_spike, ROUNDING, 1)
 
         def fitted(values: Array, widths: Array) -> Array:
-            return np.vstack(panel.lines(values[None], masses, widths))[:, entries]
+            """Return the local lines' means, lags and slopes, as (3, entries)."""
+            return np.vstack(panel.lines(values[None], weights, widths))[:, entries]
 
-        # A level forgets all that came before a step.
+        # A level forgets all that came before a level shift.
         lengths = panel.lengths[panel.series]
         widths = np.geomspace(_NARROWEST, 2 * lengths, _N_WIDTHS)
-        widths[:, is_step] = ROUNDING
+        widths[:, is_shift] = ROUNDING
         self._levels = [fitted(z, width) for width in widths]
-        widths, stepless = np.outer(_SLOPE_WIDTHS, lengths), without_steps(panel, z)
-        slopes = [fitted(stepless, width)[2] for width in widths]
+        widths, path = np.outer(_SLOPE_WIDTHS, lengths), without_level_shifts(panel, z)
+        slopes = [fitted(path, width)[2] for width in widths]
         self._slopes = [
             0 * slopes[0],
             *(share * slope for slope in slopes for share in (0.5, 1)),
         ]
         self.rate, self._compounds = self._slopes[0], compounds
         if compounds:
-            logs = without_steps(panel, np.log(z.clip(1e-3)))
+            logs = without_level_shifts(panel, np.log(z.clip(1e-3)))
             self.rate = fitted(logs, widths[-1])[2]
 
     def __iter__(self) -> Iterator[Line]:

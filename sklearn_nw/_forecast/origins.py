@@ -1,9 +1,10 @@
 """Rolling origins: every candidate forecasts the past, and is weighted by its loss.
 
-    weight ∝ loss ^ -(length × sharpness)
+    weight ∝ loss ^ (-min(n, 500) / 8)
 
-in each series, where the loss is a geometric mean over horizons that double. So no
-candidate is picked. A short series' log loss is shrunk to the mean of all the series.
+in each series of n entries, where the loss is a geometric mean over horizons that
+double. So no candidate is picked. A short series' log loss is shrunk to the mean of all
+the series.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ _SHARPNESS = 1 / 8
 """A likelihood would have 1/2, but the forecasts of one series overlap."""
 
 _HALF_OWN = 30
-"""The length of a series whose own losses count as much as those of all."""
+"""With this many entries, a series' own log loss counts as much as the pooled one."""
 
 _WORST = 5.0
 """The cap on a log loss beyond the best, so that an exact series affects no other."""
@@ -59,15 +60,17 @@ class RollingOrigins:
         self._n_cells = len(steps) * n_series
 
     def near_origins(self, cycle: Phases) -> Array:
-        """Return the entry at each target's phase, in the turn that follows its origin.
+        """Return the entry whose seasonal effect stands in for each target's.
 
-        Its season is as out of date as a forecast's would be. A few turns back it has
-        learned from the target, so there the target itself is returned.
+        It is at the target's phase, in the first cycle after the origin, so its effect
+        is as out of date as a forecast's. Within three cycles of the target, that
+        effect depends on the target's y. There, the target's own leave-one-cycle-out
+        effect serves.
         """
-        turns, at = self.horizons // cycle.length, self._panel.positions
-        earlier = at.searchsorted(at[self.targets] - turns * cycle.length - 0.5)
+        n_cycles, at = self.horizons // cycle.length, self._panel.positions
+        earlier = at.searchsorted(at[self.targets] - n_cycles * cycle.length - 0.5)
         same = cycle.phases[earlier] == cycle.phases[self.targets]
-        return np.where(same & (turns > 3), earlier, self.targets)
+        return np.where(same & (n_cycles > 3), earlier, self.targets)
 
     def weigh(self, residuals: Iterable[Array], weights: Array, naive: Array) -> Array:
         """Return the (candidates, series) weights, from each candidate's residuals.

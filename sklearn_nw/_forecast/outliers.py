@@ -1,7 +1,6 @@
-"""Spikes, which must not move a level, and steps, which must move it at once.
+"""Spikes, which must not move a level, and level shifts, which must move it at once.
 
-Neither may pass for a slope. They are measured against the ninth decile of their
-series' absolute changes.
+Neither may pass for a slope.
 """
 
 from __future__ import annotations
@@ -11,11 +10,12 @@ import numpy as np
 from .._utils.arrays import ROUNDING, Array
 from .panel import Panel, group_quantiles
 
-_SPIKE, _STEP = 3.0, 1.5
-"""In such deciles: a spike's distance from the median, and the median's jump."""
+_SPIKE, _SHIFT = 3.0, 1.5
+"""A spike's least distance from the running median, and that median's least jump at a
+level shift. Both are in ninth deciles of the series' absolute changes."""
 
 _JUMP = 5.0
-"""A change is no part of a slope, if it is this many deciles from the median one."""
+"""A change is no part of a slope, this many ninth deciles away from the median one."""
 
 
 def _changes(panel: Panel, z: Array) -> Array:
@@ -24,7 +24,7 @@ def _changes(panel: Panel, z: Array) -> Array:
 
 
 def find_outliers(panel: Panel, z: Array) -> tuple[Array, Array]:
-    """Return each spike's distance from the median, or else 0, and where steps begin.
+    """Return each spike's distance from the median, or else 0, and the level shifts.
 
     This is a Hampel filter. At the ends of a series, its window of seven is mirrored.
     """
@@ -37,7 +37,7 @@ def find_outliers(panel: Panel, z: Array) -> tuple[Array, Array]:
     distance = abs(z - median)
     # A spike just after a small rise must not start a level on its own.
     jump = abs(_changes(panel, median)) - distance
-    return (z - median) * (distance > _SPIKE * decile), jump > _STEP * decile
+    return (z - median) * (distance > _SPIKE * decile), jump > _SHIFT * decile
 
 
 def recurring(panel: Panel, spikes: Array) -> Array:
@@ -47,11 +47,11 @@ def recurring(panel: Panel, spikes: Array) -> Array:
     return spikes.clip(-second, second)
 
 
-def without_steps(panel: Panel, z: Array) -> Array:
+def without_level_shifts(panel: Panel, z: Array) -> Array:
     """Replace outliers among the changes by their median. Each series ends at 0."""
     changes, gaps = _changes(panel, z), np.nan_to_num(panel.gaps, posinf=0).clip(1)
     usual = group_quantiles(panel.series, changes, 0.5)
     excess = abs(changes - usual)
     is_jump = excess > _JUMP * group_quantiles(panel.series, excess, 0.9)
-    stepless = (gaps * np.where(is_jump, usual, changes)).cumsum()
-    return stepless - stepless[panel.last][panel.series]
+    path = (gaps * np.where(is_jump, usual, changes)).cumsum()
+    return path - path[panel.last][panel.series]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg.lapack import dtbtrs
 from scipy.sparse import csr_array
 
-from .._utils.arrays import Array, ratio
+from .._utils.arrays import NEGLIGIBLE, Array, ratio
 
 
 def group_quantiles(groups: Array, values: Array, level: float) -> Array:
@@ -35,7 +35,7 @@ def shrunk(values: Array, precision: Array) -> Array:
 
 
 class Panel:
-    """The distinct pairs of a series and a time among some rows.
+    """The entries of some rows: their distinct pairs of a series and a time.
 
     The series are numbered from 0, and each has a row. Times are in usual steps.
     """
@@ -52,6 +52,7 @@ class Panel:
         self.first = self.last + 1 - self.counts
         self.lengths = self.times[self.last] - self.times[self.first] + 1
         self.gaps = np.diff(self.times, prepend=0.0)
+        """The time since the entry before, which is infinite at a series' first."""
         self.gaps[self.first] = np.inf
 
     @cached_property
@@ -69,8 +70,8 @@ class Panel:
     def merged(self, values: Array, weights: Array) -> tuple[Array, Array]:
         """Return each entry's weighted mean of its rows' values, and its weight."""
         summing = csr_array((weights, (self.of_row, np.arange(len(weights)))))
-        masses = summing.sum(axis=1)
-        return ratio(values @ summing.T, masses), masses
+        totals = summing.sum(axis=1)
+        return ratio(values @ summing.T, totals), totals
 
     def means(self, values: Array, weights: Array | float = 1.0) -> Array:
         """Return each series' weighted mean, over the last axis."""
@@ -90,7 +91,7 @@ class Panel:
         return sums.T[:, ::way]
 
     def lines(
-        self, values: Array, masses: Array, widths: Array, ways: tuple[int, ...] = (1,)
+        self, values: Array, weights: Array, widths: Array, ways: tuple[int, ...] = (1,)
     ) -> tuple[Array, Array, Array]:
         """Fit a line to each of the (columns, entries) values, around each entry.
 
@@ -98,7 +99,7 @@ class Panel:
         The kernel has a width for each entry, and reaches back, or both ``ways``.
         """
         t = self.times - self.times[self.last][self.series]
-        terms = masses * np.vstack([np.ones(len(t)), t, t * t, values, values * t])
+        terms = weights * np.vstack([np.ones(len(t)), t, t * t, values, values * t])
         sums = terms + sum(self.kernel_sums(terms, widths, way) for way in ways)
         moments = ratio(sums[1:], sums[0])
         (time, square), means, products = np.split(moments, [2, 2 + len(values)])
@@ -106,7 +107,7 @@ class Panel:
         variance = (square - time**2).clip(0.25)
         return means, t - time, (products - time * means) / variance
 
-    def moving_average(self, values: Array, masses: Array, width: float) -> Array:
+    def moving_average(self, values: Array, weights: Array, width: float) -> Array:
         """Return the mean over a centred window, in which a cycle that long cancels.
 
         Near a series' ends, the outermost full window is carried on along its slope.
@@ -114,7 +115,7 @@ class Panel:
         starts, ends = (
             self.positions[end][self.series] for end in (self.first, self.last)
         )
-        terms = masses * np.array(
+        terms = weights * np.array(
             [np.ones(len(values)), values, self.positions - starts]
         )
         integrals = terms.cumsum(axis=1) - terms / 2
@@ -126,7 +127,7 @@ class Panel:
             sums = np.array(
                 [np.interp(edges, self.positions, integral) for integral in integrals]
             )
-            sums = sums[:, 1] - sums[:, 0] + 1e-6 * terms
+            sums = sums[:, 1] - sums[:, 0] + NEGLIGIBLE * terms
             return ratio(sums[1:], sums[0])
 
         mean, time = window(self.positions)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from .._utils.arrays import TINY, Array
+from .._utils.arrays import NEGLIGIBLE, TINY, Array
 from .basis import Basis
 from .regression import gram_of, inverse_of, ridge_factor
 
@@ -154,11 +154,11 @@ def _prior_variances(solve: Solver, y: Array, weights: Array, groups: Array) -> 
     for _ in range(6):
         beta, freedom, residual, _ = solve(variances[groups])
         freedom = np.bincount(groups, freedom, len(kinds))
-        residual = max(residual, 1e-6 * np.sum(weights @ y**2), TINY)
+        residual = max(residual, NEGLIGIBLE * np.sum(weights @ y**2), TINY)
         noise = residual / max(weights.sum() - freedom.sum() - 1, 1)
         squares = np.bincount(groups, (beta**2).sum(axis=1), len(kinds)) / noise
         pooled = (np.bincount(kinds, squares) + 1e-3) / (
             np.bincount(kinds, freedom) + 0.1
         )
-        variances = ((squares + pooled[kinds]) / (freedom + 1)).clip(1e-6, 1e5)
+        variances = ((squares + pooled[kinds]) / (freedom + 1)).clip(NEGLIGIBLE, 1e5)
     return variances[groups]

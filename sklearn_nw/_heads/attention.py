@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._softmax.tiled import GROUP_ROWS
 from .._utils.arrays import CACHE_CELLS, Array
 from .._weights.exclusion import Exclusion
 from .kernel import distances, kernel_of, kernel_sums
@@ -29,7 +30,7 @@ class HeadAttention:
     def __init__(
         self, table: Array, columns: Array, log_sink: float, smoothing: float
     ) -> None:
-        """Take the embedded keys ``with_norms``, and their ``summed_columns``."""
+        """Hold the embedded keys ``with_norms``, and their ``summed_columns``."""
         self._table, self._columns, self._smoothing = table, columns, smoothing
         self._sink, totals = np.exp(log_sink), columns.sum(axis=0, dtype=float)
         self._sink_totals = self._sink * totals / totals[0]
@@ -37,7 +38,7 @@ class HeadAttention:
     @property
     def block_size(self) -> int:
         """The number of queries to take at once. Threads take whole blocks."""
-        return max(4 * CACHE_CELLS // len(self._table), 256)
+        return max(4 * CACHE_CELLS // len(self._table), GROUP_ROWS)
 
     def means(self, queries: Array, left_out: Exclusion | None) -> tuple[Array, Array]:
         """Return the values' means, and the distance to the nearest key."""

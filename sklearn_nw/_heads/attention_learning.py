@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from .._selection.losses import PseudoHuber
-from .._utils.arrays import ROUNDING, Array, sample
+from .._utils.arrays import ROUNDING, SMALL_SAMPLE, Array, sample
 from .adam import adam
 from .additive_trend import Additive
 from .attention import summed_columns
@@ -22,13 +22,13 @@ from .sample import Sample
 SMOOTHING = 0.7
 """The kernel's δ."""
 
-_QUERIES, _KEYS = 96, 1000
+_QUERIES, _KEYS = 96, SMALL_SAMPLE
 """The least rows in one step. Many small steps learn more in the same time."""
 
 _VALIDATION_ROWS = 600
 """The most rows of the fold that choose the width and the sink."""
 
-_FACTORS, _SINK_SHIFTS = (0.3, 0.6, 1, 1.6), (6, 3, 0, -3, -6)
+_FACTORS, _SINK_SHIFTS = (0.3, 0.6, 1, 1.6), range(6, -7, -3)
 """The candidates: factors on the embedding, and terms on the log sink. A small table's
 window ends too narrow, and one that was learned on batches too wide."""
 
@@ -118,7 +118,7 @@ def learn_attention(
     sizes = max(_QUERIES, len(training_rows) // 90), max(_KEYS, len(training_rows) // 4)
 
     def gradient_at(parameters: Array) -> Array:
-        """Return that of the error's logarithm, plus the penalty's."""
+        """Return the gradient of the log error, plus that of the penalty."""
         matrix, log_sink = embedding.head(parameters)
         rows, keys = (rng.permutation(training_rows)[:size] for size in sizes)
         value, by_matrix, by_sink = error.with_slopes(matrix, log_sink, rows, keys)

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from .._forecast.calendar import YEAR, Calendar, field_of
+from .._forecast.calendar import WEEK, YEAR, Calendar, field_of
 from .._metrics.features import varies
 from .._tables.schema import Schema
 from .._training.settings import Settings
-from .._utils.arrays import CACHE_CELLS, Array, even_slices
+from .._utils.arrays import FEW_VALUES, NEGLIGIBLE, Array, block_size, even_slices
 
 _MOST_RAMPS, _MOST_INDICATORS = 900, 1500
 """The most columns of all the features together. The trend costs their cube."""
@@ -100,7 +100,7 @@ class Basis:
         n_columns = np.clip(4 * n_rows, 300, _MOST_RAMPS)
         n_ramps = int(np.clip(n_columns // n_features, 1, _RAMPS))
         n_levels = _MOST_INDICATORS // max(len(settings.categorical), 1)
-        n_levels = min(max(n_levels, 20), _MOST_LEVELS)
+        n_levels = min(max(n_levels, FEW_VALUES), _MOST_LEVELS)
         main, further = [], []
         for j, (column, entry) in enumerate(zip(points.T, schema)):
             cells = column[~np.isnan(column)]
@@ -185,9 +185,7 @@ class Basis:
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose columns fit in the cache."""
-        return even_slices(
-            n_rows, max(CACHE_CELLS // 2 // max(len(self.sources), 1), 64)
-        )
+        return even_slices(n_rows, block_size(2 * len(self.sources)))
 
     def __call__(self, points: Array, dtype: type = float) -> Array:
         """Return the centred (points, columns) matrix. A gap is at the means, 0."""
@@ -259,10 +257,10 @@ def _calendar_parts(cells: Array, entry: dict[str, Any]) -> list[Part]:
     distinct = np.unique(days)
     n = min(len(distinct) // 50, 3)  # dates at each end that may be mistyped
     span = distinct[-1 - n] - distinct[n]
-    if span >= 2 and np.ptp(days % 1) > 1e-6:
+    if span >= 2 and np.ptp(days % 1) > NEGLIGIBLE:
         parts.append(Part(period=1.0, harmonics=6))
-    if span >= 14 and np.ptp(days // 1 % 7):
-        parts.append(Part(levels=np.unique(days // 1 % 7)))
+    if span >= 2 * WEEK and np.ptp(weekdays := field_of(days, "weekday")):
+        parts.append(Part(levels=np.unique(weekdays)))
     if span >= 1.5 * YEAR:
         parts.append(Part(period=YEAR, harmonics=4))
     return [replace(part, calendar=calendar) for part in parts]

@@ -10,11 +10,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from scipy.special import softmax
 
 from .._selection.losses import Loss
-from .._utils.arrays import Array
+from .._utils.arrays import NEGLIGIBLE, ROUNDING, TIE, Array
 
 _SHARE_PENALTIES = np.array([15.0, 15.0, 4.0])
 _FACTOR_PENALTIES = np.array([0.3, 0.5, 8.0, 8.0])
@@ -81,7 +81,7 @@ class MeanBlend:
     ) -> MeanBlend:
         """Return the blend with the least penalised deviance on held-out rows."""
         default = np.array([self.smooth, self.local, self.shrinkage])
-        n_rows = weights.sum() + 1e-9
+        n_rows = weights.sum() + ROUNDING
 
         def at(shares: Array) -> MeanBlend:
             smooth, local, shrinkage = shares.tolist()
@@ -89,14 +89,14 @@ class MeanBlend:
 
         def deviance(shares: Array) -> float:
             losses = loss.deviance(at(shares).estimate(*parts), y)[:, 0] / 2
-            return np.log(weights @ losses / n_rows + 1e-12)
+            return np.log(weights @ losses / n_rows + TIE)
 
         def objective(shares: Array) -> float:
             return (
                 deviance(shares) + _SHARE_PENALTIES @ (shares - default) ** 2 / n_rows
             )
 
-        best = minimize(objective, default, bounds=[(0, 1)] * 3, tol=1e-6).x
+        best = minimize(objective, default, bounds=Bounds(0, 1), tol=NEGLIGIBLE).x
         # Tuned shares gain a little on the plain mean by chance. A blend that gains no
         # more than that is shrunk to the mean, and one that gains much stays.
         gain = n_rows * (deviance(best * [1, 0, 0]) - deviance(best))
@@ -114,7 +114,7 @@ class ClassBlend:
 
     bias: Array | float = 0.0
     factors: tuple[float, ...] = (1.0, 1.0, 0.15, 0.6)
-    least_shares: tuple[float, float] = (0.01, 1e-9)
+    least_shares: tuple[float, float] = (0.01, ROUNDING)
     """Added before the logarithms, so a class with no row nearby stays possible."""
     smooth: float = 0.5
     """The smooth trend's share of the trend that is shown."""
@@ -168,7 +168,7 @@ class ClassBlend:
             penalty = _FACTOR_PENALTIES @ moves**2
             return log_loss + penalty, slopes / 2 + 2 * _FACTOR_PENALTIES * moves
 
-        factors = minimize(objective, default, jac=True, bounds=[(0, None)] * 4).x
+        factors = minimize(objective, default, jac=True, bounds=Bounds(0)).x
         bias = loss.link(rates) - neutral @ factors
         # Laplace's two added rows fade as more rows calibrate the factors.
         even = float(prior_share * 2 / (n_rows + 2))

@@ -20,6 +20,9 @@ LEAST_LOG_SINK = -30.0
 
 _LEVEL_AXES = 6
 """The most axes for one category. More separate its levels better, and cost time."""
+
+_LEVEL_LENGTH = 0.4
+"""The initial length of a level's or a gap's direction. A number's range is 1."""
 _MIXED_AXES = 8
 """The axes that combine the features freely."""
 _MOST_AXES = 320
@@ -115,9 +118,9 @@ def _pattern(part: Part, rng: np.random.Generator) -> Array:
         rises = (rises / np.median(rises)).clip(0.1, 10) ** 0.5 if n else rises
         block = ratio(rises, rises.sum())[:, None] * (0.7 if n == 1 else 1.0)
     elif n <= _LEVEL_AXES:
-        block = 0.4 * np.eye(n)
+        block = _LEVEL_LENGTH * np.eye(n)
     else:
         # Random directions are about equally far apart, on far fewer axes.
         block = rng.normal(size=(n, _LEVEL_AXES))
-        block *= 0.4 / np.linalg.norm(block, axis=1, keepdims=True)
-    return block_diag(block, [[0.4]]) if part.has_gaps else block
+        block *= _LEVEL_LENGTH / np.linalg.norm(block, axis=1, keepdims=True)
+    return block_diag(block, [[_LEVEL_LENGTH]]) if part.has_gaps else block

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._selection.losses import LOSSES
 from .._training.rows import Training
-from .._utils.arrays import CACHE_CELLS, MEMORY_CELLS, Array, cut, put
+from .._utils.arrays import CACHE_CELLS, MEMORY_CELLS, Array, block_size, cut, put
 from .._utils.progress import stage
 from .._utils.threads import Workload, map_tasks, serial_blas
 from .._weights.keys import Queries
@@ -189,7 +189,7 @@ class Ensemble:
         inputs = BlendInputs(*(np.empty((len(queries), n, n_values)) for n in n_parts))
         nearest = np.empty(len(queries))
         # Neither the columns nor the pairs that are left out may take much memory.
-        most = max(2 * MEMORY_CELLS // len(self.basis.sources), 64)
+        most = block_size(len(self.basis.sources), 2 * MEMORY_CELLS)
         if left_out:
             most = min(most, max(CACHE_CELLS // max(left_out.most_keys, 1), 16))
 

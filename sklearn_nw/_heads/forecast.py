@@ -1,9 +1,12 @@
 """The heads' estimate for a query that is later than all the rows of its series.
 
-    estimate = (1 - share) × forecast + share × (heads + the rise of the series' line)
+    moved    = heads + the rise of the series' line, clipped to forecast ± margin
+    later    = (1 - share) × forecast + share × moved
+    estimate = (1 - lateness) × heads + lateness × later
 
-The heads stay level past the last date. But they know what the forecast does not: fine
-interactions of the features, and what a new series is like.
+``lateness`` rises from 0 to 1 just after the series' last time. The heads stay level
+from there on. But they know what the forecast does not: fine interactions of the
+features, and what a new series is like.
 """
 
 from __future__ import annotations

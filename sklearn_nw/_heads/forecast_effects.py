@@ -18,8 +18,12 @@ from .._forecast.links import Link
 from .._forecast.panel import Panel
 from .._selection.losses import LOSSES
 from .._training.origins import BLOCKS, Timeline
+from .._training.remote import MOST_CORRELATED
 from .._utils.arrays import (
+    LARGE_SAMPLE,
     ROUNDING,
+    SMALL_BLOCK,
+    TIE,
     TINY,
     Array,
     even_slices,
@@ -30,7 +34,7 @@ from .._utils.arrays import (
 from .additive_trend import Design, fit_additive
 from .forecast import Effects
 from .model import HeadsModel
-from .sample import MOST_ROWS, Sample, signs_of_outcome
+from .sample import Sample, signs_of_outcome
 from .special_days import OF_DAYS, learned_values
 from .trend_learning import Trends
 
@@ -38,8 +42,8 @@ _WIDTH = 1 / 16
 """The bandwidth of the curve, as a share of the series' length. It is at least a
 quarter of the longest cycle, or the curve would follow the season."""
 
-_FEWEST_SERIES, _MOST_CORRELATED = 50, 20
-"""The fewest series in a sample, and the cap on a stretch's design effect."""
+_FEWEST_SERIES = 50
+"""The fewest series in the sample of a large panel."""
 
 
 class _Curves:
@@ -84,14 +88,14 @@ def _rows(model: HeadsModel, keys: Array, weights: Array) -> Sample:
     training, time = model.training, model.training.series.time
     points = training.validation_keys.keys.points[keys]
     y = learned_values(training, model.fit.loss, model.basis)[keys] / model.fit.unit
-    timeline = Timeline(points[:, time.feature], time.span)
+    timeline = Timeline(points[:, time.feature], time.duration)
     units, folds = (4 * BLOCKS * timeline.ages).astype(int), timeline.blocks
     if training.groups is not None:
         groups = training.validation_keys.exclusion.units[keys]
         units = np.unique(groups, return_inverse=True)[1]
         folds = np.where(folds > 0, 1 + units % (BLOCKS - 1), 0)
     return Sample(
-        points, y, weights, units, folds, keys, _MOST_CORRELATED, signs_of_outcome(y)
+        points, y, weights, units, folds, keys, MOST_CORRELATED, signs_of_outcome(y)
     )
 
 
@@ -110,16 +114,16 @@ def learn_effects(
         return tuple(Effects(link, loss, None) for link in links)
 
     # The sample is of whole series, so that each one has the rows for its curve.
-    n_series = max(len(labels) * MOST_ROWS // len(keys), _FEWEST_SERIES)
+    n_series = max(len(labels) * LARGE_SAMPLE // len(keys), _FEWEST_SERIES)
     chosen = np.flatnonzero(np.isin(series, sample(len(labels), n_series)))
-    chosen = chosen[sample(len(chosen), MOST_ROWS)]
+    chosen = chosen[sample(len(chosen), LARGE_SAMPLE)]
     rows = _rows(model, keys[chosen], weights[chosen])
     series = np.unique(series[chosen], return_inverse=True)[1]
     times = rows.points[:, model.training.series.time.feature]
     curves = _Curves(rows, series, times, axis)
     columns = basis(rows.points, np.float32) * shown
     detrended = columns.copy()
-    for block in even_slices(len(shown), 64):
+    for block in even_slices(len(shown), SMALL_BLOCK):
         detrended[:, block] -= curves(columns[:, block], rows.weights)
 
     def learned(link: Link) -> Effects:
@@ -132,7 +136,7 @@ def learn_effects(
         )
         unit = np.ones(1)
         if loss == "squared_error":  # the trend's priors are for a y of size 1
-            unit *= np.sqrt(np.mean(weights * (y.T - link.neutral) ** 2)) + 1e-12
+            unit *= np.sqrt(np.mean(weights * (y.T - link.neutral) ** 2)) + TIE
         trends = Trends(replace(rows, values=y / unit, weights=weights), basis, columns)
         rng = np.random.default_rng(fit.seed)
         trend = trends.across_folds(LOSSES[loss], ceil(0.45 * fit.n_steps), rng)

@@ -31,14 +31,14 @@ def learn_forecast(model: HeadsModel, entry: dict[str, Any]) -> HeadsForecast:
     dated, weights, timeline = DatedKeys.of(model.training)
     numbers, n_values = series.locate(keys.points[dated]).series, keys.values.shape[1]
     # A mistyped year long ago would stretch the widths, which are shares of the length.
-    recent = timeline.times >= series.lasts[numbers] - 2 * series.time.span
+    recent = timeline.times >= series.lasts[numbers] - 2 * series.time.duration
     dated, weights = dated[recent], weights[recent]
     times, numbers = timeline.times[recent], numbers[recent]
     points, y = keys.points[dated], keys.values[dated] / fit.unit
 
     # 1. Learn the effects of the features, as terms or as factors.
     axis, adds = Axis.of(numbers, times, entry), fit.loss == "squared_error"
-    # Factors need positive series, but an odd refund does no harm.
+    # Factors need positive series. Negative values may sum to 1/19 of the others.
     positive = np.bincount(numbers, (y - 0.9 * abs(y))[:, 0]).min() >= 0
     links = [Link(False)] * adds + [Link(True)] * bool(positive)
     effects = learn_effects(model, dated, weights, numbers, axis, links)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Array, gap_patterns, sample
+from .._utils.arrays import NEGLIGIBLE, Array, gap_patterns, sample
 from .basis import Basis
 
 
@@ -23,7 +23,7 @@ class GapRule(NamedTuple):
     """The most rows behind the covariance."""
     ridge: float = 0.3
     """The ridge on each variance is this share of it, times columns over rows."""
-    least_ridge: float = 1e-6
+    least_ridge: float = NEGLIGIBLE
 
 
 class GapRegression:

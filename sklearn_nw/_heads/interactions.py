@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .._utils.arrays import ROUNDING, Array
+from .._utils.arrays import NEGLIGIBLE, ROUNDING, SMALLEST, Array
 from .adam import adam
 from .embedding import Embedding
 from .kernel import distances, kernel_of, with_norms
@@ -36,9 +36,6 @@ _FIRST_SCALE = 2.0
 _START = np.log([1.0, 0.3, 0.1, 0.1])
 _RATES = np.array([0.15, 0.15, 0.2, 0.2], np.float32)
 _PENALTIES = np.array([0.3, 0.1, 0.0, 0.0])
-
-LEAST_NOISE = 1e-6
-"""A jitter that keeps the covariance positive definite."""
 
 
 class Interactions(NamedTuple):
@@ -86,14 +83,14 @@ class Likelihood:
         covariance += 1
         covariance[same] += subject
         factor = ridge_factor(
-            covariance, noise * per_row + LEAST_NOISE * covariance.diagonal()
+            covariance, noise * per_row + NEGLIGIBLE * covariance.diagonal()
         )
         log_determinant = 2 * np.log(factor.diagonal()).sum()
         half = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         inverse = np.add(half, half.T, order="C")
         np.fill_diagonal(inverse, half.diagonal())
         solved = inverse @ y
-        fit = np.vdot(solved, y) + 1e-30
+        fit = np.vdot(solved, y) + SMALLEST
         by_covariance = inverse / len(y) - np.dot(solved, solved.T / fit)
         by_log_k = by_covariance * k
         # d log k / d|e(q) - e(x)|² = -δ / d
@@ -158,4 +155,4 @@ def learn_interactions(
     smoothing, additive, subject, noise = np.exp(last[cut:]).tolist()
     noise += subject * (not likelihood.rows.exclusion.is_local)
     matrix = embedding.head(last)[0] * (2 * smoothing) ** 0.5
-    return Interactions(matrix, smoothing, additive, noise + LEAST_NOISE, last[:cut])
+    return Interactions(matrix, smoothing, additive, noise + NEGLIGIBLE, last[:cut])

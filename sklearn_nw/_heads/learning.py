@@ -18,11 +18,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._selection.losses import LOSSES
-from .._selection.validation_set import SUBSET
 from .._tables.schema import Schema
 from .._training.held_out import HeldOut
 from .._training.rows import Training
-from .._utils.arrays import Array, sample
+from .._utils.arrays import SUBSET, Array, sample
 from .._utils.progress import stage
 from .._utils.threads import Workload, map_tasks, serial_blas
 from .._weights.keys import Keys, Queries
@@ -52,8 +51,9 @@ def learn_heads(
     """Return the fitted model. Without ``n_steps``, the table's size sets them."""
     ignored = _useless_features(training, schema)
     used, positions = training.without(ignored)
-    centre, unit = _scale_of(learned_keys(used, loss), loss)
-    values = (learned_keys(used, loss).values - centre) / unit
+    keys = learned_keys(used, loss)
+    centre, unit = _scale_of(keys, loss)
+    values = (keys.values - centre) / unit
     rows, folds = draw_sample(used, values, n_heads, seed)
     basis = Basis.of(rows.points, used.settings, [schema[j] for j in positions])
     raw = (used.validation_keys.keys.values - centre) / unit
@@ -204,5 +204,5 @@ def _learn_blend(model: HeadsModel, rows: Sample) -> None:
         estimates[held] = blend_of(weights * ~held).estimate(*parts)[held]
     classes = training.settings.classes
     targets = y.argmax(axis=1) if classes else true_y
-    scores = HeldOut(targets, estimates, weights).scores()
+    scores = HeldOut(targets, estimates, weights).performance()
     model.complete(blend=blend_of(weights), scores=scores)

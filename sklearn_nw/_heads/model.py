@@ -13,13 +13,12 @@ import numpy as np
 
 from .._metrics.minkowski import Minkowski
 from .._selection.spread import robust_spread
-from .._selection.validation_set import SUBSET
 from .._training.held_out import HeldOut, Performance
 from .._training.model import Model, NoiseSpace, Prediction, cached
 from .._training.remote import ByCluster
 from .._training.rows import Training
 from .._training.series import SeriesPosition
-from .._utils.arrays import Array, ratio, sample
+from .._utils.arrays import LARGE_SAMPLE, SUBSET, Array, ratio, sample
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
@@ -34,7 +33,7 @@ class HeadsModel(Model):
     """The learned heads, with their trends and their forecast."""
 
     noise_window = Window(Minkowski(), GAUSSIAN, 1.0)
-    n_scored = 20_000
+    n_scored = LARGE_SAMPLE
 
     def __init__(self, training: Training, fit: HeadsFit) -> None:
         super().__init__(training, fit.ignored)
@@ -121,11 +120,11 @@ class HeadsModel(Model):
         trend = blend.trend(parts.trends, parts.overall)
         trend = self._remote.mixed(trend, points, remote_share, attended)
         # So does a later query, in part. All else in its estimate is trend.
-        if (kept := self._heads_share(points)).min() < 1:
+        if (share := self._heads_share(points)).min() < 1:
             heads = self._with_remote(
                 blend.estimate(*parts), points, remote_share, parts
             )
-            attended = kept * (heads - trend) + (1 - kept) * attended
+            attended = share * (heads - trend) + (1 - share) * attended
             trend = self._with_forecast(heads, points) - attended
         return trend * self.fit.unit + self.fit.centre
 
@@ -174,12 +173,13 @@ class HeadsModel(Model):
 
     def predict_with_distances(self, queries: Queries) -> Prediction:
         # Where the forecast answers alone, neither the heads nor their distances count.
-        points, kept = queries.points, self._heads_share(queries.points)
-        if not kept.any():
-            estimates = self._with_forecast(kept, points)
-            return Prediction(self._as_y(estimates, points), kept[:, 0])
+        points, share = queries.points, self._heads_share(queries.points)
+        if not share.any():
+            unused = np.zeros((len(points), 1))
+            estimates = self._as_y(self._with_forecast(unused, points), points)
+            return Prediction(estimates, np.zeros(len(points)))
         parts, nearest = self.ensemble.parts(queries)
-        distances = self._remote.distances(points, nearest) * (kept[:, 0] > 0)
+        distances = self._remote.distances(points, nearest) * (share[:, 0] > 0)
         return Prediction(self._blended(queries, parts, nearest), distances)
 
     def noise_space(self, sizes: Keys, estimates: Array, units: Array) -> NoiseSpace:

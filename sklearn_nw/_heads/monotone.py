@@ -15,7 +15,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
 
 from .._utils.arrays import ROUNDING, Array
 
@@ -34,36 +35,18 @@ class Cone(NamedTuple):
         rises = self.normals @ (free * self.outcome_signs).reshape(len(free), -1)
         responses = roots.T @ roots
         # Ramps that a prior ties to one line would leave it singular.
-        responses[np.diag_indices(len(responses))] *= 1 + 1e-10
+        responses[np.diag_indices(len(responses))] *= 1 + ROUNDING
+        # λ minimises |Lᵀ λ + L⁻¹ A b₀|² over λ ≥ 0, where L Lᵀ = A H⁻¹ Aᵀ.
+        lower = np.linalg.cholesky(responses)
+        targets = -solve_triangular(lower, rises, lower=True)
         multipliers = np.transpose(
-            [_multipliers(responses, column) for column in rises.T]
+            [
+                nnls(lower.T, target, maxiter=len(lower) ** 2 + 100)[0]
+                for target in targets.T
+            ]
         )
         moves = solve_triangular(factor, roots @ multipliers, "T", lower=True)
         return free + self.outcome_signs * moves.reshape(free.shape)
-
-
-def _multipliers(responses: Array, rises: Array) -> Array:
-    """Return λ, given A H⁻¹ Aᵀ and A b₀, by block pivoting (Júdice and Pires, 1994).
-
-    It changes many constraints at once, where SciPy's ``nnls`` takes one a step.
-    With 60 constrained features, that makes a fit three times as fast.
-    """
-    active, tolerance = rises < 0, ROUNDING * np.abs(rises).max()
-    fewest, tries = len(rises) + 1, 0
-    for _ in range(100 + 10 * len(rises)):  # it takes a handful, but for rounding
-        multipliers = np.zeros(len(rises))
-        among = cho_factor(responses[np.ix_(active, active)], check_finite=False)
-        multipliers[active] = cho_solve(among, -rises[active], check_finite=False)
-        slacks = np.where(
-            active, multipliers * responses.diagonal(), responses @ multipliers + rises
-        )
-        if not len(violated := np.flatnonzero(slacks < -tolerance)):
-            break
-        tries = 10 if len(violated) < fewest else tries - 1
-        fewest = min(fewest, len(violated))
-        # Block pivots can cycle, and a pivot on the last constraint alone cannot.
-        active[violated if tries > 0 else violated[-1]] ^= True
-    return multipliers
 
 
 class Signs(NamedTuple):

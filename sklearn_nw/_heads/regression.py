@@ -17,6 +17,9 @@ from .._selection.losses import Loss, SquaredError
 from .._utils.arrays import Array
 from .monotone import Cone
 
+_MOST_TRIES = 20
+"""The times that a ridge is raised, or a step halved, before giving up."""
+
 _ROUNDING = 16
 """A Gram matrix's relative error, in units of the float type's precision."""
 
@@ -34,7 +37,7 @@ def ridge_factor(gram: Array, penalty: Array | float) -> Array:
     """
     ridge = penalty + _ROUNDING * np.finfo(gram.dtype).eps * np.abs(gram.diagonal())
     potrf = lapack.get_lapack_funcs("potrf", [gram])
-    for growth in 4.0 ** np.arange(20):
+    for growth in 4.0 ** np.arange(_MOST_TRIES):
         ridged = gram.copy()
         ridged.flat[:: len(gram) + 1] += growth * ridge
         factor, failed = potrf(ridged.T, lower=True, overwrite_a=True)
@@ -153,7 +156,7 @@ class PenalisedRegression:
             factor = ridge_factor(gram_of(self.columns, curvature), penalty)
             moments = on_columns(factor, on_columns(factor.T, now)) - slopes
             step, before = self._quadratic_minimum(factor, moments) - now, value
-            for length in 0.5 ** np.arange(20):
+            for length in 0.5 ** np.arange(_MOST_TRIES):
                 value, slopes = self._objective(now + length * step, penalty)
                 if value <= before:
                     break

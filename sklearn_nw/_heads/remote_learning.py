@@ -13,7 +13,7 @@ import numpy as np
 
 from .._training.clusters import find_clusters
 from .._training.held_out import record_left_out
-from .._training.remote import MOST_HELD_OUT, ByCluster, clumped_share
+from .._training.remote import MOST_CORRELATED, MOST_HELD_OUT, ByCluster, clumped_share
 from .._utils.arrays import Array, blocks, sample
 from .._weights.keys import Queries
 from .ensemble import ALL, Ensemble
@@ -29,8 +29,6 @@ CLUMPED = 0.7
 _FOLDS = 8
 """The folds of clusters that choose the penalty."""
 
-_MOST_CORRELATED = 20
-"""The cap on a cluster's size in its design effect."""
 
 _MOST_SHARE = 0.85
 """This trend's largest share of an estimate. It errs differently from the heads."""
@@ -76,7 +74,7 @@ def learn_remote_trend(
     )
     folds = rng.permutation(n_clusters)[clusters] % _FOLDS
     # A cluster that is no clump is a region and not a subject, and all its rows count.
-    correlated = 1 + _MOST_CORRELATED * clumped
+    correlated = 1 + MOST_CORRELATED * clumped
     by_cluster = replace(rows, units=clusters, folds=folds, most_correlated=correlated)
     trend = Trends(by_cluster, ensemble.basis, columns).across_folds(
         loss, fit.n_steps, rng

@@ -19,7 +19,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from .._utils.arrays import MEMORY_CELLS, Array, sample
+from .._utils.arrays import LARGE_SAMPLE, MEMORY_CELLS, ROUNDING, Array, sample
 from .._weights.exclusion import Exclusion
 from .attention import HeadAttention
 from .kernel import distances, kernel_of, kernel_sums
@@ -62,7 +62,7 @@ def _k_means_labels(keys: Array) -> Array:
     """Return the cluster of each embedded key."""
     # A batch pays for each cluster that it opens, and a query for each key in its own.
     n_clusters = len(keys) // max(
-        _LEAST_SIZE, int(_LEAST_SIZE * (len(keys) / 20_000) ** 0.5)
+        _LEAST_SIZE, int(_LEAST_SIZE * (len(keys) / LARGE_SAMPLE) ** 0.5)
     )
     means = KMeans(n_clusters, init="random", n_init=1, max_iter=10, random_state=0)
     # More threads would add in another order, so the clusters would follow n_jobs.
@@ -163,7 +163,7 @@ class RoutedAttention(HeadAttention):
         # A cluster with nothing left must give 0, and not a difference of two sums.
         lost = np.zeros((len(queries), len(self._sums)))
         np.add.at(lost, at, gone[:, 0])
-        closed, opened = self._route(queries, lost > (1 - 1e-9) * self._sums[:, 0])
+        closed, opened = self._route(queries, lost > (1 - ROUNDING) * self._sums[:, 0])
         totals = closed @ self._sums
         np.subtract.at(totals, cells.rows, closed[at][:, None] * gone)
         return totals, opened

@@ -9,11 +9,8 @@ import numpy as np
 
 from .._training.draws import Draws, design_effects
 from .._training.rows import Training
-from .._utils.arrays import Array, sample
+from .._utils.arrays import LARGE_SAMPLE, Array, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
-
-MOST_ROWS = 20_000
-"""The most draws in the sample."""
 
 REFITS = 4
 """A head's fold is cut into this many parts, and its trends are fitted without each. So
@@ -70,7 +67,7 @@ def draw_sample(
     training: Training, values: Array, n_heads: int, seed: int
 ) -> tuple[Sample, Array]:
     """Return the sample, and the fold of each key. ``values`` go by validation key."""
-    draws = Draws.of(training, MOST_ROWS)
+    draws = Draws.of(training, LARGE_SAMPLE)
     source = training.validation_keys.source[draws.keys]
     place = draws.shuffled_units(np.random.default_rng(seed))
     refit, head = np.divmod(place, n_heads if n_heads > 1 else 5)
@@ -78,7 +75,7 @@ def draw_sample(
     folds = np.where((head < n_heads) & place.any(), head * REFITS + refit % REFITS, -1)
     key_folds = np.empty(len(training.keys), dtype=np.intp)
     key_folds[source] = folds
-    chosen = sample(len(source), MOST_ROWS)
+    chosen = sample(len(source), LARGE_SAMPLE)
     points, weights = training.keys.points[source[chosen]], draws.weights[chosen]
     rows = points, values[draws.keys[chosen]], weights / weights.mean()
     held_out = draws.units[chosen], folds[chosen], draws.keys[chosen]

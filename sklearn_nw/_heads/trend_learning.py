@@ -8,7 +8,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from .._selection.losses import LOSSES, Loss, SquaredError
-from .._utils.arrays import ROUNDING, Array, even_slices
+from .._softmax.tiled import GROUP_ROWS
+from .._utils.arrays import NEGLIGIBLE, ROUNDING, Array, even_slices
 from .additive_trend import Design, fit_additive
 from .basis import Basis
 from .embedding import Embedding
@@ -23,7 +24,7 @@ from .smooth_trend import SmoothTrend
 _MOST_CENTRES = 1200
 """The most centres. The trend costs their number squared for each row."""
 
-_NEGLIGIBLE = 0.05
+_LEAST_NEW_VARIANCE = 0.05
 """A row is no centre if the other centres leave less of its variance than this share of
 the noise's. So a noisy table or a smooth kernel needs few."""
 
@@ -34,7 +35,10 @@ class Detail(NamedTuple):
     """The penalties to try under squared error, relative to the noise."""
 
 
-FINE, COARSE = Detail(1.0, (9, 2.5, 0.7)), Detail(0.5, (81, 27, 9, 3, 1, 1 / 3))
+FINE, COARSE = (
+    Detail(1.0, (9, 2.5, 0.7)),
+    Detail(0.5, tuple(3.0 ** np.arange(4, -2, -1))),
+)
 """Less detail generalises across clusters of rows, and their noise is less certain."""
 
 
@@ -100,7 +104,7 @@ class Trends:
         design = np.ones((len(embedded), m + self._terms.shape[1] + 1), np.float32)
         design[:, m:-1], table = factor * self._terms, with_norms(centres)
         lower = np.asfortranarray(whitening, np.float32)
-        for block in even_slices(len(embedded), 256):
+        for block in even_slices(len(embedded), GROUP_ROWS):
             excess = distances(embedded[block], table, smoothing) - smoothing
             k = kernel_of(excess.astype(np.float32), 0.0)
             design[block, :m] = blas.strmm(1.0, lower, k.T, lower=True).T
@@ -115,7 +119,9 @@ class Trends:
             unexplained = max(1 - np.vecdot(design[:, :m], design[:, :m]).mean(), 0)
             penalties = (noise + unexplained) * np.array(detail.penalties)
         else:  # the noise of least squares says little of these losses
-            penalties = (design.var(axis=0).sum() + 1e-6) * 5.0 ** np.arange(1, -7, -1)
+            penalties = (design.var(axis=0).sum() + NEGLIGIBLE) * 5.0 ** np.arange(
+                1, -7, -1
+            )
         rare = find_rare_levels(self._basis, rows.points)
         path, coefficients = list[tuple[float, SmoothTrend]](), None
         for penalty in penalties:
@@ -153,7 +159,7 @@ def _centres(candidates: Array, smoothing: float, noise: float) -> tuple[Array, 
     The columns k(rows, centres) L⁻ᵀ have independent priors.
     """
     d = distances(candidates, with_norms(candidates), smoothing)
-    least = np.clip(_NEGLIGIBLE * noise, 1e-5, 0.5)
+    least = np.clip(_LEAST_NEW_VARIANCE * noise, 1e-5, 0.5)
     factor, order, rank, _ = lapack.dpstrf(kernel_of(d, smoothing), least, lower=True)
     return candidates[order[:rank] - 1], inverse_of(np.tril(factor[:rank, :rank]))
 

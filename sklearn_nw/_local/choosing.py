@@ -62,13 +62,13 @@ def choose(training: Training, request: Request) -> Hyperparameters:
     if n_steps and request.learns:  # the search must not see the outliers
         rows = _without_outliers(training, request)
     with serial_blas():
-        choice, validation = _without_search(rows, request), None
+        choice, cv = _without_search(rows, request), None
         if choice is None:
-            choice, validation = _cross_validated(rows, request)
+            choice, cv = _cross_validated(rows, request)
         choice = _adjusted(choice, request)
         choice = _with_span_and_ridge(rows, request, choice)
-        if validation and rows.settings.classes:
-            choice = choice._replace(sink=sink_for(validation, choice))
+        if cv and rows.settings.classes:
+            choice = choice._replace(sink=sink_for(cv, choice))
     if n_steps:
         robustness = _robustness(training, choice, n_steps)
         choice = choice._replace(robustness=robustness)
@@ -144,23 +144,23 @@ def _without_search(training: Training, request: Request) -> Hyperparameters | N
 def _cross_validated(
     training: Training, request: Request
 ) -> tuple[Hyperparameters, CrossValidation]:
-    """Search for the widths, and choose their common factor by cross-validation."""
-    searched_choice = searched(training, request)
+    """Search for the widths, and choose their common factor by cross-cv."""
+    choice = search_bandwidths(training, request)
     free = request.free(training.n_features)
-    search = partial(searched, request=request)
-    validation = CrossValidation.of(training, searched_choice, free, search)
+    search = partial(search_bandwidths, request=request)
+    cv = CrossValidation.of(training, choice, free, search)
 
     def scaled(log: float) -> Hyperparameters:
-        return searched_choice.widened(exp(log) ** free)
+        return choice.widened(exp(log) ** free)
 
     if not replace(width_error(training, 0.0), free=free).factor_matters:
-        return searched_choice, validation
+        return choice, cv
     factor = factor_for_classes if training.settings.classes else factor_for_targets
-    return scaled(factor(validation, scaled)), validation
+    return scaled(factor(cv, scaled)), cv
 
 
-def searched(training: Training, request: Request) -> Hyperparameters:
-    """Return the widths, and the ridge if it is open, with the least error."""
+def search_bandwidths(training: Training, request: Request) -> Hyperparameters:
+    """Return the widths with the least error, and the ridge unless it is given."""
     # The ridge is learned later, if it goes with a learned span.
     alpha = 0.0 if request.learns_span else request.given_alpha
     if request.bandwidth == "loo_shared" or not training.metric.per_feature:
@@ -196,7 +196,7 @@ def _adjusted(choice: Hyperparameters, request: Request) -> Hyperparameters:
 def _with_span_and_ridge(
     training: Training, request: Request, choice: Hyperparameters
 ) -> Hyperparameters:
-    """Learn the span and the ridge at the chosen widths, if they are still open."""
+    """Learn the span and the ridge at the chosen widths, where they are asked for."""
     has_ridge = request.learns_width and request.adjust == 1 and not choice.correlation
     if not (request.learns_span or (request.alpha == "loo" and not has_ridge)):
         return choice

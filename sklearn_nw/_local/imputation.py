@@ -9,14 +9,10 @@ from .._selection.search import Hyperparameters
 from .._smoothers.mean import AttentionBlock, Smoother
 from .._training.rows import Training
 from .._training.settings import Settings
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import FEW_VALUES, Array, Bandwidth
 from .._weights.keys import Queries
 from .choosing import Request, choose
 from .model import WindowFit, WindowModel
-
-_LEVELS_SCORED = 20
-"""A category's bandwidths are learned on this many common levels, since each level is
-one more column in every sum."""
 
 _LEADING = 0.25
 """The share of the relevance from which a feature may have masked the others."""
@@ -59,7 +55,9 @@ class ColumnImputer:
         values = self._values()
         if self.is_category:
             codes, counts = np.unique(self.cells, return_counts=True)
-            common = codes[np.argsort(-counts, kind="stable")[:_LEVELS_SCORED]]
+            # Each level is one more column in every sum, so only common ones are
+            # scored.
+            common = codes[np.argsort(-counts, kind="stable")[:FEW_VALUES]]
             values = (values == common).astype(float)
         return choose(self._training(values), Request(bandwidth)).bandwidth
 

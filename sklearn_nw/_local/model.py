@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._selection.search import Hyperparameters
-from .._selection.validation_set import SUBSET, ValidationSet
-from .._selection.width_error import answering_rule
+from .._selection.validation_set import ValidationSet
+from .._selection.width_error import rule_that_never_fails
 from .._smoothers.classes import Statistic, class_shares, with_log_mass
 from .._smoothers.gradient import check_slopes, coefficient_shares, slopes
 from .._smoothers.mean import AttentionBlock, Smoother
@@ -25,10 +25,10 @@ from .._training.model import Model, NoiseSpace, Prediction, cached
 from .._training.origins import DatedKeys, up_to
 from .._training.remote import ByCluster, Transition
 from .._training.rows import Training
-from .._utils.arrays import Array, Bandwidth, ratio
+from .._utils.arrays import ROUNDING, SUBSET, Array, Bandwidth, ratio
 from .._utils.validation import name_column, warn_unreliable
 from .._weights.keys import Keys, Queries
-from .choosing import Request, choose, searched
+from .choosing import Request, choose, search_bandwidths
 from .smoother import smoother_of, width_error
 from .validation import CrossValidation
 
@@ -37,7 +37,7 @@ _WIDEST = 3.0
 query that is far out along a minor feature still counts as far."""
 
 
-_FOLDS, _SCORED = 5, 5000
+_FOLDS, _SCORED = 5, SUBSET
 """The folds of ``cv_scores``, and the rows after which it stops refitting. That many
 rows give a score to about 0.01."""
 
@@ -155,7 +155,7 @@ class WindowModel(Model):
 
     @property
     def never_empty(self) -> WindowModel:
-        on_empty = answering_rule(self.smoother.on_empty)
+        on_empty = rule_that_never_fails(self.smoother.on_empty)
         if on_empty == self.smoother.on_empty:
             return self
         model = copy(self)
@@ -233,7 +233,9 @@ class WindowModel(Model):
             model = self.refit(fold.seen).never_empty
             return model.predict(given.X[fold.rows])
 
-        return cross_fit(given, random_folds(given, _FOLDS, _SCORED), predict).scores()
+        return cross_fit(
+            given, random_folds(given, _FOLDS, _SCORED), predict
+        ).performance()
 
     @cached
     def held_out(self) -> HeldOut:
@@ -242,9 +244,9 @@ class WindowModel(Model):
         def search(rows: Training) -> Hyperparameters:
             assert request
             if choice.robustness is not None:
-                weights = rows.given_weights * choice.robustness.clip(1e-9)
+                weights = rows.given_weights * choice.robustness.clip(ROUNDING)
                 rows = replace(rows, given_weights=weights)
-            return searched(rows, request)
+            return search_bandwidths(rows, request)
 
         if request and choice.importances is not None:
             free = request.free(self.given.n_features)
@@ -286,8 +288,8 @@ class WindowModel(Model):
         keys, weights, timeline = DatedKeys.of(given := replace(self.given))
         rows, weights = given.row_of_validation_key[keys], weights * timeline.recency
         # Each origin costs about as much as a fit with given widths.
-        n_origins = int(np.clip(10**6 // len(rows), 5, 24))
-        chosen, origins = timeline.rolling(n_origins, 2000)
+        n_origins = int(np.clip(1_000_000 // len(rows), 5, 24))
+        chosen, origins = timeline.rolling(n_origins, SUBSET // 2)
         by_origin = (
             (origin, chosen[origins == origin]) for origin in np.unique(origins)
         )

@@ -10,7 +10,14 @@ from .._selection.search import Hyperparameters
 from .._selection.validation_set import ValidationSet
 from .._smoothers.mean import Smoother
 from .._training.rows import Training
-from .._utils.arrays import ROUNDING, Array, sample, weighted_median
+from .._utils.arrays import (
+    ROUNDING,
+    SMALL_SAMPLE,
+    SUBSET,
+    Array,
+    sample,
+    weighted_median,
+)
 from .._utils.threads import serial_blas
 from .._utils.validation import warn_unreliable
 from .._weights.exclusion import LeaveGroupOut
@@ -56,7 +63,7 @@ def warn_if_outliers(training: Training, explained: Array | None = None) -> None
         key, target = np.unravel_index(np.abs(excess).argmax(), excess.shape)
         row = training.row_of_validation_key[key]
         warn_unreliable(
-            f"y has outliers, such as {training.values[row, target]:g} at position "
+            f"y has wild values, such as {training.values[row, target]:g} at position "
             f"{row}, that move the mean by over half the spread of the others. If they "
             "are errors, correct or drop them, or use NadarayaWatsonRegressor with "
             "robust_steps=3."
@@ -170,7 +177,7 @@ def _follows_noise(training: Training, choice: Hyperparameters) -> bool:
     x, y = training.keys.points[:, 0], training.validation.keys.values
     if len(x) < _FEWEST_POINTS or not (np.diff(x) > 0).all():
         return False
-    i = 3 + sample(len(x) - 6, 1000)
+    i = 3 + sample(len(x) - 6, SMALL_SAMPLE)
 
     def off_chord(lag: int) -> Array:
         """Return the points' squared distances from their neighbours' chord."""
@@ -178,7 +185,7 @@ def _follows_noise(training: Training, choice: Hyperparameters) -> bool:
         return (y[i] - (1 - share) * y[i - lag] - share * y[i + lag]) ** 2
 
     # On a smooth curve, a point is far closer to its neighbours' chord than to either.
-    if np.median(off_chord(1)) <= 0.2 * np.median((y[i] - y[i - 1]) ** 2) + 1e-20:
+    if np.median(off_chord(1)) <= 0.2 * np.median((y[i] - y[i - 1]) ** 2) + ROUNDING**2:
         return False
     # Independent noise is as far from a long chord as from a short one, within about
     # 3.5 / √n in the logarithm. The largest are left out, since a jump is not noise.
@@ -187,7 +194,7 @@ def _follows_noise(training: Training, choice: Hyperparameters) -> bool:
         return False
     # Second differences that repeat are a season, which a narrow window rightly
     # follows.
-    bends = np.diff(y[:2000, 0], 2)
+    bends = np.diff(y[:SUBSET, 0], 2)
     products = np.correlate(bends, bends, "full")[len(bends) - 1 :]
     if products[4:].max() > 0.4 * products[0]:
         return False

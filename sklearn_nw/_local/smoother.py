@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._selection.search import Hyperparameters
-from .._selection.width_error import WidthError
+from .._selection.width_error import LooCriterion
 from .._smoothers.mean import Smoother
 from .._smoothers.polynomial import LocalPolynomial
 from .._training.rows import Training
@@ -36,8 +36,8 @@ def smoother_of(training: Training, choice: Hyperparameters) -> Smoother:
 
 def width_error(
     training: Training, alpha: float | None, bandwidth: Bandwidth = 1.0
-) -> WidthError:
+) -> LooCriterion:
     """Return the leave-one-out error by which widths are chosen."""
     rows, settings = training.validation.with_log_loss(), training.settings
     window = replace(training.window, bandwidth=bandwidth)
-    return WidthError(rows, window, settings.on_empty, settings.degree, alpha)
+    return LooCriterion(rows, window, settings.on_empty, settings.degree, alpha)

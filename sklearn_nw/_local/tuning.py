@@ -1,4 +1,7 @@
-"""What cross-validation chooses: the widths' common factor, and a classifier's sink."""
+"""What cross-cv chooses: the widths' common factor, and a classifier's sink.
+
+A sink is a pseudo-count that shrinks the class probabilities toward the base rates.
+"""
 
 from __future__ import annotations
 
@@ -30,17 +33,22 @@ _LEAST_SHARES = (0, 0.003, 0.01, 0.03, 0.1, 0.3, 0.5, 0.8)
 """The sinks that are tried. Log weights are relative to the median window's."""
 
 
-def factor_for_targets(validation: CrossValidation, scaled: Scaled) -> float:
+def factor_for_targets(cv: CrossValidation, scaled: Scaled) -> float:
     """Return the log factor on the widths: 0, unless wider is clearly better.
 
     The search saw winsorised targets, but a prediction averages the raw ones. What was
     clipped off a row is noise, which costs its square times the row's own weight in the
     window, as in Mallows' Cp.
+
+    A wider window must lower the held-out error by two standard errors. After refits on
+    halves, the best factor must also beat a flat window, by √(log d) of them. If it
+    does not, and the fit could be noise, the widest factor within one standard error of
+    the best is taken. If the fit cannot be noise, the refits are set aside.
     """
-    training = validation.training
+    training = cv.training
     clipped, excess = training.validation.keys, training.excess
     outliers = np.flatnonzero(excess.any(axis=1))
-    if not (validation.refits or len(outliers)):
+    if not (cv.refits or len(outliers)):
         return 0.0
     _, source, _, of_row = training.validation_keys
     first = np.unique(source, return_index=True)[1]
@@ -52,18 +60,18 @@ def factor_for_targets(validation: CrossValidation, scaled: Scaled) -> float:
     def errors(log: float) -> tuple[HeldOut, Array]:
         """Return the held-out rows, and their squared errors with that cost added."""
         choice, cost = scaled(log), 0.0
-        rows = validation.held_out(choice, keys, lambda s, q: s.predict(q))
+        rows = cv.held_out(choice, keys, lambda s, q: s.predict(q))
         residuals = clipped.values[of_row[rows.rows]] - rows.estimates[:, :n_targets]
         if len(outliers):
-            kept = validation.smoother(choice, keys).predict(at_outliers)
-            costs = (kept[:, n_targets:] * excess[outliers]).sum(axis=1)
+            smoothed = cv.smoother(choice, keys).predict(at_outliers)
+            costs = (smoothed[:, n_targets:] * excess[outliers]).sum(axis=1)
             cost = clipped.weights[outliers] @ costs / len(clipped)
         return rows, (residuals**2).sum(axis=1) + cost
 
-    def beats(log: float, other: float, n_errors: float) -> bool:
-        """Whether the error at ``log`` is ``n_errors`` standard errors lower."""
+    def beats(log: float, other: float, margin: float) -> bool:
+        """Whether ``log`` beats ``other`` by ``margin`` standard errors."""
         rows, gains = errors(log)[0], errors(other)[1] - errors(log)[1]
-        return rows.mean(gains) > n_errors * rows.standard_error(gains)
+        return rows.mean(gains) > margin * rows.standard_error(gains)
 
     best = 0.0
     for log in _WIDER:
@@ -73,22 +81,22 @@ def factor_for_targets(validation: CrossValidation, scaled: Scaled) -> float:
             break
     # Among many features, one can look useful in both halves by chance.
     margin = np.sqrt(np.log(training.n_features))
-    if validation.refits and not beats(best, _WIDER[-1], margin):
-        if not _could_be_noise(validation, scaled(0.0)):
-            return factor_for_targets(validation._replace(refits={}), scaled)
+    if cv.refits and not beats(best, _WIDER[-1], margin):
+        if not _could_be_noise(cv, scaled(0.0)):
+            return factor_for_targets(cv._replace(refits={}), scaled)
         return max(log for log in _WIDER if not beats(best, log, 1))
     return best if beats(best, 0.0, 2) else 0.0
 
 
-def _could_be_noise(validation: CrossValidation, choice: Hyperparameters) -> bool:
+def _could_be_noise(cv: CrossValidation, choice: Hyperparameters) -> bool:
     """Whether tuning on pure noise could have given the search its error.
 
     If not, the halves were merely too small to find what all the rows show. On n rows,
     k ratios take 2 k / n off the log error by Akaike's rule, and seldom over 4.5 k / n.
     """
     training, widths = (
-        validation.training,
-        choice.of_features(validation.used).bandwidth,
+        cv.training,
+        choice.of_features(cv.used).bandwidth,
     )
     error = width_error(training, choice.alpha, widths)(0.0)
     assert choice.importances is not None
@@ -96,20 +104,20 @@ def _could_be_noise(validation: CrossValidation, choice: Hyperparameters) -> boo
     return error > np.exp(-4.5 * n_ratios / training.validation.n_draws)
 
 
-def factor_for_classes(validation: CrossValidation, scaled: Scaled) -> float:
+def factor_for_classes(cv: CrossValidation, scaled: Scaled) -> float:
     """Return the log factor with the least log loss, each under its own best sink."""
 
     def error(log: float) -> float:
-        return _best_sink(validation, scaled(log))[1]
+        return _best_sink(cv, scaled(log))[1]
 
     return line_search(error, 0.0, 0.0, 0.15, gain=1e-3)
 
 
-def sink_for(validation: CrossValidation, choice: Hyperparameters) -> Sink:
+def sink_for(cv: CrossValidation, choice: Hyperparameters) -> Sink:
     """Return the sink with the least held-out log loss."""
-    sink, training = _best_sink(validation, choice)[0], validation.training
+    sink, training = _best_sink(cv, choice)[0], cv.training
     queries = training.left_out(training.validation.fine.held_out)
-    smoother = validation.smoother(choice, training.keys)
+    smoother = cv.smoother(choice, training.keys)
     median = _finite_median(with_log_mass(smoother, queries)[1])
     return sink._replace(log_weight=sink.log_weight + median)
 
@@ -119,18 +127,16 @@ def _finite_median(log_mass: Array) -> float:
     return float(np.median(filled)) if len(filled) else 0.0
 
 
-def _best_sink(
-    validation: CrossValidation, choice: Hyperparameters
-) -> tuple[Sink, float]:
+def _best_sink(cv: CrossValidation, choice: Hyperparameters) -> tuple[Sink, float]:
     """Return the best sink, relative to the median window, and its log loss."""
-    training = validation.training
+    training = cv.training
     keys, n_draws = training.keys, training.validation.n_draws
 
     def shares_and_mass(smoother: Smoother, queries: Queries) -> Array:
         shares, log_mass = with_log_mass(smoother, queries)
         return np.hstack([shares, log_mass - _finite_median(log_mass)])
 
-    rows = validation.held_out(choice, keys, shares_and_mass)
+    rows = cv.held_out(choice, keys, shares_and_mass)
     indicators = training.values[rows.rows]
     rates = np.average(keys.values, axis=0, weights=keys.weights)
     n_classes = np.count_nonzero(rates)

@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._selection.search import Hyperparameters
-from .._selection.validation_set import SUBSET
-from .._selection.width_error import answering_rule
+from .._selection.width_error import rule_that_never_fails
 from .._smoothers.mean import Smoother
 from .._training.draws import random_folds
 from .._training.held_out import Fold, HeldOut, cross_fit
 from .._training.rows import Training
-from .._utils.arrays import Array
+from .._utils.arrays import SUBSET, Array
 from .._weights.keys import Keys, Queries
 from .smoother import smoother_of
 
@@ -33,7 +32,7 @@ _DRAWS_PER_RATIO = 30
 
 
 class CrossValidation(NamedTuple):
-    """Held-out estimates under widths that did not see the held-out rows."""
+    """Leave-one-out estimates; on a small table, under the other half's widths."""
 
     training: Training
     """The rows, with only the features that are ``used``."""
@@ -54,14 +53,16 @@ class CrossValidation(NamedTuple):
         n_ratios *= choice.importances is not None  # a shared width has none
         # With one row of each class, a half could not tell any width from another.
         least = 3 * given.targets.max() if given.settings.classes else 0
-        few = least < training.validation.n_draws < _DRAWS_PER_RATIO * n_ratios
-        folds = random_folds(given, 2, SUBSET) if few else ()
+        is_small = least < training.validation.n_draws < _DRAWS_PER_RATIO * n_ratios
+        folds = random_folds(given, 2, SUBSET) if is_small else ()
         return cls(training, used, {fold: search(fold.seen) for fold in folds})
 
     def smoother(self, choice: Hyperparameters, keys: Keys) -> Smoother:
         """Return the window of a choice, over keys that may hold other values."""
         smoother = smoother_of(self.training, choice.of_features(self.used))
-        return replace(smoother, keys=keys, on_empty=answering_rule(smoother.on_empty))
+        return replace(
+            smoother, keys=keys, on_empty=rule_that_never_fails(smoother.on_empty)
+        )
 
     def held_out(
         self,

@@ -105,19 +105,6 @@ class NonEuclidean(Number, ABC):
         """
         raise NotImplementedError
 
-    def add_squares(
-        self, tile: Array, queries: Array, keys: Array, factor: float
-    ) -> Array | float:
-        """Add ``factor`` times the squared differences, less the offsets returned."""
-        squares = self.squared_differences(queries, keys)
-        squares *= factor
-        tile += squares
-        return 0.0
-
-    def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
-        """Return ``Σ slopes × squared differences``. Each row of slopes sums to 0."""
-        return float(np.vdot(slopes, self.squared_differences(queries, keys)))
-
     def squared_differences(self, queries: Array, keys: Array) -> Array:
         """Return the (queries, keys) squared differences, with the rule for gaps."""
         squares, gaps = self.squares(queries, keys), np.flatnonzero(np.isnan(keys))
@@ -165,23 +152,6 @@ class Category(NonEuclidean):
         return np.where(
             np.isnan(cells)[:, None], shares * as_keys, cells[:, None] == codes
         )
-
-    def add_squares(
-        self, tile: Array, queries: Array, keys: Array, factor: float
-    ) -> Array | float:
-        if abs(factor) > 1e4:  # adding so much to the nearest keys would cost digits
-            return super().add_squares(tile, queries, keys, factor)
-        # Among many levels few pairs are equal, so touch only those.
-        equal = queries.astype(np.float32)[:, None] == keys.astype(np.float32)
-        tile.reshape(-1)[np.flatnonzero(equal)] -= factor
-        gaps = np.flatnonzero(np.isnan(keys))
-        tile[:, gaps] -= factor * (1 - self.expected(queries))[:, None]
-        return factor * ~np.isnan(queries)
-
-    def sum_squares(self, slopes: Array, queries: Array, keys: Array) -> float:
-        equal = queries.astype(np.float32)[:, None] == keys.astype(np.float32)
-        in_gaps = slopes[:, np.isnan(keys)].sum(axis=1) @ (1 - self.expected(queries))
-        return -float(slopes[equal].sum() + in_gaps)
 
     def spread(self, measure: Callable[[Array], float]) -> float:
         # Half the mean squared difference, as a number's variance is.

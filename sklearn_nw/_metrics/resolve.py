@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import distance
 
-from .._utils.arrays import Array
+from .._utils.arrays import NEGLIGIBLE, TIE, Array
 from .._utils.validation import name_column
 from .base import Metric, NamedMetric
 from .features import Category, Kinds, describe_features
@@ -75,7 +75,7 @@ def freeze_params(metric: Any, params: Any, X: Array, weights: Array) -> dict[st
         scale = np.sqrt(np.diag(covariance))
         scale[scale == 0] = 1.0
         units = np.outer(scale, scale)
-        frozen["VI"] = np.linalg.pinv(covariance / units, 1e-12, hermitian=True) / units
+        frozen["VI"] = np.linalg.pinv(covariance / units, TIE, hermitian=True) / units
     return frozen
 
 
@@ -142,7 +142,7 @@ def check_points(
                 "metric='haversine' needs two columns, latitude then longitude; X has "
                 f"{len(seen)}. At degree=1, list any others in parametric."
             )
-        beyond = np.abs(X[:, seen]).max(axis=0) - 1e-6 > [np.pi / 2, 2 * np.pi]
+        beyond = np.abs(X[:, seen]).max(axis=0) - NEGLIGIBLE > [np.pi / 2, 2 * np.pi]
         if beyond.any():
             raise ValueError(
                 "metric='haversine' needs latitude then longitude in radians, and "

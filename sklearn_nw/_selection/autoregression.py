@@ -8,8 +8,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.optimize import nnls
+from scipy.signal import lfilter
 
-from .._utils.arrays import Array
+from .._utils.arrays import TIE, TINY, Array
 
 _LAGS = 20
 """At ρ = 0.8 the correlation has all but gone by this lag."""
@@ -20,6 +21,15 @@ cost and the condition number."""
 
 _CORRELATIONS = np.arange(0.05, 0.91, 0.05)
 """Closer to 1, noise wanders so far that it counts as the curve."""
+
+
+def autoregressive_noise(
+    rho: float, length: int, size: int, rng: np.random.Generator
+) -> Array:
+    """Draw ``size`` stationary series of variance 1, as (length, size)."""
+    white = rng.standard_normal((size, length))
+    white[:, 1:] *= np.sqrt(1 - rho**2)
+    return lfilter([1.0], [1, -rho], white).T
 
 
 def noise_model(x: Array, y: Array) -> tuple[float, float]:
@@ -46,7 +56,7 @@ def _by_variogram(x: Array, y: Array) -> tuple[float, float]:
     steps = np.diff(x)
     x = np.append(0, np.minimum(steps / np.median(steps), 10).cumsum())  # close breaks
     lags, fits = np.arange(1, min(_LAGS, len(x) // 3) + 1), []
-    variogram = np.array([np.mean((y[k:] - y[:-k]) ** 2) / 2 for k in lags]).clip(1e-12)
+    variogram = np.array([np.mean((y[k:] - y[:-k]) ** 2) / 2 for k in lags]).clip(TIE)
     slope = np.array([np.mean((x[k:] - x[:-k]) ** 2) for k in lags])
     for rho in (0.0, *_CORRELATIONS):
         columns = np.column_stack([1 - rho**lags, slope]) / variogram[:, None]
@@ -89,7 +99,7 @@ def _by_spline(x: Array, y: Array) -> tuple[float, float]:
         for penalty in np.geomspace(1e-2, (size / 4) ** 4, 14):
             factor = cholesky_banded(precision + penalty * bending, lower=True)
             curve = cho_solve_banded((factor, True), right)
-            r = (right * (y - curve)).sum(axis=0).clip(1e-300)
+            r = (right * (y - curve)).sum(axis=0).clip(TINY)
             deviance = n_free * np.log(r / penalty).mean() + 2 * np.log(factor[0]).sum()
             trials.append((deviance - len(starts) * np.log(1 - rho**2), r.mean()))
         deviance, r = min(trials)

@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scipy.signal import lfilter
 
 from .._metrics.minkowski import Minkowski
 from .._smoothers.mean import Smoother
@@ -22,8 +21,8 @@ from .._utils.arrays import ratio, sample
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
-from .autoregression import noise_model
-from .line_search import GRID_STEP, line_search
+from .autoregression import autoregressive_noise, noise_model
+from .line_search import line_search, refined
 from .search import Hyperparameters
 
 _FEWEST_POINTS = 12
@@ -48,10 +47,8 @@ def learn_correlated(keys: Keys, degree: int) -> Hyperparameters | None:
     rho, variance = noise_model(x, curves)
     # For e drawn with covariance C, the mean of eᵀ S e is tr(S C). So the trace costs a
     # few more columns in the same sums.
-    white = np.random.default_rng(0).normal(
-        size=(n + 100, int(np.clip(1e5 // n, 4, 64)))
-    )
-    probes = lfilter([np.sqrt(1 - rho**2)], [1, -rho], white, axis=0)[100:]
+    n_probes = int(np.clip(1e5 // n, 4, 64))
+    probes = autoregressive_noise(rho, n, n_probes, np.random.default_rng(0))
     with_probes = replace(series, values=np.hstack([curves, probes]))
     shares = series.weights / series.weights.sum()
 
@@ -67,8 +64,7 @@ def learn_correlated(keys: Keys, degree: int) -> Hyperparameters | None:
         return float((shares @ (curves - fits) ** 2).mean() + 2 * variance * trace)
 
     low, high = np.log(0.3 * np.quantile(np.diff(x), 0.3)), np.log(2 * (x[-1] - x[0]))
-    log = line_search(error, low, high)
-    log = line_search(error, log, log, GRID_STEP / 2, precision=0.1)
+    log = refined(error, line_search(error, low, high))
     # Each target's share of the noise follows its own differences between neighbours.
     roughness = np.mean(np.diff(y, axis=0) ** 2, axis=0) / np.mean(
         np.diff(curves, axis=0) ** 2

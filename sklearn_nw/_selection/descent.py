@@ -79,5 +79,5 @@ def descend(
         jac=True,
         method="L-BFGS-B",
         bounds=list(zip(start - reach, start + reach)) if reach < np.inf else None,
-        options={"maxfun": steps, "maxiter": steps, "ftol": tolerance, "gtol": 1e-5},
+        options={"maxfun": steps, "maxiter": steps, "ftol": tolerance},
     ).x

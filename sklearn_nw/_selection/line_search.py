@@ -8,14 +8,13 @@ from functools import cache
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from .._utils.arrays import NEGLIGIBLE, TIE
+
 GRID_STEP = 0.6
 """The spacing of a grid, in log width. A smooth error has no dip that is narrower."""
 
 _MOST_EXTRA_STEPS = 10
 """The most steps that a grid of one point grows to each side."""
-
-_TIE = 1e-12
-"""Errors that differ by less are equal. The targets have variance 1."""
 
 
 def line_search(
@@ -25,7 +24,7 @@ def line_search(
     step: float = GRID_STEP,
     *,
     precision: float | None = None,
-    gain: float = 1e-6,
+    gain: float = NEGLIGIBLE,
     most_rise: float = np.inf,
 ) -> float:
     """Return the log factor with the least error: from a grid, then by Brent's method.
@@ -36,7 +35,8 @@ def line_search(
     either side for as long as the error falls.
 
     With a ``precision``, the minimum is then sought between the best point's
-    neighbours. From a sixth of the step on, the parabola through the three will do.
+    neighbours. If that is a sixth of the step or more, one parabolic interpolation
+    replaces Brent's method.
     """
     error, best = cache(error), 0
 
@@ -44,7 +44,7 @@ def line_search(
         return float(high - index * step)
 
     def improves(index: int) -> bool:
-        return error(at(index)) < error(at(best)) * (1 - gain) - _TIE
+        return error(at(index)) < error(at(best)) * (1 - gain) - TIE
 
     for index in range(1, int(np.ceil((high - low) / step)) + 1):
         if improves(index):
@@ -60,10 +60,15 @@ def line_search(
         return at(best)
 
     left, middle, right = (error(at(best + offset)) for offset in (1, 0, -1))
-    if min(left, right) <= middle + _TIE:  # a plateau
+    if min(left, right) <= middle + TIE:  # a plateau
         return at(best)
     log = at(best) + step * (left - right) / (2 * (left - 2 * middle + right))
     if precision < step / 6:
         bounds, options = (at(best + 1), at(best - 1)), {"xatol": precision}
         log = minimize_scalar(error, bounds=bounds, options=options).x
     return float(log) if error(log) < middle else at(best)
+
+
+def refined(error: Callable[[float], float], start: float) -> float:
+    """Return the minimum next to a point of the grid, to a tenth in the log factor."""
+    return line_search(error, start, start, GRID_STEP / 2, precision=0.1)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr, kl_div, softmax
 
-from .._utils.arrays import EPSILON, TINY, Array, ratio
+from .._utils.arrays import EPSILON, NEGLIGIBLE, TIE, TINY, Array, ratio
 
 
 def log_loss(shares: Array) -> Array:
@@ -23,7 +23,7 @@ def log_loss(shares: Array) -> Array:
 class SquaredError:
     """``(f - y)²``, for a score that is the mean f. Others override what differs."""
 
-    stopping = (100, 1e-6)
+    stopping = (100, NEGLIGIBLE)
     """The most steps of a descent, and the relative gain at which it ends."""
 
     def link(self, means: Array) -> Array:
@@ -58,7 +58,7 @@ class Poisson(SquaredError):
     """``2 (y log(y / μ) - y + μ)``, with μ = exp(score)."""
 
     def link(self, means: Array) -> Array:
-        return np.log(np.maximum(means, 1e-12))
+        return np.log(np.maximum(means, TIE))
 
     def mean(self, scores: Array) -> Array:
         return np.exp(np.minimum(scores, 30.0))

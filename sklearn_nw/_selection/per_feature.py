@@ -17,16 +17,16 @@ small tables overfit their widths, and more keeps useless features in the distan
 
 
 def equal_relevance_penalty(relevance: Array, n_rows: float) -> tuple[float, Array]:
-    """Return a light penalty on unequal bandwidths, and its slope by their logarithms.
+    """Return (4 / n) Σ (r_j - mean r)², and its gradient by the log bandwidths.
 
-    ``relevance`` is spread over bandwidth. The penalty fades as rows are added.
+    Here r is the logarithm of ``relevance``: each feature's reference scale, divided by
+    its bandwidth. A feature with a relevance of 0 is left out.
     """
     used = relevance > 0
     deviations = np.zeros(len(relevance))
     deviations[used] = np.log(relevance[used]).mean() - np.log(relevance[used])
-    return _PENALTY / n_rows * float(
-        deviations @ deviations
-    ), 2 * _PENALTY / n_rows * deviations
+    strength = _PENALTY / n_rows
+    return strength * float(deviations @ deviations), 2 * strength * deviations
 
 
 class BandwidthChainRule:
@@ -59,8 +59,8 @@ class BandwidthChainRule:
         total[expansion.on_line] = (observed * squares).sum(axis=0, dtype=float)
         np.subtract.at(total, self.sources, (self.left[rows] * crossed).sum(axis=0))
         for j, feature in expansion.pairwise.items():
-            pairs = feature.sum_squares(slopes, self.queries[rows, j], self.keys[:, j])
-            total[j] = pairs * expansion.precisions[j]
+            pairs = feature.squared_differences(self.queries[rows, j], self.keys[:, j])
+            total[j] = np.vdot(slopes, pairs) * expansion.precisions[j]
         return total
 
 
@@ -68,13 +68,14 @@ def learn_per_feature(
     validation: ValidationSet,
     start: Array,
     free: Any,
-    least: Array | float,
+    least_start: Array | float,
     tolerance: float,
 ) -> Array:
-    """Return the widths after L-BFGS on those that are finite and ``free``.
+    """Return the widths h after L-BFGS on those that are finite and ``free``.
 
-    The penalty shrinks their ratios toward those of ``start``. The descent begins at
-    ``start``, raised to ``least``.
+        minimise  log(leave-one-out error + floor) + equal_relevance_penalty(start / h)
+
+    The descent begins at ``start``, raised to ``least_start``.
     """
     chain_rule, used = BandwidthChainRule(validation, start), np.isfinite(start) & free
 
@@ -88,6 +89,6 @@ def learn_per_feature(
         )
         return np.log(error + validation.floor) + cost, gradient + by_penalty
 
-    first = np.log(np.maximum(least / start, 1.0))
+    first = np.log(np.maximum(least_start / start, 1.0))
     logs = descend(objective, first, 40, 3e-4, reach=10.0)
     return start * np.exp(logs)

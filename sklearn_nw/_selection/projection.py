@@ -8,10 +8,10 @@ from __future__ import annotations
 import numpy as np
 
 from .._softmax.scores import ScoreGradient
-from .._utils.arrays import Array, Index
+from .._utils.arrays import SUBSET, Array, Index
 from .._utils.threads import serial_blas
 from .descent import descend, error_and_gradient
-from .validation_set import SUBSET, ValidationSet
+from .validation_set import ValidationSet
 
 _FREE_MOVE = 0.01
 """The mean squared change of an entry beyond which the penalty flattens. So noise is

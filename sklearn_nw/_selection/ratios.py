@@ -14,13 +14,13 @@ from .line_search import line_search
 from .local_linear import learn_linear
 from .per_feature import learn_per_feature
 from .spread import LocalScales
-from .width_error import WidthError
+from .width_error import LooCriterion
 
 _CLEAR_GAIN = 0.97
 """An error must fall to this share of another, or its gain may be noise."""
 
 
-def learn_ratios(pilot: WidthError) -> WidthError:
+def learn_ratios(pilot: LooCriterion) -> LooCriterion:
     """Return the error of the Gaussian model at the widths that suit it best.
 
     The pilot's widths are the features' spreads, which are a good start on most tables.
@@ -43,7 +43,7 @@ def learn_ratios(pilot: WidthError) -> WidthError:
     steps = local.steps * pilot.free
     widths = np.maximum(starts[0].window.bandwidth, steps * local.rarity)
     start = starts[0].at(widths)
-    best = mean.at(_descended(start, least=0.7 * steps).window.bandwidth)
+    best = mean.at(_descend_from(start, least_start=0.7 * steps).window.bandwidth)
     best = _with_rare_level(best, local.steps)
 
     other = min(starts, key=lambda error: error(0.0))
@@ -54,12 +54,12 @@ def learn_ratios(pilot: WidthError) -> WidthError:
         other = mean.at(mean.window_at(np.log(0.7 * scott)).bandwidth)
     elif other(0.0) >= _CLEAR_GAIN * best(0.0):
         return _for_degree(pilot, best, start)
-    if (end := _descended(other))(0.0) < _CLEAR_GAIN * best(0.0):
+    if (end := _descend_from(other))(0.0) < _CLEAR_GAIN * best(0.0):
         best, start = end, other
     return _for_degree(pilot, best, start)
 
 
-def _with_rare_level(best: WidthError, steps: Array) -> WidthError:
+def _with_rare_level(best: LooCriterion, steps: Array) -> LooCriterion:
     """Try a narrow width for the feature whose levels best explain the residuals.
 
     The few rows of a rare level are so far apart that no gradient leads to that width.
@@ -83,11 +83,11 @@ def _with_rare_level(best: WidthError, steps: Array) -> WidthError:
     widths[j] = steps[j] / 8
     other = best.at(widths)
     if explained[j] > 0.1 * rows.shares @ squares:  # it has biased the other widths
-        other = _descended(other)
+        other = _descend_from(other)
     return min(best, other, key=lambda error: replace(error, validation=rows)(0.0))
 
 
-def _as_gaussian_mean(pilot: WidthError) -> WidthError:
+def _as_gaussian_mean(pilot: LooCriterion) -> LooCriterion:
     """Return the error of the Gaussian local mean, whose gradient is known."""
     window = pilot.window
     metric, widths = window.metric.euclidean() or window.metric, window.bandwidth
@@ -100,7 +100,7 @@ def _as_gaussian_mean(pilot: WidthError) -> WidthError:
     ).approximate()
 
 
-def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
+def _guesses(mean: LooCriterion, local: LocalScales) -> list[LooCriterion]:
     """Return the starts: the spreads, and others where the spreads may mislead."""
     spread = np.asarray(mean.window.bandwidth)
     used = np.isfinite(spread) & mean.free
@@ -116,14 +116,18 @@ def _guesses(mean: WidthError, local: LocalScales) -> list[WidthError]:
     return guesses
 
 
-def _descended(start: WidthError, least: Array | float = 0.0) -> WidthError:
+def _descend_from(
+    start: LooCriterion, least_start: Array | float = 0.0
+) -> LooCriterion:
     """Return the error at the widths that descent reaches from ``start``."""
     rows, widths = start.validation.fine, np.asarray(start.window.bandwidth)
-    learned = learn_per_feature(rows, widths, start.free, least, start.tolerance)
+    learned = learn_per_feature(rows, widths, start.free, least_start, start.tolerance)
     return start.at(learned)
 
 
-def _for_degree(pilot: WidthError, mean: WidthError, start: WidthError) -> WidthError:
+def _for_degree(
+    pilot: LooCriterion, mean: LooCriterion, start: LooCriterion
+) -> LooCriterion:
     """Continue from the mean's widths to a local line's, above degree 0."""
     line = replace(mean, degree=1)
     plain = pilot.window.parametric is None and np.all(pilot.free)

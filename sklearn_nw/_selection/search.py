@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._smoothers.classes import Sink
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import SUBSET, Array, Bandwidth
 from .._utils.progress import stage
 from .._utils.threads import Workload
 from .._weights.kernel_records import GAUSSIAN
 from .._weights.window import Window
-from .line_search import GRID_STEP, line_search
+from .line_search import GRID_STEP, line_search, refined
 from .ratios import learn_ratios
-from .validation_set import SUBSET
-from .width_error import SpanError, WidthError
+from .width_error import LooCriterion, SpanCriterion
 
 
 class Hyperparameters(NamedTuple):
@@ -53,13 +52,13 @@ class Hyperparameters(NamedTuple):
 
 
 def search_widths(
-    error: WidthError,
+    error: LooCriterion,
     spread: Array,
     given: dict[int, float] | None = None,
     shared: bool = False,
     n_keys: int = SUBSET,
 ) -> Hyperparameters:
-    """Return the widths, and the ridge if it is open, with the least error.
+    """Return the widths with the least error, and the ridge unless it is given.
 
     Each feature gets its own width, unless it is ``given`` or they are ``shared``.
     """
@@ -77,7 +76,9 @@ def search_widths(
 
 
 @stage(0.5)
-def _search_subset(pilot: WidthError, shared: bool, n_features: int) -> Hyperparameters:
+def _search_subset(
+    pilot: LooCriterion, shared: bool, n_features: int
+) -> Hyperparameters:
     window, widths = pilot.window, pilot.window.bandwidth
     # 2. Learn the ratios between the widths, by descent under a Euclidean Gaussian.
     if not shared and np.count_nonzero(np.isfinite(widths) & pilot.free) > 1:
@@ -91,8 +92,8 @@ def _search_subset(pilot: WidthError, shared: bool, n_features: int) -> Hyperpar
 
 
 def _at_first_guess(
-    error: WidthError, spread: Array, given: dict[int, float], shared: bool
-) -> WidthError:
+    error: LooCriterion, spread: Array, given: dict[int, float], shared: bool
+) -> LooCriterion:
     """Return the error at the features' spreads, or at the ``given`` widths."""
     if not error.window.metric.per_feature:
         return error.at(1.0)
@@ -103,7 +104,7 @@ def _at_first_guess(
     return replace(error.at(widths), free=free)
 
 
-def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
+def _learn_factor(pilot: LooCriterion, n_features: int) -> Hyperparameters:
     """Return the widths times their best common factor, from a line search."""
     if pilot.degree or not pilot.factor_matters:
         mean = replace(pilot.of_mean(), window=pilot.window.gaussian())
@@ -115,10 +116,13 @@ def _learn_factor(pilot: WidthError, n_features: int) -> Hyperparameters:
     if pilot.degree:
         # A polynomial wants a wider window than the Gaussian mean that it starts from.
         low = np.log(kernel.width_factor(n_features)) + 0.01
-        high = low + 2.3
+        high = low + 2.3  # ten times as wide
         if pilot.window.parametric is not None:
             # That mean was of noisier values, so it may be too wide as well.
-            low, on_grid = low - 1.2, replace(pilot, validation=pilot.validation.coarse)
+            low, on_grid = (
+                low - 2 * GRID_STEP,
+                replace(pilot, validation=pilot.validation.coarse),
+            )
     elif kernel.decay:
         step = 0.25 if n_keys <= 300 else GRID_STEP  # few rows give narrower dips
         on_grid = replace(pilot, validation=pilot.validation.coarse)
@@ -147,7 +151,7 @@ def factor_for_more_rows(
 
 
 def _rescale_to_all_keys(
-    error: WidthError, pilot: WidthError, choice: Hyperparameters, n_features: int
+    error: LooCriterion, pilot: LooCriterion, choice: Hyperparameters, n_features: int
 ) -> Hyperparameters:
     """Return the choice of the ``pilot``, rescaled for all the keys of ``error``."""
     if choice.ignored.all():
@@ -161,19 +165,18 @@ def _rescale_to_all_keys(
     # Near its minimum the error is flat, so hold out every row if that is cheap.
     if every_row.validation.is_cheap(error.window_at(log)):
         error = every_row
-    log = line_search(error, log, log, GRID_STEP / 2, precision=0.1)
-    return Hyperparameters(*error.choice_at(log))
+    return Hyperparameters(*error.choice_at(refined(error, log)))
 
 
-def search_span(error: WidthError) -> tuple[float, float]:
-    """Return the share of the rows, and the ridge if it is open, at these widths."""
+def search_span(error: LooCriterion) -> tuple[float, float]:
+    """Return the best span at these widths, and the ridge unless it is given."""
     rows = error.validation.coarse
-    error = SpanError(rows, error.window, error.on_empty, error.degree, error.alpha)
+    error = SpanCriterion(rows, error.window, error.on_empty, error.degree, error.alpha)
     if np.isnan(error(0.0)):  # no row can be predicted from another
         return 1.0, error.alpha or 0.0
     # The key on the edge has no weight, and the others must outnumber the terms.
     n_terms = error.terms.size if error.degree else 0
     low = min(np.log((n_terms + 3) / rows.keys.n_rows), 0.0)
     log = line_search(error, low + GRID_STEP, 2 * GRID_STEP)
-    log = max(line_search(error, log, log, GRID_STEP / 2, precision=0.1), low)
+    log = max(refined(error, log), low)
     return float(np.exp(log)), error.choice_at(log)[1]

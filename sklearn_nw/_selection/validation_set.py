@@ -9,16 +9,13 @@ import numpy as np
 
 from .._engines.plan import Engines
 from .._metrics.base import Metric
-from .._utils.arrays import Array, Index, ratio, sample
+from .._utils.arrays import NEGLIGIBLE, SUBSET, Array, Index, ratio, sample
 from .._weights.exclusion import Exclusion
 from .._weights.keys import Keys, Queries
 from .._weights.window import Window
 from .losses import OneAgainstRest, SquaredError
 
-SUBSET = 4000
-"""The most keys on which every pair is weighed: one pass takes some 50 ms."""
-
-_HELD_OUT = 2000
+_HELD_OUT = SUBSET // 2
 """The most rows that one pass predicts. An error's precision depends on their number,
 and not on that of the keys."""
 
@@ -147,7 +144,7 @@ class ValidationSet:
         Without it, a perfect fit has an unbounded gain. Classes often separate by
         chance, so for them it is the error of a few wrong rows.
         """
-        return 5 / self.n_draws if self.classes else 1e-6
+        return 5 / self.n_draws if self.classes else NEGLIGIBLE
 
     def error(self, predictions: Array, rows: Index = slice(None)) -> float:
         """Return these rows' part of the mean loss; the targets have variance 1."""

@@ -13,24 +13,24 @@ from .._engines.contract import SEARCH_TOLERANCE, TOLERANCE
 from .._engines.polynomial_columns import Terms
 from .._smoothers.mean import Smoother
 from .._smoothers.moments import SAFEGUARDS
-from .._smoothers.polynomial import LocalPolynomial
-from .._utils.arrays import MEMORY_CELLS, TINY, Bandwidth, evenly_spaced, ratio
+from .._smoothers.polynomial import ROUGH_MOMENTS, LocalPolynomial
+from .._utils.arrays import MEMORY_CELLS, SUBSET, TINY, Bandwidth, evenly_spaced, ratio
 from .._weights.kernel_records import CONSTANT
 from .._weights.window import Window
 from .line_search import line_search
-from .validation_set import SUBSET, ValidationSet
+from .validation_set import ValidationSet
 
-_EXACT_KEYS = 2000
+_EXACT_KEYS = SUBSET // 2
 """Up to this many keys, approximate sums save little and would move the widths."""
 
 
-def answering_rule(on_empty: str) -> str:
+def rule_that_never_fails(on_empty: str) -> str:
     """Return an ``on_empty`` that always gives an estimate, for scoring a window."""
     return "nearest" if on_empty == "nearest" else "mean"
 
 
 @dataclass(eq=False)
-class WidthError:
+class LooCriterion:
     """Maps the logarithm of a factor on the bandwidth to the leave-one-out error."""
 
     validation: ValidationSet
@@ -49,23 +49,23 @@ class WidthError:
         self._alphas: dict[float, float] = {}
         self._log_alpha = 0.0
 
-    def __call__(self, log: float) -> float:
-        if log not in self._errors:
-            rows, window = self._rows, self.window_at(log)
-            on_empty = answering_rule(self.on_empty)
+    def __call__(self, log_factor: float) -> float:
+        if log_factor not in self._errors:
+            rows, window = self._rows, self.window_at(log_factor)
+            on_empty = rule_that_never_fails(self.on_empty)
             smoother = Smoother(rows.keys, window, on_empty, tolerance=self.tolerance)
             if self.degree:
-                error, self._alphas[log] = self._polynomial_error(smoother)
+                error, self._alphas[log_factor] = self._polynomial_error(smoother)
             else:
                 error = rows.error(smoother.predict(rows.queries))
-            self._errors[log] = error
-        return self._errors[log]
+            self._errors[log_factor] = error
+        return self._errors[log_factor]
 
-    def at(self, bandwidth: Bandwidth) -> WidthError:
+    def at(self, bandwidth: Bandwidth) -> LooCriterion:
         """Return the error for factors on another bandwidth."""
         return replace(self, window=replace(self.window, bandwidth=bandwidth))
 
-    def approximate(self) -> WidthError:
+    def approximate(self) -> LooCriterion:
         """Return this error from faster sums of three digits, where those are enough.
 
         They are not enough for the log loss, which depends on probabilities near 0.
@@ -73,7 +73,7 @@ class WidthError:
         exact = self.validation.classes or len(self.validation.keys) <= _EXACT_KEYS
         return self if exact else replace(self, tolerance=SEARCH_TOLERANCE)
 
-    def of_mean(self) -> WidthError:
+    def of_mean(self) -> LooCriterion:
         """Return the error of a local mean, whose widths are a polynomial's start.
 
         A mean of y cannot see a slope that varies. But let r be the residual of y from
@@ -93,18 +93,18 @@ class WidthError:
             rows = replace(rows, keys=replace(rows.keys, values=values)).coarse
         return replace(self, validation=rows, degree=0)
 
-    def window_at(self, log: float) -> Window:
-        """Return the window with its free widths times ``exp(log)``."""
-        factor = np.exp(log * self.free)
+    def window_at(self, log_factor: float) -> Window:
+        """Return the window with its free widths times ``exp(log_factor)``."""
+        factor = np.exp(log_factor * self.free)
         return self.window.widened(factor if np.ndim(factor) else float(factor))
 
-    def choice_at(self, log: float) -> tuple[Any, float]:
+    def choice_at(self, log_factor: float) -> tuple[Any, float]:
         """Return the bandwidth and the ridge at a factor."""
         alpha = self.alpha or 0.0
         if self.degree and self.alpha is None:
-            self(log)
-            alpha = self._alphas[log]
-        return self.window_at(log).bandwidth, alpha
+            self(log_factor)
+            alpha = self._alphas[log_factor]
+        return self.window_at(log_factor).bandwidth, alpha
 
     @property
     def factor_matters(self) -> bool:
@@ -166,7 +166,7 @@ class WidthError:
         )
         if self.alpha is not None:
             return rows.error(local.predict(rows.queries)), alpha
-        moments, _ = local.solve(rows.queries, tolerance=1e-5)
+        moments, _ = local.solve(rows.queries, tolerance=ROUGH_MOMENTS)
         if (empty := moments.empty).any():
             fallbacks = mean.predict(rows.queries.take(empty))
             moments.y[empty] = fallbacks - local.y_offset
@@ -188,8 +188,8 @@ class WidthError:
         return error(best), ridge(best)
 
 
-class SpanError(WidthError):
+class SpanCriterion(LooCriterion):
     """Maps the logarithm of the span, as a share of the rows, to the error there."""
 
-    def window_at(self, log: float) -> Window:
-        return replace(self.window, span=float(np.exp(log)))
+    def window_at(self, log_factor: float) -> Window:
+        return replace(self.window, span=float(np.exp(log_factor)))

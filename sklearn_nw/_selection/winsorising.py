@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from .._metrics.base import Metric
 from .._smoothers.mean import Smoother
-from .._utils.arrays import Array, sample, weighted_quantiles
+from .._utils.arrays import SUBSET, Array, sample, weighted_quantiles
 from .._weights.exclusion import Exclusion
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Keys, Queries
@@ -27,9 +27,6 @@ _TAIL = 0.05
 
 _MOST_OUTLIERS = 500
 """Only this many of the most extreme values are clipped. Any more are a tail."""
-
-_ORDINARY = 4000
-"""The most rows of the bulk that the extreme rows are compared with."""
 
 
 def winsorised(
@@ -65,7 +62,7 @@ def winsorised(
     isolated = nearest.predict(queries) * sides.values[candidates] < 0.5
     if metric.has_slopes:
         bulk = np.flatnonzero(~extreme)
-        ordinary = keys.points[bulk[sample(len(bulk), _ORDINARY)]]
+        ordinary = keys.points[bulk[sample(len(bulk), SUBSET)]]
         subjects = exclusion.units[candidates]
         isolated[_in_extreme_region(keys.points[candidates], subjects, ordinary)] = (
             False

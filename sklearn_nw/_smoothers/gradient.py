@@ -21,7 +21,7 @@ from .._weights.keys import Queries
 from .._weights.window import Window
 from .mean import AttentionBlock, Smoother
 from .moments import Moments
-from .polynomial import LocalPolynomial, Neighbourhood
+from .polynomial import ROUGH_MOMENTS, LocalPolynomial, Neighbourhood
 
 
 def check_slopes(window: Window, queries: Queries) -> Array:
@@ -89,7 +89,7 @@ def coefficient_shares(smoother: LocalPolynomial, queries: Queries) -> Array:
     if terms.basis is not None:  # the features outnumber the keys
         return result
     for rows in even_slices(len(queries), smoother.batch_size):
-        moments, inverse = smoother.solve(queries.take(rows), tolerance=1e-5)
+        moments, inverse = smoother.solve(queries.take(rows), tolerance=ROUGH_MOMENTS)
         retained, determined = (
             np.einsum("qij,qji->qi", matrix, moments.zz)
             for matrix in (inverse, moments.inverse(0.0, smoother.safeguards)[0])

@@ -256,14 +256,13 @@ class Smoother:
         if window.kernel.decay and window.metric.always_finite and not window.causal:
             # Such a window is never empty: its distances overflowed.
             return Smoother(self.keys, nearest.widened(1 / SMALLEST), "mean", algorithm)
-        if rule == "nearest" and not (window.ranked or self.keys.weights.all()):
-            # Robustness steps rejected the nearest rows, so look beyond them.
-            keys = replace(self.keys, weights=np.maximum(self.keys.weights, SMALLEST))
-            return Smoother(keys, window.gaussian().widened(0.5), "mean", algorithm)
         if rule == "nearest":
-            # Under a span, a rejected row is still the nearest, as in R's lowess.
             keys = replace(self.keys, weights=np.maximum(self.keys.weights, SMALLEST))
-            return Smoother(keys, nearest, "mean", algorithm)
+            # Under a span, a rejected row is still the nearest, as in R's lowess.
+            if window.ranked or self.keys.weights.all():
+                return Smoother(keys, nearest, "mean", algorithm)
+            # Robustness steps rejected the nearest rows, so look beyond them.
+            return Smoother(keys, window.gaussian().widened(0.5), "mean", algorithm)
         if rule == "mean":
             everything = replace(nearest, metric=Coincident(), n_neighbors=None)
             return Smoother(self.keys, everything, "nan", algorithm)

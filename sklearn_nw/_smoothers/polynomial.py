@@ -27,6 +27,9 @@ from .moments import SAFEGUARDS, Moments, Safeguards, quadratic_form
 _MOST_SHARED_TERMS = 100
 """Beyond this many terms, columns that many queries share are too large to pay."""
 
+ROUGH_MOMENTS = 1e-5
+"""The tolerance of moments that serve a search or a diagnostic, and no estimate."""
+
 
 class Neighbourhood(NamedTuple):
     """The keys of a block of queries, with their weights and centred terms."""

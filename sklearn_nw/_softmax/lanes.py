@@ -31,6 +31,9 @@ or 32 of 16 on Arm."""
 _DEGREES = {32: 5, 64: 10}
 """By float width, the degree of the polynomial that gives 2ᶠ for |f| ≤ 1/2."""
 
+_INDEX = ir.IntType(32)
+"""The type of a lane's position."""
+
 
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
@@ -74,8 +77,8 @@ def broadcast(_: Any, number: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(signature.return_type)
-        first = builder.insert_element(kind(None), values[0], ir.IntType(32)(0))
-        zeros = ir.VectorType(ir.IntType(32), kind.count)(None)
+        first = builder.insert_element(kind(None), values[0], _INDEX(0))
+        zeros = ir.VectorType(_INDEX, kind.count)(None)
         return builder.shuffle_vector(first, first, zeros)
 
     return Vector(like.dtype)(like.dtype, like), emit

@@ -54,9 +54,9 @@ class Scores(NamedTuple):
     hidden: Mask | None = None
     least_root: float = 0.0
     """If it is positive, the score is -√p, with the root no less than this."""
-    adjust: Callable[[Array, slice, slice], Any] | None = None
+    adjust: Callable[[Array, slice, slice], None] | None = None
     """Adds the terms that no product gives to a tile of scores, in place. It takes the
-    tile and its slices of queries and keys, and returns an offset for each query."""
+    tile, and its slices of the queries and the keys."""
     shallow: bool = False
     """True if no weight can underflow, so that no score need be shifted."""
 
@@ -73,10 +73,10 @@ class Scores(NamedTuple):
     def of_queries(self, rows: slice) -> Scores:
         """Return the scores of a slice of the queries."""
 
-        def shifted(logits: Array, block: slice, keys: slice) -> Any:
+        def shifted(logits: Array, block: slice, keys: slice) -> None:
             assert self.adjust
             block = slice(rows.start + block.start, rows.start + block.stop)
-            return self.adjust(logits, block, keys)
+            self.adjust(logits, block, keys)
 
         hidden = self.hidden_in(rows, slice(0, len(self.right)))
         adjust = self.adjust and shifted

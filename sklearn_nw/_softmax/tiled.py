@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from .._utils.arrays import CACHE_CELLS, Array, Scratch, even_slices
@@ -12,7 +10,7 @@ from .scores import MARGIN, Backward, CompactSums, Profile, Scores
 
 TILE_BYTES = 8 * CACHE_CELLS
 """So that the passes over a tile stay in the core's cache."""
-_ROWS = 256
+GROUP_ROWS = 256
 """The queries in a tile, over which each key's columns are amortised."""
 
 # A fresh tile each time would be mapped and zeroed by the system.
@@ -29,21 +27,19 @@ def _decay(squares: Array, least: float) -> Tile:
     return Tile(-nearest, np.exp(logs, out=logs))
 
 
-def products(scores: Scores, rows: slice, keys: slice) -> tuple[Array, Any]:
-    """Return a tile of the products, and each query's offset from ``adjust``.
-
-    This thread's next call overwrites the tile.
-    """
+def products(scores: Scores, rows: slice, keys: slice) -> Array:
+    """Return a tile of the products, which this thread's next call overwrites."""
     left, right = scores.left[rows], scores.right[keys]
-    tile = np.matmul(
-        left, right.T, out=_SCORES.matrix(len(left), len(right), left.dtype)
-    )
-    return tile, scores.adjust(tile, rows, keys) if scores.adjust else 0.0
+    tile = _SCORES.matrix(len(left), len(right), left.dtype)
+    np.matmul(left, right.T, out=tile)
+    if scores.adjust:
+        scores.adjust(tile, rows, keys)
+    return tile
 
 
 def tile_of(scores: Scores, rows: slice, keys: slice) -> Tile:
     """Return a tile of the weights, which this thread's next call overwrites."""
-    (logits, offsets), least = products(scores, rows, keys), scores.least_root
+    logits, least = products(scores, rows, keys), scores.least_root
     hidden = scores.hidden_in(rows, keys)
     if hidden and not scores.shallow:  # a masked key must not set the scale
         hidden.hide(logits, np.inf if least else -np.inf)
@@ -53,7 +49,7 @@ def tile_of(scores: Scores, rows: slice, keys: slice) -> Tile:
         tile = _decay(logits, least) if least else exponentiate(logits)
     if hidden:
         hidden.thin(tile.weights)
-    return Tile(tile.log_scale + offsets, tile.weights)
+    return tile
 
 
 def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
@@ -68,7 +64,7 @@ def sums(scores: Scores, columns: Array, squared: Array | None) -> Sums:
     if n_queries * n_keys <= 2 * cells:
         return tile_sums(slice(0, n_queries), slice(0, n_keys))
     parts = []
-    for rows in even_slices(n_queries, max(_ROWS, cells // n_keys)):
+    for rows in even_slices(n_queries, max(GROUP_ROWS, cells // n_keys)):
         pieces = even_slices(n_keys, cells // (rows.stop - rows.start))
         parts.append(merged(tile_sums(rows, keys) for keys in pieces))
     log_scale, totals, squares = zip(*parts)
@@ -87,7 +83,7 @@ def compact_sums(
     rows = slice(0, n_queries)
 
     def tile_sums(keys: slice) -> CompactSums:
-        squares, hidden = products(scores, rows, keys)[0], scores.hidden_in(rows, keys)
+        squares, hidden = products(scores, rows, keys), scores.hidden_in(rows, keys)
         if hidden:
             hidden.hide(squares, np.inf)
         key = squares.argmin(axis=1)
@@ -107,7 +103,7 @@ def compact_sums(
         tile = Tile(0.0, weights).sum(columns[keys], for_squares)
         return CompactSums(tile, nearest, second, key + keys.start, reached)
 
-    pieces = even_slices(len(columns), TILE_BYTES // 16 // n_queries)
+    pieces = even_slices(len(columns), CACHE_CELLS // 2 // n_queries)
     return merged(map(tile_sums, pieces))
 
 

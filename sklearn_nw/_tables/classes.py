@@ -13,7 +13,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._utils.arrays import Array
+from .._utils.arrays import FEW_VALUES, Array
 from .._utils.validation import is_named, refuse_masked
 from .columns import Column, as_cells, is_frame, is_series, read_column
 from .labels import distinct, text_of, warn_of_twins
@@ -120,9 +120,13 @@ def looks_like_classes(y: Any) -> bool:
     column = read_column(y, "y")
     if column.kind == "text" and not column.declared:
         numbers = [number_in(text_of(label)) for label in distinct(column)[0]]
-        few = len(numbers) <= 20 and all(n is None or n % 1 == 0 for n in numbers)
-        return few or 2 * numbers.count(None) > len(numbers)
-    whole = column.cells.dtype.kind in "iu" and len(np.unique(column.present)) <= 20
+        discrete = len(numbers) <= FEW_VALUES and all(
+            n is None or n % 1 == 0 for n in numbers
+        )
+        return discrete or 2 * numbers.count(None) > len(numbers)
+    whole = (
+        column.cells.dtype.kind in "iu" and len(np.unique(column.present)) <= FEW_VALUES
+    )
     return whole or column.kind in ("text", "boolean")
 
 

@@ -25,6 +25,8 @@ from .zones import zone_name
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """One column's cells, with their kind and their gaps."""
+
     kind: str
     """One of "number", "boolean", "text", "date", "zoned date", "duration", "empty".
     Cells of several kinds count as text."""
@@ -41,7 +43,7 @@ class Column:
     def around_gaps(
         cls, kind: str, cells: Array, missing: Array, **rest: Any
     ) -> Column:
-        """Make one from the cells that are there."""
+        """Make a column from its present cells, and the mask of its gaps."""
         padded = np.zeros(len(missing), cells.dtype)
         padded[~missing] = cells
         if cells.dtype.kind in "mM":
@@ -50,11 +52,12 @@ class Column:
 
     @property
     def present(self) -> Array:
+        """The cells that are not missing."""
         return self.cells[~self.missing] if self.missing.any() else self.cells
 
     @cached_property
     def factorised(self) -> tuple[list[Any], Array]:
-        """That of the cells that are there. Times count by their seconds."""
+        """The distinct present cells, and each one's place. Times count in seconds."""
         cells = seconds_of(self.present) if self.kind in TIMES else self.present
         return factorised(cells.tolist())
 
@@ -233,12 +236,12 @@ def _read_objects(cells: Array, label: str) -> Column:
         return Column("text", cells, np.zeros(len(cells), dtype=bool))
     kinds = ["text" if type(cell) is str else _kind_of(cell) for cell in cells]
     missing = np.array(kinds, dtype=object) == "empty"
-    found = set(kinds) - {"empty"}
-    if "nested" in found:
+    distinct = set(kinds) - {"empty"}
+    if "nested" in distinct:
         raise NestedCellError.about(label)
-    if found <= {"number", "boolean"}:
-        return Column(max(found, default="empty"), cells, missing)
-    if len(found) > 1 or (kind := found.pop()) not in TIMES:
+    if distinct <= {"number", "boolean"}:
+        return Column(max(distinct, default="empty"), cells, missing)
+    if len(distinct) > 1 or (kind := distinct.pop()) not in TIMES:
         return Column("text", cells, missing)
     present = cells[~missing]
     times = time_array(list(map(numpy_time, present)), "mM"[kind != "duration"])

@@ -35,7 +35,7 @@ def convert(
                 column = cells.numbers()
             elif kind == "date":
                 column, notes["orders"] = cells.times(None)
-        has_dates = any(issubclass(own, dt.date) for own in cells.types)
+        has_dates = any(issubclass(cell_type, dt.date) for cell_type in cells.types)
         if has_dates and len(notes.get("orders", ORDERS)) < len(ORDERS):
             raise ValueError(
                 f"{label} mixes dates with text that holds dates. A spreadsheet does "

@@ -17,6 +17,7 @@ from .._utils.arrays import Array, sample
 from .numerals import UnreadableError
 from .spellings import ELAPSED, ORDERS, Format, formats_of, respelled
 from .times import seconds_of
+from .zones import DAY
 
 _CONVERT = "Convert the column with its format, as pd.to_datetime(..., format=...) does"
 
@@ -40,9 +41,9 @@ class Dates(NamedTuple):
     kind: str
     times: Array
     offsets: Array | None
-    """The seconds by which each leads UTC, in which the times then are."""
+    """The seconds by which each text leads UTC. The times are then in UTC."""
     orders: list[str]
-    """Those that the texts leave open. They all give these times."""
+    """The orders of day and month that fit. They all give these times."""
 
 
 def _parsed(texts: Array, form: Format | None) -> Array:
@@ -61,9 +62,9 @@ def _parsed(texts: Array, form: Format | None) -> Array:
     texts = texts if fits.all() else texts[fits]
     if form.suffix:
         texts = np.fromiter(map(str.removesuffix, texts, repeat(form.suffix)), object)
-    found = pd.to_datetime(texts, format=form.directives, errors="coerce", cache=False)
-    times = np.full(len(fits), "NaT", found.dtype)
-    times[fits] = found.values
+    parsed = pd.to_datetime(texts, format=form.directives, errors="coerce", cache=False)
+    times = np.full(len(fits), "NaT", parsed.dtype)
+    times[fits] = parsed.values
     return times
 
 
@@ -85,7 +86,7 @@ def _readings(texts: Array, orders: Array) -> tuple[Array, Array, Array]:
         forms = formats_of(first := spelled[unread[0]], orders)
         rest = spelled[unread] if len(unread) < n else spelled
         by_form = {form: _parsed(rest, form) for form in set(forms)}
-        read = ~np.all([np.isnat(own) for own in by_form.values()], axis=0)
+        read = ~np.all([np.isnat(of_form) for of_form in by_form.values()], axis=0)
         if not read[0]:
             if spelled is not texts or not (
                 respelled(first) != first or re.search(r":\d\d\.\d", first)
@@ -93,13 +94,15 @@ def _readings(texts: Array, orders: Array) -> tuple[Array, Array, Array]:
                 raise UnreadableError(texts[unread[0]], _problem(first))
             spelled = np.fromiter(map(respelled, texts), object)
             continue
-        for own, form in zip(times, forms):
-            own[unread] = found = by_form[form]
+        for of_order, form in zip(times, forms):
+            of_order[unread] = parsed = by_form[form]
             if form:
                 offsets[unread] = form.offset
                 dayless[unread] = not re.search("%[YyG]", form.directives)
-            if found.dtype != own.dtype:
-                nanoseconds[unread] = np.fmax(nanoseconds[unread], found - own[unread])
+            if parsed.dtype != of_order.dtype:
+                nanoseconds[unread] = np.fmax(
+                    nanoseconds[unread], parsed - of_order[unread]
+                )
         unread = unread[~read]
     if nanoseconds.any() and not ((times < _NANO[0]) | (times > _NANO[1])).any():
         times = times + nanoseconds
@@ -150,9 +153,9 @@ def read_dates(cells: list[str], known: Sequence[str] | None = None) -> Dates:
     """Read texts as all the ``known`` orders do, or find the orders that fit them."""
     texts, orders = np.fromiter(cells, object, len(cells)), np.array(known or [*ORDERS])
     if not known:
-        some = texts[sample(len(texts), 200)]
+        subset = texts[sample(len(texts), 200)]
         # A sample rules out most wrong orders, each of which would cost a pass.
-        orders = orders[_fitting_most(_readings(some, orders)[0])]
+        orders = orders[_fitting_most(_readings(subset, orders)[0])]
     times, offsets, dayless = _readings(texts, orders)
     kept = slice(None) if known else _settled(texts, times, orders)
     (times, *others), left = times[kept], orders[kept].tolist()
@@ -171,7 +174,7 @@ def read_dates(cells: list[str], known: Sequence[str] | None = None) -> Dates:
     if not zoned[0]:
         return Dates("date", times, None, left)
     # A slot ends within half a day of its start. Times with an offset seldom all would.
-    brief = (-offsets - seconds_of(times)) % 86_400 <= 43_200
-    if not known and brief.all() and all(re.search(_SLOT, text) for text in some):
+    brief = (-offsets - seconds_of(times)) % DAY <= DAY / 2
+    if not known and brief.all() and all(re.search(_SLOT, text) for text in subset):
         _refuse(texts, brief, "may be a slot of time, or a time with an offset")
     return Dates("zoned date", times - offsets.astype("m8[s]"), offsets, left)

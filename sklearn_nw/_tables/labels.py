@@ -87,8 +87,8 @@ def codes_among(levels: list[Any], column: Column, label: str) -> Array:
     """
     cells, places = column.factorised
     exact = {level: code for code, level in enumerate(levels)}
-    found = np.array([exact.get(cell, -1) for cell in cells], dtype=float)
-    if column.kind not in TIMES and (found < 0).any():
+    matched = np.array([exact.get(cell, -1) for cell in cells], dtype=float)
+    if column.kind not in TIMES and (matched < 0).any():
         by_text, by_form = {"": np.nan}, defaultdict(list)
         for code, level in enumerate(levels):
             by_text.setdefault(text_of(level), code)
@@ -98,13 +98,13 @@ def codes_among(levels: list[Any], column: Column, label: str) -> Array:
                 f"{label} had labels such as {levels[0]!r} in fit, and holds "
                 f"{column.kind}s now. Give the labels, and not codes for them."
             )
-        for i in np.flatnonzero(found < 0):
+        for i in np.flatnonzero(matched < 0):
             alike = by_form.get(_loosely(cells[i]), ())
-            found[i] = by_text.get(
+            matched[i] = by_text.get(
                 text_of(cells[i]), alike[0] if len(alike) == 1 else -1
             )
-            if found[i] < 0 and alike:
+            if matched[i] < 0 and alike:
                 warn_of_twins([levels[code] for code in alike], label)
     codes = np.full(len(column.cells), np.nan)
-    codes[~column.missing] = found[places]
+    codes[~column.missing] = matched[places]
     return codes

@@ -16,7 +16,7 @@ _QUANTITY = (
 
 
 class UnreadableError(ValueError):
-    """It holds a text, and what is wrong with it. Whoever knows the row words it."""
+    """Holds a text and its problem. A caller that knows the row words the message."""
 
 
 def number_in(text: str) -> float | None:
@@ -29,15 +29,15 @@ def number_in(text: str) -> float | None:
 
 def unit_of(text: str) -> str | None:
     """Return what stands around a number such as "29.6 kg", or "" for "1,234.5"."""
-    if len(text) > LONGEST or not (found := re.fullmatch(_QUANTITY, text)):
+    if len(text) > LONGEST or not (match := re.fullmatch(_QUANTITY, text)):
         return None
-    before = found["before"].strip("+-−( \xa0\u202f")
+    before = match["before"].strip("+-−( \xa0\u202f")
     # A word before a number mostly makes it a name, such as "Store 12" or "E11.9".
-    code = len(before) <= 3 and found["before"].endswith(" ") and found["groups"]
+    code = len(before) <= 3 and match["before"].endswith(" ") and match["groups"]
     sign = any(category(letter) in ("Sc", "Sm") for letter in before)
     if before and not (code or sign):
         return None
-    return before + found["after"].strip(")., \xa0\u202f")
+    return before + match["after"].strip(")., \xa0\u202f")
 
 
 def read_numbers(texts: list[str]) -> list[float]:

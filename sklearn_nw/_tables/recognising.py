@@ -11,14 +11,12 @@ from collections import Counter
 
 import numpy as np
 
+from .._utils.arrays import FEW_VALUES, SMALL_SAMPLE
 from .columns import Column
 from .dates import is_readable
 from .numerals import LONGEST, UnreadableError, number_in, unit_of
 from .spellings import MONTHS, WEEKDAY, respelled
 from .text import Texts
-
-MOST_GRADES = 20
-"""More values than this are a measurement, and not a scale such as 2, 4 and 5more."""
 
 _YEAR = r"(?<!\d)(19|20)\d\d(?!\d)"
 _SIGNS_OF_A_TIME = (
@@ -49,7 +47,7 @@ def check_header(names: list[str], columns: list[Column]) -> None:
     """Refuse blank names above nothing but text, which the real names then are in."""
     # pandas and polars give these to blank names. The first may be that of an index.
     blank = [n for n in names if re.fullmatch(r"Unnamed: [1-9]\d*|_duplicated_\d+|", n)]
-    texts = all(own.kind == "text" and not own.declared for own in columns)
+    texts = all(column.kind == "text" and not column.declared for column in columns)
     if texts and blank and 2 * len(blank) >= len(names):
         raise ValueError(
             f"X has text in columns such as {blank[0]!r}, so its file seems to have a "
@@ -61,8 +59,8 @@ def recognise(cells: Texts, may_be_labels: bool) -> str:
     """Return "date", "number" or "text". Times of day and durations count as dates."""
     if not cells.texts:
         return "text" if may_be_labels and cells.has_words else "number"
-    some = cells.some(100)
-    if 2 * sum(map(_looks_like_time, some)) >= len(some):
+    texts = cells.sample(100)
+    if 2 * sum(map(_looks_like_time, texts)) >= len(texts):
         return "date"
     if may_be_labels and (_are_labels(cells) or _are_codes(cells)):
         return "text"
@@ -80,38 +78,39 @@ def _looks_like_time(text: str) -> bool:
 
 
 def _are_labels(cells: Texts) -> bool:
-    some = cells.some(1000)
+    """Whether texts with words or units are labels, and not amounts."""
+    texts = cells.sample(SMALL_SAMPLE)
     n_texts, n_rows = len(cells.texts), np.sum(cells.codes >= 0)
-    repeated = n_texts <= min(MOST_GRADES, n_rows / 2)
-    units = {t: u for t in some if number_in(t) is None and (u := unit_of(t)) != ""}
-    if 2 * len(units) <= len(some):
+    repeated = n_texts <= min(FEW_VALUES, n_rows / 2)
+    units = {t: u for t in texts if number_in(t) is None and (u := unit_of(t)) != ""}
+    if 2 * len(units) <= len(texts):
         stray = any(_is_stray(text, cells.label) for text in units)
         return bool(repeated and units and not stray)
     # A measurement is in the usual unit, or has decimals and a plain unit.
     usual = dict(Counter(filter(None, units.values())).most_common(1))
-    decimal = {text for text in some if re.fullmatch(r"\D*\d+[.,]\d+\D*", text)}
+    decimal = {text for text in texts if re.fullmatch(r"\D*\d+[.,]\d+\D*", text)}
     words = [t for t, u in units.items() if not (u in usual or (u and t in decimal))]
     doses = n_texts <= 4 and not decimal
-    return repeated or doses or 2 * len(words) >= len(some)
+    return repeated or doses or 2 * len(words) >= len(texts)
 
 
 def _is_stray(text: str, label: str) -> bool:
-    """Whether a spreadsheet left it there: an error, a dash, a total or a header."""
+    """Whether a text is a spreadsheet's error, dash, total or repeated header."""
     dash = not text.strip("-–—")
     return text[0] == "#" or dash or "total" in text.lower() or repr(text) in label
 
 
 def _are_codes(cells: Texts) -> bool:
     """Whether plain numbers were made text on purpose. Of many, that is not clear."""
-    some = cells.some(1000)
+    texts = cells.sample(SMALL_SAMPLE)
     # Nobody pads an amount with zeros, or gives it more whole digits than a float has.
-    codes = [text for text in some if re.match(r"0\d|\d{16,}$", text)]
+    codes = [text for text in texts if re.match(r"0\d|\d{16,}$", text)]
     # A blank, or a real number among them, shows that they became text by accident.
     by_accident = (cells.codes[~cells.column.missing] < 0).any() or cells.types != {str}
     if not codes and (by_accident or not all(map(str.isdigit, cells.texts))):
         return False
     cells.numbers()  # a cell that is no number comes first, if there is one
-    if len(cells.texts) > MOST_GRADES:
+    if len(cells.texts) > FEW_VALUES:
         raise UnreadableError(
             (codes or cells.texts)[0],
             "is one of many whole or padded numbers stored as text. They may be "

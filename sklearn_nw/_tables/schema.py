@@ -23,7 +23,7 @@ from .columns import Column
 from .converting import convert, convert_as
 from .labels import codes_among, distinct, text_of, warn_of_twins
 from .times import TIMES, seconds_of, ticks_of
-from .zones import local_times, utc_offsets
+from .zones import DAY, local_times, utc_offsets
 
 Schema = list[dict[str, Any]]
 
@@ -152,7 +152,7 @@ def categories_in(schema: Schema) -> list[int]:
 def time_unit(seconds: float) -> tuple[str, float]:
     """Return the unit in which a duration reads best, and its length in seconds."""
     units = {
-        "days": 86400.0,
+        "days": DAY,
         "hours": 3600.0,
         "minutes": 60.0,
         "seconds": 1.0,

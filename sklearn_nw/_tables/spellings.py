@@ -90,7 +90,7 @@ class Format(NamedTuple):
 
 @cache
 def _pattern(spelling: str) -> re.Pattern[str]:
-    fields = re.sub("%.| ", lambda found: _FIELDS[found[0]], spelling)
+    fields = re.sub("%.| ", lambda match: _FIELDS[match[0]], spelling)
     return re.compile(rf"{WEEKDAY}{fields}[.,]?", re.IGNORECASE)
 
 
@@ -110,16 +110,16 @@ def formats_of(text: str, orders: Iterable[str]) -> list[Format | None]:
 
 def _format(text: str, spellings: tuple[str, ...]) -> Format | None:
     matches = (_pattern(spelling).fullmatch(text) for spelling in spellings)
-    if len(text) > LONGEST or not (found := next(filter(None, matches), None)):
+    if len(text) > LONGEST or not (match := next(filter(None, matches), None)):
         return None
-    fields, directives, end = found.groupdict(""), "", 0
+    fields, directives, end = match.groupdict(""), "", 0
     present = (name for name in fields if fields[name] and len(name) == 1)
-    for name in sorted(present, key=found.start):
+    for name in sorted(present, key=match.start):
         directive = "I" if name == "H" and fields["p"] else name
         if name in "ab" and len(fields[name]) > 3:  # a name in full
             directive = name.upper()
-        directives += f"{text[end : found.start(name)]}%{directive}"
-        end = found.end(name)
+        directives += f"{text[end : match.start(name)]}%{directive}"
+        end = match.end(name)
     offset = None
     if fields.get("zone", "").strip():
         hours, minutes = (

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .._utils.arrays import Array, sample
+from .._utils.arrays import SUBSET, Array, sample
 from .columns import Column, factorised
 from .dates import read_dates
 from .labels import texts_of
@@ -24,9 +24,9 @@ class Texts:
     def __init__(self, column: Column, label: str) -> None:
         self.label, self.column = label, column
         cells = column.present
-        some = cells[sample(len(cells), 5000)].tolist()
+        subset = cells[sample(len(cells), SUBSET)].tolist()
         # Merging a million texts that hardly repeat would take longer than their parse.
-        merge = len(set(some)) < 0.99 * len(some)
+        merge = len(set(subset)) < 0.99 * len(subset)
         labels, places = (
             column.factorised if merge else (cells.tolist(), np.arange(len(cells)))
         )
@@ -40,7 +40,7 @@ class Texts:
         self.texts, self.codes = texts, np.full(len(column.cells), -1)
         self.codes[~column.missing] = places
 
-    def some(self, size: int) -> list[str]:
+    def sample(self, size: int) -> list[str]:
         """Return a sample, which tells what most of the texts are."""
         return [self.texts[i] for i in sample(len(self.texts), size)]
 
@@ -53,6 +53,7 @@ class Texts:
         return Column.around_gaps(kind, values[rows], missing, offsets=offsets)
 
     def about(self, text: str, problem: str) -> str:
+        """Return a message that names a text, its row and its problem."""
         row = np.argmax(self.codes == self.texts.index(text))
         quote = reprlib.Repr()
         quote.maxstring = 60

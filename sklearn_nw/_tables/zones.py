@@ -11,6 +11,9 @@ import numpy as np
 from .._utils.arrays import Array, evenly_spaced
 from .times import seconds_of
 
+DAY = 86_400
+"""In seconds."""
+
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 
@@ -44,9 +47,9 @@ def utc_offsets(seconds: Array, name: str | None) -> Array:
         return np.array(offsets, "m8[s]").astype(float)[place]
 
     seconds = seconds.clip(-6e10, 2e11)  # Python's dates end near these
-    midnight = seconds // 86_400 * 86_400
+    midnight = seconds // DAY * DAY
     offsets = look_up(midnight)
-    changing = offsets != look_up(midnight + 86_400)
+    changing = offsets != look_up(midnight + DAY)
     offsets[changing] = look_up(seconds[changing] // 1)
     return offsets
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._utils.arrays import Array, blocks, ratio, sample
+from .._utils.arrays import TIE, Array, blocks, ratio, sample
 from .._weights.keys import differs_from_previous
 
 _NODES = 3000
@@ -85,7 +85,7 @@ def _communities(lengths: Array, ends: Array, longest: float) -> Array:
         jitter: Any = rng.uniform(0.5, 0.501, n)
         preference, best = lift * (jitter[i] + jitter[j]), np.zeros(n)
         np.maximum.at(best, i, preference)
-        joins = (lift > 1) & (preference >= np.maximum(best[i], best[j]) * (1 - 1e-12))
+        joins = (lift > 1) & (preference >= np.maximum(best[i], best[j]) * (1 - TIE))
         if not joins.any():
             break
         joined = sparse.csr_array((lift[joins], (i[joins], j[joins])), (n, n))

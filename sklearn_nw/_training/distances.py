@@ -9,13 +9,20 @@ import numpy as np
 from .._metrics.minkowski import Minkowski
 from .._smoothers.classes import new_levels_as_gaps
 from .._smoothers.mean import AttentionBlock, Smoother
-from .._utils.arrays import FARTHEST, MEMORY_CELLS, Array, Bandwidth, sample
+from .._utils.arrays import (
+    FARTHEST,
+    LARGE_SAMPLE,
+    MEMORY_CELLS,
+    Array,
+    Bandwidth,
+    sample,
+)
 from .._weights.kernel_records import CONSTANT
 from .._weights.keys import Queries
 from .._weights.window import Window
 from .clusters import find_clusters
 from .held_out import Fold
-from .remote import MOST_CLUSTERED, MOST_HELD_OUT
+from .remote import MOST_HELD_OUT
 from .rows import Training
 
 
@@ -56,7 +63,7 @@ class Distances:
         On a large table only a sample is clustered, and the other rows have no weight.
         """
         training, metric = self._training, self._nearest.window.metric
-        chosen = sample(len(training.keys), MOST_CLUSTERED)
+        chosen = sample(len(training.keys), LARGE_SAMPLE)
         points = training.keys.points[chosen]
 
         def distances(first: Array, second: Array) -> Array:

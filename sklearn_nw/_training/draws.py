@@ -13,7 +13,7 @@ from .held_out import Fold
 from .rows import Training
 
 MOST_DRAWS = 1_000_000
-"""A tally of more draws than this is thinned."""
+"""A frequency table of more draws than this is thinned."""
 
 
 class Draws(NamedTuple):
@@ -29,7 +29,7 @@ class Draws(NamedTuple):
 
     @classmethod
     def of(cls, training: Training, most: int = MOST_DRAWS) -> Draws:
-        """List the draws. A tally of over ``most`` is thinned, and keeps each cell."""
+        """List the draws. Over ``most`` counts are thinned, each to 1 or more."""
         keys, source, exclusion, _ = training.validation_keys
         weights, counts = training.capped_weights, exclusion.draws.round()
         counts = np.ceil(counts * min(most / counts.sum(), 1)).astype(np.intp)

@@ -7,7 +7,7 @@ held out singly. Many rows at each of a few points are taken as draws, and a few
 each of many points as copies.
 
 A row's weight makes no draws of it, or a rate with its exposure would predict itself.
-The exception is a tally, or frequency table, whose weights count the outcomes.
+The exception is a frequency table, whose weights count the outcomes.
 """
 
 from __future__ import annotations
@@ -20,13 +20,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._selection.spread import robust_spread
-from .._utils.arrays import Array, ratio, sample
+from .._utils.arrays import FEW_VALUES, LARGE_SAMPLE, SUBSET, Array, ratio, sample
 from .._weights.exclusion import Exclusion, LeaveGroupOut, LeaveSelfOut
 from .._weights.keys import Keys, differs_from_previous, merge_rows
 from .settings import Settings
-
-_FEW_VALUES = 20
-"""A column with at most this many values is discrete, like a rating or a count."""
 
 _MANY_ON_A_GRID, _MANY_ELSEWHERE = 3, 6
 """The identical rows from which copying is the less likely cause."""
@@ -76,7 +73,7 @@ class Duplicates:
 
     @property
     def _is_coarse_grid(self) -> bool:
-        return self._is_grid and self._finest <= _FEW_VALUES
+        return self._is_grid and self._finest <= FEW_VALUES
 
     @property
     def _shares_its_point(self) -> Array:
@@ -85,12 +82,11 @@ class Duplicates:
     @cached_property
     def _few_outcomes(self) -> bool:
         return (
-            self.settings.classes
-            or _count_values(self.keys.values).max() <= _FEW_VALUES
+            self.settings.classes or _count_values(self.keys.values).max() <= FEW_VALUES
         )
 
     @property
-    def _is_tally(self) -> bool:
+    def _is_frequency_table(self) -> bool:
         """Whether each row is one of a few outcomes at a point, with its count."""
         keys = self.keys
         if keys.counts.max() > 1 or not np.ptp(keys.weights):
@@ -111,7 +107,9 @@ class Duplicates:
     def draws(self) -> Array:
         """The number of independent rows that each key stands for."""
         keys, counts = self.keys, self.keys.counts
-        if self._is_tally:  # if its weights were rescaled, the least is one answer
+        if (
+            self._is_frequency_table
+        ):  # if it was rescaled, the least weight is a count of 1
             given = keys.weights / self.unit_weight
             answers = given / given.min() if (given % 1).any() else given
             return answers.round().clip(max=1e12)
@@ -126,11 +124,13 @@ class Duplicates:
             return counts.astype(float)
 
         # Rows of discrete data coincide by chance. Copying multiplies all the counts.
-        few = self._few_outcomes
-        listed = self._is_coarse_grid and (few or len(keys) <= 2 * self._n_points)
-        recurring = self._n_values.max() <= min(_FEW_VALUES, self._n_points - 1)
+        few_outcomes = self._few_outcomes
+        listed = self._is_coarse_grid and (
+            few_outcomes or len(keys) <= 2 * self._n_points
+        )
+        recurring = self._n_values.max() <= min(FEW_VALUES, self._n_points - 1)
         discrete = self._shares_its_point | recurring
-        by_chance = listed | (few & discrete)
+        by_chance = listed | (few_outcomes & discrete)
         return np.where(by_chance, counts / np.gcd.reduce(counts), 1.0)
 
     @property
@@ -161,7 +161,7 @@ class Duplicates:
         """Label the keys that differ only by rounding or an identifier, if many do."""
         # Whole numbers that never repeat may be identifiers, so look without them too.
         keys, used = self.keys, spread > 0
-        subset = keys.points[sample(len(keys), 20_000)]
+        subset = keys.points[sample(len(keys), LARGE_SAMPLE)]
         counters = np.array(
             [(x % 1 == 0).all() and len(np.unique(x)) == len(x) for x in subset.T]
         )
@@ -172,7 +172,7 @@ class Duplicates:
                 continue
             x = np.nan_to_num(keys.points[:, columns] / spread[columns], nan=np.pi)
             # The keys are sorted, so a run of them holds its own copies.
-            run = slice(0, 4000 if columns[0] else None)
+            run = slice(0, SUBSET if columns[0] else None)
             if _are_copied(x[run], y[run]):
                 first, second = _close_pairs(np.hstack([x, y]))
                 links = sparse.coo_matrix(

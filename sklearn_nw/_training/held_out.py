@@ -42,7 +42,7 @@ class HeldOut:
     """Of shape (rows, targets) or (rows, classes)."""
     weights: Array
     rows: Any = None
-    """Their positions among the rows that were given to ``fit``."""
+    """The rows' positions among those that were given to ``fit``."""
     units: Any = None
     """Rows with the same number were held out together, as a subject or a cluster."""
     distances: Any = None
@@ -70,7 +70,7 @@ class HeldOut:
         terms = self.weights * (values - self.mean(values)) / self.weights.sum()
         return float(np.linalg.norm(np.bincount(self.units, terms)))
 
-    def scores(self) -> Performance:
+    def performance(self) -> Performance:
         """Return R², or accuracy and log loss, beside those of a constant."""
         targets, estimates = self.targets, self.estimates
         weights = self.weights / self.weights.max()
@@ -97,7 +97,7 @@ class Fold:
     """One split of the rows."""
 
     seen: Training
-    """The rows that a fit may learn from. The others have no weight there."""
+    """The rows to fit on. Held-out rows have no weight, or each query excludes them."""
     rows: Array
     """The rows that are held out. Each stands for its validation key."""
     weights: Array

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import SUBSET, Array, Bandwidth
 from .._utils.progress import setting, stage
 from .._utils.threads import COMPILED, serial_blas
 from .._weights.keys import Keys, Queries
@@ -28,7 +28,7 @@ class Prediction(NamedTuple):
     distances: Array
     """From each query to the nearest training row."""
     gain: Array | float = 1.0
-    """The factor by which each estimate magnifies the noise, as a column."""
+    """The norm of each estimate's equivalent kernel, at least 1, as a column."""
 
 
 class NoiseSpace(NamedTuple):
@@ -52,7 +52,7 @@ class Model(ABC):
 
     noise_window: Window
     """The Gaussian window in the model's ``NoiseSpace``."""
-    n_scored = 4000
+    n_scored = SUBSET
     """The most rows on which each feature's importance is affordable."""
 
     def __init__(self, training: Training, ignored: Array) -> None:
@@ -77,7 +77,11 @@ class Model(ABC):
 
     @abstractmethod
     def held_out(self) -> HeldOut:
-        """Predict as many rows as is affordable, each by a fit that did not see it."""
+        """Predict as many rows as is affordable, each without its own target.
+
+        A window's widths are learned again without those rows only if the table is
+        small.
+        """
 
     @abstractmethod
     def by_cluster(self) -> ByCluster | None:
@@ -111,7 +115,7 @@ class Model(ABC):
 
     @property
     def distance_scales(self) -> Bandwidth:
-        """The scale of each feature in the distance between a query and the rows."""
+        """Each feature's scale in the distance that ``support`` measures."""
         return np.where(self.training.spread > 0, self.training.spread, np.inf)
 
     @property

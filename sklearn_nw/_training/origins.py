@@ -27,9 +27,9 @@ class Pairs(NamedTuple):
 class Timeline:
     """The order in time of some rows, all of which have a time."""
 
-    def __init__(self, times: Array, span: float) -> None:
-        """``span`` is the length of the training period."""
-        self.times, self._span = times, span
+    def __init__(self, times: Array, duration: float) -> None:
+        """``duration`` is the length of the training period."""
+        self.times, self._duration = times, duration
         self._distinct, self._ranks = np.unique(times, return_inverse=True)
         n = len(self._distinct)
         self.ages = (n - 1 - self._ranks) / n
@@ -52,7 +52,7 @@ class Timeline:
             _FIRST_ORIGIN * (len(times) - 1), len(times) - 2, n_origins
         )
         origins = np.resize(np.unique(places.round().astype(int)), n_pairs)
-        within = times.searchsorted(times[origins] + self._span / 4) - origins
+        within = times.searchsorted(times[origins] + self._duration / 4) - origins
         ranks = origins + (within.clip(2) ** rng.random(n_pairs)).astype(int)
         order, counts = np.argsort(self._ranks, kind="stable"), np.bincount(self._ranks)
         rows = order[counts.cumsum()[ranks] - 1 - rng.integers(counts[ranks])]
@@ -72,7 +72,7 @@ class DatedKeys(NamedTuple):
 
     keys: Array
     weights: Array
-    """They sum to the number of draws."""
+    """The keys' weights, which sum to the number of draws."""
     timeline: Timeline
 
     @classmethod
@@ -83,4 +83,4 @@ class DatedKeys(NamedTuple):
         dated = np.flatnonzero(times <= time.last)
         weights = training.capped_weights[dated]
         weights *= exclusion.draws[dated].sum() / weights.sum()
-        return cls(dated, weights, Timeline(times[dated], time.span))
+        return cls(dated, weights, Timeline(times[dated], time.duration))

@@ -13,13 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import ROUNDING, Array, ratio
+from .._utils.arrays import ROUNDING, TIE, Array, ratio
 from .._weights.keys import Queries
 from .held_out import HeldOut
 from .rows import Training
 
-MOST_CLUSTERED, MOST_HELD_OUT = 20_000, 1500
-"""The most rows that are clustered, and the most of those that are held out."""
+MOST_HELD_OUT = 1500
+"""The most rows that are held out with their clusters."""
+
+MOST_CORRELATED = 20
+"""The cap on the size of a cluster, or of a stretch of time, in its design effect."""
 
 
 class Transition(NamedTuple):
@@ -44,7 +47,7 @@ class ByCluster(NamedTuple):
 
     without_row: HeldOut
     without_cluster: HeldOut
-    """Its units are the clusters."""
+    """The same rows without their clusters, which are this record's units."""
     transition: Transition
 
     @classmethod
@@ -58,19 +61,21 @@ class ByCluster(NamedTuple):
     ) -> ByCluster:
         """Place the transition. A query within ``least`` of a row is never remote.
 
-        It starts beyond the distances of 99% of the ordinary rows. It starts lower, the
-        more the table shows three signs that its rows belong to subjects.
+        It starts at the quantile 0.99 - s of the ordinary rows' distances. s is the
+        product of three signs that the rows belong to subjects, each from 0 to 1.
         """
         queries = training.left_out(training.validation_keys.of_row[without_row.rows])
         near, far = distances(queries), without_cluster.distances
         # 1. Without their clusters, the nearest quarter of the rows has larger
-        #    residuals than the farthest quarter with them. Elsewhere the ratio is 0.7.
+        #    residuals than the farthest quarter with them. Without subjects, that
+        #    ratio is about 0.7.
         unit = np.abs(without_cluster.residuals).max(axis=0)
         nearest = ratio(without_cluster.residuals[far <= np.quantile(far, 0.25)], unit)
         farthest = ratio(without_row.residuals[near >= np.quantile(near, 0.75)], unit)
         evidence = np.abs(nearest).mean() / (np.abs(farthest).mean() + ROUNDING) - 0.7
         # 2. The rows are nearer to each other than rows with shuffled features are.
-        #    Rows that are spread evenly over a plane show the other two signs.
+        #    This rules out a table of few features without subjects, which can show
+        #    the other two signs.
         if training.metric.per_feature:
             shuffled = np.random.default_rng(0).permuted(queries.points, axis=0)
             nearer = 1 - ratio(np.median(near), np.median(distances(Queries(shuffled))))
@@ -102,10 +107,10 @@ class ByCluster(NamedTuple):
         """
         distances = self.without_row.distances
         harm = 0.005 + min(self.remote_share**2, 0.2)
-        allowed = (1 + harm) * deviance(np.zeros((1, 1))) + 1e-12
+        allowed = (1 + harm) * deviance(np.zeros((1, 1))) + TIE
         transition = Transition(0.6 * self.transition.start, 0.7 * self.transition.end)
         while (
             deviance(transition.share(distances)) > allowed and transition.end < np.inf
         ):
-            transition = Transition(1.1 * transition.start, 1.1 * transition.end)
+            transition = Transition(*(1.1 * end for end in transition))
         return transition

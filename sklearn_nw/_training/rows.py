@@ -145,8 +145,8 @@ class Training:
         keys, source, exclusion, _ = self.validation_keys
         exclusion = exclusion.take(chosen)
         if isinstance(self.row_exclusion, LeaveGroupOut):  # keys may have been split
-            groups, own = exclusion.units, source[chosen]
-            exclusion = replace(self.row_exclusion, groups=groups, own_keys=own)
+            groups, own_keys = exclusion.units, source[chosen]
+            exclusion = replace(self.row_exclusion, groups=groups, own_keys=own_keys)
         return Queries(self.metric.as_queries(keys.points[chosen]), exclusion)
 
     def some_rows(self, size: int) -> Array:

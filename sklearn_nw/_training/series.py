@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import EPSILON, Array, group_means
+from .._utils.arrays import EPSILON, LARGE_SAMPLE, Array, group_means
 from .settings import Settings
 from .time_feature import TimeFeature
 
-_LATEST_ROWS, _LATEST_TIMES = 20_000, 12
+_LATEST_ROWS, _LATEST_TIMES = LARGE_SAMPLE, 12
 """The search for labels reads at least this many of the latest rows and times."""
 
 _LEAST_LENGTH = 3
@@ -89,7 +89,9 @@ def _labels(features: list[int], points: Array) -> Array:
 
 def _as_bytes(labels: Array) -> Array:
     """View each row of labels as one item, which sorts and compares whole."""
-    return np.ascontiguousarray(labels).view(f"V{8 * labels.shape[1]}")[:, 0]
+    return np.ascontiguousarray(labels).view(f"V{labels.itemsize * labels.shape[1]}")[
+        :, 0
+    ]
 
 
 def _greatest(series: Array, values: Array) -> Array:

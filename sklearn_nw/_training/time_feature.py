@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from .._forecast.calendar import Calendar
+from .._forecast.calendar import YEAR, Calendar
 from .._tables.arguments import position
 from .._tables.schema import Schema
-from .._utils.arrays import Array, ratio, sample
+from .._tables.zones import DAY
+from .._utils.arrays import NEGLIGIBLE, SUBSET, Array, ratio, sample
 from .._utils.validation import is_named
 from .settings import Settings
 
@@ -31,17 +32,21 @@ _CLEAR_GAIN = 4
 
 
 def _without_mistyped(times: Array, counts: Array) -> Array:
-    """Drop a few last times that follow a long hole, as mistyped years do.
+    """Drop up to three last times that stand apart, as mistyped years do.
 
-    They would make the real future a part of the training period.
+    They would make the real future a part of the training period. A time stands apart
+    if it follows a hole that is longer than that period. So do one or two rows after
+    an unusual hole, which is too few to move a forecast. More rows are a restart.
     """
-    n = len(times) - min((len(times) + 40) // 50, 3)  # one from ten times on
+    end = len(times)
+    n = end - min((end + 40) // 50, 3)  # one from ten times on
     period, holes = times[n - 1] - times[0], np.diff(times)
-    unusual = max(10 * np.quantile(holes, 0.9), period / 50) if n > 48 else period
-    for i in range(n, len(times)):
-        if holes[i - 1] > (min(unusual, period) if counts[i:].sum() <= 3 else period):
-            return times[:i]
-    return times
+    unusual = max(10 * np.quantile(holes, 0.9), period / 50)
+    for i in reversed(range(n, end)):
+        are_few = counts[i:end].sum() <= 2
+        if holes[i - 1] > (min(unusual, period) if are_few else period):
+            end = i
+    return times[:end]
 
 
 def _seconds(cells: Array, entry: dict[str, Any]) -> Array:
@@ -57,7 +62,7 @@ def _tracking_time(feature: int, X: Array, schema: Schema) -> Array:
     least = [_DATE_IN_STEP if "origin" in e else _NUMBER_IN_STEP for e in schema]
     tracking = np.abs(ranks[:, feature] @ ranks) > least
     if "origin" in schema[feature]:
-        years = 1970 + _seconds(X[:, [feature]], schema[feature]) / 31_556_952
+        years = 1970 + _seconds(X[:, [feature]], schema[feature]) / (YEAR * DAY)
         tracking |= np.mean(np.abs(X - years) < 1.01, axis=0) > 0.95
     return tracking
 
@@ -73,7 +78,7 @@ class TimeFeature:
     """The last time. Any later one in the training rows is taken as mistyped."""
     step: float
     """The median step between two distinct times."""
-    span: float
+    duration: float
     """The length of the training period, estimated from its middle 90%."""
     onset: float
     """The horizon from which a query fully counts as later: half a step, or a day."""
@@ -85,12 +90,14 @@ class TimeFeature:
         """Describe a column of X, whose rows all have weight and a time."""
         times = _without_mistyped(*np.unique(X[:, feature], return_counts=True))
         step = float(np.median(np.diff(times)))
-        span = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
-        tracking = _tracking_time(feature, X[sample(len(X), 2000)], schema)
+        duration = float(np.ptp(np.quantile(times, [0.05, 0.95]))) / 0.9
+        tracking = _tracking_time(feature, X[sample(len(X), SUBSET)], schema)
         tracking[list(settings.kinds)], tracking[feature] = False, True
         entry = schema[feature]
         day = Calendar.of(entry).ticks_in_a_day if "origin" in entry else np.inf
-        return cls(feature, tracking, float(times[-1]), step, span, min(step / 2, day))
+        return cls(
+            feature, tracking, float(times[-1]), step, duration, min(step / 2, day)
+        )
 
     def of_features(self, used: Array) -> TimeFeature | None:
         """Return this record for X with only the features at these positions."""
@@ -155,14 +162,14 @@ def _best_date(dates: Array, values: Array, ends: Array) -> int:
     Several may each add something, as a birthday and the day of a visit do. Then it is
     the one that ends last, since that is the one that later rows will pass.
     """
-    rows = np.lexsort([*values.T, *dates.T])[sample(len(dates), 5000)]
+    rows = np.lexsort([*values.T, *dates.T])[sample(len(dates), SUBSET)]
     ranks = rankdata(np.nan_to_num(dates[rows], nan=-np.inf), axis=0) / len(rows)
     curves = (_PIECES * ranks[:, :, None] - np.arange(_PIECES)).clip(0, 1)
     y = rankdata(values[rows], axis=0)
 
     def error(curves: Array) -> float:
         columns = np.c_[np.ones(len(y)), curves.reshape(len(y), -1)]
-        return np.sum((y - columns @ np.linalg.lstsq(columns, y)[0]) ** 2) + 1e-6
+        return np.sum((y - columns @ np.linalg.lstsq(columns, y)[0]) ** 2) + NEGLIGIBLE
 
     without = np.array([error(np.delete(curves, j, 1)) for j in range(len(ends))])
     gains = len(y) * np.log(without / error(curves)) / _PIECES

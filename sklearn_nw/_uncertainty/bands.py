@@ -11,9 +11,10 @@ from scipy.special import ndtr, ndtri, stdtrit
 from .._local.model import WindowFit, WindowModel
 from .._smoothers.gradient import check_slopes, slope_weights, slopes
 from .._smoothers.mean import AttentionBlock, Smoother
+from .._softmax.tiled import GROUP_ROWS
 from .._training.model import Prediction, cached
 from .._utils.arrays import (
-    MEMORY_CELLS,
+    CACHE_CELLS,
     ROUNDING,
     Array,
     blocks,
@@ -30,6 +31,9 @@ from .row_noise import NoiseLevel
 
 _DRAWS = 1000
 """The Monte Carlo draws, which give a simultaneous 95% band's width to about 1%."""
+
+_CELLS = 4 * CACHE_CELLS
+"""The most simulated values at once. The engines hold several columns for each."""
 
 
 class Bands:
@@ -150,11 +154,11 @@ class Bands:
             return bonferroni
         rng, largest = np.random.default_rng(0), np.zeros(_DRAWS)
         n_keys = len(self.model.training.keys)
-        for draws in even_slices(_DRAWS, min(MEMORY_CELLS // 4 // n_keys, 250)):
+        for draws in even_slices(_DRAWS, min(_CELLS // n_keys, GROUP_ROWS)):
             noise = self.covariance.draw(rng, draws.stop - draws.start)
             for fit, rows in parts:
                 noisy = replace(fit, keys=replace(fit.keys, values=noise))
-                for block in blocks(len(rows), 4 * noise.shape[1], MEMORY_CELLS):
+                for block in blocks(len(rows), noise.shape[1], _CELLS):
                     errors = noisy.predict(self.queries.take(rows[block]))
                     scores = ratio(np.abs(errors), np.sqrt(variance[rows[block]]))
                     largest[draws] = np.maximum(largest[draws], scores.max(axis=0))

@@ -18,6 +18,7 @@ from scipy import sparse
 from scipy.signal import lfilter
 
 from .._local.model import WindowModel
+from .._selection.autoregression import autoregressive_noise
 from .._smoothers.mean import AttentionBlock, Smoother
 from .._training.draws import within_subject_correlation
 from .._training.model import cached
@@ -123,9 +124,8 @@ class Autoregressive(_Correlated):
         return NoiseLevel(level, ones * max(n_independent, 3.0), ones)
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
-        white = rng.standard_normal((size, self._places[-1] + 1))
-        white[:, 1:] *= np.sqrt(1 - self.rho**2)
-        return lfilter([1.0], [1, -self.rho], white).T[self._places]
+        length = self._places[-1] + 1
+        return autoregressive_noise(self.rho, length, size, rng)[self._places]
 
 
 class WithinSubjects(_Correlated):
@@ -192,5 +192,5 @@ class WithinSubjects(_Correlated):
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         shared = self._shared @ rng.standard_normal((self.n_subjects, size))
-        own = super().draw(rng, size)
-        return np.sqrt(1 - self.rho) * own + np.sqrt(self.rho) * shared
+        independent = super().draw(rng, size)
+        return np.sqrt(1 - self.rho) * independent + np.sqrt(self.rho) * shared

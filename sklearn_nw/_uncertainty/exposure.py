@@ -28,14 +28,14 @@ _POWERS, _FLOORS = np.transpose(
 )
 """The pairs of γ and the floor that are tried."""
 
-_CHANCE = 6.0
-"""A gain in deviance that chance seldom reaches, for one parameter."""
+_CRITICAL_VALUE = 6.0
+"""The critical value of a likelihood-ratio test of one parameter, at about 1.5%."""
 
 
 def log_weights(training: Training) -> tuple[Array, Array]:
     """Return the log weight of each row's draws, and each validation key's mean of it.
 
-    In a tally, a row stands for several draws of one weight.
+    In a frequency table, a row stands for several draws of one weight.
     """
     keys, _, exclusion, of_row = training.validation_keys
     draws = (exclusion.draws / keys.counts).clip(1)[of_row]
@@ -48,36 +48,43 @@ class Exposure(NamedTuple):
 
     power: Array
     floor: Array
-    logs: Array
+    log_quantiles: Array
     """The quantiles of the held-out rows' log w at 0, 1%, 50%, 99% and 1."""
 
     @classmethod
     def of(cls, logs: Array, scores: Array, n_scores: float) -> Exposure:
         """Estimate both from the rows' log w and scores, worth ``n_scores`` draws."""
-        marks = np.quantile(logs, [0, 0.01, 0.5, 0.99, 1])
+        quantiles = np.quantile(logs, [0, 0.01, 0.5, 0.99, 1])
         best = np.zeros(scores.shape[1], np.intp)
         # Exposure changes the spread of the residuals, and not their mean. Weights that
         # go with y, as after thinning out the zeros, only say how common a row is.
         along, centred = logs - logs.mean(), scores - scores.mean(axis=0)
         lengths = np.linalg.norm(along) * np.linalg.norm(centred, axis=0)
-        unrelated = ratio(along @ centred, lengths) ** 2 < 0.04 + _CHANCE / n_scores
+        unrelated = (
+            ratio(along @ centred, lengths) ** 2 < 0.04 + _CRITICAL_VALUE / n_scores
+        )
         for j in np.flatnonzero(unrelated & (np.ptp(logs) > EVEN)):
-            factors = cls(_POWERS, _FLOORS, marks).factors(logs)
+            factors = cls(_POWERS, _FLOORS, quantiles).factors(logs)
             best[j] = _likeliest(np.abs(scores[:, [j]]) + ROUNDING, factors, n_scores)
-        return cls(_POWERS[best], _FLOORS[best], marks)
+        return cls(_POWERS[best], _FLOORS[best], quantiles)
 
     def factors(self, logs: Array) -> Array:
         """Return the (rows, targets) factors on the scale, at some log w.
 
         No factor is lower than that at the 1% or 99% quantile of the rows' weights.
         """
-        least = -np.outer(self.logs[[1, 3]], self.power).max(axis=0)
+        least = -np.outer(self.log_quantiles[[1, 3]], self.power).max(axis=0)
         exponents = -np.outer(logs, self.power)
         return np.sqrt(np.exp(exponents.clip(least, 200)) + self.floor)
 
+    @property
+    def typical_factors(self) -> Array:
+        """The (1, targets) factors at the rows' median weight."""
+        return self.factors(self.log_quantiles[[2]])
+
     def is_untried(self, logs: Array) -> Array:
         """Return the mask of the log w that lie far beyond those of the rows."""
-        low, high = self.logs[[0, -1]]
+        low, high = self.log_quantiles[[0, -1]]
         margin = 1 + (high - low) / 4
         return (logs > high + margin) | (logs < low - margin) & (self.power <= 0).any()
 
@@ -96,7 +103,7 @@ def _likeliest(sizes: Array, factors: Array, n_scores: float) -> int:
         )
         # Chance gains more under heavy tails, by the relative variance of what is left.
         likeliest = scaled[:, deviances.argmin()]
-        chance = _CHANCE * np.var(likeliest / likeliest.mean()) / (2 * n_scores)
+        chance = _CRITICAL_VALUE * np.var(likeliest / likeliest.mean()) / (2 * n_scores)
         # Two weights cannot tell γ from the floor, so γ = 1 counts as given.
         n_parameters = np.select([_POWERS == 0, _POWERS == 1], [0, 1], 1.5)
         if best := int(np.argmin(deviances + chance * n_parameters)):

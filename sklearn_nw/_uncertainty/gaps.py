@@ -13,7 +13,15 @@ from dataclasses import replace
 import numpy as np
 
 from .._training.model import Model, cached
-from .._utils.arrays import MEMORY_CELLS, TINY, Array, even_slices, gap_patterns, sample
+from .._utils.arrays import (
+    MEMORY_CELLS,
+    SMALL_BLOCK,
+    TINY,
+    Array,
+    even_slices,
+    gap_patterns,
+    sample,
+)
 from .._weights.keys import Queries
 from .noise import noise
 
@@ -84,7 +92,7 @@ class BlankedRows:
         known = dict(self._known)
         new = [(name, mask) for name, mask in zip(names, masks) if name not in known]
         for block in even_slices(
-            len(new), min(MEMORY_CELLS // self._rows.points.size, 64)
+            len(new), min(MEMORY_CELLS // self._rows.points.size, SMALL_BLOCK)
         ):
             chosen = [self._chosen(mask) for _, mask in new[block]]
             lengths, every = list(map(len, chosen)), np.concatenate(chosen)

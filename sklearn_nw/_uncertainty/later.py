@@ -16,6 +16,8 @@ from .._training.held_out import HeldOut
 from .._training.model import Model, cached
 from .._utils.arrays import (
     EPSILON,
+    LARGE_SAMPLE,
+    NEGLIGIBLE,
     Array,
     group_means,
     ratio,
@@ -53,7 +55,10 @@ class LaterResiduals:
             by_series = group_means(series, sizes, weights, len(means))
             return means * shrunk(ratio(by_series, means), counts / 3)
 
-        subset, scaled = sample(len(sizes), 20_000), ratio(sizes, scales(sizes)[series])
+        subset, scaled = (
+            sample(len(sizes), LARGE_SAMPLE),
+            ratio(sizes, scales(sizes)[series]),
+        )
         relative, rising = self._columns(series, estimates, horizons)
         self._weights = weights[subset]
         self._shape = LogLinearScale(
@@ -80,7 +85,7 @@ class LaterResiduals:
         sizes *= (horizons / self._longest[-1]).clip(1) ** max(
             self._shape.slopes[-1], 0.25
         )
-        tails = np.abs(levels - 0.5).clip(1e-6, 0.5 - EPSILON) + 0.5
+        tails = np.abs(levels - 0.5).clip(NEGLIGIBLE, 0.5 - EPSILON) + 0.5
         scores = weighted_quantiles(self._scores, self._weights, 2 * tails - 1)
         # Most scores of a price that rarely moves are 0, and yet it does move.
         deviations = np.maximum(scores / ndtri(tails), 0.25)
@@ -104,23 +109,28 @@ def _later_residuals(model: Model) -> list[LaterResiduals]:
 
 
 def later_errors(
-    model: Model, X: Any, estimates: Array, half: Array, levels: Array
+    model: Model, X: Any, estimates: Array, half_width: Array, levels: Array
 ) -> tuple[Array, Array]:
     """Return a factor on each query's noise, and the horizon's error by level.
 
-    ``half`` is half the width of the noise's 90% interval, and the last level is 0.95.
-    That level sets the noise's share at all levels, so that no quantiles cross.
+    Let T be the half-width of the backtest's 90% interval, and ρ = min(``half_width`` /
+    T, 0.8), where ``half_width`` is that of the noise. The horizon's error is T √(1 -
+    ρ²), and the noise shrinks to ρ T. The last level must be 0.95. Its ρ serves all the
+    levels, so that no quantiles cross.
     """
-    kept, errors = np.ones(estimates.shape), np.zeros((*estimates.shape, len(levels)))
+    factors, errors = (
+        np.ones(estimates.shape),
+        np.zeros((*estimates.shape, len(levels))),
+    )
     if not (model.given.time and (place := model.locate(X)).horizons.any()):
-        return kept, errors
+        return factors, errors
     rows = np.flatnonzero(place.horizons)
     series, horizons, lateness = (array[rows] for array in place)
     for j, residuals in enumerate(_later_residuals(model)):
         whole = residuals.quantiles(series, estimates[rows, j], horizons, levels)
-        share = ratio(half[rows, j], whole[:, -1]).clip(max=_MOST_NOISE)
+        share = ratio(half_width[rows, j], whole[:, -1]).clip(max=_MOST_NOISE)
         errors[rows, j] = whole * np.sqrt(lateness * (1 - share**2))[:, None]
         # A new series has no residuals of its own, by which its noise could be less.
-        reduction = 1 - ratio(share * whole[:, -1], half[rows, j])
-        kept[rows, j] -= lateness * (series >= 0) * reduction
-    return kept, errors
+        reduction = 1 - ratio(share * whole[:, -1], half_width[rows, j])
+        factors[rows, j] -= lateness * (series >= 0) * reduction
+    return factors, errors

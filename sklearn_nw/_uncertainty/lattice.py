@@ -10,9 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._selection.validation_set import SUBSET
 from .._smoothers.mean import AttentionBlock, Smoother
-from .._utils.arrays import Array
+from .._utils.arrays import SUBSET, Array
 from .._weights.keys import Queries
 
 _KNOTS_PER_WIDTH = 8

@@ -14,7 +14,7 @@ import numpy as np
 from .._engines.columns import WeightedColumns
 from .._selection.search import search_widths
 from .._selection.validation_set import ValidationSet
-from .._selection.width_error import WidthError
+from .._selection.width_error import LooCriterion
 from .._smoothers.mean import Smoother
 from .._smoothers.robust import outlier_limit
 from .._training.model import Model, cached
@@ -33,7 +33,7 @@ class Residuals(NamedTuple):
     """The held-out rows, with one entry for each validation key among them."""
 
     positions: Array
-    """Their sorted positions among the validation keys."""
+    """The rows' sorted positions among the validation keys."""
     sizes: Keys
     """Keys whose values are the absolute residuals. Each draw weighs 1, however heavy
     its row is, since all residuals are equally informative of the noise."""
@@ -73,13 +73,13 @@ class NoiseWindow(NamedTuple):
 
 
 @cached
-def noise_window(model: Model) -> NoiseWindow:
+def learn_noise_widths(model: Model) -> NoiseWindow:
     """Learn the widths of local(x), by the leave-one-out error of the sizes."""
     _, sizes, exclusion, estimates, _ = held_out_residuals(model)
     space = model.noise_space(sizes, estimates, exclusion.units)
     keys, window = replace(sizes, points=space.points), model.noise_window
     rows = ValidationSet.of(keys, window.metric, exclusion)
-    error = WidthError(rows, window, "mean")
+    error = LooCriterion(rows, window, "mean")
     widths = search_widths(error, space.spread, n_keys=_PILOT).bandwidth
     return NoiseWindow(space.points, space.trend, np.maximum(widths, space.least_width))
 

@@ -38,9 +38,10 @@ class LogLinearScale:
             slopes = shares * (1 - relative) @ columns + 2 * penalties * factors
             return shares @ (relative + logs) + penalties @ factors**2, slopes
 
-        start, bounds = np.zeros(3 + n), [(-9, 9)] * 3 + [(0, 1)] * n
+        start = np.zeros(columns.shape[1])
+        bounds = [(-9, 9)] * (len(start) - n) + [(0, 1)] * n
         self._factors = minimize(objective, start, jac=True, bounds=bounds).x
-        self.slopes = self._factors[3:]
+        self.slopes = self._factors[-n:]
 
     def _columns(self, estimates: Array, rising: Array) -> Array:
         ranks = np.interp(estimates, *self._ranks)

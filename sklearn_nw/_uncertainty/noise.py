@@ -13,21 +13,18 @@ import numpy as np
 from .._training.draws import effective_draws
 from .._training.model import Model, cached
 from .._training.rows import Training
-from .._utils.arrays import Array, ratio, sample
+from .._utils.arrays import LARGE_SAMPLE, Array, ratio, sample
 from .._weights.keys import Queries
 from .exposure import Exposure, log_weights
-from .local import Local, LocalMeans, held_out_residuals, noise_window
+from .local import Local, LocalMeans, held_out_residuals, learn_noise_widths
 from .scores import ScoreQuantiles
-
-_MOST_SCORES = 30_000
-"""The most rows whose scores are kept."""
 
 
 class Noise:
-    """A model's local scale, its law of exposure and its held-out scores."""
+    """A model's local scale, the effect of a row's weight on it, and the scores."""
 
     def __init__(self, model: Model) -> None:
-        training, window = model.training, noise_window(model)
+        training, window = model.training, learn_noise_widths(model)
         self._model, self._trend = model, window.trend
         self.residuals = held_out_residuals(model)
         positions, sizes, exclusion, estimates, targets = self.residuals
@@ -42,8 +39,8 @@ class Noise:
         if training.groups is not None:  # a subject's scores repeat each other
             n_units = len(np.unique(exclusion.units))
             self.n_scores = effective_draws(scores, exclusion.units)
-        # The widths were tuned on these rows, so new scores are larger: by the root of
-        # Akaike's final prediction error, (n + p) / (n - p).
+        # The scale's own widths were tuned on these residuals, so new scores are
+        # larger: by the root of Akaike's final prediction error, (n + p) / (n - p).
         tuned = min(np.isfinite(window.bandwidth).sum() / n_units, 0.5)
         optimism = np.sqrt((1 + tuned) / (1 - tuned))
 
@@ -103,7 +100,7 @@ def _rows_of(
     every, _, _, of_row = training.validation_keys
     rows = np.flatnonzero(np.isin(of_row, keys))
     # Sort them first, so that the sample does not depend on their order.
-    rows = rows[np.lexsort([logs[rows], of_row[rows]])[sample(len(rows), _MOST_SCORES)]]
+    rows = rows[np.lexsort([logs[rows], of_row[rows]])[sample(len(rows), LARGE_SAMPLE)]]
     shares = training.weights[rows] / every.weights[of_row[rows]]
     weights = shares * training.capped_weights[of_row[rows]]
     return rows, keys.searchsorted(of_row[rows]), weights

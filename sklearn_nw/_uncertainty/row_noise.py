@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._local.model import WindowModel
-from .._selection.validation_set import SUBSET
-from .._utils.arrays import SMALLEST, Array, ratio
+from .._utils.arrays import SMALLEST, SUBSET, Array, ratio
 from .._weights.exclusion import LeaveGroupOut
 from .._weights.keys import Queries
 from .noise import noise

@@ -16,7 +16,8 @@ from functools import reduce
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
-from .._utils.arrays import FARTHEST, Array, ratio, weighted_quantiles
+from .._utils.arrays import FARTHEST, TIE, Array, ratio, weighted_quantiles
+from ..kernels import triweight
 
 _KNOTS = np.linspace(0.02, 0.98, 9)
 """The quantiles of the positions at which the kernel is placed."""
@@ -60,7 +61,7 @@ class ScoreQuantiles:
         radii = weighted_quantiles(distances, shares, np.minimum(span, 1)) * max(
             span, 1
         )
-        kernel = (1 - (distances / radii.clip(_LEAST_RADIUS)) ** 2).clip(0) ** 3
+        kernel = triweight(distances / radii.clip(_LEAST_RADIUS))
         kernel += _PRIOR / n_scores
         kernel *= shares[:, None] / (shares @ kernel)
         order = np.argsort(scores)
@@ -77,7 +78,7 @@ class ScoreQuantiles:
         )
         # Conformal levels lie further from the median, for the query's own score.
         widened = 0.5 + (1 + 1 / self._n_scores) * (levels - 0.5)
-        ranks = [reached.searchsorted(widened - 1e-12) for reached in self._reached]
+        ranks = [reached.searchsorted(widened - TIE) for reached in self._reached]
         at_knots = self._scores.take(ranks, mode="clip")
         # A matrix product could round two equal quantiles into crossing.
         scores = reduce(np.add, map(np.outer, hats, at_knots))

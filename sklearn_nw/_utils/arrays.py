@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.special import stdtrit
 
 Array: TypeAlias = NDArray[Any]
@@ -26,6 +25,22 @@ TINY = 1e-300
 
 ROUNDING = 1e-9
 """A relative margin that is far above rounding errors and below any real effect."""
+
+TIE = 1e-12
+"""Numbers of about size 1 that differ by less are equal but for rounding."""
+
+NEGLIGIBLE = 1e-6
+"""A floor on a variance or an error, relative to that of y."""
+
+SMALL_SAMPLE, SUBSET, LARGE_SAMPLE = 1000, 4000, 20_000
+"""The rows that stand for a larger table: for a rough statistic; for work on all their
+pairs, of which one pass takes some 50 ms; and for work that is linear in them."""
+
+FEW_VALUES = 20
+"""A column with at most this many values is discrete, like a rating or a count."""
+
+SMALL_BLOCK = 64
+"""With fewer items in a block, Python's overhead outweighs NumPy's work."""
 
 CACHE_CELLS = 2**17
 """A megabyte of floats. Repeated passes over this many stay in the core's cache."""
@@ -65,6 +80,11 @@ def blocks(length: int, cells_each: int, cells: int = CACHE_CELLS) -> list[slice
     return even_slices(length, cells // max(cells_each, 1))
 
 
+def block_size(cells_each: int, cells: int = CACHE_CELLS) -> int:
+    """Return how many items fit in ``cells``, but at least ``SMALL_BLOCK``."""
+    return max(cells // max(cells_each, 1), SMALL_BLOCK)
+
+
 def size_of(index: Index) -> int:
     """Return the number of positions in a slice or an array of positions."""
     return index.stop - index.start if isinstance(index, slice) else len(index)
@@ -76,17 +96,6 @@ def cut(index: Index, size: int) -> list[Index]:
     if isinstance(index, slice):
         return [slice(index.start + s.start, index.start + s.stop) for s in pieces]
     return [index[piece] for piece in pieces]
-
-
-def rows_of(array: Array, chosen: Index) -> Array:
-    """Return ``array[chosen]``; ``take`` is several times faster on short rows."""
-    if isinstance(chosen, slice) or chosen.dtype == bool or sparse.issparse(array):
-        return array[chosen]
-    if array.flags.c_contiguous:
-        return array.take(chosen, axis=0)
-    return (
-        array.T.take(chosen, axis=-1).T if array.flags.f_contiguous else array[chosen]
-    )
 
 
 def put(wholes: Iterable[Any], rows: Index, parts: Iterable[Any]) -> None:
@@ -148,7 +157,7 @@ def weighted_median(values: Array, weights: Array) -> Array:
     if np.ptp(weights) == 0:  # this needs no sort
         return np.median(values, axis=0)
     # Where half of the weight falls between two values, the median is their mean.
-    sides = 0.5 + np.array([-1e-13, 1e-13])
+    sides = 0.5 + np.array([-1, 1]) * 1e-13
     return weighted_quantiles(values, weights, sides).mean(axis=0)
 
 

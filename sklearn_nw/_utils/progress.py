@@ -29,8 +29,8 @@ class Progress:
         self.done, self._start = 0.0, time.perf_counter()
 
     def advance(self, done: float) -> None:
-        percent = int(100 * done + ROUNDING)
-        if percent // 10 > int(100 * self.done + ROUNDING) // 10:
+        before, percent = (int(100 * share + ROUNDING) for share in (self.done, done))
+        if percent // 10 > before // 10:
             seconds = (time.perf_counter() - self._start) * (1 - done) / done
             left = timedelta(seconds=round(seconds))
             print(f"[sklearn_nw] {percent}% done, {left} left", flush=True)

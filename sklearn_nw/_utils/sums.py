@@ -50,6 +50,7 @@ class Sums(NamedTuple):
     """
 
     log_scale: Array | float
+    """One for each query, or the float 0 if the weights were not rescaled."""
     totals: Array
     squares: Array | None = None
     """(queries, columns) sums under the squared kernel, over ``exp(2 * log_scale)``."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array, Index, rows_of
+from .._utils.arrays import Array, Index
 from .exclusion import Exclusion, LeftOut
 
 
@@ -50,7 +50,7 @@ class Queries:
 
     def take(self, chosen: Index) -> Queries:
         exclusion = self.exclusion and self.exclusion.take(chosen)
-        return Queries(rows_of(self.points, chosen), exclusion)
+        return Queries(self.points[chosen], exclusion)
 
     @property
     def most_hidden(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._metrics.base import Metric
-from .._utils.arrays import ROUNDING, Array, Bandwidth, Index, ratio, rows_of
+from .._utils.arrays import ROUNDING, Array, Bandwidth, Index, ratio
 from .._utils.sums import Tile
 from .kernel_records import CONSTANT, GAUSSIAN, Kernel
 from .keys import Keys, Queries
@@ -98,7 +98,7 @@ class Window:
 
     def distances(self, queries: Queries, keys: Keys, chosen: Index) -> Array:
         """Return the scaled distances, infinite for keys that are left out."""
-        points = rows_of(keys.points, chosen)
+        points = keys.points[chosen]
         u = self.metric.distances(queries.points, points, self.bandwidth)
         if self.causal:
             u[points[:, 0] > queries.points[:, :1]] = np.inf

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._softmax.contract import weighted_sums
 from .._softmax.scores import Scores
-from .._utils.arrays import CACHE_CELLS, Array, blocks, even_slices
+from .._utils.arrays import CACHE_CELLS, SMALL_BLOCK, Array, blocks, even_slices
 from .._utils.progress import setting
 from .._utils.sums import Sums, exponentiate, merged
 from .._utils.threads import COMPILED, N_JOBS, is_compiled, map_tasks
@@ -120,7 +120,7 @@ def exact_attention(
         # Small problems share a tile, and masks and ranks need one too.
         plain = mask is None and top_k is None and query.ndim == 2
         whole = min(rows.start, seen) if causal else seen
-        whole *= plain and min(len(query), whole) >= 64
+        whole *= plain and min(len(query), whole) >= SMALL_BLOCK
         parts = list(map(unmasked, even_slices(whole, 8 * _COLUMNS)))
         for piece in even_slices(seen - whole, width):
             parts.append(tile(slice(whole + piece.start, whole + piece.stop)))

@@ -13,7 +13,7 @@ import numpy as np
 from .._local.smoother import width_error
 from .._selection.line_search import GRID_STEP, line_search
 from .._selection.search import factor_for_more_rows
-from .._selection.width_error import answering_rule
+from .._selection.width_error import rule_that_never_fails
 from .._training.rows import Training
 from .._utils.arrays import Bandwidth
 from .._utils.progress import stage
@@ -48,7 +48,7 @@ class ShardedModel:
         """Narrow the width that a sample chose, by its error from every shard."""
         choice, settings = self.smoother.choice, self.smoother.settings
         validation, rows = sample.validation, Shard.of(sample.keys)
-        settings = replace(settings, on_empty=answering_rule(settings.on_empty))
+        settings = replace(settings, on_empty=rule_that_never_fails(settings.on_empty))
         # The search runs on the widths as they were before ``adjust``.
         pilot = width_error(sample, 0.0, choice.bandwidth / adjust**free)
         pilot = replace(pilot, free=free)

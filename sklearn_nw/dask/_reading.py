@@ -14,8 +14,9 @@ from scipy import sparse
 from .._tables.columns import as_cells, is_frame, is_series
 from .._tables.reading import column_names, series_of
 from .._tables.targets import numbers_in
+from .._utils.arrays import LARGE_SAMPLE
 
-_LOCAL_ROWS = 20_000
+_LOCAL_ROWS = LARGE_SAMPLE
 """Rows in a partition of local data, so that a task's work outweighs scheduling."""
 
 

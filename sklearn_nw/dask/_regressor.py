@@ -13,22 +13,26 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._estimators.limits import SizeLimits
 from .._estimators.persistence import all_or_nothing, get_state
 from .._estimators.regressor import NadarayaWatsonRegressor
 from .._estimators.states import ShardedState
-from .._estimators.window import power_of, request_of, set_window_attributes
+from .._estimators.window import (
+    WINDOW_LIMITS,
+    power_of,
+    request_of,
+    set_window_attributes,
+)
 from .._local.choosing import choose
 from .._local.model import WindowFit, WindowModel
 from .._metrics.resolve import metric_name, needs_rows
 from .._selection.search import Hyperparameters
-from .._selection.validation_set import SUBSET
 from .._tables.arguments import read_periods
 from .._tables.columns import is_frame
 from .._tables.reading import full_schema, names_of
 from .._tables.targets import require_target
 from .._training.rows import Training
 from .._training.settings import Settings
+from .._utils.arrays import SUBSET
 from .._utils.validation import RULES, check_alpha, is_named, lowered
 from ._graph import partitions, regrouped, tree_merged
 from ._model import ShardedModel
@@ -58,7 +62,7 @@ class DaskNadarayaWatsonRegressor(NadarayaWatsonRegressor):
     """
 
     __module__ = "sklearn_nw.dask"
-    _limits = SizeLimits(columns=100_000)
+    _limits = WINDOW_LIMITS._replace(rows=np.inf)
     _state: ShardedState  # type: ignore[assignment]
 
     def __sklearn_tags__(self) -> Tags:

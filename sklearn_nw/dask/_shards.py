@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._local.smoother import smoother_of
 from .._metrics.resolve import check_points
 from .._selection.search import Hyperparameters
-from .._selection.validation_set import SUBSET
 from .._smoothers.mean import leave_unanswered
 from .._tables.targets import numbers_in, read_numbers, read_weights
 from .._training.rows import Training
 from .._training.settings import Settings
-from .._utils.arrays import Array, Bandwidth
+from .._utils.arrays import SUBSET, Array, Bandwidth
 from .._utils.progress import STAGE, setting
 from .._utils.threads import N_JOBS
 from .._utils.validation import check_magnitude, name_column
@@ -39,16 +39,9 @@ class Shard(NamedTuple):
         return Shard(self.X[chosen], self.values[chosen], self.weights[chosen])
 
     def hashes(self) -> Array:
-        """Scatter the rows over the integers, with the multipliers of SplitMix64.
-
-        Python's own hash differs from one process to the next.
-        """
-        mixed = np.zeros(len(self.X), np.uint64)
-        for column in (*self.X.T, *self.values.T):
-            mixed ^= (column + 0.0).view(np.uint64)
-            for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-                mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(multiplier)
-        return mixed ^ (mixed >> np.uint64(31))
+        """Return a hash of each row that is the same in every process."""
+        rows = pd.DataFrame(np.hstack([self.X, self.values]) + 0.0)  # -0 equals 0
+        return pd.util.hash_pandas_object(rows, index=False).to_numpy()
 
     def sample(self) -> Shard:
         """Keep the distinct rows of lowest hash, so that partitions do not matter."""

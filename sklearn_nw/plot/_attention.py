@@ -17,6 +17,9 @@ from ._pipelines import feature_names, transformed, unwrap
 _PIXELS = 2.5
 """The least side of a cell. Smaller ones vanish when the image is drawn."""
 
+_TICKS = 5
+"""The labels on an axis that has too many rows to label each."""
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AttentionDisplay:
@@ -131,7 +134,7 @@ class AttentionDisplay:
         self.figure_.colorbar(self.image_, ax=ax, label=label)
         ax.set_xlabel(axis_text(self._key_label))
         ax.set_ylabel(axis_text(self.query_label))
-        _mark(ax.xaxis, keys, self._key_texts, 5)
+        _mark(ax.xaxis, keys, self._key_texts, _TICKS)
         texts = self.query_values if self._query_texts is None else self._query_texts
         _mark(ax.yaxis, rows, texts, 16)
         return self
@@ -148,7 +151,7 @@ def _rising(cells: Array, entry: dict[str, Any]) -> Array:
 
 def _mark(axis: Any, rows: Array, values: Array | None, most: int) -> None:
     """Label every place if they are few, and else some, by value or by row number."""
-    n_ticks = len(rows) if len(rows) <= most else 5
+    n_ticks = len(rows) if len(rows) <= most else _TICKS
     if values is None and n_ticks < len(rows) and (np.diff(rows) < 0).any():
         n_ticks = 0  # scattered numbers would pass for a scale
     places = np.linspace(0, len(rows) - 1, n_ticks).round().astype(int)

@@ -76,7 +76,7 @@ class BandwidthDisplay:
             raise NotImplementedError(
                 "Learned heads have no bandwidth. HeadsDisplay draws what they learned."
             )
-        factors, names = 10 ** np.linspace(-1, 1, 25), feature_names(steps, model)
+        factors, names = np.logspace(-1, 1, 25), feature_names(steps, model)
         errors = model._fitted_model().error_curve(factors)
         chosen, label, in_seconds = 1.0, "multiple of the bandwidths", False
         if np.size(model.bandwidth_) == 1 and np.isfinite(model.bandwidth_):

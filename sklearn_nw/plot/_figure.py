@@ -11,8 +11,9 @@ from .._utils.arrays import Array
 
 
 def new_axes(
-    n_columns: int = 1, n_rows: int = 1, size: tuple[float, float] = (6.4, 4.0)
+    n_columns: int = 1, n_rows: int = 1, size: tuple[float, float] | None = None
 ) -> Any:
+    """Return the axes of a new figure, of ``size`` inches or matplotlib's default."""
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:

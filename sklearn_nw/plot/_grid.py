@@ -13,10 +13,9 @@ from .._tables.columns import Column, is_frame, plain_arrow
 from .._tables.converting import convert, convert_as
 from .._tables.labels import distinct, text_of
 from .._tables.reading import column_names, columns_of, series_of
-from .._tables.recognising import MOST_GRADES
 from .._tables.schema import Schema
 from .._tables.writing import assemble, new_times
-from .._utils.arrays import Array
+from .._utils.arrays import FEW_VALUES, Array
 
 _MOST_CURVES = 10
 """The commonest levels that get a curve: matplotlib has ten colours."""
@@ -34,7 +33,7 @@ def columns_as_read(X: Any, names: list[str], schema: Schema | None) -> list[Col
             columns[j] = replace(column, declared=category, zone=zone)
         elif column.kind == "text" and not column.declared:
             with suppress(ValueError):
-                if len(distinct(column)[0]) > MOST_GRADES:
+                if len(distinct(column)[0]) > FEW_VALUES:
                     columns[j] = convert(column, name)[0]
     return columns
 

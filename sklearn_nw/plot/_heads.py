@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from .._explanation.background import partial_dependence
 from .._tables.arguments import position
 from .._tables.schema import decoded
-from .._utils.arrays import Array
+from .._utils.arrays import SMALL_SAMPLE, Array
 from ._figure import concise_dates, new_axes
 from ._labels import label_text
 from ._pipelines import chosen_target, feature_names, unwrap
@@ -17,8 +18,18 @@ from ._pipelines import chosen_target, feature_names, unwrap
 _FEATURES = 4
 """The features that are drawn by default. More make the panels too narrow."""
 
-_MOST_LEVELS, _MOST_TICKS = 12, 1000
+_MOST_LEVELS, _MOST_TICKS = 12, SMALL_SAMPLE
 """The most levels of a category, and the most ticks in a rug."""
+
+
+_N_CELLS = 150
+"""The points along a curve that follows a cycle."""
+
+_RUG = 0.02
+"""The height of the rug, as a share of the panel's."""
+
+_short = partial(label_text, width=26)
+"""Fits a label to the width of one panel."""
 
 
 class _Panel(NamedTuple):
@@ -122,12 +133,12 @@ class HeadsDisplay:
         self.figure_ = self.axes_[0, 0].figure
         for (name, curves), pair in zip(self.curves.items(), self.axes_.T):
             _draw(name, curves, self._panels.get(name, _Panel()), *pair)
-        effect = f"mean {label_text(self.label, 26)}\nif every row had this value"
+        effect = f"mean {_short(self.label)}\nif every row had this value"
         for row, label in zip(self.axes_, (effect, "warp of each head")):
             row[0].set_ylabel(label)
             for other in row[1:]:  # one scale, so that features can be compared
                 other.sharey(row[0])
-            row[0].margins(y=0.1)
+
             row[0].autoscale(axis="y")
         return self
 
@@ -149,14 +160,14 @@ def _sweep(
         common = np.argsort(-rug, kind="stable")[:_MOST_LEVELS]
         cells, rug = cells[common], rug[common]
     elif parts[0].period:
-        cells = np.linspace(0, parts[0].period, 49)
+        cells = np.linspace(0, parts[0].period, _N_CELLS)
         rug = decoded(known[:: -(-len(known) // _MOST_TICKS)] % cells[-1], entry)
     else:
         rug = training.points[training.some_rows(_MOST_TICKS), j]
         rug = decoded(rug[~np.isnan(rug)], entry)
         # Weekdays and hours repeat far faster than a line could show.
         note = "dots: it follows the calendar" * has_calendar
-        levels = np.linspace(0, 1, 150 if has_calendar else 30)
+        levels = np.linspace(0, 1, _N_CELLS if has_calendar else 30)
         cells = np.quantile(known, levels, method="nearest")
         if parts[0].knots is not None:
             cells = np.union1d(cells, parts[0].knots)
@@ -180,28 +191,28 @@ def _draw(
     levels, floor = cells.dtype.kind == "U", top.get_xaxis_transform()
     x = np.arange(len(cells)) if levels else cells
     marker = "o" if levels or len(x) <= _MOST_LEVELS else "" if panel.joined else "."
-    top.plot(x, effect, "k" + marker + "-" * (panel.joined and not levels), ms=4)
-    bottom.plot(x, each_warp.T, "o" if levels else "-", ms=4, alpha=0.8)
+    top.plot(x, effect, "k" + marker + "-" * (panel.joined and not levels))
+    bottom.plot(x, each_warp.T, "o" if levels else "-")
     top.sharex(bottom)
     top.tick_params(labelbottom=False)
-    bottom.set_xlabel(f"{label_text(name, 28, 2)}\n{panel.note}".strip())
+    bottom.set_xlabel(f"{_short(name, n_lines=2)}\n{panel.note}".strip())
     if panel.if_missing is not None:
         top.axhline(panel.if_missing, color="C3", ls=":", label="if it is missing")
         top.legend(fontsize="small")
     if levels:
-        texts = [label_text(level, 24) for level in cells]
+        texts = [_short(level) for level in cells]
         for i, count in enumerate(panel.rug):
             width = 0.9 * count / panel.rug.max()
-            top.bar(i, 0.04, width, color="0.6", ec="0.6", transform=floor)
+            top.bar(i, 2 * _RUG, width, color="0.6", ec="0.6", transform=floor)
             texts[i] += f" ({count:,})"
         bottom.set_xticks(x, texts, rotation=90, fontsize="small")
-        bottom.set_xlim(-0.6, len(x) - 0.4)
+        bottom.set_xlim(-0.5, len(x) - 0.5)
         for ax in top, bottom:  # they lead the eye from a dot down to its level
             ax.grid(axis="x", color="0.92")
             ax.set_axisbelow(True)
         return
-    heights = np.full(len(panel.rug), 0.02)
-    top.plot(panel.rug, heights, "|", color="0.4", alpha=0.25, ms=9, transform=floor)
+    heights = np.full(len(panel.rug), _RUG)
+    top.plot(panel.rug, heights, "|", color="0.4", alpha=0.25, transform=floor)
     if cells.dtype.kind == "M":
         concise_dates(bottom.xaxis, panel.zone)
     else:

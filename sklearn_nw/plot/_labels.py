@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import iqr
 
 from .._explanation.summary import width_with_unit
 from .._tables.schema import decoded
@@ -32,7 +33,7 @@ def label_text(text: Any, width: int = 40, n_lines: int = 1) -> str:
     return plain(textwrap.fill(text, width, break_on_hyphens=False))
 
 
-axis_text = partial(label_text, width=44, n_lines=2)
+axis_text = partial(label_text, n_lines=2)
 """Fits the title of an axis."""
 
 tick_text = partial(label_text, width=14, n_lines=2)
@@ -83,7 +84,7 @@ def spread_of(cells: Array) -> float:
     cells = cells[cells == cells]
     if cells.dtype.kind != "f" or not len(cells):
         return np.inf
-    return float(np.ptp(np.quantile(cells, [0.25, 0.75])))
+    return float(iqr(cells))
 
 
 def _duration_text(seconds: float) -> str:

@@ -24,8 +24,8 @@ def similar_together(weights: Array) -> tuple[Array, Array]:
             leaves_list(linkage(distances, "average", optimal_ordering=True))
         ]
     nearest = [
-        (np.sqrt(np.abs(weights[some])) @ centres.T).argmax(axis=1)
-        for some in even_slices(len(weights), _MOST_CLUSTERED)
+        (np.sqrt(np.abs(weights[block])) @ centres.T).argmax(axis=1)
+        for block in even_slices(len(weights), _MOST_CLUSTERED)
     ]
     queries = np.argsort(np.concatenate(nearest), kind="stable")
     # A key goes to the query that weighs it most, and one that none uses goes last.

@@ -171,11 +171,11 @@ class PredictionDisplay:
         form = f",.{digits}f" if 1e-6 < scale < 1e10 else ".4g"
         ends[np.abs(ends) < ROUNDING * scale] = 0.0  # or rounding could give it a sign
         places, colours = np.arange(len(steps)), np.where(steps > 0, _UP, _DOWN)
-        self.bars_ = ax.barh(places, steps, 0.6, ends[:-1], color=colours)
+        self.bars_ = ax.barh(places, steps, left=ends[:-1], color=colours)
         ax.bar_label(
             self.bars_, [f"{s:+{form}}" if s else "0" for s in steps], padding=4
         )
-        ax.vlines(ends, np.r_[-1, places], np.r_[places, len(steps)], "0.4", lw=0.8)
+        ax.vlines(ends, np.r_[-1, places], np.r_[places, len(steps)], "0.4", lw=1)
         ax.plot(ends[[0, -1]], [-1, len(steps)], "kD")
         first = f"base value, on average: {base:{form}}"
         labels = [first, *labels, f"{label_text(self.label)}: {ends[-1]:{form}}"]
@@ -187,7 +187,7 @@ class PredictionDisplay:
         ax.margins(x=0.22)
         ax.locator_params("x", nbins=4)
         ax.xaxis.set_major_formatter(lambda x, _: number_text(x, scale))
-        ax.set(ylim=(len(steps) + 0.6, -1.8), xlabel=axis_text(self.label))
+        ax.set(ylim=(len(steps) + 0.5, -2), xlabel=axis_text(self.label))
         ax.set_title("What each feature added")
 
     def _draw_rows(self, ax: Any, shown: Array) -> None:
@@ -201,15 +201,15 @@ class PredictionDisplay:
         targets = lead + cell_texts(self.targets, np.abs(self.contributions[:-1]).sum())
         style = {"ha": "center", "va": "center", "fontsize": "small"}
         for i, (title, cells) in enumerate(self.table.items()):
-            ax.text(i, -1.1, plain(title), weight="bold", **style)
+            ax.text(i, -1, plain(title), weight="bold", **style)
             for place, j in enumerate(shown):
                 ax.text(i, place, tick_text(cells[j]), **style)
-            ax.text(i, bottom - 0.6, tick_text(targets[i]), weight="bold", **style)
+            ax.text(i, bottom - 0.5, tick_text(targets[i]), weight="bold", **style)
         for place in range(0, len(shown), 2):
             ax.axhspan(place - 0.5, place + 0.5, color="0.94", lw=0)
         ax.set_xticks(range(len(weights)), weights, fontsize="small")
         ax.set_xlabel("each row's share of the attention")
-        ax.set_yticks([bottom - 0.6], ["actual"], weight="bold")
+        ax.set_yticks([bottom - 0.5], ["actual"], weight="bold")
         ax.tick_params(length=0)
         ax.set(xlim=(-0.5, len(weights) - 0.5), ylim=(bottom, top), frame_on=False)
         ax.set_title("The most similar training rows")

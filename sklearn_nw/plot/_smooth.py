@@ -21,7 +21,7 @@ from ._pipelines import transformed, unwrap
 _FULL_SUPPORT = 0.03
 """From this support on a surface has its full colour, so nearly all rows lie on it."""
 
-_OTHER = {"color": "0.7", "lw": 0.8}
+_OTHER = {"color": "0.7", "lw": 1}
 """The style of levels and classes that are too rare for a colour."""
 
 
@@ -217,7 +217,7 @@ class SmoothDisplay:
 
     def plot(self, ax: Any = None) -> SmoothDisplay:
         """Draw on ``ax``, or on a new figure, and return the display."""
-        size = 6.4 + 2.6 * self._crowded, 4.0
+        size = (9, 4) if self._crowded else None
         self.ax_ = ax = new_axes(size=size) if ax is None else ax
         self.figure_ = ax.figure
         self.line_ = self.band_ = self.surface_ = self.veil_ = None
@@ -267,7 +267,7 @@ class SmoothDisplay:
                 np.isin(owner, named), named.searchsorted(owner), len(named)
             )
             heights = 1.04 + 0.025 * place
-            ax.set_yticks(np.linspace(0, 1, 6))
+            ax.set_yticks([0, 0.5, 1])
         self.scatter_ = ax.scatter(
             *self.points, heights, zorder=1, **style, **self._dots
         )
@@ -310,7 +310,7 @@ class SmoothDisplay:
                 origin="lower",
                 aspect="auto",
                 interpolation="bilinear",
-                zorder=1.5,
+                zorder=1,
             )
         colours: Any = "black"
         if self.labels[2].startswith("P("):  # y says which rows are of that class

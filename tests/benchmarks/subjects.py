@@ -91,7 +91,7 @@ def held_out(kind, X, y, splits, groups=None):
         model.fit(rows, y[train], groups=None if groups is None else groups[train])
         found[test] = np.c_[model.predict(queries), model.predict_interval(queries)]
         if record := model._fitted_model().by_cluster():  # summary() costs more
-            claims.append(record.without_cluster.scores().score)
+            claims.append(record.without_cluster.performance().score)
     return found[:, 0], found[:, 1:], np.mean(claims or np.nan)
 
 

@@ -122,7 +122,7 @@ def test_no_constant_of_the_code_changes_a_stored_models_predictions(
     payload = pickle.dumps(model)
     for module in [m for name, m in sys.modules.items() if "sklearn_nw._" in name]:
         for key, value in list(vars(module).items()):
-            tunable = key.isupper() and key not in ("FORMAT", "ALL")
+            tunable = key.isupper() and key not in ("FORMAT", "ALL", "DAY", "WEEK")
             if tunable and isinstance(value, int | float):
                 monkeypatch.setattr(module, key, 2 * value)
     for record in (Safeguards, GapRule):

@@ -191,7 +191,7 @@ def test_every_part_of_released_heads_answers_as_it_did(case, heads_of_format_4)
 
 if __name__ == "__main__":
     # Routes need thousands of rows, which would make the files large.
-    with patch.multiple("sklearn_nw._heads.clusters", OPEN_KEYS=20, _LEAST_SIZE=10):
+    with patch.multiple("sklearn_nw._heads.routing", OPEN_KEYS=20, _LEAST_SIZE=10):
         found, heads = {}, {}
         for name, (model, rows, method) in CASES.items():
             model = fitted(name, model, rows)
@@ -199,7 +199,7 @@ if __name__ == "__main__":
     version = model.__getstate__()["_format"]
     for name, model, rows, y, Q in released_heads.cases():
         few = {"OPEN_KEYS": 20 if name == "routed" else 4000, "_LEAST_SIZE": 10}
-        with patch.multiple("sklearn_nw._heads.clusters", **few):
+        with patch.multiple("sklearn_nw._heads.routing", **few):
             heads[name] = model.fit(rows, y), released_heads.answers(model, Q)
     with open(FOLDER / f"format_{version}.pkl", "xb") as file:
         pickle.dump(found, file, protocol=4)

@@ -23,7 +23,7 @@ SEEDS = st.integers(0, 1000)
 
 
 def timeline(times):
-    return Timeline(times, TimeFeature.of(0, times[:, None], Settings(), [{}]).span)
+    return Timeline(times, TimeFeature.of(0, times[:, None], Settings(), [{}]).duration)
 
 
 def ragged(rng):

@@ -112,6 +112,18 @@ def test_a_mistyped_year_does_not_move_the_last_date(rng):
     assert_allclose(forecast(X, rng.normal(mean[:40], 3)), mean[40:], atol=15)
 
 
+def test_rows_that_resume_after_a_shutdown_are_not_taken_as_mistyped(rng):
+    X = dates(140, "D").drop(range(120, 131))
+    y = rng.normal(np.r_[np.full(120, 10), 20, 20, 20], 0.1)
+    assert_allclose(forecast(X, y), 20, atol=1)
+
+
+@pytest.mark.parametrize("days", [30, 35, 42, 50, 56, 84, 100])
+def test_a_step_that_is_no_number_of_months_keeps_its_length(days):
+    y = 10.0 + np.arange(46)
+    assert_allclose(forecast(dates(46, f"{days}D"), y[:40]), y[40:], atol=0.02)
+
+
 @pytest.mark.parametrize("stamps", [("MS", "ME"), ("ME", "MS")])
 def test_any_day_of_a_month_names_that_month(stamps, rng):
     past, later = (dates(72, step) for step in stamps)

@@ -138,3 +138,15 @@ def test_many_faint_features_in_the_signals_unit(seed):
     X = rng.normal(size=(600, 103)) * np.where(np.arange(103) < 3, 1, 0.02)
     y = np.sin(2 * X[:, 0]) * np.sin(2 * X[:, 1]) + 0.1 * rng.normal(size=600)
     assert Regressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8
+
+
+@pytest.mark.slow
+def test_classes_that_alternate_along_one_of_many_features_are_mostly_found(rng):
+    # A window of the features' spread is too wide to see the wave at all.
+    X = rng.normal(size=(12, 400, 8))
+    y = np.sin(4 * X[..., 0]) > 0
+    scores = [
+        Classifier().fit(rows[:300], labels[:300]).score(rows[300:], labels[300:])
+        for rows, labels in zip(X, y)
+    ]
+    assert np.mean(scores) > 0.7

@@ -135,6 +135,16 @@ def test_a_set_price_may_still_rise_later(kind):
 
 
 @pytest.mark.slow
+def test_a_gap_that_the_heads_have_learned_does_not_widen_their_interval(rng):
+    X, gaps = rng.normal(size=(1200, 3)), rng.random(1200) < 0.3
+    y = rng.normal(np.where(gaps, 3, X[:, 0]) + X[:, 1], 0.5)
+    X[gaps, 0] = np.nan
+    model = AttentionRegressor().fit(X[:800], y[:800])
+    ends = model.predict_interval(X[800:][gaps[800:]])
+    assert np.diff(ends).mean() == pytest.approx(2 * 1.645 * 0.5, rel=0.3)
+
+
+@pytest.mark.slow
 def test_small_tables_allow_for_the_widths_that_were_tuned_on_them(rng):
     held = []
     for X in rng.normal(size=(12, 540, 12)):
