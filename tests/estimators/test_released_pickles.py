@@ -21,7 +21,7 @@ from tests.estimators import released_heads
 from tests.stored import assert_only_public_names, stored
 
 FOLDER = Path(__file__).with_name("pickles")
-RELEASED = [1, 2, 3, 4]
+RELEASED = [1, 2, 3, 4, 5]
 X = np.sin(np.arange(36.0) ** 2).reshape(12, 3)
 Y = X[:, 0] + X[:, 1] ** 2
 TABLE = pd.DataFrame(
@@ -128,7 +128,7 @@ def test_released_pickles_load_and_answer_as_they_did(version):
         found = getattr(model, method)(QUERIES.get(name, rows))
         again = getattr(pickle.loads(pickle.dumps(model)), method)
         assert_allclose(again(QUERIES.get(name, rows)), found, atol=1e-12)
-        if method == "predict_interval":
+        if method == "predict_interval" and version != 5:
             # They are calibrated again, on twelve rows.
             lengths = [np.ptp(ends, axis=1).mean() for ends in (found, expected)]
             assert 0.5 < lengths[0] / lengths[1] < 2
@@ -165,17 +165,19 @@ def test_released_pickles_are_scored_by_their_fit_alone(version):
                 assert head["route"]["n_open"] <= head["route"]["labels"].max()
 
 
-@pytest.fixture(scope="module")
-def heads_of_format_4():
-    return lzma.decompress((FOLDER / "format_4_heads.pkl.xz").read_bytes())
+@pytest.fixture(scope="module", params=[4, 5])
+def stored_heads(request):
+    payload = (FOLDER / f"format_{request.param}_heads.pkl.xz").read_bytes()
+    return request.param, lzma.decompress(payload)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [*released_heads.cases()], ids=lambda case: case[0])
-def test_every_part_of_released_heads_answers_as_it_did(case, heads_of_format_4):
-    name, _, X, y, Q = case
-    model, expected = pickle.loads(heads_of_format_4)[name]
+def test_every_part_of_released_heads_answers_as_it_did(case, stored_heads):
+    (name, _, X, y, Q), (version, payload) = case, stored_heads
+    model, expected = pickle.loads(payload)[name]
     later = np.asarray("date" in Q and Q.date > X.date.max()) | np.zeros(len(Q), bool)
+    later &= version == 4  # since then, the forecast is stored too
     for each in (model, pickle.loads(pickle.dumps(model))):
         answers = released_heads.answers(each, Q)
         for what, found in answers.items():
