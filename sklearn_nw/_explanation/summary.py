@@ -209,7 +209,7 @@ def summarise(
         importance_errors=errors,
         n_rows=n_rows,
         n_rows_used=len(rows),
-        _shows_subjects=bool(clusters and clusters.remote_share > 0.1),
+        _shows_subjects=bool(clusters and clusters.shows_subjects),
         _forward_baseline=forward_baseline,
     )
 

@@ -139,7 +139,7 @@ def learn_effects(
             unit *= np.sqrt(np.mean(weights * (y.T - link.neutral) ** 2)) + TIE
         trends = Trends(replace(rows, values=y / unit, weights=weights), basis, columns)
         rng = np.random.default_rng(fit.seed)
-        trend = trends.across_folds(LOSSES[loss], ceil(0.45 * fit.n_steps), rng)
+        trend = trends.across_folds(LOSSES[loss], ceil(fit.n_steps / 3), rng)
         trend = trend.last_refit().mixed(unit)
         return Effects(link, loss, replace(trend, matrix=trend.matrix * shown[:, None]))
 

@@ -13,7 +13,6 @@ That likelihood penalises flexibility, so it hardly overfits.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -117,7 +116,7 @@ def learn_interactions(
     n_steps: int,
     rng: np.random.Generator,
 ) -> Interactions:
-    """Learn the kernel from some rows, in fewer steps than attention takes."""
+    """Learn the kernel from some rows, by Adam on batches of them."""
     start = np.r_[np.log(_FIRST_SCALE), embedding.start[1:], _START].astype(np.float32)
     evidence = likelihood.rows.effective_weights[training_rows].sum()
     penalty = 2 * np.r_[1.5 * embedding.penalties, _PENALTIES] / evidence
@@ -126,7 +125,6 @@ def learn_interactions(
         list[Array](),
         len(embedding.start),
     )
-    n_steps = ceil(0.7 * n_steps)
     sizes = iter(np.linspace(_FIRST_BATCH, _LAST_BATCH, n_steps, dtype=int))
 
     def batch_near_a_row(matrix: Array, size: int) -> Array:

@@ -96,6 +96,12 @@ class ByCluster(NamedTuple):
         """The share of the ordinary rows that count as remote: a sign of subjects."""
         return float(self.transition.share(self.without_row.distances).mean())
 
+    @property
+    def shows_subjects(self) -> bool:
+        """Whether many ordinary rows count as remote, or nearly all lie in clumps."""
+        near, far = self.without_row.distances, self.without_cluster.distances
+        return self.remote_share > 0.1 or clumped_share(near, far) > 0.95
+
     def transition_for_estimates(
         self, deviance: Callable[[Array], float]
     ) -> Transition:

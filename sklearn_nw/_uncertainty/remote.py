@@ -112,13 +112,17 @@ def _extrapolation(model: Model, queries: Queries, noise: Array) -> Array:
     middle = estimate(Queries(edges))
     # One step could span a whole wave or a flat stretch, so the way to the query is
     # taken as 3, 1 and 1 / 3 steps. The data show none longer than half their range.
-    for n_steps in np.maximum(lengths.max(axis=1), np.c_[[3, 1, 1 / 3]])[:, :, None]:
+    for fewest in 3, 1, 1 / 3:
+        n_steps = lengths.max(axis=1, keepdims=True).clip(fewest)
         ahead, behind = (
             estimate(Queries(edges + sign * (halves / n_steps))) - middle
             for sign in (2, -2)
         )
+        # Short steps would multiply a peak at e, such as one subject's. So for those,
+        # the changes on either side cancel whatever their signs.
+        bend = abs(behind) - abs(ahead) if fewest > 1 else ahead + behind
         # A change that is small beside the noise is the estimate's own scatter.
-        bend = np.maximum(abs(ahead + behind), noise[rows] / 2)
+        bend = np.maximum(abs(bend), noise[rows] / 2)
         bend *= np.sqrt(1 - ratio(noise[rows] / 2, bend) ** 2)
         growth = np.maximum(n_steps, np.sqrt(n_steps)).clip(max=FARTHEST)
         errors[rows] = np.maximum(errors[rows], growth * bend)

@@ -357,3 +357,13 @@ def test_new_patterns_of_gaps_do_not_grow_the_model_for_ever(rng):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] < 1.15 * held[1]
+
+
+@pytest.mark.slow
+def test_one_subject_at_the_edge_does_not_blow_up_the_interval_beyond_it(rng):
+    subject, effects = np.arange(30).repeat(8), rng.normal(0, 0.6, 30)
+    effects[-1] = 0.9
+    X = rng.normal(subject, 0.03)[:, None]
+    model = AttentionRegressor().fit(X, rng.normal(20 + effects[subject], 0.08))
+    # The subjects alone need a width of 2.
+    assert 1.5 < np.ptp(model.predict_interval([[30.0]])) < 11

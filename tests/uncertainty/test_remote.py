@@ -76,8 +76,9 @@ def test_classes_are_less_sure_of_new_subjects(kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", REGRESSORS + CLASSIFIERS)
-def test_the_summary_says_which_score_to_quote(kind):
-    summary = fitted(kind, 0)[0].summary()
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_summary_says_which_score_to_quote(kind, seed):
+    summary = fitted(kind, seed)[0].summary()
     assert summary.cluster_score < summary.cv_score - 0.1
     assert f"Quote {summary.cv_score:.3f} for rows like" in repr(summary)
     assert f"and {summary.cluster_score:.3f} for a new kind" in repr(summary)
@@ -299,12 +300,13 @@ def test_an_absurd_query_gets_the_base_rates(kind, rng):
 
 @pytest.mark.slow
 def test_a_new_number_in_a_column_of_identifiers_is_remote():
-    X, y, subject = panel(0)
-    X = np.c_[subject, X[:, 3]]
-    model = nw.AttentionRegressor().fit(X[FIT], y[FIT])
-    rows = (subject >= 52) & (subject < 100)
-    assert model.score(X[rows], y[rows]) > 0.1
-    assert inside(y[rows], model.predict_interval(X[rows])).mean() > 0.8
+    found = []
+    for X, y, subject in map(panel, SEEDS):
+        X, rows = np.c_[subject, X[:, 3]], (subject >= 52) & (subject < 100)
+        model = nw.AttentionRegressor().fit(X[FIT], y[FIT])
+        covered = inside(y[rows], model.predict_interval(X[rows])).mean()
+        found.append([model.score(X[rows], y[rows]), covered])
+    assert (np.mean(found, axis=0) > [0.1, 0.8]).all()
 
 
 @pytest.mark.slow
