@@ -20,7 +20,7 @@ cases = {
     'bandwidth="correlated"': (times, drift, {"bandwidth": "correlated"}, {}),
     "robust_steps=3": (times, spikes, {"robust_steps": 3}, {}),
 }
-titles = ["Six rows a subject", "Drifting noise", "Wild values (off the scale)"]
+titles = ["Six rows a subject", "Drifting noise", "Outliers (off the scale)"]
 
 warnings.simplefilter("ignore", ReliabilityWarning)  # the first two defaults raise it
 figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), sharey=True, layout="constrained")
