@@ -22,6 +22,12 @@ from .log_linear import LogLinearScale
 _HOLE = 0.05
 """A stretch of a feature without rows is a hole from this share of its range on."""
 
+_N_STEPS = 6
+"""The steps of the extrapolation are 1 / 2, 1 / 4 and so on of a feature's range."""
+
+_MARGIN = 1.5
+"""y may change faster than over the last step. With 1, waves are covered too seldom."""
+
 
 def remote_errors(
     model: Model, queries: Queries, prediction: Prediction, noise: Array
@@ -97,33 +103,40 @@ def _extrapolation(model: Model, queries: Queries, noise: Array) -> Array:
     With e the query's nearest edge and s a step towards the query, that is the second
     difference f(e + s) - 2 f(e) + f(e - s). A mean levels off, so it is the change over
     the last step within the data. For a local line it is only the bend.
+
+    One step could span a whole wave or a flat stretch, so the largest error of several
+    counts. Their lengths are fixed, so that it never falls as the query moves away.
     """
     training, errors = model.training, np.zeros_like(noise)
     if not (training.has_features and training.metric.per_feature):
         return errors
     (low, high), points = training.ranges, training.clipped_in_time(queries.points)
-    edges = _edges(model, points)
-    halves = np.nan_to_num(points / 2 - edges / 2)  # so that no difference overflows
-    if not len(rows := np.flatnonzero(halves.any(axis=1))):
-        return errors
-    edges, halves, estimate = edges[rows], halves[rows], model.never_empty.estimate
+    edges, half_ranges = _edges(model, points), np.nan_to_num(high / 2 - low / 2)
     with np.errstate(over="ignore"):
-        lengths = np.nan_to_num(ratio(abs(halves), high / 4 - low / 4))
-    middle = estimate(Queries(edges))
-    # One step could span a whole wave or a flat stretch, so the way to the query is
-    # taken as 3, 1 and 1 / 3 steps. The data show none longer than half their range.
-    for fewest in 3, 1, 1 / 3:
-        n_steps = lengths.max(axis=1, keepdims=True).clip(fewest)
+        offsets = np.nan_to_num(2 * ratio(points / 2 - edges / 2, half_ranges))
+    if not len(rows := np.flatnonzero(offsets.any(axis=1))):
+        return errors
+    # The longest step is half the range of the feature in which the query is farthest.
+    distances = abs(offsets[rows]).max(axis=1, keepdims=True)
+    longest = offsets[rows] / distances * half_ranges
+    edges, estimate = edges[rows], model.never_empty.estimate
+    middle, scatter = estimate(Queries(edges)), noise[rows] / 2
+    for fraction in 0.5 ** np.arange(_N_STEPS):
         ahead, behind = (
-            estimate(Queries(edges + sign * (halves / n_steps))) - middle
-            for sign in (2, -2)
+            estimate(Queries(edges + sign * fraction * longest)) - middle
+            for sign in (1, -1)
         )
-        # Short steps would multiply a peak at e, such as one subject's. So for those,
-        # the changes on either side cancel whatever their signs.
-        bend = abs(behind) - abs(ahead) if fewest > 1 else ahead + behind
-        # A change that is small beside the noise is the estimate's own scatter.
-        bend = np.maximum(abs(bend), noise[rows] / 2)
-        bend *= np.sqrt(1 - ratio(noise[rows] / 2, bend) ** 2)
-        growth = np.maximum(n_steps, np.sqrt(n_steps)).clip(max=FARTHEST)
-        errors[rows] = np.maximum(errors[rows], growth * bend)
+        growth = _MARGIN * distances.clip(max=FARTHEST) / fraction
+        # A short step may show only one wave or one subject, so it counts once at most.
+        n_steps = growth if fraction == 1 else growth.clip(max=1)
+        bend = n_steps * _above_scatter(ahead + behind, scatter)
+        # A peak at e changes f on both sides. What one side alone shows counts twice.
+        slope = growth.clip(max=2) * _above_scatter(abs(behind) - abs(ahead), scatter)
+        errors[rows] = np.maximum.reduce([errors[rows], bend, slope])
     return errors
+
+
+def _above_scatter(changes: Array, scatter: Array) -> Array:
+    """Return √(change² - scatter²), or 0 for a change within the estimate's scatter."""
+    sizes = np.maximum(abs(changes), scatter)
+    return sizes * np.sqrt(1 - ratio(scatter, sizes) ** 2)

@@ -205,6 +205,24 @@ def widths_at(model, *queries):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn_nw.ReliabilityWarning")
+@pytest.mark.parametrize("kind", REGRESSORS)
+@pytest.mark.parametrize("shape", ["waves", "subjects"])
+def test_an_interval_never_narrows_on_the_way_from_the_data(kind, shape, rng):
+    subject, away = np.arange(30).repeat(8), np.linspace(0.5, 10, 200)
+    if shape == "waves":
+        x = rng.uniform(0, 10, 240)
+        y = rng.normal(np.sin(4 * x), 0.2)
+    else:
+        x = rng.normal(subject / 2.9, 0.01)
+        y = rng.normal(x / 2 + rng.normal(0, 0.6, 30)[subject], 0.08)
+    model = kind().fit(x[:, None], y - 2)
+    for queries in -away, 10 + away:
+        widths = widths_at(model, *queries[:, None])
+        assert (widths > 0.98 * np.maximum.accumulate(widths)).all()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("degree", [0, 1])
 def test_a_band_opens_in_a_hole_as_it_does_beyond_the_data(degree):
     at, held = np.array([1.5, 4, 6, 11, -1]), []
